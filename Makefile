@@ -1,0 +1,42 @@
+.PHONY: demo test faults conformance bench soak check package generate builtin image
+
+# Runs a command with the programs that the tests need on its PATH, installing any that are missing.
+WITH_TOOLS = tools=$$(scripts/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm prometheus promtool) && PATH="$$tools"
+
+demo: ## Run the operator on a throwaway control plane
+	cargo build --locked
+	scripts/demo.sh
+
+test: ## The unit tests, and the e2e tests against real control planes
+	$(WITH_TOOLS) cargo test --locked -- --skip faults::
+
+faults: ## The slow e2e tests, which break things on purpose
+	$(WITH_TOOLS) cargo test --locked --test e2e faults::
+
+conformance: ## Recorded cases and the real foreign CRDs: make conformance DATA=folder
+	cargo build --locked
+	scripts/conformance.sh "$(DATA)"
+
+bench: ## The table in docs/performance.md; ROWS=name,name picks some
+	tools=$$(scripts/tools.sh etcd kube-apiserver kubectl wrk) && PATH="$$tools" cargo bench --locked --features internals -- $(ROWS)
+
+soak: ## Ten minutes of churn, with the operator's memory over time
+	$(MAKE) bench ROWS=soak
+
+check: ## Formatting and lints
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo check --locked
+	shellcheck -x .ci/run scripts/*.sh e2e/*.sh
+
+package: ## Install from the packaged crate and from git, and run each outside the checkout
+	scripts/package.sh
+
+generate: ## crds/, config/ and docs/rules.md, from the Rust types and the chart
+	scripts/generate.sh
+
+builtin: ## The built-in kinds and default RBAC, from a real API server
+	scripts/builtin.sh
+
+image: ## make image IMAGE=registry.example.com/inforce:0.1.0
+	docker build --tag "$(or $(IMAGE),inforce:0.1.0)" .

@@ -1,0 +1,141 @@
+# Generated from config/chart by make generate.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "inforce"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "inforce"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+rules:
+- apiGroups: [""]
+  resources: [namespaces, services]
+  verbs: [list, watch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, clusterroles, rolebindings, clusterrolebindings]
+  verbs: [list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  verbs: [list, watch]
+- apiGroups: [security.istio.io]
+  resources: [peerauthentications, authorizationpolicies, requestauthentications]
+  verbs: [list, watch]
+- apiGroups: [kyverno.io]
+  resources: [clusterpolicies, policies, policyexceptions]
+  verbs: [list, watch]
+- apiGroups: [policies.kyverno.io]
+  resources:
+  - policyexceptions
+  - validatingpolicies
+  - namespacedvalidatingpolicies
+  - mutatingpolicies
+  - namespacedmutatingpolicies
+  - generatingpolicies
+  - namespacedgeneratingpolicies
+  - imagevalidatingpolicies
+  - namespacedimagevalidatingpolicies
+  - deletingpolicies
+  - namespaceddeletingpolicies
+  verbs: [list, watch]
+# By name, and not in a Role, because the namespaces of Istio and Kyverno may not exist yet.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [istio, kyverno]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  resourceNames: [kyverno-admission-controller]
+  verbs: [list, watch]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [inforce.dev]
+  resources: [effectivepolicies, executors, guardrails]
+  verbs: [list, watch]
+- apiGroups: [inforce.dev]
+  resources: [effectivepolicies]
+  verbs: [create, patch]
+- apiGroups: [inforce.dev]
+  resources: [effectivepolicies/status, executors/status, guardrails/status]
+  verbs: [patch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "inforce-view"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [inforce.dev]
+  resources: [effectivepolicies, executors, guardrails]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "inforce-edit"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups: [inforce.dev]
+  resources: [executors]
+  verbs: [create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "inforce"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "inforce"}
+subjects:
+- {kind: ServiceAccount, name: "inforce", namespace: "inforce-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "inforce-leader"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: ["inforce"]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "inforce-leader"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "inforce-leader"}
+subjects:
+- {kind: ServiceAccount, name: "inforce", namespace: "inforce-system"}

@@ -1,0 +1,92 @@
+# Generated from config/chart by make generate.
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "inforce-api"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+spec:
+  selector: {app.kubernetes.io/name: inforce, app.kubernetes.io/instance: "inforce"}
+  ports:
+  - {name: https, port: 443, targetPort: api}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: "inforce"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+spec:
+  secretName: "inforce-tls"
+  dnsNames: ["inforce-api.inforce-system.svc"]
+  issuerRef: {name: "inforce"}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: "inforce"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+spec:
+  selfSigned: {}
+
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: "inforce"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+  annotations:
+    cert-manager.io/inject-ca-from: inforce-system/inforce
+webhooks:
+- name: validate.inforce.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service: {name: "inforce-api", namespace: "inforce-system", path: /validate}
+  # Nothing that inforce needs in order to run ever passes through it.
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["inforce-system"]}
+  matchConditions:
+  - name: not-its-own-rights
+    expression: >-
+      !(request.resource.resource in ['clusterroles', 'clusterrolebindings']
+        && object.metadata.?name.orValue('') == 'inforce')
+  # Deletes are left out, so that not even failurePolicy Fail can block one.
+  rules:
+  - apiGroups: [""]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: [namespaces]
+  - apiGroups: ["inforce.dev"]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: [executors, guardrails]
+  - apiGroups: ["kyverno.io"]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: [clusterpolicies, policies, policyexceptions]
+  - apiGroups: ["policies.kyverno.io"]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: ['*']
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: [roles, clusterroles, rolebindings, clusterrolebindings]
+  - apiGroups: ["security.istio.io"]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: [peerauthentications]

@@ -1,0 +1,172 @@
+#!/usr/bin/env python3
+"""Runs the conformance cases in DATA against the inforce binary: conformance.py INFORCE DATA.
+
+scripts/conformance.sh starts the cluster that the live cases need. YAML is read through kubectl.
+"""
+
+import csv
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+INFORCE: str = sys.argv[1]
+DATA: Path = Path(sys.argv[2])
+Case = tuple[str, Callable[[], None]]
+
+
+def run(*command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+
+
+def kubectl(*args: str | Path, stdin: str = "") -> str:
+    done = run("kubectl", *args, stdin=stdin)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def inforce(*args: str | Path, stdin: str = "") -> tuple[int, Any]:
+    done = run(INFORCE, *args, "-o", "json", stdin=stdin)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def load(path: Path) -> Any:
+    wrapped = f"apiVersion: v1\nkind: Case\nmetadata: {{name: case}}\n{path.read_text()}"
+    return json.loads(kubectl("label", "--local", "-f", "-", "case=1", "-o", "json", stdin=wrapped))
+
+
+def expect(actual: object, expected: object) -> None:
+    assert actual == expected, f"got {actual!r}, expected {expected!r}"
+
+
+def eventually(check: Callable[[], None]) -> None:
+    deadline = time.monotonic() + 30
+    while True:
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def mesh(path: Path) -> None:
+    case = load(path)
+    world = json.dumps({"apiVersion": "v1", "kind": "List", "items": case.get("policies") or []})
+    for query in case["queries"]:
+        flags = ["-n", query["namespace"], "--root-namespace", case["rootNamespace"]]
+        if query.get("labels"):
+            flags += ["--labels", ",".join(f"{key}={value}" for key, value in query["labels"].items())]
+        if "port" in query:
+            flags += ["--port", str(query["port"])]
+        code, status = inforce("explain", "--from", "-", *flags, stdin=world)
+        expect((code, status["mtls"]["mode"], query), (0, query["mode"], query))
+
+
+def errors(path: Path) -> list[dict[str, Any]]:
+    code, report = inforce("lint", "-f", path)
+    found = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    expect(code, 1 if found else 0)
+    return found
+
+
+MESH_RULES: dict[str, str] = {
+    "match-expressions": "peer-match-expressions",
+    "empty-port-map": "peer-ports-empty",
+    "ports-with": "peer-ports-without-selector",
+    "label": "peer-selector-invalid",
+    "mode": "peer-mode-invalid",
+    "port-": "peer-port-invalid",
+}
+
+
+def mesh_invalid(path: Path) -> None:
+    rule = next(rule for word, rule in MESH_RULES.items() if word in path.stem)
+    expect([finding["rule"] for finding in errors(path)], [rule])
+    assert run("kubectl", "create", "--dry-run=server", "-f", path).returncode != 0, "the real CRD accepts it"
+
+
+def sound(path: Path) -> None:
+    expect([(it["rule"], it["path"], it["message"]) for it in errors(path)], [])
+
+
+def invalid(row: dict[str, str]) -> None:
+    found = [(it["rule"], it["path"]) for it in errors(DATA / "kyverno/invalid" / row["file"])]
+    assert any(rule == row["rule"] and path.startswith(row["path"]) for rule, path in found), found
+
+
+def admission(folder: Path, live: bool) -> None:
+    case = load(folder / "case.yaml")
+    who = ["--as", case["user"], *(f"--as-group={group}" for group in case["groups"])]
+    world = [] if live else ["--from", folder / "cluster.yaml"]
+
+    def check() -> None:
+        _, report = inforce("preflight", "-f", folder / "object.yaml", "--method=replace", *who, *world)
+        verdict = report["objects"][0]["admission"]
+        expect((verdict["allowed"], len(verdict["warnings"])), (case["allowed"], case["warnings"]))
+        expect((report["objects"][0]["operation"], report["allowed"]), (case["operation"], case["allowed"]))
+        if case["message"] is not None:
+            expect(verdict["messages"][0], case["message"])
+
+    if not live:
+        return check()
+    kubectl("create", "-f", folder / "cluster.yaml")
+    try:
+        eventually(check)
+    finally:
+        kubectl("delete", "validatingadmissionpolicies,validatingadmissionpolicybindings", "--all", "--wait=false")
+
+
+def operator_reads_real_crds() -> None:
+    """Every valid policy goes in through the real CRDs, and the operator can read them all."""
+    folders = [f"--filename={DATA / 'kyverno' / name}" for name in ("valid", "validating")]
+    kubectl("apply", "--server-side", "--force-conflicts", *folders)
+    kubectl("apply", "--recursive", "-f", Path(__file__).parent.parent / "examples")
+
+    def check() -> None:
+        _, fresh = inforce("explain", "-n", "shop")
+        published = json.loads(kubectl("get", "effectivepolicy/default", "-n", "shop", "-o", "json")).get("status", {})
+        expect([it["status"] for it in published.get("conditions", [])], ["True"])
+        expect((published["mtls"], published["admissionCount"]), (fresh["mtls"], fresh["admissionCount"]))
+        assert published["mtls"]["mode"] == "STRICT" and published["admissionCount"] > 200, published["summary"]
+
+    eventually(check)
+
+
+def cases() -> Iterator[Case]:
+    def each(pattern: str, check: Callable[[Path], None], label: str = "") -> Iterator[Case]:
+        paths = sorted(DATA.glob(pattern))
+        assert paths, f"{DATA} has no {pattern}"
+        return ((f"{path.relative_to(DATA)}{label}", partial(check, path)) for path in paths)
+
+    yield from each("mesh/*.yaml", mesh)
+    yield from each("mesh-invalid/*.yaml", mesh_invalid)
+    for folder in ("valid", "validating", "reports"):
+        yield from each(f"kyverno/{folder}/*.yaml", sound)
+    with (DATA / "kyverno/invalid/expected.tsv").open() as table:
+        yield from ((f"kyverno/invalid/{row['file']}", partial(invalid, row)) for row in csv.DictReader(table, delimiter="\t"))
+    yield from each("admission/*", partial(admission, live=False), " from files")
+    yield from each("admission/*", partial(admission, live=True), " live")
+    yield "the operator on the real CRDs", operator_reads_real_crds
+
+
+def main() -> int:
+    passed, failed = 0, 0
+    for name, check in cases():
+        try:
+            check()
+            passed += 1
+        except (AssertionError, KeyError, IndexError) as error:
+            print(f"FAILED {name}: {error!r}", flush=True)
+            failed += 1
+    print(f"conformance: {passed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Runs the conformance cases in the given folder, with its real CRDs on a throwaway cluster.
+set -euo pipefail
+data=${1:?give the folder of conformance data: make conformance DATA=...}
+# shellcheck source=scripts/with-cluster.sh
+source "$(dirname "$0")/with-cluster.sh"
+inforce=${CARGO_TARGET_DIR:-$root/target}/debug/inforce
+
+kubectl apply --server-side --filename "$data/crds" --filename "$root/crds" >/dev/null
+kubectl wait --for condition=Established crd --all >/dev/null
+kubectl create namespace foo >/dev/null
+"$inforce" run --metrics-addr 127.0.0.1:0 2>"$cluster/operator.log" &
+started+=($!)
+python3 "$root/scripts/conformance.py" "$inforce" "$data"

@@ -1,0 +1,155 @@
+//! The `authorizer` library: immutable builders that end in `check`.
+
+use std::{fmt, sync::Arc};
+
+use ::cel::Value::{self, String as Text};
+use serde_json::json;
+
+use super::{
+    library::{Called, Function, get, opaque, opaque_types},
+    meter::{METER, charge, error, give_up},
+};
+use crate::{
+    api::{is_dns_label, is_dns_subdomain},
+    rbac::{Action, Decision, Identity, Question, Selectors, SharedOracle},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum ServiceAccountGroups {
+    /// All three, so that a grant to everybody is seen.
+    Real,
+    /// Without `system:authenticated`, as in the API server's admission policies.
+    AsInAdmission,
+}
+
+#[derive(Clone)]
+pub struct Authorizer {
+    pub oracle: SharedOracle,
+    pub who: Identity,
+    pub accounts: ServiceAccountGroups,
+}
+
+impl fmt::Debug for Authorizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("authorizer")
+    }
+}
+
+impl PartialEq for Authorizer {
+    fn eq(&self, other: &Self) -> bool {
+        self.who == other.who
+    }
+}
+
+impl Eq for Authorizer {}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Group(Authorizer, Arc<String>);
+
+/// A resource or a path.
+#[derive(Debug, PartialEq, Eq)]
+struct Check(Authorizer, Action);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Decided(Decision);
+
+opaque_types! {
+    Authorizer => "kubernetes.authorization.Authorizer",
+    Group => "kubernetes.authorization.GroupCheck",
+    Check => "kubernetes.authorization.ResourceCheck",
+    Decided => "kubernetes.authorization.Decision",
+}
+
+impl Authorizer {
+    pub(super) fn into_value(self) -> Value {
+        opaque(self)
+    }
+
+    pub(super) fn about(&self, action: Action) -> Value {
+        opaque(Check(self.clone(), action))
+    }
+}
+
+pub const FUNCTIONS: &[(&str, Function)] = &[
+    ("serviceAccount", service_account),
+    ("path", |args| {
+        let (authorizer, path) = with_text::<Authorizer>(args)?;
+        Some(not_blank("path", path).map(|()| authorizer.about(Action::path("", path))))
+    }),
+    ("group", |args| with_text::<Authorizer>(args).map(|(it, group)| Ok(opaque(Group(it.clone(), group.clone()))))),
+    ("resource", |args| {
+        let (Group(authorizer, group), resource) = with_text(args)?;
+        Some(not_blank("resource", resource).map(|()| authorizer.about(Action::resource("", group, resource))))
+    }),
+    ("subresource", |args| narrow(args, Action::subresource)),
+    ("namespace", |args| narrow(args, Action::namespace)),
+    ("name", |args| narrow(args, Action::name)),
+    ("fieldSelector", |args| narrow(args, |action, text| select(action, text, |it| &mut it.field))),
+    ("labelSelector", |args| narrow(args, |action, text| select(action, text, |it| &mut it.label))),
+    ("check", |args| with_text(args).map(|(builder, verb)| check(builder, verb))),
+    ("allowed", |args| decided(args, |it| Value::Bool(it.allowed()))),
+    ("reason", |args| decided(args, |it| it.reason().into())),
+    ("errored", |args| decided(args, |it| Value::Bool(authorizer_error(it).is_some()))),
+    ("error", |args| decided(args, |it| authorizer_error(it).unwrap_or_default().into())),
+];
+
+fn with_text<T: 'static>(args: &[Value]) -> Option<(&T, &Arc<String>)> {
+    let [this, Text(text)] = args else { return None };
+    Some((get(this)?, text))
+}
+
+fn not_blank(what: &str, text: &str) -> Result<(), ::cel::ExecutionError> {
+    if text.trim().is_empty() { Err(error(format!("{what} must not be empty"))) } else { Ok(()) }
+}
+
+fn service_account(args: &[Value]) -> Called {
+    let [this, Text(namespace), Text(name)] = args else { return None };
+    let authorizer: &Authorizer = get(this)?;
+    if !is_dns_subdomain(name) || !is_dns_label(namespace) {
+        return Some(Err(error("invalid service account namespace or name")));
+    }
+    let real = Identity::service_account(namespace, name);
+    let who = match authorizer.accounts {
+        ServiceAccountGroups::Real => real,
+        ServiceAccountGroups::AsInAdmission => {
+            Identity::user(real.name(), real.groups().iter().filter(|group| *group != "system:authenticated"))
+        }
+    };
+    Some(Ok(opaque(Authorizer { who, ..authorizer.clone() })))
+}
+
+fn narrow(args: &[Value], change: impl Fn(Action, &str) -> Action) -> Called {
+    let (Check(authorizer, action), text) = with_text(args)?;
+    action.path.is_none().then(|| Ok(authorizer.about(change(action.clone(), text))))
+}
+
+fn select(action: Action, text: &str, which: impl Fn(&mut Selectors) -> &mut Option<String>) -> Action {
+    let mut selectors = action.selectors.as_deref().cloned().unwrap_or_default();
+    *which(&mut selectors) = (!text.is_empty()).then(|| json!({"rawSelector": text}).to_string());
+    Action { selectors: (selectors != Selectors::default()).then(|| Arc::new(selectors)), ..action }
+}
+
+fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult {
+    charge(1, 0, 64 << 10)?;
+    let version = if action.path.is_none() { "*" } else { "" }.into();
+    let question = Question::new(&authorizer.who, Action { verb: verb.into(), version, ..action.clone() });
+    let decision = authorizer.oracle.ask(&question).map_err(give_up)?;
+    match (authorizer_error(&decision), authorizer.accounts) {
+        _ if decision.allowed() => METER.with_borrow_mut(|meter| meter.allowed.push(question)),
+        // `!allowed()` would turn a failed authorizer into a passing guardrail.
+        (Some(cause), ServiceAccountGroups::Real) => return Err(give_up(format!("an authorizer failed: {cause}"))),
+        _ => {}
+    }
+    Ok(opaque(Decided(decision)))
+}
+
+/// A review reports a selector that does not parse, whereas CEL drops it without a word.
+fn authorizer_error(decision: &Decision) -> Option<&str> {
+    let about_selector = |part: &str| part.ends_with("Selector ignored due to parse error");
+    decision.evaluation_error().filter(|error| !error.split("; ").all(about_selector))
+}
+
+fn decided(args: &[Value], read: impl Fn(&Decision) -> Value) -> Called {
+    let [this] = args else { return None };
+    get(this).map(|Decided(decision)| Ok(read(decision)))
+}

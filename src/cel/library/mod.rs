@@ -1,0 +1,161 @@
+//! The functions that the `cel` crate lacks, and the environment that holds them beside its own.
+
+mod formats;
+mod lists;
+mod network;
+mod quantity;
+mod semver;
+mod text;
+mod url;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use ::cel::{
+    Context, Env, ExecutionError, FunctionContext, ResolveResult, Value,
+    common::{
+        types::{DYN_TYPE, LIST_TYPE},
+        value::CowVal,
+    },
+    objects::Opaque,
+};
+
+use super::{authorizer, meter};
+
+/// `None` if the function has no overload for these arguments. A method's receiver comes first.
+pub type Called = Option<ResolveResult>;
+pub type Function = fn(&[Value]) -> Called;
+
+const LIBRARIES: [&[(&str, Function)]; 8] = [
+    authorizer::FUNCTIONS,
+    formats::FUNCTIONS,
+    lists::FUNCTIONS,
+    network::FUNCTIONS,
+    quantity::FUNCTIONS,
+    semver::FUNCTIONS,
+    text::FUNCTIONS,
+    url::FUNCTIONS,
+];
+
+/// The crate's own functions, as far as Kubernetes has them too.
+const BUILT_IN: &str = "bool bytes charAt contains double duration dyn endsWith format getDate getDayOfMonth getDayOfWeek \
+    getDayOfYear getFullYear getHours getMilliseconds getMinutes getMonth getSeconds hasValue indexOf int join lastIndexOf \
+    lowerAscii matches optional.none optional.of optional.ofNonZeroValue or orValue replace size split startsWith string \
+    strings.quote substring timestamp trim type uint upperAscii value";
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.split(' ').chain(LIBRARIES.into_iter().flatten().map(|(name, _)| *name)).chain(formats::names())
+}
+
+pub fn has(name: &str) -> bool {
+    names().any(|known| known == name)
+}
+
+pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    // These names are the crate's, so ours must join them as overloads.
+    let declared = [
+        env.add_extension(::cel::extensions::strings),
+        env.add_member_overload("indexOf", "list_index_of", LIST_TYPE, vec![DYN_TYPE], |args| {
+            overload("indexOf", &[lists::index_of], &args)
+        }),
+        env.add_member_overload("lastIndexOf", "list_last_index_of", LIST_TYPE, vec![DYN_TYPE], |args| {
+            overload("lastIndexOf", &[lists::last_index_of], &args)
+        }),
+        env.add_overload("string", "network_to_string", vec![DYN_TYPE], |args| {
+            overload("string", &[network::to_string], &args)
+        }),
+    ];
+    debug_assert!(declared.iter().all(Result::is_ok));
+    Arc::new(env)
+});
+
+type Native =
+    Box<dyn for<'a, 'v> Fn(&mut FunctionContext<'a, 'v>) -> Result<CowVal<'a, 'v>, ExecutionError> + Send + Sync>;
+
+pub static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
+    let mut overloads: BTreeMap<&str, Vec<Function>> = BTreeMap::new();
+    LIBRARIES.into_iter().flatten().for_each(|(name, function)| overloads.entry(name).or_default().push(*function));
+    let ours = overloads.into_iter().map(|(name, functions)| -> (&str, Native) {
+        let call: Native = Box::new(move |call| {
+            let args: Vec<_> = call.this.take().into_iter().chain(call.args.drain(..)).collect();
+            overload(name, &functions, &args)
+        });
+        (name, call)
+    });
+    let formats =
+        formats::names().map(|name| -> (&str, Native) { (name, Box::new(move |_| to_val(formats::named(name)))) });
+    let metering: [(&str, Native); 4] = [
+        ("@weigh", Box::new(meter::weigh)),
+        ("@weighText", Box::new(meter::weigh_text)),
+        ("@loop", Box::new(meter::enter_loop)),
+        ("@ready", Box::new(meter::ready)),
+    ];
+    let mut context = Context::with_env(ENV.clone());
+    for (name, function) in ours.chain(formats).chain(metering) {
+        let added = context.add_function(name, function);
+        debug_assert!(added.is_ok(), "{name} is declared twice");
+    }
+    context
+});
+
+fn overload<'a, 'v>(
+    name: &str,
+    functions: &[Function],
+    args: &[CowVal<'a, 'v>],
+) -> Result<CowVal<'a, 'v>, ExecutionError> {
+    let args: Vec<Value> = args.iter().map(|arg| Value::try_from(&**arg)).collect::<Result<_, _>>()?;
+    let result = functions.iter().find_map(|function| function(&args));
+    to_val(result.unwrap_or_else(|| Err(meter::error(format!("no such overload: {}", name.trim_start_matches('@')))))?)
+}
+
+fn to_val<'a, 'v>(value: Value) -> Result<CowVal<'a, 'v>, ExecutionError> {
+    let value: Box<dyn ::cel::common::value::Val> = value.try_into()?;
+    Ok(CowVal::Owned(value))
+}
+
+macro_rules! opaque_types {
+    ($($type:ty => $name:literal),* $(,)?) => {$(
+        impl ::cel::objects::Opaque for $type {
+            fn runtime_type_name(&self) -> &str {
+                $name
+            }
+        }
+    )*};
+}
+pub(super) use opaque_types;
+
+pub fn opaque(value: impl Opaque) -> Value {
+    Value::Opaque(Arc::new(value))
+}
+
+pub fn get<T: 'static>(value: &Value) -> Option<&T> {
+    let Value::Opaque(opaque) = value else { return None };
+    opaque.downcast_ref()
+}
+
+/// A method with no arguments.
+fn method<T: 'static, R: Into<Value>>(args: &[Value], read: impl Fn(&T) -> R) -> Called {
+    let [this] = args else { return None };
+    Some(Ok(read(get(this)?).into()))
+}
+
+/// A function that parses one string.
+fn parser<T: Opaque>(args: &[Value], what: &str, parse: impl Fn(&str) -> Option<T>) -> Called {
+    let [Value::String(text)] = args else { return None };
+    Some(parse(text).map(opaque).ok_or_else(|| meter::error(format!("the string is not a valid {what}"))))
+}
+
+/// A function that tests one string.
+fn tester(args: &[Value], test: impl Fn(&str) -> bool) -> Called {
+    let [Value::String(text)] = args else { return None };
+    Some(Ok(test(text).into()))
+}
+
+/// A method that compares two values of one type.
+fn comparer<T: 'static, R: Into<Value>>(args: &[Value], compare: impl Fn(&T, &T) -> R) -> Called {
+    let [this, other] = args else { return None };
+    Some(Ok(compare(get(this)?, get(other)?).into()))
+}

@@ -1,0 +1,100 @@
+//! CEL as Kubernetes has it, on top of the `cel` crate: the `authorizer`, the other libraries, and a meter.
+
+mod authorizer;
+mod library;
+mod meter;
+mod rewrite;
+mod scope;
+#[cfg(test)]
+mod tests;
+mod two_variables;
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+pub use ::cel::Value;
+pub use authorizer::{Authorizer, ServiceAccountGroups};
+pub use scope::{Fault, Scope, Variables};
+
+use crate::{api::Name, text::clip};
+
+const MAX_SOURCE_BYTES: usize = 32 * 1024;
+/// Evaluation recurses. Threads with a stack of this size save it from switching to a fresh one.
+pub const STACK_BYTES: usize = 48 << 20;
+
+/// A compiled expression.
+#[derive(Debug)]
+pub struct Expression {
+    tree: ::cel::IdedExpr,
+    /// What the server would charge for one pass over the tree, roughly.
+    nodes: u64,
+    pub reads: Reads,
+}
+
+/// What an expression can read, from its text alone.
+#[derive(Debug, Default)]
+pub struct Reads {
+    pub authorizer: bool,
+    /// Fields of `effective`, or `*` if it is used whole.
+    pub effective: BTreeSet<Name>,
+    /// Namespaces that it asks about, other than that of `namespaceObject`; `*` for a computed one.
+    pub namespaces: BTreeSet<Name>,
+}
+
+/// The names that an expression may use.
+#[derive(Clone, Copy)]
+pub struct Declared<'a> {
+    pub names: &'a [&'a str],
+    pub variables: &'a Variables,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CompileError {
+    /// Not CEL, or it reads a variable that is not there.
+    Invalid(String),
+    /// It may be sound, but uses a function or name that we lack, or is past our limits.
+    Unsupported(String),
+}
+
+impl fmt::Display for CompileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Invalid(message) | Self::Unsupported(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl Expression {
+    pub fn compile(source: &str, declared: Declared<'_>) -> Result<Self, CompileError> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(CompileError::Unsupported("the expression is longer than the limit of 32 KiB".into()));
+        }
+        let compile = || rewrite::prepare(parse(source)?, source, declared);
+        // The parser's depth follows the length of a chain such as `a.b.c`, before any limit of ours can apply.
+        let stack = (8 << 20) + source.len() * (16 << 10);
+        let compiled = stacker::maybe_grow(stack, stack, || catch_unwind(AssertUnwindSafe(compile)));
+        compiled.unwrap_or_else(|_| Err(CompileError::Unsupported("the parser could not handle the expression".into())))
+    }
+}
+
+/// Compiles variables in order, each able to read those before it.
+pub fn compile_variables<'a>(
+    sources: impl Iterator<Item = (&'a Name, &'a str)>,
+    names: &[&str],
+) -> Vec<(Name, Result<Expression, CompileError>)> {
+    sources.fold(Vec::new(), |mut variables, (name, source)| {
+        let compiled = Expression::compile(source, Declared { names, variables: &variables });
+        variables.push((name.clone(), compiled));
+        variables
+    })
+}
+
+fn parse(source: &str) -> Result<::cel::IdedExpr, CompileError> {
+    library::ENV.parser().enable_optional_syntax(true).parse(source).map_err(|errors| match errors.errors.first() {
+        Some(error) if error.msg.to_lowercase().contains("recursion") => rewrite::too_deep(),
+        Some(error) => CompileError::Invalid(format!("{}:{}: {}", error.pos.0, error.pos.1, clip(&error.msg, 160))),
+        None => CompileError::Invalid("it does not parse".into()),
+    })
+}

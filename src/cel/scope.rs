@@ -1,0 +1,182 @@
+//! The values, lazy variables and cost budget that a group of expressions shares.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use ::cel::{
+    Context, ExecutionError, Value,
+    common::{
+        types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString},
+        value::Val,
+    },
+};
+
+use super::{
+    Authorizer, CompileError, Expression, STACK_BYTES, library,
+    meter::{CHECK_COST, METER, Meter, Stop},
+};
+use crate::{
+    api::Name,
+    rbac::{Action, Question},
+    text::clip,
+};
+
+/// Each may read those before it.
+pub type Variables = [(Name, Result<Expression, CompileError>)];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// An error that the API server would meet too.
+    Error(String),
+    /// The scope's budget is spent, which fails all of its expressions.
+    OverBudget,
+    /// We could not tell what the API server would make of it.
+    Unknown(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Error(message) | Self::Unknown(message) => f.write_str(message),
+            Self::OverBudget => f.write_str("validation failed due to running out of cost budget"),
+        }
+    }
+}
+
+pub struct Scope<'a> {
+    context: Context<'static, 'static>,
+    variables: &'a Variables,
+    meter: Meter,
+    budget: u64,
+    /// The exact cost of the checks so far, and the estimate of everything else.
+    spent: (u64, u64),
+    /// For each computed variable, the questions that it saw allowed.
+    allowed_in: HashMap<usize, Vec<Question>>,
+}
+
+impl<'a> Scope<'a> {
+    /// The API server's budget for the validations of one policy.
+    pub const BUDGET: u64 = 10_000_000;
+    pub const MATCH_CONDITION_BUDGET: u64 = 2_500_000;
+
+    pub fn new(variables: &'a Variables, budget: u64) -> Self {
+        let meter = Meter { variables: vec![None; variables.len()], ..Meter::default() };
+        Self {
+            context: library::ROOT.new_inner_scope(),
+            variables,
+            meter,
+            budget,
+            spent: (0, 0),
+            allowed_in: HashMap::new(),
+        }
+    }
+
+    pub fn bind(&mut self, name: &str, value: &serde_json::Value) {
+        self.context.add_variable_as_val(name, from_json(value));
+    }
+
+    pub fn bind_authorizer(&mut self, authorizer: Authorizer, request: Option<Action>) {
+        if let Some(request) = request {
+            self.context.add_variable_from_value("authorizer.requestResource", authorizer.about(request));
+        }
+        self.context.add_variable_from_value("authorizer", authorizer.into_value());
+    }
+
+    /// Gives the next expression the whole budget again.
+    pub fn renew_budget(&mut self) {
+        self.spent = (0, 0);
+    }
+
+    /// The questions that the last expression, and the variables that it read, saw allowed.
+    pub fn allowed(&self) -> impl Iterator<Item = &Question> {
+        self.meter.allowed.iter().chain(self.meter.read.iter().filter_map(|index| self.allowed_in.get(index)).flatten())
+    }
+
+    pub fn is_true(&mut self, expression: &Result<Expression, CompileError>) -> Result<bool, Fault> {
+        match self.evaluate(expression)? {
+            Value::Bool(verdict) => Ok(verdict),
+            other => Err(Fault::Error(format!("the result must be a bool, not {}", other.type_of()))),
+        }
+    }
+
+    pub fn evaluate(&mut self, expression: &Result<Expression, CompileError>) -> Result<Value, Fault> {
+        let expression = expression.as_ref().map_err(|error| Fault::Unknown(error.to_string()))?;
+        let result = loop {
+            match self.run(expression) {
+                Ok(value) => break Ok(value),
+                Err(Stop::Fault(fault)) => break Err(fault),
+                Err(Stop::Needs(index)) => self.compute(index),
+            }
+        };
+        self.spent = (self.spent.0 + self.meter.checks * CHECK_COST, self.spent.1.saturating_add(self.meter.estimate));
+        match self.spent {
+            _ if matches!(result, Err(Fault::Unknown(_))) => result,
+            (exact, _) if exact > self.budget => Err(Fault::OverBudget),
+            (exact, estimate) if exact.saturating_add(estimate) > self.budget => {
+                Err(Fault::Unknown("the expressions together take too many steps".into()))
+            }
+            _ => result,
+        }
+    }
+
+    /// Variables are computed between runs, so each has a meter of its own and the stack does not add up.
+    fn compute(&mut self, index: usize) {
+        let variables = self.variables;
+        let result = stacker::maybe_grow(1 << 20, 8 << 20, || self.evaluate(&variables[index].1));
+        self.allowed_in.insert(index, self.allowed().take(16).cloned().collect());
+        let name = &variables[index].0;
+        self.meter.variables[index] = Some(match result {
+            Ok(value) => Ok(self.context.add_variable_from_value(format!("@{index}"), value)),
+            Err(Fault::Error(message)) => Err(Fault::Error(clip(&format!("variable {name}: {message}"), 400))),
+            Err(fault) => Err(fault),
+        });
+    }
+
+    fn run(&mut self, expression: &Expression) -> Result<Value, Stop> {
+        (self.meter.checks, self.meter.estimate) = (0, expression.nodes);
+        self.meter.allowed.clear();
+        self.meter.read.clear();
+        METER.set(std::mem::take(&mut self.meter));
+        let resolve = || catch_unwind(AssertUnwindSafe(|| self.context.resolve(&expression.tree)));
+        let result = stacker::maybe_grow(STACK_BYTES * 2 / 3, STACK_BYTES, resolve);
+        self.meter = METER.take();
+        if let Some(stop) = self.meter.stop.take() {
+            return Err(stop);
+        }
+        let result = result.map_err(|_| Fault::Unknown("the evaluator could not handle the expression".into()));
+        result.and_then(|result| result.map_err(explain)).map_err(Stop::Fault)
+    }
+}
+
+fn explain(error: ExecutionError) -> Fault {
+    Fault::Error(match error {
+        ExecutionError::InternalError(message) => clip(&message, 400),
+        ExecutionError::NoSuchKey(key) => format!("no such key: {}", clip(&key, 200)),
+        // These would print their operands, which may be a Secret's data.
+        ExecutionError::UnsupportedBinaryOperator(..) | ExecutionError::ValuesNotComparable(..) => {
+            "no such overload".into()
+        }
+        other => clip(&other.to_string(), 400),
+    })
+}
+
+fn from_json(value: &serde_json::Value) -> Box<dyn Val> {
+    use serde_json::Value as Json;
+    match value {
+        Json::Null => Box::new(CelNull),
+        Json::Bool(flag) => Box::new(CelBool::from(*flag)),
+        Json::Number(number) => match number.as_i64() {
+            Some(int) => Box::new(CelInt::from(int)),
+            None => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
+        },
+        Json::String(text) => Box::new(CelString::from(text.clone())),
+        Json::Array(items) => Box::new(CelList::from(items.iter().map(from_json).collect::<Vec<_>>())),
+        Json::Object(fields) => {
+            let entries = fields.iter().map(|(key, field)| (CelMapKey::from(key.clone()), from_json(field)));
+            Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
+        }
+    }
+}

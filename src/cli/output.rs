@@ -1,0 +1,185 @@
+//! Everything that is printed goes through here, so that text from objects can never act on the terminal.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    time::Duration,
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use serde::Serialize;
+use tabwriter::TabWriter;
+use tokio::time::timeout;
+
+use crate::{
+    manifest::parse_embedded,
+    text::{inert, inert_json},
+};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const ODD: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+const PROGRESS_AFTER: Duration = Duration::from_millis(700);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+#[derive(Serialize)]
+pub struct Marked<'a, T> {
+    #[serde(flatten)]
+    pub data: T,
+    pub complete: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub incomplete: &'a [String],
+}
+
+/// Text that has been made inert. It is the only thing that a page takes.
+pub struct Cell(String);
+
+pub fn styled(style: Style, text: impl Display) -> Cell {
+    Cell(format!("{style}{}{style:#}", inert(&text.to_string())))
+}
+
+pub fn plain(text: impl Display) -> Cell {
+    styled(PLAIN, text)
+}
+
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    pub fn line(&mut self, cells: impl IntoIterator<Item = Cell>) {
+        self.join(cells, "");
+    }
+
+    /// Cells of consecutive rows line up.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
+        self.join(cells, "\t");
+    }
+
+    pub fn header<const N: usize>(&mut self, names: [&str; N]) {
+        self.row(names.map(|name| styled(DIM, name)));
+    }
+
+    /// A title, set off from what came before.
+    pub fn section(&mut self, title: impl Display) {
+        self.gap();
+        self.line([styled(BOLD, title)]);
+    }
+
+    pub fn note(&mut self, text: impl Display) {
+        self.gap();
+        self.line([styled(DIM, text)]);
+    }
+
+    fn gap(&mut self) {
+        if !self.0.is_empty() {
+            self.0.push('\n');
+        }
+    }
+
+    fn join(&mut self, cells: impl IntoIterator<Item = Cell>, separator: &str) {
+        self.0 += cells.into_iter().map(|cell| cell.0).collect::<Vec<_>>().join(separator).trim_end();
+        self.0.push('\n');
+    }
+
+    pub fn finish(self) -> String {
+        let mut table = TabWriter::new(Vec::new()).minwidth(0).padding(2).ansi(true);
+        let aligned =
+            table.write_all(self.0.as_bytes()).ok().and_then(|()| String::from_utf8(table.into_inner().ok()?).ok());
+        aligned.unwrap_or(self.0)
+    }
+}
+
+/// Colour is stripped unless the output is a terminal that wants it. A reader that has gone is not an error.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = anstream::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn complain(label: &str, message: &str) {
+    let style = if label == "error" { BAD } else { ODD };
+    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", inert(message)).ok();
+}
+
+pub fn data(format: Format, data: &impl Serialize) -> Result<()> {
+    match format {
+        Format::Yaml => print(&yaml(data)?),
+        Format::Json | Format::Table => print(&(inert_json(&serde_json::to_string_pretty(data)?) + "\n")),
+    }
+}
+
+pub fn manifests(objects: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
+    print(&objects.into_iter().map(|object| yaml(&object)).collect::<Result<Vec<_>>>()?.join("---\n"))
+}
+
+/// If the YAML would not read back as it was meant, or would hold an active character, JSON is written instead:
+/// it is YAML too.
+fn yaml(data: &impl Serialize) -> Result<String> {
+    let json = inert_json(&serde_json::to_string_pretty(data)?) + "\n";
+    let mut options = serde_saphyr::SerializerOptions::default();
+    options.prefer_block_scalars = false;
+    let text = serde_saphyr::to_string_with_options(data, options)?;
+    let sound = inert_json(&text) == text && parse_embedded(&text).ok() == parse_embedded(&json).ok();
+    Ok(if sound { text } else { json })
+}
+
+/// Says on a terminal what is being waited for, once it has taken a while.
+pub async fn with_progress<T>(doing: &str, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    if !io::stderr().is_terminal() {
+        return work.await;
+    }
+    if let Ok(result) = timeout(PROGRESS_AFTER, &mut work).await {
+        return result;
+    }
+    let shown = format!("{}...", inert(doing));
+    write!(io::stderr(), "{shown}").ok();
+    let result = work.await;
+    write!(io::stderr(), "\r{:width$}\r", "", width = shown.len()).ok();
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn yaml_keeps_text_as_text() {
+        for text in [
+            "on",
+            "no",
+            "010",
+            "1e3",
+            "0x1f",
+            "1_000",
+            "~",
+            "a: b",
+            "a\n---\nb",
+            "\u{1b}[2J",
+            "\u{202e}",
+            "<<",
+            "*x",
+            "",
+        ] {
+            let written = yaml(&json!({text: text})).unwrap();
+            assert_eq!(crate::manifest::parse_embedded(&written).unwrap(), json!({text: text}), "{written}");
+            assert!(!written.contains(['\u{1b}', '\u{202e}']), "{written:?}");
+        }
+        assert_eq!(yaml(&json!({"a": ["b"]})).unwrap(), "a:\n- b\n");
+    }
+}

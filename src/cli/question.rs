@@ -1,0 +1,108 @@
+//! The arguments that say who wants to do what, shared by `can-i`, `who-can` and `preflight`.
+
+use anyhow::{Result, bail};
+
+use super::{output::complain, world::World};
+use crate::{
+    api::{Key, Name},
+    rbac::{Action, Identity},
+    snapshot::{Catalog, Resource},
+};
+
+/// Verbs that Kubernetes itself asks about.
+const VERBS: &str = "* get list watch create update patch delete deletecollection proxy use bind escalate impersonate approve sign attest";
+/// Resources that RBAC guards but nobody serves.
+const UNSERVED: [&str; 6] = ["*", "users", "groups", "uids", "userextras", "signers"];
+
+#[derive(clap::Args)]
+pub struct Who {
+    /// The user, such as jane or system:serviceaccount:NS:NAME [default: you]
+    #[arg(long = "as", value_name = "USER")]
+    pub user: Option<String>,
+    /// A group of that user
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+}
+
+impl Who {
+    /// The identity, and the same again if it is the kubeconfig's own.
+    pub async fn resolve(&self, world: &World) -> Result<(Identity, Option<Identity>)> {
+        match &self.user {
+            Some(user) => Ok((Identity::impersonated(user, &self.groups), None)),
+            None => world.whoami().await.map(|own| (own.clone(), Some(own))),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct What {
+    /// get, list, create and so on
+    pub verb: Option<String>,
+    /// RESOURCE[/NAME], as a kind, plural, short name, name.group or group/version/Kind; or a URL such as /metrics
+    #[arg(value_name = "RESOURCE")]
+    target: Option<String>,
+    /// The object's name, as an alternative to RESOURCE/NAME
+    name: Option<String>,
+    /// A subresource, such as log or scale
+    #[arg(long, value_name = "S", default_value = "", hide_default_value = true)]
+    subresource: String,
+    /// In every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+}
+
+impl What {
+    pub fn namespace<'a>(&self, world: &'a World) -> &'a str {
+        if self.all_namespaces { "" } else { &world.namespace }
+    }
+
+    pub fn action(&self, world: &World) -> Result<Action> {
+        let (Some(verb), Some(target)) = (&self.verb, &self.target) else {
+            bail!("give a verb and a resource, as in: get pods")
+        };
+        if target.starts_with('/') {
+            return Ok(Action::path(verb, target));
+        }
+        if !VERBS.split(' ').any(|known| known == verb) {
+            complain("warning", &format!("{verb:?} is not a verb that Kubernetes uses; it is asked as written"));
+        }
+        let (resource, name) = split(&world.snapshot.catalog, target)?;
+        let name = self.name.as_deref().unwrap_or(name);
+        if self.subresource.is_empty() && resource.subresources.iter().any(|known| known == name) {
+            complain(
+                "warning",
+                &format!("{target} asks about an object named {name}; you probably mean --subresource {name}"),
+            );
+        }
+        // A name that is given is kept even for create, which server-side apply asks with one.
+        Ok(Action {
+            verb: verb.into(),
+            ..resource.action("get", &self.subresource, &Key::new(self.namespace(world), name))
+        })
+    }
+}
+
+/// The resource, and the object's name if there is one.
+pub fn split<'t>(catalog: &Catalog, target: &'t str) -> Result<(Resource, &'t str)> {
+    let (head, name) = target.rsplit_once('/').unwrap_or((target, ""));
+    let error = match (catalog.resolve(target), catalog.resolve(head)) {
+        (Ok(resource), _) => return Ok((resource.clone(), "")),
+        (_, Ok(resource)) => return Ok((resource.clone(), name)),
+        // A kind can be mapped only by discovery, whereas a plural can be asked as it is written.
+        (Err(error), _)
+            if head.contains('/') || head.starts_with(char::is_uppercase) || name.starts_with(char::is_uppercase) =>
+        {
+            return Err(error);
+        }
+        (_, Err(error)) => error,
+    };
+    let (plural, group) = head.split_once('.').unwrap_or((head, ""));
+    if !UNSERVED.contains(&plural) {
+        complain(
+            "warning",
+            &format!("{error}{} It is asked as written.", if error.to_string().ends_with('?') { "" } else { "." }),
+        );
+    }
+    let namespaced = plural == "*" || !UNSERVED.contains(&plural);
+    Ok((Resource { group: Name::new(group), plural: plural.into(), namespaced, ..Resource::default() }, name))
+}

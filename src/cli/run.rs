@@ -1,0 +1,141 @@
+//! `inforce run`.
+
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use tracing_subscriber::EnvFilter;
+
+use super::{Answer, Connection, connection};
+use crate::{api::Name, operator::Operator, review, snapshot::Settings};
+
+/// Run the operator
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  inforce run
+  inforce run --leader-elect --api-addr :8443 --tls-cert tls.crt --tls-key tls.key
+  inforce run --hub-kubeconfig hub.yaml --cluster-name edge-1")]
+pub struct Args {
+    /// Where /metrics, /healthz and /readyz are served
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    metrics_addr: SocketAddr,
+    /// Leave out the metrics that have a namespace label
+    #[arg(long)]
+    no_namespace_metrics: bool,
+    /// Where reviews and the webhook (/validate) are served, over TLS
+    #[arg(long, value_name = "ADDR", value_parser = address, requires_all = ["tls_cert", "tls_key"])]
+    api_addr: Option<SocketAddr>,
+    /// The PEM certificate chain, read again when it changes
+    #[arg(long, value_name = "FILE", requires = "api_addr")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key
+    #[arg(long, value_name = "FILE", requires = "api_addr")]
+    tls_key: Option<PathBuf>,
+    /// The log format; RUST_LOG sets the level
+    #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    log_format: String,
+
+    /// The most SubjectAccessReviews a second
+    #[arg(long, value_name = "N", help_heading = "Cache", default_value_t = defaults().reviews_per_second, value_parser = value_parser!(u32).range(1..))]
+    review_qps: u32,
+    /// The most reviews a second that renew expired decisions behind statuses; 0 for none
+    #[arg(long, value_name = "N", help_heading = "Cache", default_value_t = 5)]
+    refresh_qps: u32,
+    /// How long an allow is used, for changes that RBAC cannot show
+    #[arg(long, value_name = "TIME", help_heading = "Cache", default_value_t = defaults().allow_ttl.into(), value_parser = lifetime)]
+    allow_ttl: humantime::Duration,
+    /// How long any other decision is used
+    #[arg(long, value_name = "TIME", help_heading = "Cache", default_value_t = defaults().deny_ttl.into(), value_parser = lifetime)]
+    deny_ttl: humantime::Duration,
+    /// The most memory for decisions; each takes about 700 bytes
+    #[arg(long, value_name = "MIB", help_heading = "Cache", default_value_t = defaults().capacity_bytes >> 20, value_parser = value_parser!(u64).range(1..1 << 20))]
+    cache_mib: u64,
+
+    /// Write only while holding a Lease, so that several replicas can run
+    #[arg(long, help_heading = "Replicas")]
+    leader_elect: bool,
+    /// The Lease's namespace [default: the pod's, or the context's]
+    #[arg(long, value_name = "NS", help_heading = "Replicas")]
+    lease_namespace: Option<String>,
+    /// The Lease's name
+    #[arg(long, value_name = "NAME", help_heading = "Replicas", default_value = "inforce")]
+    lease_name: String,
+    /// How long after a leader's last sign of life another takes over
+    #[arg(long, value_name = "TIME", help_heading = "Replicas", default_value = "15s", value_parser = lifetime)]
+    lease_duration: humantime::Duration,
+
+    /// This cluster's name on the hub; mirrors its ManifestWorks as Executors
+    #[arg(long, value_name = "NAME", help_heading = "Open Cluster Management")]
+    cluster_name: Option<Name>,
+    /// The hub's kubeconfig [default: this cluster is the hub]
+    #[arg(long, value_name = "FILE", help_heading = "Open Cluster Management", requires = "cluster_name")]
+    hub_kubeconfig: Option<PathBuf>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+fn defaults() -> review::Options {
+    review::Options::default()
+}
+
+/// `:8080` is every interface, as in Go programs.
+fn address(text: &str) -> Result<SocketAddr> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    std::net::ToSocketAddrs::to_socket_addrs(&text)
+        .ok()
+        .and_then(|mut found| found.next())
+        .context("write HOST:PORT or :PORT")
+}
+
+fn lifetime(text: &str) -> Result<humantime::Duration> {
+    let time = humantime::parse_duration(text)?;
+    ensure!((Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&time), "choose from 1s to 24h");
+    Ok(time.into())
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
+    // kube logs each failed request, which our own one line for each change of state says better.
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    if args.log_format == "json" {
+        logs.json().flatten_event(true).init()
+    } else {
+        logs.with_ansi(colour).init()
+    }
+
+    let config = connection.config().await?;
+    let hub = match &args.hub_kubeconfig {
+        Some(file) => connection::load(Some(file), None).await.context("--hub-kubeconfig")?,
+        None => config.clone(),
+    };
+    ensure!(
+        args.cluster_name.as_deref().is_none_or(crate::api::is_dns_label),
+        "--cluster-name must be the name of a namespace on the hub"
+    );
+    let operator = Operator {
+        settings: args.settings,
+        cache: review::Options {
+            allow_ttl: *args.allow_ttl,
+            deny_ttl: *args.deny_ttl,
+            capacity_bytes: args.cache_mib << 20,
+            reviews_per_second: args.review_qps,
+        },
+        refreshes_per_second: args.refresh_qps,
+        metrics_addr: args.metrics_addr,
+        per_namespace_metrics: !args.no_namespace_metrics,
+        api: args
+            .api_addr
+            .zip(args.tls_cert.zip(args.tls_key))
+            .map(|(address, (certificate, key))| (address, certificate, key)),
+        lease: args
+            .leader_elect
+            .then(|| (args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()), args.lease_name)),
+        lease_duration: *args.lease_duration,
+        hub: args.cluster_name.map(|name| (hub, name)),
+        config,
+    };
+    tokio::spawn(operator.run()).await?.map(|()| Answer::Yes)
+}

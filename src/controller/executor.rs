@@ -1,0 +1,102 @@
+//! Reconciles one Executor.
+
+use std::{pin::pin, time::Duration};
+
+use anyhow::Result;
+use kube::runtime::events::EventType;
+use tokio::time::timeout;
+
+use super::{Controller, Priority};
+use crate::{
+    api::{
+        Key,
+        executor::{AUTHORIZED, ExecutorStatus, Stored},
+    },
+    review::Lane,
+    snapshot::{Kind, Snapshot},
+};
+
+pub const INPUTS: &[Kind] =
+    &[Kind::Role, Kind::ClusterRole, Kind::RoleBinding, Kind::ClusterRoleBinding, Kind::Executor];
+/// An Executor that is still being checked after this long may not go on showing an allow that is in doubt.
+const DOUBT_AFTER: Duration = Duration::from_secs(1);
+
+/// Whether local RBAC gives other counts than those that are published.
+pub fn contradicts(snapshot: &Snapshot, stored: &Stored) -> bool {
+    let (Ok(job), Some(published)) = (&stored.job, &stored.summary) else { return false };
+    let local = job.evaluate(snapshot, &snapshot.rbac);
+    (local.allowed, local.denied) != (published.allowed, published.denied)
+}
+
+impl Controller {
+    pub(super) async fn reconcile_executor(&self, key: &Key, lane: Lane) -> Result<()> {
+        let work = (Kind::Executor, key.clone());
+        let snapshot = self.view().synced(INPUTS).await;
+        let Some(stored) = snapshot.objects(Kind::Executor).get(key).and_then(|object| object.shared::<Stored>())
+        else {
+            self.shared.board.lock().ledgers.remove(&work);
+            return Ok(());
+        };
+        // Without RBAC events an answer could go stale unnoticed.
+        let job = match (&stored.job, &snapshot.unlisted(Kind::RBAC)[..]) {
+            (Ok(job), []) => job,
+            (Err(cause), _) => {
+                return self.publish_executor(key, &stored, ExecutorStatus::unchecked("InvalidSpec", cause)).await;
+            }
+            (_, gaps) => {
+                return self
+                    .publish_executor(key, &stored, ExecutorStatus::unchecked("InputsIncomplete", &gaps.join("; ")))
+                    .await;
+            }
+        };
+        drop(snapshot);
+
+        let mut settling = pin!(self.shared.cache.settle(lane, |snapshot, oracle| job.evaluate(snapshot, &**oracle)));
+        let (status, mut ledger) = loop {
+            if let Ok(settled) = timeout(DOUBT_AFTER, &mut settling).await {
+                break settled;
+            }
+            let Some(snapshot) = self.view().current(INPUTS) else { continue };
+            let shown = snapshot
+                .get::<Stored>(Kind::Executor, key)
+                .filter(|it| it.published.condition(AUTHORIZED).is_some_and(|it| it.status == "True"));
+            if let Some(shown) = shown.filter(|it| it.summary.is_none() || contradicts(&snapshot, it)) {
+                let status = ExecutorStatus::unchecked(
+                    "Rechecking",
+                    "RBAC or the spec has changed, and the checks are being made again",
+                );
+                self.publish_executor(key, shown, status).await?;
+            }
+        };
+        ledger.reads_roles = job.hands_out_rights();
+        if !self.file(work, ledger, INPUTS) {
+            return Ok(());
+        }
+        let snapshot = self.view().snapshot();
+        match snapshot
+            .get::<Stored>(Kind::Executor, key)
+            .filter(|latest| latest.job == stored.job && snapshot.is_live(Kind::RBAC))
+        {
+            Some(latest) => self.publish_executor(key, latest, status).await,
+            None => Ok(self.queue(Kind::Executor).add(key.clone(), Priority::Urgent)),
+        }
+    }
+
+    async fn publish_executor(&self, key: &Key, stored: &Stored, mut status: ExecutorStatus) -> Result<()> {
+        status.cap();
+        if !self.shared.writer.write_status(Kind::Executor, key, &stored.published, &mut status).await? {
+            return Ok(());
+        }
+        let before = stored.published.condition(AUTHORIZED).map(|condition| condition.status.as_str());
+        let Some(now) = status.conditions.iter().find(|it| it.type_ == AUTHORIZED) else { return Ok(()) };
+        let (kind, reason) = match status.authorized() {
+            // Starting out authorized is no news.
+            _ if before.unwrap_or("True") == now.status => return Ok(()),
+            Some(true) => (EventType::Normal, "Authorized"),
+            Some(false) => (EventType::Warning, "Denied"),
+            None => (EventType::Warning, "AuthorizationUnknown"),
+        };
+        self.events.send(Priority::Urgent, Kind::Executor, key, &stored.published, kind, reason, &now.message);
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! Reconciles one Guardrail, from the results that the namespaces have reported.
+
+use anyhow::Result;
+use kube::runtime::events::EventType;
+
+use super::{Controller, Priority};
+use crate::{
+    api::{
+        Key,
+        guardrail::{SATISFIED, Stored},
+    },
+    guardrail::tally,
+    snapshot::Kind,
+};
+
+impl Controller {
+    pub(super) async fn reconcile_guardrail(&self, key: &Key) -> Result<()> {
+        let snapshot = self.view().synced(Kind::WATCHED).await;
+        let Some(Stored { published, compiled }) = snapshot.get(Kind::Guardrail, key) else { return Ok(()) };
+        let mut status = {
+            let board = self.shared.board.lock();
+            let results = snapshot.namespaces().filter(|namespace| compiled.selects(namespace)).map(|namespace| {
+                let (_, results) =
+                    board.reports.get(&namespace.name)?.guardrails.iter().find(|(it, _)| it == compiled)?;
+                Some((&namespace.name, results.as_slice()))
+            });
+            // A namespace that has yet to report brings us back when it does.
+            let Some(results) = results.collect::<Option<Vec<_>>>() else { return Ok(()) };
+            let gaps = [snapshot.unlisted(&[Kind::Namespace]), snapshot.unlisted(Kind::RBAC)].concat();
+            tally::status(compiled, &gaps, results.into_iter())
+        };
+        let written = self.shared.writer.write_status(Kind::Guardrail, key, published, &mut status).await?;
+        let before = published.condition(SATISFIED).map_or("True", |condition| &condition.status);
+        if let Some(now) = status.conditions.iter().find(|it| written && it.type_ == SATISFIED && it.status != before) {
+            let (kind, reason) = match now.status.as_str() {
+                "True" => (EventType::Normal, "Satisfied"),
+                "False" => (EventType::Warning, "Violated"),
+                _ => (EventType::Warning, "EvaluationError"),
+            };
+            self.events.send(Priority::Urgent, Kind::Guardrail, key, published, kind, reason, &now.message);
+        }
+        Ok(())
+    }
+}

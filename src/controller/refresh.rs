@@ -1,0 +1,54 @@
+//! Renews the decisions behind published statuses, oldest first and within a budget.
+//!
+//! RBAC events need no refresh. This is for the changes that RBAC cannot show.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::{Controller, Priority, Work};
+use crate::{
+    review::{Answer, Lane, Pace},
+    snapshot::Kind,
+};
+
+const ROUND: Duration = Duration::from_secs(1);
+
+impl Controller {
+    pub(super) async fn refresh(self: Arc<Self>) -> Infallible {
+        let budget = self.shared.refreshes_per_second;
+        let pace = Pace::new(budget, 1);
+        let mut warned = false;
+        loop {
+            let round = sleep(ROUND);
+            for ((kind, key), answer) in self.overdue(budget as usize) {
+                pace.wait().await;
+                if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_ok() {
+                    self.queue(kind).add(key, Priority::Routine);
+                }
+            }
+            self.shared.board.lock().backlog = [0, 1, 2].map(|index| self.queue(Kind::OURS[index]).depth());
+            if !warned && self.shared.cache.metrics().evictions.get() > 0 {
+                warn!("the decision cache is full, so decisions are asked for again; raise --cache-mib");
+                warned = true;
+            }
+            round.await;
+        }
+    }
+
+    fn overdue(&self, most: usize) -> Vec<(Work, Arc<Answer>)> {
+        let (board, now) = (self.shared.board.lock(), Instant::now());
+        let answers =
+            board.ledgers.iter().flat_map(|(work, ledger)| ledger.answers.iter().map(move |answer| (work, answer)));
+        let mut overdue: Vec<_> = answers.filter(|(_, answer)| answer.expires <= now && !answer.provisional).collect();
+        if overdue.len() > most {
+            overdue.select_nth_unstable_by_key(most, |(_, answer)| answer.asked);
+        }
+        overdue.into_iter().take(most).map(|(work, answer)| (work.clone(), answer.clone())).collect()
+    }
+}

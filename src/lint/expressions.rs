@@ -1,0 +1,99 @@
+//! Compiles the CEL in policies. There is no type checker, so an ill-typed expression is not found here.
+
+use std::sync::LazyLock;
+
+use super::{Document, Node, Report, Rule, schema::check_top_level};
+use crate::{
+    admission::verdict::NAMES,
+    cel::{self, CompileError, Declared, Expression},
+};
+
+/// What Kyverno adds is not known to us, so only what does not parse is flagged in its kinds.
+const KYVERNO_UNSUPPORTED: Option<Rule> = None;
+
+static SHAPE: LazyLock<Document> = LazyLock::new(|| {
+    Document::from_table(
+        "Shared = matchConstraints:Resources matchConditions:[Named] variables:[Named] validations:[Validation] auditAnnotations:[Annotation] failurePolicy:Fail|Ignore
+         Native = +Shared paramKind:ParamKind
+         Validating = +Shared validationActions:[Deny|Audit|Warn] autogen:any evaluation:any webhookConfiguration:any
+         Resources = namespaceSelector:Selector objectSelector:Selector resourceRules:[Rule] excludeResourceRules:[Rule] matchPolicy:Exact|Equivalent
+         Rule = apiGroups:[text] apiVersions:[text] operations:[CREATE|UPDATE|DELETE|CONNECT|*] resources:[text] resourceNames:[text] scope
+         Selector = matchLabels:{text} matchExpressions:[Requirement]
+         Requirement = key! operator!:In|NotIn|Exists|DoesNotExist values:[text]
+         Named = name! expression!
+         Validation = expression! message messageExpression reason
+         Annotation = key! valueExpression!
+         ParamKind = apiVersion! kind!",
+    )
+});
+
+/// Compiles the variables and then the expressions. `unsupported` is the rule for names that we do not know.
+pub fn compile_all<'a>(
+    report: &mut Report,
+    names: &[&str],
+    variables: &Node<'a>,
+    expressions: impl Iterator<Item = Node<'a>>,
+    unsupported: Option<Rule>,
+) {
+    let mut flag = |node: &Node<'_>, compiled: &Result<Expression, CompileError>| match (compiled, unsupported) {
+        (Err(CompileError::Invalid(why)), _) if node.value.is_string() => report.flag(Rule::CelInvalid, node, why),
+        (Err(CompileError::Unsupported(why)), Some(rule)) => report.flag(rule, node, why),
+        _ => {}
+    };
+    let sources: Vec<_> = variables.items().map(|it| (it.text_of("name").into(), it.get("expression"))).collect();
+    let variables = cel::compile_variables(sources.iter().map(|(name, node)| (name, node.text())), names);
+    sources.iter().zip(&variables).for_each(|((_, node), (_, compiled))| flag(node, compiled));
+    for node in expressions.filter(|node| node.value.is_string()) {
+        flag(&node, &Expression::compile(node.text(), Declared { names, variables: &variables }));
+    }
+}
+
+/// The validations, messages and annotations of a block that lists its validations under `list`.
+pub fn check_block(report: &mut Report, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
+    let validations = block.list(list).flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
+    let annotations = block.list("auditAnnotations").map(|it| it.get("valueExpression"));
+    compile_all(report, NAMES, &block.get("variables"), validations.chain(annotations), unsupported);
+}
+
+pub fn check_conditions(report: &mut Report, conditions: &Node<'_>, rule: Rule) {
+    for expression in conditions.items().map(|condition| condition.get("expression")) {
+        if let Err(CompileError::Invalid(why)) =
+            Expression::compile(expression.text(), Declared { names: NAMES, variables: &[] })
+        {
+            report.flag(rule, &expression, why);
+        }
+    }
+}
+
+pub fn check_native(report: &mut Report, root: &Node<'_>) {
+    let spec = root.get("spec");
+    check_top_level(report, root);
+    SHAPE.check_as(report, &spec, "Native");
+    report.require(Rule::PolicySchema, &spec.get("matchConstraints"), &["resourceRules"]);
+    check_conditions(report, &spec.get("matchConditions"), Rule::CelInvalid);
+    check_block(report, &spec, "validations", Some(Rule::CelUnsupported));
+}
+
+pub fn check_kyverno(report: &mut Report, root: &Node<'_>) {
+    let spec = root.get("spec");
+    check_top_level(report, root);
+    match root.text_of("kind").trim_start_matches("Namespaced") {
+        "ValidatingPolicy" => SHAPE.check_as(report, &spec, "Validating"),
+        _ => SHAPE.check_as(report, &spec.get("matchConstraints"), "Resources"),
+    }
+    // Unlike the native kind, these let match conditions read variables.
+    let lists =
+        ["matchConditions", "conditions", "validations", "generate"].into_iter().flat_map(|list| spec.list(list));
+    let expressions = lists.flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
+    let annotations = spec.list("auditAnnotations").map(|it| it.get("valueExpression"));
+    let mutations = spec
+        .list("mutations")
+        .flat_map(|it| ["applyConfiguration", "jsonPatch"].map(|form| it.get(form).get("expression")));
+    compile_all(
+        report,
+        NAMES,
+        &spec.get("variables"),
+        expressions.chain(annotations).chain(mutations),
+        KYVERNO_UNSUPPORTED,
+    );
+}

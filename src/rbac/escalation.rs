@@ -1,0 +1,128 @@
+//! Kubernetes' rule that nobody may hand out rights that they do not hold.
+
+use std::collections::BTreeSet;
+
+use super::{Action, Identity, Oracle, Question, Rbac, covers, rights::compact, split};
+use crate::{
+    api::{
+        Key, Name,
+        rbac::{Binding, GROUP, Role, Rule, role_title},
+    },
+    text::some_of,
+};
+
+/// More single rights than this in one role are not compared.
+const MAX_RIGHTS: usize = 50_000;
+
+/// A write that hands out rights.
+#[derive(Debug, PartialEq)]
+pub enum Handout {
+    Role(Role),
+    Binding(Binding),
+}
+
+impl std::fmt::Display for Handout {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Role(role) => f.write_str(&role_title(&role.key)),
+            Self::Binding(binding) => binding.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Escalation {
+    /// The `escalate` or `bind` right that would let the write through whatever it hands out.
+    pub waiver: Action,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Allowed,
+    /// The writer lacks these rules, in the namespace of the waiver.
+    Missing(Vec<Rule>),
+    NoSuchRole(Key),
+    Unknown(String),
+}
+
+impl Verdict {
+    /// Why the write is not allowed.
+    pub fn reason(&self) -> Option<String> {
+        match self {
+            Self::Allowed => None,
+            Self::Missing(rules) => {
+                Some(format!("it grants rights that the writer lacks: {}", some_of(rules, 20, "; ")))
+            }
+            Self::NoSuchRole(role) => Some(format!("{} does not exist", role_title(role))),
+            Self::Unknown(why) => Some(why.clone()),
+        }
+    }
+}
+
+pub struct Writer<'a> {
+    pub who: &'a Identity,
+    /// What the writer holds is read from here, so no impersonation is needed.
+    pub rbac: &'a Rbac,
+    /// The same, with the roles that arrive together with the write.
+    pub arriving: &'a Rbac,
+    pub oracle: &'a dyn Oracle,
+    /// Server-side apply names the object in its URL even when it creates it; a POST does not.
+    pub creates_by_name: bool,
+}
+
+impl Writer<'_> {
+    pub fn check(&self, handout: &Handout) -> Escalation {
+        let resource = |role: &Key| if role.is_cluster() { "clusterroles" } else { "roles" };
+        let (waiver, held) = match handout {
+            Handout::Role(role) => {
+                let old = self.rbac.role(&role.key);
+                let name = if old.is_some() || self.creates_by_name { role.key.name.as_str() } else { "" };
+                // An aggregation rule can gather anything, so setting or dropping one takes every right there is.
+                let aggregates = !role.aggregates.is_empty() || old.is_some_and(|old| !old.aggregates.is_empty());
+                let rules = if aggregates { &everything()[..] } else { &role.rules };
+                let waiver = Action::resource("escalate", GROUP, resource(&role.key)).name(name);
+                (waiver.namespace(&role.key.namespace), self.holds(rules, &role.key.namespace))
+            }
+            Handout::Binding(Binding { key, role, .. }) => {
+                let held = match self.arriving.role(role) {
+                    Some(role) => self.holds(&role.rules, &key.namespace),
+                    None => Verdict::NoSuchRole(role.clone()),
+                };
+                (Action::resource("bind", GROUP, resource(role)).name(&role.name).namespace(&key.namespace), held)
+            }
+        };
+        if held == Verdict::Allowed || self.who.is_privileged() {
+            return Escalation { waiver, verdict: Verdict::Allowed };
+        }
+        let verdict = match self.oracle.ask(&Question::new(self.who, waiver.clone())).and_then(|it| it.conclusive()) {
+            Ok(true) => Verdict::Allowed,
+            Ok(false) => held,
+            Err(why) => Verdict::Unknown(why),
+        };
+        Escalation { waiver, verdict }
+    }
+
+    fn holds(&self, rules: &[Rule], namespace: &str) -> Verdict {
+        let bindings = self.rbac.bindings_for(self.who, namespace);
+        let held: Vec<&Rule> = bindings.flat_map(|(binding, _)| self.rbac.rules(binding)).collect();
+        let mut missing = BTreeSet::new();
+        for (count, wanted) in rules.iter().flat_map(split).enumerate() {
+            if count == MAX_RIGHTS {
+                return Verdict::Unknown(format!("the role spells out more than {MAX_RIGHTS} rights; split it"));
+            }
+            if !held.iter().any(|rule| covers(rule, &wanted)) {
+                missing.insert(wanted);
+            }
+        }
+        if missing.is_empty() { Verdict::Allowed } else { Verdict::Missing(compact(missing)) }
+    }
+}
+
+fn everything() -> [Rule; 2] {
+    let all = || Box::from([Name::new("*")]);
+    [
+        Rule { verbs: all(), api_groups: all(), resources: all(), ..Rule::default() },
+        Rule { verbs: all(), non_resource_urls: all(), ..Rule::default() },
+    ]
+}

@@ -1,0 +1,222 @@
+//! Roles and bindings, indexed by subject so that a question never scans other people's bindings.
+
+use std::{fmt, sync::Arc};
+
+use imbl::OrdMap;
+
+use super::{Action, Decision, Identity, Question, rules::allows};
+use crate::{
+    api::{
+        Key, Name,
+        rbac::{Binding, Role, Rule, Subject, SubjectKind, role_title},
+    },
+    text::join,
+};
+
+/// Subjects share stamps by hash. A collision costs a local re-evaluation, never a wrong answer.
+const STAMPS: usize = 4096;
+
+/// A view of RBAC. Cloning shares everything.
+#[derive(Clone)]
+pub struct Rbac {
+    roles: OrdMap<Key, Arc<Role>>,
+    bindings: OrdMap<Key, Arc<Binding>>,
+    by_subject: OrdMap<(u64, Key), Arc<Binding>>,
+    by_role: OrdMap<(Key, Key), Arc<Binding>>,
+    /// Counts the changes that can alter a verdict. It starts at 1.
+    generation: u64,
+    /// The generation at which each subject's grants last changed.
+    stamps: Arc<[u64; STAMPS]>,
+}
+
+/// Why an action is allowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant<'a> {
+    pub binding: &'a Arc<Binding>,
+    pub subject: &'a Subject,
+    pub rule: &'a Rule,
+}
+
+impl Default for Rbac {
+    fn default() -> Self {
+        Self {
+            roles: OrdMap::new(),
+            bindings: OrdMap::new(),
+            by_subject: OrdMap::new(),
+            by_role: OrdMap::new(),
+            generation: 1,
+            stamps: Arc::new([0; STAMPS]),
+        }
+    }
+}
+
+fn slot(fingerprint: u64) -> usize {
+    fingerprint as usize % STAMPS
+}
+
+impl Rbac {
+    pub fn set_role(&mut self, key: &Key, role: Option<Arc<Role>>) {
+        let old = match role.clone() {
+            Some(role) => self.roles.insert(key.clone(), role),
+            None => self.roles.remove(key),
+        };
+        if old.as_ref().map(|it| &it.rules) != role.as_ref().map(|it| &it.rules) {
+            let bound: Vec<_> = self.bindings_of(key).cloned().collect();
+            self.stamp(&bound);
+        }
+    }
+
+    pub fn set_binding(&mut self, key: &Key, binding: Option<Arc<Binding>>) {
+        let old = self.bindings.remove(key);
+        if let Some(old) = &old {
+            self.by_role.remove(&(old.role.clone(), key.clone()));
+            for subject in &old.subjects {
+                self.by_subject.remove(&(subject.fingerprint(), key.clone()));
+            }
+        }
+        if let Some(new) = &binding {
+            self.bindings.insert(key.clone(), new.clone());
+            self.by_role.insert((new.role.clone(), key.clone()), new.clone());
+            for subject in &new.subjects {
+                self.by_subject.insert((subject.fingerprint(), key.clone()), new.clone());
+            }
+        }
+        self.stamp(old.iter().chain(&binding));
+    }
+
+    fn stamp<'a>(&mut self, bindings: impl IntoIterator<Item = &'a Arc<Binding>>) {
+        self.generation += 1;
+        let stamps = Arc::make_mut(&mut self.stamps);
+        for subject in bindings.into_iter().flat_map(|binding| &binding.subjects) {
+            stamps[slot(subject.fingerprint())] = self.generation;
+        }
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    /// False if nothing that is granted to `who` has changed after that generation.
+    pub fn changed_since(&self, generation: u64, who: &Identity) -> bool {
+        who.fingerprints().iter().any(|&fingerprint| self.stamps[slot(fingerprint)] > generation)
+    }
+
+    pub fn role(&self, key: &Key) -> Option<&Arc<Role>> {
+        self.roles.get(key)
+    }
+
+    pub fn cluster_roles(&self) -> impl Iterator<Item = &Arc<Role>> {
+        self.roles.values().take_while(|role| role.key.is_cluster())
+    }
+
+    /// The rules that a binding hands out: none if its role is missing.
+    pub fn rules(&self, binding: &Binding) -> &[Rule] {
+        self.role(&binding.role).map_or(&[], |role| &role.rules)
+    }
+
+    pub fn bindings_of<'a>(&'a self, role: &'a Key) -> impl Iterator<Item = &'a Arc<Binding>> {
+        let from_first = self.by_role.range((role.clone(), Key::default())..);
+        from_first.take_while(move |((bound, _), _)| bound == role).map(|(_, binding)| binding)
+    }
+
+    /// Every binding that names `who`, in any namespace. One that names it twice comes twice.
+    pub fn all_bindings_for<'a>(&'a self, who: &'a Identity) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
+        self.naming(who, None)
+    }
+
+    /// The bindings that name `who` and hold in the namespace, the cluster-wide ones first.
+    pub fn bindings_for<'a>(
+        &'a self,
+        who: &'a Identity,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
+        scopes(namespace).flat_map(move |scope| self.naming(who, Some(scope)))
+    }
+
+    fn naming<'a>(
+        &'a self,
+        who: &'a Identity,
+        scope: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
+        who.fingerprints().iter().flat_map(move |&wanted| {
+            let from_first = self.by_subject.range((wanted, Key::new(scope.unwrap_or_default(), ""))..);
+            from_first
+                .take_while(move |((found, key), _)| *found == wanted && scope.is_none_or(|it| it == key.namespace))
+                .filter_map(|(_, binding)| Some((binding, binding.subjects.iter().find(|subject| who.is(subject))?)))
+        })
+    }
+
+    pub fn grants<'a>(&'a self, question: &'a Question) -> impl Iterator<Item = Grant<'a>> {
+        self.bindings_for(&question.who, &question.action.namespace).filter_map(|(binding, subject)| {
+            let rule = self.rules(binding).iter().find(|rule| allows(rule, &question.action))?;
+            Some(Grant { binding, subject, rule })
+        })
+    }
+
+    /// A grant for every subject of every binding that allows the action.
+    pub fn who_can<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = Grant<'a>> {
+        let within = |scope: &'a str| {
+            self.bindings.range(Key::new(scope, "")..).take_while(move |(key, _)| key.namespace == scope)
+        };
+        scopes(&action.namespace).flat_map(within).flat_map(|(_, binding)| {
+            let rule = self.rules(binding).iter().find(|rule| allows(rule, action));
+            rule.into_iter()
+                .flat_map(move |rule| binding.subjects.iter().map(move |subject| Grant { binding, subject, rule }))
+        })
+    }
+
+    /// The decision of the API server's RBAC authorizer, in its words, which CEL expressions can read.
+    pub fn decide(&self, question: &Question) -> Decision {
+        if question.who.is_privileged() {
+            return Decision { allowed: true, ..Decision::default() };
+        }
+        if let Some(grant) = self.grants(question).next() {
+            return Decision { allowed: true, reason: grant.server_reason(), ..Decision::default() };
+        }
+        let bindings = self.bindings_for(&question.who, &question.action.namespace);
+        let mut missing: Vec<_> = bindings.map(|(it, _)| &it.role).filter(|role| self.role(role).is_none()).collect();
+        missing.dedup();
+        let errors = missing.iter().map(|role| {
+            let kind = if role.is_cluster() { "clusterrole" } else { "role" };
+            format!("{kind}.rbac.authorization.k8s.io {:?} not found", role.name)
+        });
+        let reason = match missing.len() {
+            0 => String::new(),
+            1 => format!("RBAC: {}", join(errors, "")),
+            _ => format!("RBAC: [{}]", join(errors, ", ")),
+        };
+        Decision { reason: reason.into(), ..Decision::default() }
+    }
+}
+
+fn scopes(namespace: &str) -> impl Iterator<Item = &str> {
+    [""].into_iter().chain(Some(namespace).filter(|namespace| !namespace.is_empty()))
+}
+
+impl Grant<'_> {
+    fn server_reason(&self) -> Name {
+        let Self { binding, subject, .. } = self;
+        let cluster = |key: &Key| if key.is_cluster() { "Cluster" } else { "" };
+        let backwards = |name: &str, namespace: &str| match namespace {
+            "" => name.to_owned(),
+            _ => format!("{name}/{namespace}"),
+        };
+        let subject_namespace =
+            if subject.kind == SubjectKind::ServiceAccount { subject.namespace.as_str() } else { "" };
+        smol_str::format_smolstr!(
+            "RBAC: allowed by {}RoleBinding {:?} of {}Role {:?} to {:?} {:?}",
+            cluster(&binding.key),
+            backwards(&binding.key.name, &binding.key.namespace),
+            cluster(&binding.role),
+            binding.role.name,
+            subject.kind,
+            backwards(&subject.name, subject_namespace),
+        )
+    }
+}
+
+impl fmt::Display for Grant<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} gives {} to {}", self.binding, role_title(&self.binding.role), self.subject)
+    }
+}

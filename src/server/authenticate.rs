@@ -1,0 +1,88 @@
+//! Authenticates bearer tokens with a cached TokenReview. Only a token's digest is kept.
+
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, StatusCode, header};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use kube::{Api, Client, api::PostParams};
+use moka::{future, policy::EvictionPolicy, sync};
+use ring::digest::{SHA256, digest};
+use tokio::time::timeout;
+
+use super::status::{Refusal, text};
+use crate::{rbac::Identity, review::Pace};
+
+/// As long as the API server itself trusts a token that it has checked.
+const TOKEN_TTL: Duration = Duration::from_secs(10);
+const DEADLINE: Duration = Duration::from_secs(4);
+const PATIENCE: Duration = Duration::from_millis(500);
+
+type Digest = [u8; 32];
+
+pub struct Authenticator {
+    reviews: Api<TokenReview>,
+    /// Tokens that were good, with when that was last seen. Bad ones cannot push them out.
+    accepted: sync::Cache<Digest, (Identity, Instant), foldhash::fast::RandomState>,
+    /// Coalesces reviews of one token, and remembers the bad ones.
+    recent: future::Cache<Digest, Option<Identity>>,
+    /// Separate, so that a flood of bad tokens cannot lock out a caller that we know.
+    strangers: Pace,
+    renewals: Pace,
+}
+
+pub fn identity(user: UserInfo) -> Identity {
+    Identity::user(user.username.unwrap_or_default(), user.groups.unwrap_or_default())
+        .with_uid(user.uid.unwrap_or_default())
+        .with_extra(user.extra.unwrap_or_default())
+}
+
+impl Authenticator {
+    pub fn new(client: Client) -> Self {
+        let accepted = sync::Cache::builder().max_capacity(4096).eviction_policy(EvictionPolicy::lru());
+        Self {
+            reviews: Api::all(client),
+            accepted: accepted.build_with_hasher(Default::default()),
+            recent: future::Cache::builder().max_capacity(4096).time_to_live(TOKEN_TTL).build(),
+            strangers: Pace::new(20, 50),
+            renewals: Pace::new(200, 200),
+        }
+    }
+
+    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Identity, Refusal> {
+        let unauthorized = || Refusal::new(StatusCode::UNAUTHORIZED, "Unauthorized");
+        let credentials = text(headers, header::AUTHORIZATION).trim().split_once(' ');
+        let (_, token) =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(unauthorized)?;
+        let key = Digest::try_from(digest(&SHA256, token.as_bytes()).as_ref()).map_err(|_| unauthorized())?;
+        let pace = match self.accepted.get(&key) {
+            Some((who, checked)) if checked.elapsed() < TOKEN_TTL => return Ok(who),
+            Some(_) => &self.renewals,
+            None => &self.strangers,
+        };
+        let reviewed = Box::pin(self.recent.try_get_with(key, self.review(token, key, pace))).await;
+        reviewed.map_err(|refusal| Refusal::clone(&refusal))?.ok_or_else(unauthorized)
+    }
+
+    async fn review(&self, token: &str, key: Digest, pace: &Pace) -> Result<Option<Identity>, Refusal> {
+        if !pace.wait_at_most(PATIENCE).await {
+            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many tokens are waiting to be reviewed"));
+        }
+        let review = TokenReview {
+            spec: TokenReviewSpec { token: Some(token.into()), audiences: None },
+            ..TokenReview::default()
+        };
+        let Ok(Ok(reply)) = timeout(DEADLINE, self.reviews.create(&PostParams::default(), &review)).await else {
+            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the API server did not review the token"));
+        };
+        let who = reply
+            .status
+            .filter(|status| status.authenticated == Some(true))
+            .and_then(|status| status.user)
+            .map(identity);
+        match &who {
+            Some(who) => self.accepted.insert(key, (who.clone(), Instant::now())),
+            None => self.accepted.invalidate(&key),
+        }
+        Ok(who)
+    }
+}
