@@ -30,6 +30,9 @@ mod diff;
 mod effective;
 mod executor;
 mod guardrail;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod lint;
 mod manifest;
 mod mesh;

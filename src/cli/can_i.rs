@@ -141,10 +141,11 @@ async fn list(args: &Args, world: &mut World, who: &Identity) -> Result<Answer> 
     let rules: Vec<Shown<'_>> =
         grants.filter(|it| it.binding.key.is_cluster() || !it.rule.resources.is_empty()).map(Shown::from).collect();
     report(args.output, json!({"user": who.name(), "groups": who.groups(), "rules": rules}), &gaps, |page| {
-        page.header(["NAMESPACE", "THROUGH", "MAY"]);
-        for it in &rules {
-            let through = format!("{} ({})", it.binding.replace(&format!("{}/", it.namespace), ""), it.role);
-            page.row([plain(if it.namespace.is_empty() { "*" } else { it.namespace }), plain(through), plain(it.rule)]);
+        for through_one in rules.chunk_by(|a, b| a.binding == b.binding) {
+            let Shown { namespace, binding, role, subject, .. } = &through_one[0];
+            page.section(if namespace.is_empty() { "Everywhere".into() } else { format!("In {namespace}") });
+            detail(page, "through", format_args!("{binding}, which gives {role} to {subject}"));
+            through_one.iter().for_each(|it| detail(page, "may", it.rule));
         }
         page.note(if who.is_privileged() {
             "The group system:masters may do anything."

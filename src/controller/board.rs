@@ -8,10 +8,10 @@ use std::{
 
 use prometheus::proto::MetricFamily;
 
-use super::Work;
+use super::{Queue, Work};
 use crate::{
     api::{
-        Name,
+        Key, Name,
         effective_policy::{GuardrailResult, Severity},
         executor,
         guardrail::{self, Verdict},
@@ -28,7 +28,7 @@ pub struct Board {
     pub(super) reports: HashMap<Name, Report>,
     /// How many ManifestWorks are in each state.
     pub(super) works: BTreeMap<&'static str, usize>,
-    pub(super) backlog: [usize; 3],
+    pub(super) queues: [Arc<Queue<Key>>; 3],
 }
 
 /// The outcome of a namespace's last evaluation, in so far as others need it.
@@ -76,7 +76,7 @@ impl Board {
             guardrails().flat_map(|(key, _)| [Verdict::Pass, Verdict::Fail, Verdict::Error].map(|it| (&key.name, it)));
         let compiled = guardrails().map(|(key, it)| (one(&key.name), f64::from(it.compiled.errors().is_empty())));
         let oldest = self.ledgers.values().flat_map(|ledger| &ledger.answers).map(|answer| answer.asked).min();
-        let backlog = Kind::OURS.iter().zip(self.backlog).map(|(kind, depth)| (one(kind.name()), depth as f64));
+        let backlog = Kind::OURS.iter().zip(&self.queues).map(|(kind, queue)| (one(kind.name()), queue.depth() as f64));
         let mut families = vec![
             gauge(
                 "namespaces",

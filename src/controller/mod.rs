@@ -72,7 +72,8 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
     let mut tasks = JoinSet::new();
     let (events, sender) = Events::new(shared.client.clone(), shared.metrics.events_dropped.clone());
     let openapi = OpenApi::new(shared.client.clone());
-    let controller = Arc::new(Controller { shared, events, openapi, queues: Default::default() });
+    let queues = shared.board.lock().queues.clone();
+    let controller = Arc::new(Controller { shared, events, openapi, queues });
     tasks.spawn(sender);
     tasks.spawn(controller.clone().dispatch());
     tasks.spawn(controller.clone().refresh());

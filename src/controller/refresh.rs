@@ -12,10 +12,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::{Controller, Priority, Work};
-use crate::{
-    review::{Answer, Lane, Pace},
-    snapshot::Kind,
-};
+use crate::review::{Answer, Lane, Pace};
 
 const ROUND: Duration = Duration::from_secs(1);
 
@@ -32,7 +29,7 @@ impl Controller {
                     self.queue(kind).add(key, Priority::Routine);
                 }
             }
-            self.shared.board.lock().backlog = [0, 1, 2].map(|index| self.queue(Kind::OURS[index]).depth());
+            
             if !warned && self.shared.cache.metrics().evictions.get() > 0 {
                 warn!("the decision cache is full, so decisions are asked for again; raise --cache-mib");
                 warned = true;

@@ -1,1 +1,108 @@
+use super::*;
 
+fn issues(text: &str) -> Vec<String> {
+    let input = crate::manifest::Input::of_text(text);
+    let issues = check(&input.manifests[0].value, &Catalog::built_in(), None);
+    issues.iter().map(|issue| format!("{} {}", issue.rule.id(), show_path(&issue.path).replace("spec.rules[0]", "~"))).collect()
+}
+
+/// A policy with one rule, which matches Pods and denies unless it says otherwise.
+fn kyverno(kind: &str, spec: &str, rule: &str) -> String {
+    let matches = if rule.contains("match:") { "" } else { "match: {any: [{resources: {kinds: [Pod]}}]}, " };
+    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"].iter().any(|it| rule.contains(it)) { "" } else { "validate: {deny: {}}, " };
+    let namespace = if kind == "Policy" { ", namespace: own" } else { "" };
+    format!("{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{name: p{namespace}}}, spec: {{rules: [{{name: r, {matches}{body}{rule}}}], {spec}}}}}")
+}
+
+/// Each line is `kind | spec | rule | expected findings`.
+const KYVERNO: &str = r#"
+    | | | 
+    | bakground: true | | unknown-field spec.bakground
+    | background: 'no' | | malformed-policy spec.background
+    | applyRules: Some | | policy-schema spec.applyRules
+    | admission: false, background: false | | processing-disabled spec.admission
+    | webhookTimeoutSeconds: 31, webhookConfiguration: {timeoutSeconds: 3} | | webhook-timeout spec.webhookTimeoutSeconds, deprecated-field spec.webhookTimeoutSeconds
+    | validationFailureAction: audit | | deprecated-value spec.validationFailureAction
+    | validationFailureActionOverrides: [{action: Audit, namespaces: ['a*']}, {action: Enforce, namespaces: [ab]}] | | override-invalid spec.validationFailureActionOverrides[1].namespaces[0]
+    | webhookConfiguration: {matchConditions: [{name: a, expression: '1 +'}]} | | match-condition-cel spec.webhookConfiguration.matchConditions[0].expression
+    | | validate: {} | rule-type-missing ~
+    | | validate: {deny: {}}, mutate: {patchStrategicMerge: {a: b}} | rule-type-multiple ~
+    | | match: {any: [{resources: {}}]} | match-empty ~.match.any[0].resources, match-kind-missing ~.match.any[0].resources
+    | | match: {resources: {kinds: [Pod], name: a, names: [b]}, all: [{resources: {kinds: [Pod]}}]} | any-all-mixed ~.match, name-and-names ~.match.resources
+    | background: false | exclude: {roles: [plain, 'kube-system:system:x', 'a:b:c'], subjects: [{kind: ServiceAccount, name: a}]} | role-format ~.exclude.roles[0], role-format ~.exclude.roles[2], subject-invalid ~.exclude.subjects[0]
+    | | match: {resources: {kinds: [Pod], selector: {}, namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}} | selector-empty ~.match.resources.selector, selector-invalid ~.match.resources.namespaceSelector.matchExpressions[0].operator
+    | | match: {resources: {kinds: [Pod], selector: {matchLabels: {a: a}}}}, exclude: {resources: {selector: {matchLabels: {a: a, b: b}}}} | 
+    | | match: {resources: {kinds: [Pod], selector: {matchLabels: {a: a, b: b}}}}, exclude: {resources: {selector: {matchLabels: {a: a}}}} | match-exclude-empty-set ~.exclude
+    | | match: {resources: {kinds: [Pod/exec, Widget]}} | unknown-kind ~.match.resources.kinds[1], background-subresource ~.match.resources.kinds[0]
+    | background: false | match: {resources: {kinds: ['*']}}, mutate: {patchesJson6902: '[{op: remove, path: /metadataX}]'} | wildcard-kind ~.match.resources.kinds
+    Policy | | match: {resources: {kinds: [Node], namespaces: [a]}} | namespaced-policy-namespaces ~.match.resources.namespaces, namespaced-policy-cluster-kind ~.match.resources.kinds[0]
+    | | validate: {deny: {}, message: '{{ nope }} \{{ escaped }} {{ request.object.spec.serviceAccountName }}'} | invalid-variable ~.validate.message
+    | | validate: {deny: {}, message: '{{ serviceAccountName }} {{ element }}'} | background-user-info ~.validate.message, element-outside-foreach ~.validate.message
+    | | context: [{name: cm, configMap: {name: a}}], validate: {deny: {}, message: '{{ cm.data.{{ request.namespace }} }}'} | context-configmap ~.context[0].configMap
+    | | context: [{name: request.x}] | context-name ~.context[0].name, context-source ~.context[0]
+    | | exclude: {resources: {names: ['{{ request.name }}']}} | variable-forbidden-here ~.exclude.resources.names[0]
+    | | preconditions: [{key: '{{ request.operation }}', operator: Is, value: [PATCH]}] | condition-invalid ~.preconditions[0].operator, condition-invalid ~.preconditions[0].value[0]
+    | | validate: {deny: {}, pattern: {+(a): b, metadata: {labels: {a.b/c: 1}}}} | metadata-value-not-string ~.validate.pattern.metadata.labels["a.b/c"], validate-body ~.validate, pattern-anchor ~.validate.pattern.+(a)
+    | | validate: {pattern: {spec: {replicas: 2}}} | subresource-missing ~.validate.pattern.spec.replicas
+    | | validate: {podSecurity: {level: baseline, exclude: [{controlName: Capabilities}]}} | pod-security-exclude ~.validate.podSecurity.exclude[0]
+    | | validate: {cel: {paramKind: {apiVersion: v1, kind: A}, paramRef: {name: a}, expressions: [{expression: variables.x}]}} | cel-misuse ~.validate.cel.paramRef, cel-invalid ~.validate.cel.expressions[0].expression
+    | | mutate: {patchStrategicMerge: {a: b}, patchesJson6902: '[{op: add, path: a}]', mutateExistingOnPolicyUpdate: true} | mutate-body ~.mutate, mutate-targets-missing ~.mutate, json-patch-invalid ~.mutate.patchesJson6902, json-patch-invalid ~.mutate.patchesJson6902
+    Policy | | mutate: {targets: [{kind: Pod, namespace: other}], patchStrategicMerge: {a: '{{ target.a }}'}} | mutate-target-namespace ~.mutate.targets[0].namespace
+    | | generate: {apiVersion: a.io/v1, kind: Unknown, name: a, data: {a: b}} | 
+    | | generate: {apiVersion: v1, kind: Secret, clone: {name: '{{ request.name }}'}} | generate-variable ~.generate.clone.name, generate-body ~.generate, generate-namespace ~.generate
+    | | generate: {cloneList: {namespace: a, kinds: [v1/Secret, v1/Node]}} | generate-clone-list ~.generate.cloneList
+    | | verifyImages: [{imageReferences: [a], attestors: [{count: 2, entries: [{keyless: {}}]}]}] | verify-images-audit-digest ~.verifyImages[0], verify-images-invalid ~.verifyImages[0].attestors[0].count"#;
+
+#[test]
+fn each_kyverno_rule_fires_where_it_should_and_nowhere_else() {
+    for line in KYVERNO.lines().skip(1) {
+        let [kind, spec, rule, expected] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let text = kyverno(if kind.is_empty() { "ClusterPolicy" } else { kind }, spec, rule);
+        assert_eq!(issues(&text).join(", "), expected, "{text}");
+    }
+}
+
+#[test]
+fn other_kinds_are_checked_too() {
+    let cases = [
+        ("security.istio.io/v1 PeerAuthentication", "selector: {matchExpressions: [{key: a}]}", "peer-match-expressions spec.selector.matchExpressions"),
+        ("security.istio.io/v1 PeerAuthentication", "portLevelMtls: {'080': {mode: strict}}", "peer-ports-without-selector spec.portLevelMtls, peer-port-invalid spec.portLevelMtls.080, peer-mode-invalid spec.portLevelMtls.080.mode"),
+        ("security.istio.io/v1 PeerAuthentication", "selector: {matchLabels: {a: '*', b: on}}, portLevelMtls: {}", "malformed-policy spec.selector.matchLabels.b, peer-selector-invalid spec.selector.matchLabels.a, peer-ports-empty spec.portLevelMtls"),
+        ("authentication.istio.io/v1alpha1 MeshPolicy", "", "alpha-authentication apiVersion"),
+        ("inforce.dev/v1alpha1 Executor", "serviceAccountName: a, needs: [{verbs: [get], nme: a}]", "unknown-field spec.needs[0].nme, executor-invalid spec.needs[0]"),
+        ("inforce.dev/v1alpha1 Executor", "serviceAccountName: a, manifests: [{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: b}}]", "executor-secret-data spec.manifests[0].data"),
+        ("inforce.dev/v1alpha1 Guardrail", "action: Block, assertions: [{name: a, expression: object.a}]", "policy-schema spec.action, cel-invalid spec.assertions[0].expression"),
+        ("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy", "validations: [{expression: 'odd(1)'}]", "policy-schema spec, cel-unsupported spec.validations[0].expression"),
+    ];
+    for (kind, spec, expected) in cases {
+        let (api_version, kind) = kind.split_once(' ').unwrap();
+        let text = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{{spec}}}}}");
+        assert_eq!(issues(&text).join(", "), expected, "{text}");
+    }
+}
+
+#[test]
+fn no_shape_of_policy_panics() {
+    fn mangle(value: &mut Value, random: &mut fastrand::Rng) {
+        match value {
+            _ if random.usize(..12) == 0 => *value = serde_json::json!([null, 1, "{{", [], {}, [null], true])[random.usize(..7)].take(),
+            Value::Object(fields) => fields.values_mut().for_each(|field| mangle(field, random)),
+            Value::Array(items) => items.iter_mut().for_each(|item| mangle(item, random)),
+            _ => {}
+        }
+    }
+    let mut random = fastrand::Rng::with_seed(2);
+    for line in KYVERNO.lines().skip(1).map(|line| line.split('|').collect::<Vec<_>>()) {
+        let sound = crate::manifest::Input::of_text(&kyverno("Policy", line[1], line[2])).manifests.remove(0).value;
+        for mut policy in vec![sound; 25] {
+            mangle(&mut policy["spec"], &mut random);
+            for issue in check(&policy, &Catalog::built_in(), None) {
+                let step = |value: &'_ Value, step: &Step| match step {
+                    Step::Field(name) => value.get(name.as_str()).cloned(),
+                    Step::Index(index) => value.get(index).cloned(),
+                };
+                assert!(issue.path.iter().try_fold(policy.clone(), |value, it| step(&value, it)).is_some(), "{issue:?} has no true path");
+            }
+        }
+    }
+}

@@ -63,6 +63,8 @@ impl Handler for Api {
         let format = status::Format::accepted_by(request.headers());
         let result = match request.uri().path() {
             "/validate" => Box::pin(self.validate(request)).await,
+            // For load balancers, which see only this address.
+            "/livez" => read_body(request.into_body(), 4096).await.map(|_| respond(StatusCode::OK, "text/plain", "ok\n")),
             _ => self.serve_api(request, format).await,
         };
         let response = result.unwrap_or_else(|refusal| refusal.respond(format));

@@ -105,7 +105,6 @@ impl Edit<'_> {
             object = Object::new(PeerAuthentication { created, ..policy.clone() });
         }
         self.put(kind, key, Some(object));
-        self.imply(&key.namespace);
     }
 
     /// Makes sure that the namespace exists.

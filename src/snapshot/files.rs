@@ -30,6 +30,8 @@ impl Snapshot {
             for manifest in manifests {
                 if let Some((kind, object)) = manifest.read(&settings, kinds) {
                     edit.put(kind, &manifest.key, Some(object));
+                }
+                if kinds.contains(&Kind::Namespace) {
                     edit.imply(&manifest.key.namespace);
                 }
             }
@@ -46,6 +48,7 @@ impl Snapshot {
                 if let Some((kind, object)) = manifest.read(&self.settings, Kind::INPUTS) {
                     edit.propose(before, kind, &manifest.key, object);
                 }
+                edit.imply(&manifest.key.namespace);
             }
             edit.aggregate();
         });

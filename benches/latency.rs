@@ -1,0 +1,150 @@
+//! How long a change takes to show.
+
+use std::time::{Duration, Instant};
+
+use futures::{AsyncBufReadExt, StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::sleep};
+
+use crate::{
+    millis, percentile, row,
+    scale::{Synthetic, grant},
+    support::*,
+};
+
+const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/rolebindings";
+const EXECUTORS: &str = "/apis/inforce.dev/v1alpha1/executors";
+const POLICIES: &str = "/apis/inforce.dev/v1alpha1/effectivepolicies";
+
+/// A bare watch, which notes when each event arrives.
+struct Watch(mpsc::UnboundedReceiver<(Instant, String)>);
+
+impl Watch {
+    async fn open(cluster: &Cluster, url: &str) -> Self {
+        let version = cluster.admin.send("GET", &format!("{url}?limit=1"), &Value::Null).await.1["metadata"]["resourceVersion"].take();
+        let request = http::Request::get(format!("{url}?watch=true&resourceVersion={}", version.as_str().unwrap())).body(vec![]).unwrap();
+        let (mut lines, (sender, events)) = (Box::pin(cluster.admin.0.request_stream(request).await.unwrap().lines()), mpsc::unbounded_channel());
+        tokio::spawn(async move { while lines.next().await.is_some_and(|line| line.is_ok_and(|line| sender.send((Instant::now(), line)).is_ok())) {} });
+        Self(events)
+    }
+
+    async fn sees(&mut self, words: &[&str]) -> Instant {
+        loop {
+            let (at, line) = self.0.recv().await.unwrap();
+            if words.iter().all(|word| line.contains(word)) {
+                return at;
+            }
+        }
+    }
+}
+
+/// Milliseconds from a bare watch seeing a revoke to the Executor's status showing it.
+async fn to_status(it: &Synthetic, watches: &mut [Watch; 2], namespace: usize) -> f64 {
+    let place = format!("\"namespace\":\"n{namespace}\"");
+    it.cluster.delete(&grant(namespace)).await;
+    let lag = watches[1].sees(&[&place, "MissingPermissions"]).await.saturating_duration_since(watches[0].sees(&[&place, "DELETED"]).await);
+    it.cluster.put(&grant(namespace)).await;
+    watches[1].sees(&[&place, "AllAllowed"]).await;
+    millis(lag)
+}
+
+fn lag_row(measure: &str, samples: &mut [f64], limit: f64) {
+    let (median, tail) = (percentile(samples, 50), percentile(samples, 99));
+    let ours = format!("p99 {tail:.1} ms later, median {median:.1} ({} revokes)", samples.len());
+    row(measure, ours, "a bare watch".into(), &format!("p99 within {limit} ms"), tail <= limit);
+}
+
+pub async fn revokes(it: &Synthetic) {
+    let caller = it.cluster.client(&it.operator.api, &it.cluster.token("inforce-system/inforce").await);
+    let mut watches = [Watch::open(&it.cluster, BINDINGS).await, Watch::open(&it.cluster, EXECUTORS).await];
+    let mut samples = Vec::new();
+    for n in 0..200 {
+        let question = json!({"user": format!("dev-{n}"), "resourceAttributes": {"verb": "get", "resource": "pods", "namespace": format!("n{n}")}});
+        assert_eq!(caller.allows(&question).await, Some(true));
+        let changed = async {
+            while caller.allows(&question).await != Some(false) {
+                sleep(Duration::from_micros(200)).await;
+            }
+            Instant::now()
+        };
+        let revoked = named("RoleBinding", &format!("n{n}/dev"));
+        let (changed, ()) = tokio::join!(changed, it.cluster.delete(&revoked));
+        samples.push(millis(changed.saturating_duration_since(watches[0].sees(&["DELETED"]).await)));
+    }
+    lag_row("Revoke to a changed answer at the endpoint", &mut samples, 20.0);
+
+    samples.clear();
+    for n in 0..100 {
+        samples.push(to_status(it, &mut watches, n).await);
+    }
+    lag_row("Revoke to Executor status", &mut samples, 250.0);
+
+    samples.clear();
+    for mode in ["PERMISSIVE", "STRICT"].repeat(2) {
+        it.cluster.put(&peer("istio-system/mesh", mode)).await;
+        // The last namespace by name is written last.
+        while it.cluster.effective("n999").await["mtls"]["mode"] != mode {
+            samples.push(to_status(it, &mut watches, samples.len()).await);
+        }
+    }
+    lag_row("The same while a mesh-wide change is written out", &mut samples, 250.0);
+    it.settled().await;
+}
+
+pub async fn mesh_wide(it: &Synthetic) {
+    let reached = it.size - it.size / 10 + 6;
+    let (mut watch, writes, started) = (Watch::open(&it.cluster, POLICIES).await, it.cluster.our_writes().await, Instant::now());
+    it.cluster.put(&peer("istio-system/mesh", "PERMISSIVE")).await;
+    for _ in 0..reached {
+        watch.sees(&["MODIFIED"]).await;
+    }
+    let ours = started.elapsed().as_secs_f64();
+    it.settled().await;
+    let written = it.cluster.our_writes().await - writes;
+
+    // The baseline has the server to itself: no operator, no watch and no events.
+    drop(watch);
+    it.operator.signal("STOP");
+    let policies = it.cluster.admin.send("GET", POLICIES, &Value::Null).await.1;
+    let changed = policies["items"].as_array().unwrap().iter().filter(|it| it["status"]["mtls"]["mode"] == "PERMISSIVE").map(|it| {
+        let status: Value = serde_json::from_str(&it["status"].to_string().replace("PERMISSIVE", "STRICT")).unwrap();
+        object("EffectivePolicy", &format!("{}/default", it["metadata"]["namespace"].as_str().unwrap()), json!({"status": status}))
+    });
+    let (changed, started) = (changed.collect::<Vec<_>>(), Instant::now());
+    let write = async |policy: &Value| {
+        let url = format!("{}/status?fieldManager=inforce&force=true", url(policy));
+        assert_eq!(it.cluster.admin.raw("PATCH", &url, &[("content-type", "application/apply-patch+yaml")], policy.to_string().into()).await.0, 200);
+    };
+    stream::iter(&changed).for_each_concurrent(8, |policy| write(policy)).await;
+    let theirs = started.elapsed().as_secs_f64();
+    it.cluster.put(&peer("istio-system/mesh", "STRICT")).await;
+    it.operator.signal("CONT");
+    let shown = format!("{ours:.1} s, {:.2} times; {written} writes for {reached} changed", ours / theirs);
+    row("A mesh-wide mode change", shown, format!("{theirs:.1} s, a bare client"), "within 1.5 times; one write each", ours <= 1.5 * theirs && written == reached as f64);
+    it.operator.ready().await;
+}
+
+pub async fn webhook(it: &Synthetic) {
+    it.cluster.kubectl("apply -f examples/guardrails/ci-cannot-read-secrets.yaml -f examples/guardrails/production-is-strict.yaml", "").ok();
+    until("True", async || condition(&it.cluster.status("Guardrail", "ci-cannot-read-secrets").await, "Satisfied")).await;
+    it.settled().await;
+    let tails = async || {
+        let mut tails = Vec::new();
+        for (place, count) in [("n7/new", 1000), ("new", 100)] {
+            let (proposed, mut samples) = (binding(place, "reader", &["ServiceAccount ci/deployer"]), Vec::new());
+            for _ in 0..count {
+                let started = Instant::now();
+                assert_eq!(it.cluster.admin.dry_create(&proposed).await.0, 201);
+                samples.push(millis(started.elapsed()));
+            }
+            tails.push(percentile(&mut samples, 99));
+        }
+        tails
+    };
+    let without = tails().await;
+    it.cluster.register_webhook(&it.operator).await;
+    for ((scope, limit), (with, without)) in [("namespaced", 5.0), ("cluster-wide", 250.0)].into_iter().zip(tails().await.into_iter().zip(without)) {
+        let measure = format!("A guardrail decision on a {scope} binding, p99");
+        row(&measure, format!("adds {:.1} ms", with - without), format!("{without:.1} ms with no webhook"), &format!("at most {limit} ms"), with - without <= limit);
+    }
+}

@@ -1,0 +1,107 @@
+//! Servers on loopback: a proxy to the API server that misbehaves on demand, and a plain mock.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use http::{Request, Response};
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{net::TcpListener, sync::watch};
+
+use super::Cluster;
+
+pub type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
+
+pub fn reply(code: u16, body: serde_json::Value) -> Reply {
+    let body = Full::new(Bytes::from(body.to_string())).map_err(|never| match never {}).boxed_unsync();
+    Response::builder().status(code).header("content-type", "application/json").body(body).unwrap()
+}
+
+/// Returns the server's URL.
+pub async fn serve<F: Future<Output = Reply> + Send + 'static>(
+    handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.set_nodelay(true).unwrap();
+            let handle = handle.clone();
+            let service = service_fn(move |request| futures::FutureExt::map(handle(request), Ok::<_, Infallible>));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        }
+    });
+    url
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    None,
+    /// Nothing more is sent, and nothing is closed. A connection that has gone silent stays so.
+    Silence,
+    Code(u16),
+    Delay(Duration),
+}
+
+pub struct Proxy {
+    pub url: String,
+    /// The fault, and the text that a URL must hold to suffer it.
+    state: Arc<watch::Sender<(Fault, &'static str)>>,
+    /// How many requests have suffered a fault.
+    pub struck: Arc<watch::Sender<usize>>,
+}
+
+impl Proxy {
+    pub async fn start(cluster: &Cluster) -> Self {
+        let mut config = super::cluster::config(&cluster.path("kubeconfig"));
+        config.auth_info = Default::default();
+        let upstream = super::cluster::Http::new(config).0;
+        let (state, struck) = (Arc::new(watch::Sender::new((Fault::None, ""))), Arc::new(watch::Sender::new(0)));
+        let shared = (state.clone(), struck.clone());
+        let url = serve(move |request: Request<Incoming>| {
+            let (upstream, (state, struck), url) = (upstream.clone(), shared.clone(), request.uri().to_string());
+            let fault = move || {
+                Some(*state.borrow()).filter(|(_, part)| url.contains(part)).map_or(Fault::None, |(fault, _)| fault)
+            };
+            async move {
+                struck.send_modify(|count| *count += usize::from(fault() != Fault::None));
+                match fault() {
+                    Fault::None => {}
+                    Fault::Silence => std::future::pending().await,
+                    Fault::Delay(delay) => tokio::time::sleep(delay).await,
+                    Fault::Code(code) => {
+                        return reply(
+                            code,
+                            serde_json::json!({"kind": "Status", "status": "Failure", "code": code, "message": "injected"}),
+                        );
+                    }
+                }
+                let (head, body) = request.into_parts();
+                let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                let Ok(answer) = upstream.send(Request::from_parts(head, body.into())).await else {
+                    return reply(502, serde_json::Value::Null);
+                };
+                answer.map(|body| {
+                    let frames =
+                        BodyStream::new(body).map(Some).chain(futures::stream::iter([None])).filter_map(move |frame| {
+                            let silent = fault() == Fault::Silence;
+                            async move { if silent { std::future::pending().await } else { frame } }
+                        });
+                    StreamBody::new(frames).boxed_unsync()
+                })
+            }
+        });
+        Self { url: url.await, state, struck }
+    }
+
+    pub fn set(&self, fault: Fault, url_part: &'static str) {
+        self.struck.send_replace(0);
+        self.state.send_replace((fault, url_part));
+    }
+
+    pub async fn has_struck(&self, times: usize) {
+        super::until(true, async || *self.struck.borrow() >= times).await;
+    }
+}
