@@ -22,19 +22,35 @@ fn measure(mut each: impl FnMut(usize)) -> (f64, u64) {
 }
 
 pub fn mesh() {
-    let (labels, names) = (BTreeMap::from([("app".into(), "web".into())]), (0..100).map(|n| format!("n{n}")).collect::<Vec<_>>());
+    let (labels, names) =
+        (BTreeMap::from([("app".into(), "web".into())]), (0..100).map(|n| format!("n{n}")).collect::<Vec<_>>());
     let [small, large] = [100, 10_000].map(Mesh::new);
-    let [(few, _), (many, allocations)] = [&small, &large].map(|mesh| measure(|key| assert_eq!(black_box(mesh.lookup(&names[key % 100], &labels, 80)), Some(false))));
+    let [(few, _), (many, allocations)] = [&small, &large]
+        .map(|mesh| measure(|key| assert_eq!(black_box(mesh.lookup(&names[key % 100], &labels, 80)), Some(false))));
     let (afresh, _) = measure(|key| assert_eq!(black_box(large.resolve(&names[key % 100], &labels, 80)), Some(false)));
     let ours = format!("{few:.0} ns among 100 namespaces, {many:.0} ns among 10000; {allocations} allocations");
-    row("mTLS lookup by labels and port", ours, format!("{afresh:.0} ns, resolving afresh"), "no allocation; flat", allocations == 0 && many < 1.5 * few);
+    row(
+        "mTLS lookup by labels and port",
+        ours,
+        format!("{afresh:.0} ns, resolving afresh"),
+        "no allocation; flat",
+        allocations == 0 && many < 1.5 * few,
+    );
 }
 
 pub async fn cache(it: &Synthetic) {
     let cache = AccessCache::start(cluster::config(&it.cluster.path("kubeconfig")), Options::default()).unwrap();
-    let baseline: moka::future::Cache<Vec<String>, bool> = moka::future::Cache::builder().max_capacity(100_000).time_to_live(Options::default().allow_ttl).build();
-    let question = |n: usize| Question::new(&Identity::service_account(&format!("n{n}"), "ci"), Action::resource("get", "apps", "deployments").namespace(&format!("n{n}")).name("app"));
-    let key = |n: usize| format!("system:serviceaccount:n{n}:ci system:authenticated system:serviceaccounts system:serviceaccounts:n{n} get apps deployments n{n} app").split(' ').map(String::from).collect();
+    let baseline: moka::future::Cache<Vec<String>, bool> =
+        moka::future::Cache::builder().max_capacity(100_000).time_to_live(Options::default().allow_ttl).build();
+    let question = |n: usize| {
+        Question::new(
+            &Identity::service_account(&format!("n{n}"), "ci"),
+            Action::resource("get", "apps", "deployments").namespace(&format!("n{n}")).name("app"),
+        )
+    };
+    let key = |n: usize| {
+        format!("system:serviceaccount:n{n}:ci system:authenticated system:serviceaccounts system:serviceaccounts:n{n} get apps deployments n{n} app").split(' ').map(String::from).collect()
+    };
     cache.ready().await;
     for n in 0..KEYS {
         baseline.insert(key(n), cache.check(&question(n)).await.unwrap().allowed()).await;
@@ -42,9 +58,16 @@ pub async fn cache(it: &Synthetic) {
     // Both sets of keys are built beforehand, and share no memory with the stored ones.
     let (questions, keys): (Vec<Question>, Vec<Vec<String>>) = (0..KEYS).map(|n| (question(n), key(n))).unzip();
     let hit = |n: usize| assert!(cache.check(black_box(&questions[n])).now_or_never().unwrap().unwrap().allowed());
-    let ((ours, allocations), (theirs, _)) = (measure(hit), measure(|n| assert_eq!(baseline.get(black_box(&keys[n])).now_or_never(), Some(Some(true)))));
+    let ((ours, allocations), (theirs, _)) =
+        (measure(hit), measure(|n| assert_eq!(baseline.get(black_box(&keys[n])).now_or_never(), Some(Some(true)))));
     let shown = format!("{ours:.0} ns, {:.2} of the time; {allocations} allocations in {KEYS}", ours / theirs);
-    row("Cache hit in process", shown, format!("{theirs:.0} ns, moka with owned strings"), "no allocation; at most half", allocations == 0 && ours <= theirs / 2.0);
+    row(
+        "Cache hit in process",
+        shown,
+        format!("{theirs:.0} ns, moka with owned strings"),
+        "no allocation; at most half",
+        allocations == 0 && ours <= theirs / 2.0,
+    );
 
     let mut firsts = Vec::new();
     for event in 0..21 {
@@ -56,5 +79,11 @@ pub async fn cache(it: &Synthetic) {
     }
     let first = percentile(&mut firsts, 50);
     let measure = format!("First hit after an unrelated RBAC event, among {} bindings", 4 * it.size);
-    row(&measure, format!("{first:.0} ns, {:.1} times", first / ours), format!("{ours:.0} ns, a plain hit"), "at most 5 times", first <= 5.0 * ours);
+    row(
+        &measure,
+        format!("{first:.0} ns, {:.1} times", first / ours),
+        format!("{ours:.0} ns, a plain hit"),
+        "at most 5 times",
+        first <= 5.0 * ours,
+    );
 }

@@ -21,10 +21,21 @@ struct Watch(mpsc::UnboundedReceiver<(Instant, String)>);
 
 impl Watch {
     async fn open(cluster: &Cluster, url: &str) -> Self {
-        let version = cluster.admin.send("GET", &format!("{url}?limit=1"), &Value::Null).await.1["metadata"]["resourceVersion"].take();
-        let request = http::Request::get(format!("{url}?watch=true&resourceVersion={}", version.as_str().unwrap())).body(vec![]).unwrap();
-        let (mut lines, (sender, events)) = (Box::pin(cluster.admin.0.request_stream(request).await.unwrap().lines()), mpsc::unbounded_channel());
-        tokio::spawn(async move { while lines.next().await.is_some_and(|line| line.is_ok_and(|line| sender.send((Instant::now(), line)).is_ok())) {} });
+        let version =
+            cluster.admin.send("GET", &format!("{url}?limit=1"), &Value::Null).await.1["metadata"]["resourceVersion"]
+                .take();
+        let request = http::Request::get(format!("{url}?watch=true&resourceVersion={}", version.as_str().unwrap()))
+            .body(vec![])
+            .unwrap();
+        let (mut lines, (sender, events)) =
+            (Box::pin(cluster.admin.0.request_stream(request).await.unwrap().lines()), mpsc::unbounded_channel());
+        tokio::spawn(async move {
+            while lines
+                .next()
+                .await
+                .is_some_and(|line| line.is_ok_and(|line| sender.send((Instant::now(), line)).is_ok()))
+            {}
+        });
         Self(events)
     }
 
@@ -42,7 +53,10 @@ impl Watch {
 async fn to_status(it: &Synthetic, watches: &mut [Watch; 2], namespace: usize) -> f64 {
     let place = format!("\"namespace\":\"n{namespace}\"");
     it.cluster.delete(&grant(namespace)).await;
-    let lag = watches[1].sees(&[&place, "MissingPermissions"]).await.saturating_duration_since(watches[0].sees(&[&place, "DELETED"]).await);
+    let lag = watches[1]
+        .sees(&[&place, "MissingPermissions"])
+        .await
+        .saturating_duration_since(watches[0].sees(&[&place, "DELETED"]).await);
     it.cluster.put(&grant(namespace)).await;
     watches[1].sees(&[&place, "AllAllowed"]).await;
     millis(lag)
@@ -93,7 +107,8 @@ pub async fn revokes(it: &Synthetic) {
 
 pub async fn mesh_wide(it: &Synthetic) {
     let reached = it.size - it.size / 10 + 6;
-    let (mut watch, writes, started) = (Watch::open(&it.cluster, POLICIES).await, it.cluster.our_writes().await, Instant::now());
+    let (mut watch, writes, started) =
+        (Watch::open(&it.cluster, POLICIES).await, it.cluster.our_writes().await, Instant::now());
     it.cluster.put(&peer("istio-system/mesh", "PERMISSIVE")).await;
     for _ in 0..reached {
         watch.sees(&["MODIFIED"]).await;
@@ -106,27 +121,54 @@ pub async fn mesh_wide(it: &Synthetic) {
     drop(watch);
     it.operator.signal("STOP");
     let policies = it.cluster.admin.send("GET", POLICIES, &Value::Null).await.1;
-    let changed = policies["items"].as_array().unwrap().iter().filter(|it| it["status"]["mtls"]["mode"] == "PERMISSIVE").map(|it| {
-        let status: Value = serde_json::from_str(&it["status"].to_string().replace("PERMISSIVE", "STRICT")).unwrap();
-        object("EffectivePolicy", &format!("{}/default", it["metadata"]["namespace"].as_str().unwrap()), json!({"status": status}))
-    });
+    let changed =
+        policies["items"].as_array().unwrap().iter().filter(|it| it["status"]["mtls"]["mode"] == "PERMISSIVE").map(
+            |it| {
+                let status: Value =
+                    serde_json::from_str(&it["status"].to_string().replace("PERMISSIVE", "STRICT")).unwrap();
+                object(
+                    "EffectivePolicy",
+                    &format!("{}/default", it["metadata"]["namespace"].as_str().unwrap()),
+                    json!({"status": status}),
+                )
+            },
+        );
     let (changed, started) = (changed.collect::<Vec<_>>(), Instant::now());
     let write = async |policy: &Value| {
         let url = format!("{}/status?fieldManager=inforce&force=true", url(policy));
-        assert_eq!(it.cluster.admin.raw("PATCH", &url, &[("content-type", "application/apply-patch+yaml")], policy.to_string().into()).await.0, 200);
+        assert_eq!(
+            it.cluster
+                .admin
+                .raw("PATCH", &url, &[("content-type", "application/apply-patch+yaml")], policy.to_string().into())
+                .await
+                .0,
+            200
+        );
     };
-    stream::iter(&changed).for_each_concurrent(8, |policy| write(policy)).await;
+    stream::iter(&changed).for_each_concurrent(8, write).await;
     let theirs = started.elapsed().as_secs_f64();
     it.cluster.put(&peer("istio-system/mesh", "STRICT")).await;
     it.operator.signal("CONT");
     let shown = format!("{ours:.1} s, {:.2} times; {written} writes for {reached} changed", ours / theirs);
-    row("A mesh-wide mode change", shown, format!("{theirs:.1} s, a bare client"), "within 1.5 times; one write each", ours <= 1.5 * theirs && written == reached as f64);
+    row(
+        "A mesh-wide mode change",
+        shown,
+        format!("{theirs:.1} s, a bare client"),
+        "within 1.5 times; one write each",
+        ours <= 1.5 * theirs && written == reached as f64,
+    );
     it.operator.ready().await;
 }
 
 pub async fn webhook(it: &Synthetic) {
-    it.cluster.kubectl("apply -f examples/guardrails/ci-cannot-read-secrets.yaml -f examples/guardrails/production-is-strict.yaml", "").ok();
-    until("True", async || condition(&it.cluster.status("Guardrail", "ci-cannot-read-secrets").await, "Satisfied")).await;
+    it.cluster
+        .kubectl(
+            "apply -f examples/guardrails/ci-cannot-read-secrets.yaml -f examples/guardrails/production-is-strict.yaml",
+            "",
+        )
+        .ok();
+    until("True", async || condition(&it.cluster.status("Guardrail", "ci-cannot-read-secrets").await, "Satisfied"))
+        .await;
     it.settled().await;
     let tails = async || {
         let mut tails = Vec::new();
@@ -143,8 +185,16 @@ pub async fn webhook(it: &Synthetic) {
     };
     let without = tails().await;
     it.cluster.register_webhook(&it.operator).await;
-    for ((scope, limit), (with, without)) in [("namespaced", 5.0), ("cluster-wide", 250.0)].into_iter().zip(tails().await.into_iter().zip(without)) {
+    for ((scope, limit), (with, without)) in
+        [("namespaced", 5.0), ("cluster-wide", 250.0)].into_iter().zip(tails().await.into_iter().zip(without))
+    {
         let measure = format!("A guardrail decision on a {scope} binding, p99");
-        row(&measure, format!("adds {:.1} ms", with - without), format!("{without:.1} ms with no webhook"), &format!("at most {limit} ms"), with - without <= limit);
+        row(
+            &measure,
+            format!("adds {:.1} ms", with - without),
+            format!("{without:.1} ms with no webhook"),
+            &format!("at most {limit} ms"),
+            with - without <= limit,
+        );
     }
 }

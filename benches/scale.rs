@@ -27,16 +27,31 @@ pub fn grant(namespace: usize) -> Value {
 
 fn job(namespace: usize) -> Value {
     let manifests = ["Deployment", "Service", "ConfigMap", "Secret"].map(|kind| named(kind, "app"));
-    with_spec("Executor", &format!("n{namespace}/ci"), json!({"serviceAccountName": "ci", "prune": true, "manifests": manifests}))
+    with_spec(
+        "Executor",
+        &format!("n{namespace}/ci"),
+        json!({"serviceAccountName": "ci", "prune": true, "manifests": manifests}),
+    )
 }
 
 impl Synthetic {
     pub async fn start(size: usize) -> Self {
         let cluster = Cluster::start().await;
-        let roles = [role("deployer", &[rule("get,create,update,patch,delete", ",apps", "deployments,services,configmaps,secrets")]), role("reader", &[rule("get,list", "", "pods")])];
-        cluster.put_all(&[&roles[..], &[named("Namespace", "istio-system"), peer("istio-system/mesh", "STRICT")]].concat()).await;
+        let roles = [
+            role(
+                "deployer",
+                &[rule("get,create,update,patch,delete", ",apps", "deployments,services,configmaps,secrets")],
+            ),
+            role("reader", &[rule("get,list", "", "pods")]),
+        ];
+        cluster
+            .put_all(&[&roles[..], &[named("Namespace", "istio-system"), peer("istio-system/mesh", "STRICT")]].concat())
+            .await;
         cluster.create_many((0..size).map(|n| namespace(&format!("n{n}"), json!({"env": "prod"})))).await;
-        let others = |n: usize| ["User dev", "Group team", "User ops"].map(|it| binding(&format!("n{n}/{}", &it[it.len() - 3..]), "reader", &[&format!("{it}-{n}")]));
+        let others = |n: usize| {
+            ["User dev", "Group team", "User ops"]
+                .map(|it| binding(&format!("n{n}/{}", &it[it.len() - 3..]), "reader", &[&format!("{it}-{n}")]))
+        };
         cluster.create_many((0..size).flat_map(|n| others(n).into_iter().chain([grant(n), job(n)]))).await;
         // One namespace in ten has a mode of its own, which a mesh-wide change must leave alone.
         cluster.create_many((0..size).step_by(10).map(|n| peer(&format!("n{n}/own"), "STRICT"))).await;
@@ -51,7 +66,8 @@ impl Synthetic {
     pub async fn settled(&self) {
         for _ in 0..2000 {
             let metrics = self.operator.health.text("/metrics").await;
-            let done = sum(&metrics, "inforce_executors{ authorized") == self.size as f64 && sum(&metrics, "inforce_cache_entries") >= 20.0 * self.size as f64;
+            let done = sum(&metrics, "inforce_executors{ authorized") == self.size as f64
+                && sum(&metrics, "inforce_cache_entries") >= 20.0 * self.size as f64;
             if done && sum(&metrics, "inforce_reconcile_backlog") == 0.0 {
                 return;
             }
@@ -66,12 +82,24 @@ impl Synthetic {
 
     fn mebibytes(&self, field: &str) -> f64 {
         let status = self.process("status");
-        status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok()).unwrap() / 1024.0
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok())
+            .unwrap()
+            / 1024.0
     }
 
     /// User and system time, which Linux counts in hundredths of a second.
     fn cpu(&self) -> Duration {
-        Duration::from_millis(10 * self.process("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
+        Duration::from_millis(
+            10 * self
+                .process("stat")
+                .split(' ')
+                .skip(13)
+                .take(2)
+                .map(|ticks| ticks.parse::<u64>().unwrap())
+                .sum::<u64>(),
+        )
     }
 
     async fn flip(&self, namespace: usize) {
@@ -94,15 +122,29 @@ impl Synthetic {
         for namespace in 0..50 {
             self.flip(namespace).await;
         }
-        let own = Footprint { cold_start: self.cold_start.as_secs_f64(), cpu_per_event: millis(self.cpu() - before) / 100.0 };
+        let own =
+            Footprint { cold_start: self.cold_start.as_secs_f64(), cpu_per_event: millis(self.cpu() - before) / 100.0 };
         let (size, peak, limit) = (self.size, self.mebibytes("VmHWM"), if self.size > 2000 { 300.0 } else { 80.0 });
-        let measure = format!("Peak memory: {size} namespaces and Executors, {} bindings, {} decisions, a relist", 4 * size, 20 * size);
+        let measure = format!(
+            "Peak memory: {size} namespaces and Executors, {} bindings, {} decisions, a relist",
+            4 * size,
+            20 * size
+        );
         row(&measure, format!("{peak:.0} MiB"), String::new(), &format!("at most {limit} MiB"), peak <= limit);
         if let Some(smaller) = smaller {
-            let scaling = [("Cold start", own.cold_start, smaller.cold_start, "s"), ("CPU for each revoke or grant", own.cpu_per_event, smaller.cpu_per_event, "ms")];
+            let scaling = [
+                ("Cold start", own.cold_start, smaller.cold_start, "s"),
+                ("CPU for each revoke or grant", own.cpu_per_event, smaller.cpu_per_event, "ms"),
+            ];
             for (measure, own, base, unit) in scaling {
                 let ours = format!("{own:.1} {unit}, {:.2} times", own / base);
-                row(&format!("{measure} at {size} namespaces"), ours, format!("{base:.1} {unit} at 2000"), "at most 5 times", own <= 5.0 * base);
+                row(
+                    &format!("{measure} at {size} namespaces"),
+                    ours,
+                    format!("{base:.1} {unit} at 2000"),
+                    "at most 5 times",
+                    own <= 5.0 * base,
+                );
             }
         }
         own
@@ -113,10 +155,20 @@ impl Synthetic {
         while self.operator.metric("inforce_oldest_decision_age_seconds").await < 125.0 {
             sleep(Duration::from_secs(1)).await;
         }
-        let (writes, reviews, started) = (self.cluster.our_writes().await, self.cluster.reviews().await, Instant::now());
+        let (writes, reviews, started) =
+            (self.cluster.our_writes().await, self.cluster.reviews().await, Instant::now());
         sleep(Duration::from_secs(15)).await;
-        let (rate, written) = ((self.cluster.reviews().await - reviews) / started.elapsed().as_secs_f64(), self.cluster.our_writes().await - writes);
-        row("Idle", format!("{written} writes, {rate:.1} reviews a second"), String::new(), "no writes; at most 5 a second", written == 0.0 && rate < 5.05);
+        let (rate, written) = (
+            (self.cluster.reviews().await - reviews) / started.elapsed().as_secs_f64(),
+            self.cluster.our_writes().await - writes,
+        );
+        row(
+            "Idle",
+            format!("{written} writes, {rate:.1} reviews a second"),
+            String::new(),
+            "no writes; at most 5 a second",
+            written == 0.0 && rate < 5.05,
+        );
 
         self.operator.stop();
         let last = self.size - 1;
@@ -129,8 +181,17 @@ impl Synthetic {
         self.settled().await;
         // The revoke and the new grant each write one Executor and one EffectivePolicy.
         let others = (self.cluster.our_writes().await - writes - 4.0).max(0.0);
-        let ours = format!("{others} other writes; an Executor revoked meanwhile is corrected after {:.1} s", corrected.as_secs_f64());
-        row("Restart", ours, format!("all are checked after {:.0} s", started.elapsed().as_secs_f64()), "no writes; contradicted first", others == 0.0);
+        let ours = format!(
+            "{others} other writes; an Executor revoked meanwhile is corrected after {:.1} s",
+            corrected.as_secs_f64()
+        );
+        row(
+            "Restart",
+            ours,
+            format!("all are checked after {:.0} s", started.elapsed().as_secs_f64()),
+            "no writes; contradicted first",
+            others == 0.0,
+        );
     }
 
     pub async fn soak(&self) {
@@ -140,7 +201,11 @@ impl Synthetic {
             while started.elapsed() < Duration::from_secs(60 * minute) {
                 // New names each round, so that anything that is kept for a name would show.
                 let (namespace, name) = (rounds % self.size, format!("n{}/brief-{rounds}", rounds % self.size));
-                let brief = [peer(&name, "DISABLE"), binding(&name, "reader", &[&format!("User u{rounds}")]), with_spec("Executor", &name, job(namespace)["spec"].take())];
+                let brief = [
+                    peer(&name, "DISABLE"),
+                    binding(&name, "reader", &[&format!("User u{rounds}")]),
+                    with_spec("Executor", &name, job(namespace)["spec"].take()),
+                ];
                 self.cluster.put_all(&brief).await;
                 self.flip(namespace).await;
                 for object in &brief {

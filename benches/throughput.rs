@@ -29,16 +29,38 @@ end"#;
 pub async fn reviews(it: &Synthetic) {
     let (script, token) = (it.cluster.file(SCRIPT), it.cluster.token("inforce-system/inforce").await);
     let wrk = |url: &str, seconds: u32| {
-        let output = run(command("wrk", &format!("-t1 -c32 -d{seconds}s --timeout 10s -s {script} {url}")).env("TOKEN", &token), "").ok();
-        let figures: Vec<f64> = output.lines().last().unwrap().split(' ').map(|figure| figure.parse().unwrap()).collect();
+        let output = run(
+            command("wrk", &format!("-t1 -c32 -d{seconds}s --timeout 10s -s {script} {url}")).env("TOKEN", &token),
+            "",
+        )
+        .ok();
+        let figures: Vec<f64> =
+            output.lines().last().unwrap().split(' ').map(|figure| figure.parse().unwrap()).collect();
         assert_eq!(figures[2], 0.0, "requests failed: {output}");
         (figures[0], figures[1])
     };
-    let urls = [format!("{}{REVIEWS}", it.operator.api), format!("{}{REVIEWS}", it.cluster.server), format!("{}/livez", it.operator.api)];
+    let urls = [
+        format!("{}{REVIEWS}", it.operator.api),
+        format!("{}{REVIEWS}", it.cluster.server),
+        format!("{}/livez", it.operator.api),
+    ];
     let [(ours, our_tail), (theirs, their_tail), (constant, _)] = urls.map(|url| (wrk(&url, 3), wrk(&url, 8)).1);
-    let shown = format!("{ours:.0}, {:.1} times; {:.0}% of our own constant reply", ours / theirs, 100.0 * ours / constant);
-    row("Warm reviews a second over HTTPS", shown, format!("{theirs:.0}, kube-apiserver"), "at least 12 times", ours >= 12.0 * theirs);
-    row("Their p99", format!("{our_tail:.1} ms"), format!("{their_tail:.1} ms"), "at most a tenth", our_tail <= their_tail / 10.0);
+    let shown =
+        format!("{ours:.0}, {:.1} times; {:.0}% of our own constant reply", ours / theirs, 100.0 * ours / constant);
+    row(
+        "Warm reviews a second over HTTPS",
+        shown,
+        format!("{theirs:.0}, kube-apiserver"),
+        "at least 12 times",
+        ours >= 12.0 * theirs,
+    );
+    row(
+        "Their p99",
+        format!("{our_tail:.1} ms"),
+        format!("{their_tail:.1} ms"),
+        "at most a tenth",
+        our_tail <= their_tail / 10.0,
+    );
 }
 
 pub fn dump(it: &Synthetic) {
@@ -58,6 +80,12 @@ pub fn dump(it: &Synthetic) {
     for (name, args) in [("who-can", "who-can get secrets -n n7".to_owned()), ("diff", format!("diff -f {change}"))] {
         let ours = time(INFORCE, &format!("{args} --from {dump}"));
         let measure = format!("`{name}` on a YAML dump of {megabytes:.1} MB");
-        row(&measure, format!("{ours:.2} s, {:.2} times", ours / parsing), format!("{parsing:.2} s, parsing alone"), "within 1.5 times", ours <= 1.5 * parsing);
+        row(
+            &measure,
+            format!("{ours:.2} s, {:.2} times", ours / parsing),
+            format!("{parsing:.2} s, parsing alone"),
+            "within 1.5 times",
+            ours <= 1.5 * parsing,
+        );
     }
 }

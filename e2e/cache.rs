@@ -234,7 +234,7 @@ async fn an_event_costs_reviews_only_for_the_decisions_that_it_changes() {
         let check = async |n: usize| {
             cache.check_kind(&who, "get", "Pod", &format!("n{}", n % 100), &format!("pod-{n}")).await.unwrap().allowed()
         };
-        stream::iter(0..1000).map(|n| check(n)).buffered(8).filter(|allowed| std::future::ready(*allowed)).count().await
+        stream::iter(0..1000).map(check).buffered(8).filter(|allowed| std::future::ready(*allowed)).count().await
     };
     barrier(&cluster, &cache).await;
     assert_eq!((allowed().await, cluster.reviews().await), (1000, 1000.0));
@@ -311,6 +311,11 @@ async fn another_authorizer_is_served_cached_and_expires() {
         allows.store(allowed, SeqCst);
         until(if allowed { "True" } else { "False" }, async || cluster.authorized("default/ci").await).await;
     }
+    // An allow that cannot be renewed is withdrawn.
+    let mut rules = cluster.get(&named("ClusterRole", "inforce")).await["rules"].as_array().unwrap().clone();
+    rules.retain(|rule| rule["resources"][0] != "subjectaccessreviews");
+    cluster.put(&role("inforce", &rules)).await;
+    until("Unknown", async || cluster.authorized("default/ci").await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -104,7 +104,10 @@ clusters: [{name: local, cluster: {server: "https://127.0.0.1:$server", certific
 users: [{name: admin, user: {token: "$token"}}]
 KUBECONFIG
   chmod 600 "$dir/kubeconfig"
-  printf '%s\n' "--etcd-servers=$etcd" --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "--secure-port=$server" \
+  # Aggregator routing resolves a webhook's Service to its endpoints, of which there are none here. Without it the
+  # server would dial the Service's cluster IP, which is off this machine.
+  printf '%s\n' --enable-aggregator-routing \
+    "--etcd-servers=$etcd" --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "--secure-port=$server" \
     --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 "--token-auth-file=$dir/tokens.csv" \
     "--tls-cert-file=$dir/serving.crt" "--tls-private-key-file=$dir/serving.key" \
     --service-account-issuer=https://kubernetes.default.svc "--service-account-key-file=$dir/ca.key" \

@@ -43,7 +43,7 @@ async fn it_answers_and_refuses_as_the_api_server_does() {
         )
     };
     let as_json = ("content-type", "application/json");
-    let cases: Vec<(&str, &str, Vec<(&str, &str)>, String)> = vec![
+    let cases = [
         ("POST", REVIEWS, vec![as_json], review(get_pods("jane"))),
         ("POST", REVIEWS, vec![as_json], review(get_pods("bob"))),
         (
@@ -132,7 +132,7 @@ async fn floods_are_bounded_and_certificates_reload() {
     let guess = async |n: usize| {
         anonymous.raw("POST", REVIEWS, &[("authorization", &format!("Bearer guess-{n}"))], vec![]).await.0
     };
-    let codes: Vec<u16> = stream::iter(0..1000).map(|n| guess(n)).buffer_unordered(32).collect().await;
+    let codes: Vec<u16> = stream::iter(0..1000).map(guess).buffer_unordered(32).collect().await;
     let reviewed = codes.iter().filter(|&&code| code == 401).count();
     assert!(codes.contains(&429) && codes.iter().all(|code| matches!(code, 401 | 429)), "{codes:?}");
     assert!(cluster.requests("resource=\"tokenreviews\"").await <= reviewed as f64 + 3.0);
@@ -140,7 +140,7 @@ async fn floods_are_bounded_and_certificates_reload() {
 
     let unique =
         async |n: usize| assert_eq!(ours.allows(&get_pods(&format!("{n}-{}", "x".repeat(10_000)))).await, Some(false));
-    stream::iter(0..300).for_each_concurrent(8, |n| unique(n)).await;
+    stream::iter(0..300).for_each_concurrent(8, unique).await;
     assert!(
         operator.metric("inforce_cache_bytes").await <= 1_048_576.0
             && operator.metric("inforce_cache_evictions_total").await > 100.0

@@ -124,6 +124,18 @@ async fn the_connection_goes_silent() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn one_kind_that_never_answers_freezes_no_other() {
+    let scene = Scene::new().await;
+    scene.proxy.set(Fault::Silence, "clusterpolicies");
+    let operator = Operator::spawn(&scene.cluster, &scene.proxy.url, "").await;
+    until("STRICT", async || scene.cluster.effective("default").await["mtls"]["mode"].clone()).await;
+    assert_eq!(condition(&scene.cluster.effective("default").await, "Ready"), "False");
+    scene.proxy.set(Fault::None, "");
+    operator.ready().await;
+    converged(&scene.cluster).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_server_throttles_fails_and_dawdles() {
     let scene = Scene::new().await;
     let (operator, caller) = scene.warm(&scene.proxy.url, "").await;
@@ -144,10 +156,11 @@ async fn its_own_rights_are_removed_and_restored() {
     let scene = Scene::new().await;
     let (operator, caller) = scene.warm(&scene.cluster.server, "").await;
     let mut rules = scene.cluster.get(&named("ClusterRole", "inforce")).await["rules"].as_array().unwrap().clone();
-    rules.retain(|rule| rule["apiGroups"][0] != "rbac.authorization.k8s.io");
+    rules.retain(|rule| rule["apiGroups"][0] != "rbac.authorization.k8s.io" && rule["resources"][0] != "namespaces");
     scene.cluster.put(&role("inforce", &rules)).await;
     until(true, async || operator.readiness().await.contains("missing the right to list and watch rolebindings")).await;
     until("Unknown", async || scene.cluster.authorized("default/ci").await).await;
+    until("Unknown", async || scene.cluster.effective("default").await["summary"]["mtls"].clone()).await;
     // Blind to RBAC, it asks the server each time.
     assert_eq!(caller.allows(&question()).await, Some(true));
     scene.revoke().await;

@@ -84,6 +84,16 @@ async fn the_webhook_refuses_only_what_would_break_a_passing_assertion() {
     let mut aggregated = role("more-view", &[rule("get", "", "secrets")]);
     aggregated["metadata"]["labels"] = json!({"rbac.authorization.k8s.io/aggregate-to-view": "true"});
     refused(&[aggregated], "no-get");
+    let mut part = role("part", &[rule("get", "", "secrets")]);
+    part["metadata"]["labels"] = json!({"part": "yes"});
+    let whole = object(
+        "ClusterRole",
+        "whole",
+        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part": "yes"}}]}}),
+    );
+    refused(&[part, whole, binding("shop/whole", "whole", &[ci])], "no-get");
+    let fresh = namespace("fresh", json!({"env": "prod", "pod-security.kubernetes.io/enforce": "baseline"}));
+    refused(&[fresh, binding("fresh/ci", "secret-reader", &[ci])], "no-get");
     refused(&[peer("shop/off", "DISABLE")], "strict");
     refused(&[peer("istio-system/default", "PERMISSIVE")], "strict");
     refused(&[namespace("staging", json!({"env": "prod"}))], "strict");

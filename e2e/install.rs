@@ -33,8 +33,11 @@ fn the_chart_and_kustomize_give_the_same_objects() {
             "",
         )
         .ok();
-        let (ours, theirs) = (objects(&run(&mut command("kubectl", &format!("kustomize {folder}")), "").ok()), objects(&chart));
-        ours.keys().chain(theirs.keys()).for_each(|name| assert_eq!(ours.get(name), theirs.get(name), "run make generate"));
+        let (ours, theirs) =
+            (objects(&run(&mut command("kubectl", &format!("kustomize {folder}")), "").ok()), objects(&chart));
+        ours.keys()
+            .chain(theirs.keys())
+            .for_each(|name| assert_eq!(ours.get(name), theirs.get(name), "run make generate"));
     }
     for wrong in ["replica=3", "webhook.failurePolicy=Open", "reviews.enabled=true,tls.source=secret"] {
         assert_eq!(

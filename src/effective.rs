@@ -123,8 +123,15 @@ impl<'a> Facts<'a> {
         })
     }
 
+    /// Why an assertion that reads this field cannot be trusted. An unchecked Executor has no denials either.
+    pub fn doubt_about(&self, field: &str) -> Option<String> {
+        let unchecked =
+            matches!(field, "*" | "executors").then(|| self.executors().iter().find(|it| it.authorized.is_none()));
+        self.gaps_in(field).pop().or(unchecked.flatten().map(|it| format!("Executor {} is not fully checked", it.name)))
+    }
+
     /// Why a field of the status may be wrong or incomplete. `*` stands for every field.
-    pub fn gaps_in(&self, field: &str) -> Vec<String> {
+    fn gaps_in(&self, field: &str) -> Vec<String> {
         let (snapshot, own) = (self.snapshot, self.namespace.name.as_str());
         match (field, self.membership()) {
             ("*", _) => FIELDS.iter().flat_map(|field| self.gaps_in(field)).collect(),
@@ -135,7 +142,9 @@ impl<'a> Facts<'a> {
             }
             ("admission", _) => snapshot.gaps(Kind::ADMISSION, &[own]),
             ("executors", _) => snapshot.gaps(&[Kind::Executor], &[own]),
-            ("findings", _) => [self.gaps_in("mtls"), snapshot.unlisted(&[Kind::Service])].concat(),
+            ("findings", _) => {
+                [snapshot.unlisted(Kind::MESH), snapshot.unlisted(Kind::ADMISSION), self.gaps_in("mtls")].concat()
+            }
             _ => Vec::new(),
         }
     }

@@ -17,7 +17,7 @@ use crate::{
     manifest,
     rbac::{
         Action, Identity, Oracle, Question, Rbac,
-        escalation::{Handout, Verdict, Writer},
+        escalation::{Handout, MAX_RIGHTS, Verdict, Writer},
     },
     snapshot::{Catalog, Resource, Snapshot},
     text::{clip, counted},
@@ -223,8 +223,14 @@ impl Job {
         }
         if self.hands_out_rights() {
             let arriving = with_roles(&snapshot.rbac, self.handouts());
-            let writer =
-                Writer { who: &self.who, rbac: &snapshot.rbac, arriving: &arriving, oracle, creates_by_name: false };
+            let writer = Writer {
+                who: &self.who,
+                rbac: &snapshot.rbac,
+                arriving: &arriving,
+                oracle,
+                creates_by_name: false,
+                budget: MAX_RIGHTS.into(),
+            };
             for handout in self.handouts() {
                 let escalation = writer.check(handout);
                 match escalation.verdict.reason().map(|why| format!("escalation by {handout}: {why}")) {

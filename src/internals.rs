@@ -20,12 +20,21 @@ impl Mesh {
         let mut snapshot = Snapshot::offline(Settings::default(), false);
         snapshot.edit(|edit| {
             let mut put = |key: Key, spec| {
-                edit.put(Kind::PeerAuthentication, &key, Some(Kind::PeerAuthentication.read(&key, &mut json!({"spec": spec}))));
+                edit.put(
+                    Kind::PeerAuthentication,
+                    &key,
+                    Some(Kind::PeerAuthentication.read(&key, &mut json!({"spec": spec}))),
+                );
                 edit.imply(&key.namespace);
             };
             put(Key::new("istio-system", "mesh"), json!({"mtls": {"mode": "STRICT"}}));
-            for (namespace, app) in (0..namespaces).flat_map(|namespace| ["api", "db", "web"].map(|app| (namespace, app))) {
-                put(Key::new(format!("n{namespace}"), app), json!({"selector": {"matchLabels": {"app": app}}, "portLevelMtls": {"80": {"mode": "DISABLE"}}}));
+            for (namespace, app) in
+                (0..namespaces).flat_map(|namespace| ["api", "db", "web"].map(|app| (namespace, app)))
+            {
+                put(
+                    Key::new(format!("n{namespace}"), app),
+                    json!({"selector": {"matchLabels": {"app": app}}, "portLevelMtls": {"80": {"mode": "DISABLE"}}}),
+                );
             }
         });
         Self(snapshot)
@@ -38,7 +47,10 @@ impl Mesh {
 
     /// The same, resolved afresh from the policies.
     pub fn resolve(&self, namespace: &str, labels: &BTreeMap<String, String>, port: u16) -> Option<bool> {
-        Some(Resolver::new(&self.0).resolve(self.0.namespace(namespace)?).resolved()?.lookup(labels, Some(port)).mode == Mode::Strict)
+        Some(
+            Resolver::new(&self.0).resolve(self.0.namespace(namespace)?).resolved()?.lookup(labels, Some(port)).mode
+                == Mode::Strict,
+        )
     }
 }
 

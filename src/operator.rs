@@ -46,7 +46,7 @@ pub struct Operator {
 /// Callers here keep their own deadlines and retries.
 pub fn client(mut config: Config) -> Result<Client> {
     config.default_retry = false;
-    Ok(Client::try_from(config).map_err(crate::snapshot::list::describe).context("cannot set up a client")?)
+    Client::try_from(config).map_err(crate::snapshot::list::describe).context("cannot set up a client")
 }
 
 impl Operator {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     admission::{
+        defaults,
         request::Request,
         verdict::{Params, Validator, Verdict},
     },
@@ -27,7 +28,7 @@ use crate::{
 };
 
 pub const NOT_EVALUATED: [&str; 4] =
-    ["admission webhooks", "Kyverno rules", "server defaulting and schema validation", "Pod Security and quotas"];
+    ["admission webhooks", "Kyverno rules", "schema validation and most server defaulting", "Pod Security and quotas"];
 
 /// How the objects are written, which decides the verbs.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -93,27 +94,19 @@ impl Check {
 
 /// No if any is no, and otherwise unknown if any is unknown.
 pub fn all_of(answers: impl IntoIterator<Item = Option<bool>>) -> Option<bool> {
-    answers
-        .into_iter()
-        .fold(Some(true), |all, one| if all == Some(false) || one == Some(false) { Some(false) } else { all.and(one) })
+    answers.into_iter().min_by_key(|answer| answer.map_or(1, |yes| 2 * u8::from(yes))).unwrap_or(Some(true))
 }
 
 impl<'a> Write<'a> {
     pub fn new(manifest: &'a Manifest, target: Result<(&'a Resource, Option<Value>), String>, method: Method) -> Self {
-        let Key { namespace, name } = &manifest.key;
+        let namespace = &manifest.key.namespace;
         let mut object = match &target {
             Ok((_, Some(live))) if method != Method::Replace => applied_over(live, &manifest.value),
             _ => manifest.value.clone(),
         };
         object["metadata"]["namespace"] = json!(Some(namespace).filter(|it| !it.is_empty()));
         crate::manifest::drop_nulls(&mut object);
-        if target.as_ref().is_ok_and(|(resource, _)| resource.is_namespaces())
-            && !object["metadata"]["labels"].is_array()
-        {
-            let mut labels = object["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-            labels.insert("kubernetes.io/metadata.name".into(), json!(name));
-            object["metadata"]["labels"] = labels.into();
-        }
+        defaults::apply(manifest.group(), manifest.kind(), &mut object);
         match executor::handout(&object, namespace) {
             Ok(handout) => Self { manifest, target, object, handout },
             Err(error) => {
@@ -151,6 +144,7 @@ impl Apply<'_> {
             arriving,
             oracle: &**oracle,
             creates_by_name: self.method == Method::ServerSide,
+            budget: 0.into(),
         };
         let check = |write: &Write<'_>| {
             let Key { namespace, name } = write.manifest.key.clone();
@@ -265,6 +259,12 @@ impl Apply<'_> {
 }
 
 fn check_escalation(writer: &Writer<'_>, handout: &Handout, outcome: &mut Outcome) {
+    if let Handout::Binding(new) = handout
+        && writer.rbac.binding(&new.key).is_some_and(|old| old.role != new.role)
+    {
+        outcome.errors.push("roleRef cannot be changed; delete the binding first".into());
+    }
+    writer.budget.set(escalation::MAX_RIGHTS);
     let escalation::Escalation { waiver, verdict } = writer.check(handout);
     let Some(reason) = verdict.reason() else { return };
     let namespace = &waiver.namespace;

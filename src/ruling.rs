@@ -59,6 +59,11 @@ impl Write {
         Key::new(if self.kind.kind == "Namespace" { "" } else { &self.namespace }, name)
     }
 
+    /// Whether the snapshot has the namespace that is written to.
+    pub fn is_placed(&self, snapshot: &Snapshot) -> bool {
+        self.key().is_cluster() || snapshot.namespace(&self.namespace).is_some()
+    }
+
     fn is_delete(&self) -> bool {
         self.operation == "DELETE"
     }
@@ -89,6 +94,7 @@ impl Write {
         };
         let guarded = Kind::RBAC.contains(&kind) || matches!(kind, Kind::Namespace | Kind::PeerAuthentication);
         if !current
+            || !self.is_placed(snapshot)
             || !snapshot.is_live(Kind::RBAC)
             || !snapshot.unlisted(&[Kind::Namespace, Kind::Guardrail]).is_empty()
         {
@@ -142,18 +148,14 @@ impl Write {
                     Some(object) if self.operation == "CREATE" => edit.propose(base, kind, key, object),
                     object => edit.put(kind, key, object),
                 }
-                if kind == Kind::ClusterRole {
+                // A binding can arrive before the controller has filled its role in.
+                if Kind::RBAC.contains(&kind) {
                     edit.aggregate();
                 }
             });
             world
         };
-        // Creating what exists will fail, and says nothing about the present.
-        let before = if self.operation == "CREATE" && kind != Kind::ClusterRole {
-            snapshot.clone()
-        } else {
-            with(snapshot, &self.old_object)
-        };
+        let before = with(snapshot, &self.old_object);
         let after = with(&before, &self.object);
         (before, after)
     }

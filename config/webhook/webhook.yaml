@@ -62,8 +62,8 @@ webhooks:
   matchConditions:
   - name: not-its-own-rights
     expression: >-
-      !(request.resource.resource in ['clusterroles', 'clusterrolebindings']
-        && object.metadata.?name.orValue('') == 'inforce')
+      !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
+      ['inforce', 'inforce-view', 'inforce-edit'])
   # Deletes are left out, so that not even failurePolicy Fail can block one.
   rules:
   - apiGroups: [""]

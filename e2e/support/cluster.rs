@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use http_body_util::BodyExt;
 use kube::{Client, Config, config::Kubeconfig};
 use serde_json::{Value, json};
@@ -74,11 +74,10 @@ pub struct Cluster {
 }
 
 pub fn config(kubeconfig: &str) -> Config {
-    futures::executor::block_on(Config::from_custom_kubeconfig(
-        Kubeconfig::read_from(kubeconfig).unwrap(),
-        &Default::default(),
-    ))
-    .unwrap()
+    Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default())
+        .now_or_never()
+        .unwrap()
+        .unwrap()
 }
 
 pub fn free_port() -> u16 {

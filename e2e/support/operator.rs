@@ -80,7 +80,7 @@ impl Operator {
     }
 
     pub fn signal(&self, name: &str) {
-        run(&mut command("bash", "-c").arg(format!("kill -{name} {}", self.child.id())), "").ok();
+        run(command("bash", "-c").arg(format!("kill -{name} {}", self.child.id())), "").ok();
     }
 
     /// Sends SIGTERM, and returns the exit code.

@@ -66,6 +66,11 @@ impl KindPattern {
             && agrees(&self.version, &other.version)
     }
 
+    /// Whether every known kind that it selects is of the other's group, as a core Service is not of Knative's.
+    pub fn stays_in(&self, other: &Self, catalog: &Catalog) -> bool {
+        glob(&other.group, &self.group) || self.resources(catalog).all(|resource| glob(&other.group, &resource.group))
+    }
+
     pub fn is_wildcard(&self) -> bool {
         self.kind.contains(['*', '?'])
     }

@@ -127,7 +127,11 @@ impl Place<'_> {
         let (it, Namespace { name, labels, .. }) = (&filter.resources, self.namespace);
         let kinds = match () {
             () if *filter == Filter::default() => return Reach::None("its match is empty".into()),
-            () if it.kinds.is_empty() || it.kinds.iter().any(|own| own.covers(kind)) => Reach::Full,
+            () if it.kinds.is_empty()
+                || it.kinds.iter().any(|own| own.covers(kind) && kind.stays_in(own, &self.snapshot.catalog)) =>
+            {
+                Reach::Full
+            }
             () if it.kinds.iter().any(|own| kind.covers(own)) => Reach::Partial("it covers some kinds only".into()),
             () => return Reach::None("its match selects no kind here".into()),
         };

@@ -1,6 +1,7 @@
 //! Which admission policies apply in a namespace, with which action; and what the native ones make of a request.
 
 mod cel_policies;
+pub mod defaults;
 mod findings;
 mod kind_pattern;
 mod kyverno;

@@ -18,6 +18,8 @@ pub struct Policy {
     pub variables: Vec<Named>,
     pub validations: Vec<Validation>,
     pub audit_annotations: Vec<AuditAnnotation>,
+    #[serde(skip)]
+    pub meaning: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -95,7 +97,7 @@ pub struct ParamRef {
 
 impl Read for Policy {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        field(object, "spec")
+        Ok(Self { meaning: super::status::meaning(&object["spec"]), ..field(object, "spec")? })
     }
 }
 

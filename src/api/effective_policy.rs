@@ -10,7 +10,7 @@ use super::{
     Key, Labels, Name, Read, field,
     guardrail::Verdict,
     istio::Mode,
-    status::{Condition, Published, Status, cap},
+    status::{Condition, Published, Status, cap, ready},
 };
 
 /// The name of every EffectivePolicy.
@@ -255,6 +255,12 @@ impl std::fmt::Display for Severity {
 }
 
 impl EffectivePolicyStatus {
+    /// The status of a namespace of which nothing is known.
+    pub fn unknown(gaps: &[String]) -> Self {
+        let summary = Summary { mtls: "Unknown".into(), executors: "-".into(), guardrails: "-".into() };
+        Self { summary, conditions: vec![ready(gaps)], ..Self::default() }
+    }
+
     /// Cuts every list to what a status may hold.
     pub fn cap(&mut self) {
         let cuts = [

@@ -77,6 +77,7 @@ pub struct Attachable {
     pub targets: Vec<Target>,
     pub action: Option<String>,
     pub dry_run: bool,
+    pub meaning: u64,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -95,6 +96,7 @@ impl Read for Attachable {
             selector: field(object, "spec.selector.matchLabels")?,
             targets,
             action: field(object, "spec.action")?,
+            meaning: super::status::meaning(&object["spec"]),
             dry_run: matches!(dry_run, Some("true" | "True" | "TRUE" | "t" | "T" | "1")),
         })
     }

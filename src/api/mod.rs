@@ -1,5 +1,7 @@
 //! Our own resource types and, of foreign kinds, only the fields that we read.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
+
 pub mod admission;
 pub mod core;
 pub mod effective_policy;

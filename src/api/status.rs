@@ -103,6 +103,24 @@ pub fn digest(value: &Value) -> u64 {
     KEY.hash_one(value)
 }
 
+/// A digest of what a policy's spec says, whatever the order of its lists, its messages and the names of its rules.
+pub fn meaning(spec: &Value) -> u64 {
+    fn of(value: &Value, key: &str) -> u64 {
+        let counts = |field: &str| !matches!((key, field), (_, "message" | "messageExpression") | ("rules", "name"));
+        match value {
+            Value::Array(items) => items.iter().map(|item| digest(&of(item, key).into())).fold(1, u64::wrapping_add),
+            Value::Object(fields) => {
+                let entries = fields.iter().filter(|(field, _)| counts(field));
+                entries
+                    .map(|(field, value)| digest(&serde_json::json!([field, of(value, field)])))
+                    .fold(2, u64::wrapping_add)
+            }
+            scalar => digest(scalar),
+        }
+    }
+    of(spec, "")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -55,13 +55,15 @@ pub struct Declared<'a> {
 pub enum CompileError {
     /// Not CEL, or it reads a variable that is not there.
     Invalid(String),
-    /// It may be sound, but uses a function or name that we lack, or is past our limits.
+    /// It reads a name that is not among those declared.
+    Undeclared(String),
+    /// It may be sound, but uses a function that we lack, or is past our limits.
     Unsupported(String),
 }
 
 impl fmt::Display for CompileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Invalid(message) | Self::Unsupported(message)) = self;
+        let (Self::Invalid(message) | Self::Undeclared(message) | Self::Unsupported(message)) = self;
         f.write_str(message)
     }
 }
@@ -93,7 +95,9 @@ pub fn compile_variables<'a>(
 
 fn parse(source: &str) -> Result<::cel::IdedExpr, CompileError> {
     library::ENV.parser().enable_optional_syntax(true).parse(source).map_err(|errors| match errors.errors.first() {
-        Some(error) if error.msg.to_lowercase().contains("recursion") => rewrite::too_deep(),
+        Some(error) if ["recursion", "incomplete"].iter().any(|word| error.msg.to_lowercase().contains(word)) => {
+            rewrite::too_deep()
+        }
         Some(error) => CompileError::Invalid(format!("{}:{}: {}", error.pos.0, error.pos.1, clip(&error.msg, 160))),
         None => CompileError::Invalid("it does not parse".into()),
     })

@@ -160,7 +160,7 @@ impl Pass<'_> {
             return Ok(());
         }
         if !self.declared.names.contains(&name) {
-            return Err(CompileError::Unsupported(self.unknown("name", name, self.declared.names.iter().copied())));
+            return Err(CompileError::Undeclared(self.unknown("name", name, self.declared.names.iter().copied())));
         }
         self.reads.authorizer |= name.starts_with("authorizer");
         self.reads.effective.extend((name == "effective").then(|| "*".into()));

@@ -129,7 +129,10 @@ impl<'a> Scope<'a> {
         self.allowed_in.insert(index, self.allowed().take(16).cloned().collect());
         let name = &variables[index].0;
         self.meter.variables[index] = Some(match result {
-            Ok(value) => Ok(self.context.add_variable_from_value(format!("@{index}"), value)),
+            Ok(value) => {
+                self.context.add_variable_from_value(format!("@{index}"), value);
+                Ok(())
+            }
             Err(Fault::Error(message)) => Err(Fault::Error(clip(&format!("variable {name}: {message}"), 400))),
             Err(fault) => Err(fault),
         });

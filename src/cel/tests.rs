@@ -11,7 +11,12 @@ use crate::{
 const NAMES: &[&str] = &["object", "authorizer", "namespaceObject", "effective"];
 const CHECK: &str = "authorizer.path('/healthz').check('get').allowed()";
 
-fn evaluate_with(oracle: Arc<dyn Oracle>, accounts: ServiceAccountGroups, variables: &[&str], source: &str) -> Result<bool, Fault> {
+fn evaluate_with(
+    oracle: Arc<dyn Oracle>,
+    accounts: ServiceAccountGroups,
+    variables: &[&str],
+    source: &str,
+) -> Result<bool, Fault> {
     let names: Vec<Name> = (0..variables.len()).map(|index| format!("v{index}").into()).collect();
     let variables = compile_variables(names.iter().zip(variables.iter().copied()), NAMES);
     let mut scope = Scope::new(&variables, Scope::BUDGET);
@@ -51,7 +56,10 @@ fn what_we_cannot_tell_is_never_a_verdict() {
     }
     let unanswered = evaluate_with(Arc::new(Down), ServiceAccountGroups::Real, &[CHECK], "variables.v0 || true");
     assert_eq!(unanswered, Err(Fault::Unknown("down".into())));
-    assert_eq!(evaluate(&[], "[2, 1].sortBy(x, x) == [] || true"), Err(Fault::Unknown("1:8: unknown function sortBy".into())));
+    assert_eq!(
+        evaluate(&[], "[2, 1].sortBy(x, x) == [] || true"),
+        Err(Fault::Unknown("1:8: unknown function sortBy".into()))
+    );
 }
 
 #[test]
@@ -65,6 +73,7 @@ fn no_expression_crashes_or_stalls() {
         "object.text.split('').join(object.text) != ''".into(),
         "sets.contains(object.many, object.many)".into(),
         "'a'.matches('((a{1000}){1000}){1000}')".into(),
+        "object.text.findAll('x*y|x').size() > 0".into(),
         "quantity('1e999999999').isInteger()".into(),
         doubling("a + a"),
         doubling("[a, a]"),
@@ -86,8 +95,15 @@ fn no_expression_crashes_or_stalls() {
 #[test]
 fn reads_are_known_from_the_text() {
     let reads = |source: &str| Expression::compile(source, Declared { names: NAMES, variables: &[] }).unwrap().reads;
-    let asking = |namespace: &str| reads(&format!("authorizer.group('').resource('x').namespace({namespace})")).namespaces;
-    assert_eq!(["namespaceObject.metadata.name", "'a'", "'a' + 'b'"].map(|it| crate::text::join(asking(it), ",")), ["", "a", "*"]);
-    assert_eq!(crate::text::join(reads("has(effective.mtls) && [1].all(effective, effective > 0)").effective, ","), "mtls");
+    let asking =
+        |namespace: &str| reads(&format!("authorizer.group('').resource('x').namespace({namespace})")).namespaces;
+    assert_eq!(
+        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"].map(|it| crate::text::join(asking(it), ",")),
+        ["", "a", "*"]
+    );
+    assert_eq!(
+        crate::text::join(reads("has(effective.mtls) && [1].all(effective, effective > 0)").effective, ","),
+        "mtls"
+    );
     assert_eq!(crate::text::join(reads("effective['mtls']").effective, ","), "*");
 }

@@ -170,6 +170,7 @@ fn title(category: Category) -> &'static str {
         Category::Attached => "Attached policies",
         Category::Rights => "Rights",
         Category::Admission => "Admission",
+        Category::Edited => "Edited policies",
         Category::Executor => "Executors",
         Category::Guardrail => "Guardrails",
         Category::Finding => "Findings",

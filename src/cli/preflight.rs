@@ -122,9 +122,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         }
         return Ok(Answer::of(allowed.or(Some(false)), &gaps));
     }
-    let guessed = homes.iter().filter_map(|name| arriving.namespace(name)).filter(|it| it.implied && !world.is_cluster());
+    let guessed =
+        homes.iter().filter_map(|name| arriving.namespace(name)).filter(|it| it.implied && !world.is_cluster());
     for namespace in guessed.filter(|_| !world.snapshot.objects(Kind::VapBinding).is_empty()) {
-        output::complain("warning", &format!("Namespace {} is not among the files, so it is taken to have no labels", namespace.name));
+        output::complain(
+            "warning",
+            &format!("Namespace {} is not among the files, so it is taken to have no labels", namespace.name),
+        );
     }
     let data = json!({"allowed": allowed, "user": who.name(), "objects": outcomes, "notEvaluated": NOT_EVALUATED});
     report(args.output, data, &gaps, |page| draw(page, &who, allowed, &outcomes))?;

@@ -10,7 +10,10 @@ use kube::{Api, Client, Config, api::PostParams};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{connection::Connection, output::with_progress};
+use super::{
+    connection::Connection,
+    output::{complain, with_progress},
+};
 use crate::{
     api::{Key, Name},
     lint::Schemas,
@@ -91,6 +94,7 @@ impl Args {
             (self.empty(settings), self.namespace.clone().unwrap_or_else(|| "default".into()));
         let mut input = read(&self.from, Detail::Objects).await?;
         snapshot.catalog = input.place(&snapshot.catalog, &namespace);
+        input.conflicts().iter().take(5).for_each(|conflict| complain("warning", conflict));
         snapshot.load(&mut input.manifests, kinds);
         let broken = input.broken.iter().map(ToString::to_string).collect();
         Ok(World {
@@ -204,11 +208,8 @@ impl World {
             Ok(resource) => self.get(resource, Some(crate::api::split_api_version(it.api_version()).1), &it.key).await,
             Err(_) => Ok(None),
         };
-        with_progress(
-            "reading live objects",
-            stream::iter(manifests).map(|it| get(it)).buffered(CONCURRENT_READS).collect(),
-        )
-        .await
+        with_progress("reading live objects", stream::iter(manifests).map(get).buffered(CONCURRENT_READS).collect())
+            .await
     }
 
     pub async fn list(&self, resource: &Resource, namespace: &str) -> Result<Vec<Value>, String> {
@@ -272,6 +273,7 @@ fn stored(manifest: &Manifest) -> Value {
     let mut object = manifest.value.clone();
     object["metadata"]["namespace"] = Some(manifest.key.namespace.as_str()).filter(|it| !it.is_empty()).into();
     crate::manifest::drop_nulls(&mut object);
+    crate::admission::defaults::apply(manifest.group(), manifest.kind(), &mut object);
     object
 }
 

@@ -32,6 +32,8 @@ impl Controller {
 
     fn all_namespaces(&self, snapshot: &Snapshot) {
         snapshot.namespaces().for_each(|namespace| self.namespace(&namespace.name, Routine));
+        // If namespaces cannot be listed, what is published must still be withdrawn.
+        snapshot.objects(Kind::EffectivePolicy).keys().for_each(|key| self.namespace(&key.namespace, Routine));
     }
 
     /// Queues everything. An Executor whose published status local RBAC contradicts goes first.

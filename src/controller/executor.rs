@@ -37,16 +37,16 @@ impl Controller {
             self.shared.board.lock().ledgers.remove(&work);
             return Ok(());
         };
-        // Without RBAC events an answer could go stale unnoticed.
         let job = match (&stored.job, &snapshot.unlisted(Kind::RBAC)[..]) {
             (Ok(job), []) => job,
-            (Err(cause), _) => {
-                return self.publish_executor(key, &stored, ExecutorStatus::unchecked("InvalidSpec", cause)).await;
-            }
-            (_, gaps) => {
-                return self
-                    .publish_executor(key, &stored, ExecutorStatus::unchecked("InputsIncomplete", &gaps.join("; ")))
-                    .await;
+            (job, gaps) => {
+                self.shared.board.lock().ledgers.remove(&work);
+                let status = match job {
+                    Err(cause) => ExecutorStatus::unchecked("InvalidSpec", cause),
+                    // Without RBAC events an answer could go stale unnoticed.
+                    Ok(_) => ExecutorStatus::unchecked("InputsIncomplete", &gaps.join("; ")),
+                };
+                return self.publish_executor(key, &stored, status).await;
             }
         };
         drop(snapshot);
@@ -78,7 +78,10 @@ impl Controller {
             .filter(|latest| latest.job == stored.job && snapshot.is_live(Kind::RBAC))
         {
             Some(latest) => self.publish_executor(key, latest, status).await,
-            None => Ok(self.queue(Kind::Executor).add(key.clone(), Priority::Urgent)),
+            None => {
+                self.queue(Kind::Executor).add(key.clone(), Priority::Urgent);
+                Ok(())
+            }
         }
     }
 

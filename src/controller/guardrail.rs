@@ -1,5 +1,7 @@
 //! Reconciles one Guardrail, from the results that the namespaces have reported.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use kube::runtime::events::EventType;
 
@@ -24,8 +26,15 @@ impl Controller {
                     board.reports.get(&namespace.name)?.guardrails.iter().find(|(it, _)| it == compiled)?;
                 Some((&namespace.name, results.as_slice()))
             });
-            // A namespace that has yet to report brings us back when it does.
-            let Some(results) = results.collect::<Option<Vec<_>>>() else { return Ok(()) };
+            let Some(results) = results.collect::<Option<Vec<_>>>() else {
+                // A namespace that has yet to report may be deleted before it does.
+                self.queue(Kind::Guardrail).add_at(
+                    key.clone(),
+                    Priority::Routine,
+                    Instant::now() + Duration::from_secs(1),
+                );
+                return Ok(());
+            };
             let gaps = [snapshot.unlisted(&[Kind::Namespace]), snapshot.unlisted(Kind::RBAC)].concat();
             tally::status(compiled, &gaps, results.into_iter())
         };

@@ -85,7 +85,11 @@ impl Controller {
             let mut state = "no_executor";
             if let Some((namespace, spec)) = executor {
                 let key = Key::new(namespace.clone(), mirror_name(&work.name));
-                let result = self.mirror_one(hub, own, &key, leftover.remove(&key), spec).await;
+                let result = self.mirror_one(hub, own, &key, leftover.get(&key).copied(), spec).await;
+                // A mirror that could not be updated is deleted, since its verdict is about other manifests.
+                if result.is_ok() {
+                    leftover.remove(&key);
+                }
                 state = if result.is_ok() { "mirrored" } else { "failed" };
                 problems.extend(result.err().map(|error| (work.clone(), format!("{error:#}"))));
             }

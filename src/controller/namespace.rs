@@ -20,7 +20,7 @@ use crate::{
     effective::{self, Facts},
     guardrail,
     review::Lane,
-    snapshot::{Kind, Snapshot, Source, openapi},
+    snapshot::{Kind, Snapshot, openapi},
 };
 
 /// Results are gathered for this long before a Guardrail's status is written, since they come in waves.
@@ -36,6 +36,9 @@ impl Controller {
 
         let now = Timestamp::now();
         let evaluate = |snapshot: &Snapshot, oracle: &_| {
+            if let gaps @ [_, ..] = &snapshot.unlisted(&[Kind::Namespace])[..] {
+                return Some((EffectivePolicyStatus::unknown(gaps), Vec::new(), None));
+            }
             let namespace = snapshot.namespace(name).filter(|namespace| !namespace.terminating)?;
             let status = || {
                 Facts::new(snapshot, namespace, oracle, now).with_schemas(&schemas).with_published_executors().status()
@@ -49,7 +52,10 @@ impl Controller {
         if !self.file(work, ledger, Kind::WATCHED) {
             return Ok(());
         }
-        let Some((mut status, guardrails, expiry)) = evaluated else { return Ok(self.report(name, None)) };
+        let Some((mut status, guardrails, expiry)) = evaluated else {
+            self.report(name, None);
+            return Ok(());
+        };
 
         let until_expiry = expiry.and_then(|at| Duration::try_from(at.duration_since(now)).ok());
         let until_schemas = [(!unfetched.is_empty(), super::LAST_RETRY), (!schemas.is_empty(), openapi::LIFETIME)];
@@ -77,7 +83,7 @@ impl Controller {
             snapshot.objects(Kind::EffectivePolicy).get(key).and_then(|object| object.shared::<Stored>())
         else {
             // Its arrival through the watch brings us back to write the status.
-            let served = *snapshot.source(Kind::EffectivePolicy) == Source::Live;
+            let served = snapshot.is_live(&[Kind::EffectivePolicy, Kind::Namespace]);
             return if served { self.shared.writer.create_effective_policy(key).await } else { Ok(()) };
         };
         drop(snapshot);

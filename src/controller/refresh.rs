@@ -22,14 +22,17 @@ impl Controller {
         let pace = Pace::new(budget, 1);
         let mut warned = false;
         loop {
+            self.view().synced(crate::snapshot::Kind::WATCHED).await;
             let round = sleep(ROUND);
             for ((kind, key), answer) in self.overdue(budget as usize) {
                 pace.wait().await;
-                if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_ok() {
-                    self.queue(kind).add(key, Priority::Routine);
+                // An answer that has expired and cannot be renewed is no longer known.
+                if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_err() {
+                    answer.distrust();
                 }
+                self.queue(kind).add(key, Priority::Routine);
             }
-            
+
             if !warned && self.shared.cache.metrics().evictions.get() > 0 {
                 warn!("the decision cache is full, so decisions are asked for again; raise --cache-mib");
                 warned = true;

@@ -108,8 +108,7 @@ impl Compiled {
         let evaluate =
             |(assertion, compiled): (&crate::api::guardrail::Assertion, &Result<Expression, CompileError>)| {
                 scope.renew_budget();
-                let gap =
-                    compiled.iter().flat_map(|it| &it.reads.effective).find_map(|field| facts.gaps_in(field).pop());
+                let gap = compiled.iter().flat_map(|it| &it.reads.effective).find_map(|field| facts.doubt_about(field));
                 let outcome = gap.map_or_else(|| scope.is_true(compiled).map_err(|fault| fault.to_string()), Err);
                 let (result, message) = match outcome {
                     Ok(true) => (Verdict::Pass, None),

@@ -23,6 +23,8 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
          Named = name! expression!
          Validation = expression! message messageExpression reason
          Annotation = key! valueExpression!
+         Binding = policyName! validationActions!:[Deny|Warn|Audit] matchResources:Resources paramRef:ParamRef
+         ParamRef = name namespace selector:Selector parameterNotFoundAction!:Allow|Deny
          ParamKind = apiVersion! kind!",
     )
 });
@@ -37,6 +39,7 @@ pub fn compile_all<'a>(
 ) {
     let mut flag = |node: &Node<'_>, compiled: &Result<Expression, CompileError>| match (compiled, unsupported) {
         (Err(CompileError::Invalid(why)), _) if node.value.is_string() => report.flag(Rule::CelInvalid, node, why),
+        (Err(CompileError::Undeclared(why)), Some(_)) => report.flag(Rule::CelInvalid, node, why),
         (Err(CompileError::Unsupported(why)), Some(rule)) => report.flag(rule, node, why),
         _ => {}
     };
@@ -72,6 +75,14 @@ pub fn check_native(report: &mut Report, root: &Node<'_>) {
     report.require(Rule::PolicySchema, &spec.get("matchConstraints"), &["resourceRules"]);
     check_conditions(report, &spec.get("matchConditions"), Rule::CelInvalid);
     check_block(report, &spec, "validations", Some(Rule::CelUnsupported));
+}
+
+pub fn check_binding(report: &mut Report, root: &Node<'_>) {
+    let spec = root.get("spec");
+    check_top_level(report, root);
+    SHAPE.check_as(report, &spec, "Binding");
+    let both = ["Deny", "Warn"].iter().all(|action| spec.list("validationActions").any(|it| it.text() == *action));
+    report.flag_if(both, Rule::PolicySchema, &spec.get("validationActions"), "Deny and Warn cannot be used together");
 }
 
 pub fn check_kyverno(report: &mut Report, root: &Node<'_>) {

@@ -96,7 +96,8 @@ pub fn covers(manifest: &Value) -> bool {
     policy
         || matches!(
             (group, kind),
-            (istio::GROUP, "PeerAuthentication") | (admission::GROUP, "ValidatingAdmissionPolicy")
+            (istio::GROUP, "PeerAuthentication")
+                | (admission::GROUP, "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding")
         )
 }
 
@@ -123,6 +124,7 @@ pub fn check(manifest: &Value, catalog: &Catalog, cluster: Option<Cluster<'_>>) 
         (api::kyverno::GROUP, "PolicyException") => kyverno::check_exception(&mut report, &root),
         (api::kyverno::CEL_GROUP, _) => expressions::check_kyverno(&mut report, &root),
         (admission::GROUP, "ValidatingAdmissionPolicy") => expressions::check_native(&mut report, &root),
+        (admission::GROUP, "ValidatingAdmissionPolicyBinding") => expressions::check_binding(&mut report, &root),
         (api::GROUP, kind) => own::check(&mut report, &root, kind),
         _ => {}
     }

@@ -37,7 +37,7 @@ rules! {
         MalformedPolicy "malformed-policy" Error "A value of the wrong type.", "Quote text such as yes or 1.10, and check lists and indentation.";
         PolicySchema "policy-schema" Error "A required field is missing, or a value is not one of those allowed.", "See `kubectl explain` for the field.";
         CelInvalid "cel-invalid" Error "A CEL expression does not compile.", "Correct it at the line and column given.";
-        CelUnsupported "cel-unsupported" Info "A CEL expression uses a name that inforce does not know.", "Check the spelling; if it is right, preflight will say that it could not tell.";
+        CelUnsupported "cel-unsupported" Info "A CEL expression uses a function that inforce does not know.", "Check the spelling; if it is right, preflight will say that it could not tell.";
         ExecutorInvalid "executor-invalid" Error "An Executor's needs or manifests are malformed.", "See `kubectl explain executor.spec`.";
         ExecutorSecretData "executor-secret-data" Warning "An Executor's manifest holds a Secret's data.", "Keep only apiVersion, kind and metadata; nothing else is read.";
     }
@@ -70,8 +70,8 @@ rules! {
     "Kyverno: the policy" {
         PolicyMetadata "policy-metadata" Error "A name over 63 bytes, autogen set to `all`, or a ClusterPolicy with a namespace.", "Correct the metadata.";
         DuplicateRuleName "duplicate-rule-name" Error "Two rules have one name.", "Rename one.";
-        RuleTypeMissing "rule-type-missing" Error "A rule has no validate, mutate, generate or verifyImages.", "Add one, and check its indentation.";
-        RuleTypeMultiple "rule-type-multiple" Error "A rule has more than one type.", "Split it into one rule for each.";
+        TypeMissing "rule-type-missing" Error "A rule has no validate, mutate, generate or verifyImages.", "Add one, and check its indentation.";
+        TypeMultiple "rule-type-multiple" Error "A rule has more than one type.", "Split it into one rule for each.";
         ProcessingDisabled "processing-disabled" Error "`admission: false` with background off, or with a rule that is not validate.", "Turn admission on.";
         OverrideInvalid "override-invalid" Error "Enforce and Audit overrides overlap, or a Policy has spec-level overrides.", "Give each namespace one action.";
         WebhookTimeout "webhook-timeout" Error "A timeout outside 1 to 30 seconds.", "Choose one from 1 to 30.";
@@ -84,7 +84,7 @@ rules! {
         MatchKindMissing "match-kind-missing" Error "A match entry names no kind.", "Add resources.kinds.";
         AnyAllMixed "any-all-mixed" Error "`any` beside `all`, or either beside a flat `resources`.", "Keep one form.";
         NameAndNames "name-and-names" Error "Both `name` and `names`.", "Move name into names.";
-        RoleFormat "role-format" Error "A `roles` entry is not `namespace:name`.", "Put the role's namespace and a colon first.";
+        RoleFormat "role-format" Error "A `roles` entry is not `namespace:name`.", "Write the role's namespace, one colon, and its name. Only a system: or kubeadm: name holds more.";
         SubjectInvalid "subject-invalid" Error "A subject lacks a name, a known kind or, for a service account, a namespace.", "Write it as in a RoleBinding.";
         SelectorInvalid "selector-invalid" Error "A label selector does not parse.", "Use valid labels, and In, NotIn, Exists or DoesNotExist.";
         SelectorEmpty "selector-empty" Error "A label selector has no requirement.", "Add one, or remove the selector.";

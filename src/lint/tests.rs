@@ -3,15 +3,24 @@ use super::*;
 fn issues(text: &str) -> Vec<String> {
     let input = crate::manifest::Input::of_text(text);
     let issues = check(&input.manifests[0].value, &Catalog::built_in(), None);
-    issues.iter().map(|issue| format!("{} {}", issue.rule.id(), show_path(&issue.path).replace("spec.rules[0]", "~"))).collect()
+    issues
+        .iter()
+        .map(|issue| format!("{} {}", issue.rule.id(), show_path(&issue.path).replace("spec.rules[0]", "~")))
+        .collect()
 }
 
 /// A policy with one rule, which matches Pods and denies unless it says otherwise.
 fn kyverno(kind: &str, spec: &str, rule: &str) -> String {
     let matches = if rule.contains("match:") { "" } else { "match: {any: [{resources: {kinds: [Pod]}}]}, " };
-    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"].iter().any(|it| rule.contains(it)) { "" } else { "validate: {deny: {}}, " };
+    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"].iter().any(|it| rule.contains(it)) {
+        ""
+    } else {
+        "validate: {deny: {}}, "
+    };
     let namespace = if kind == "Policy" { ", namespace: own" } else { "" };
-    format!("{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{name: p{namespace}}}, spec: {{rules: [{{name: r, {matches}{body}{rule}}}], {spec}}}}}")
+    format!(
+        "{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{name: p{namespace}}}, spec: {{rules: [{{name: r, {matches}{body}{rule}}}], {spec}}}}}"
+    )
 }
 
 /// Each line is `kind | spec | rule | expected findings`.
@@ -56,7 +65,9 @@ const KYVERNO: &str = r#"
 #[test]
 fn each_kyverno_rule_fires_where_it_should_and_nowhere_else() {
     for line in KYVERNO.lines().skip(1) {
-        let [kind, spec, rule, expected] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let [kind, spec, rule, expected] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
         let text = kyverno(if kind.is_empty() { "ClusterPolicy" } else { kind }, spec, rule);
         assert_eq!(issues(&text).join(", "), expected, "{text}");
     }
@@ -65,14 +76,42 @@ fn each_kyverno_rule_fires_where_it_should_and_nowhere_else() {
 #[test]
 fn other_kinds_are_checked_too() {
     let cases = [
-        ("security.istio.io/v1 PeerAuthentication", "selector: {matchExpressions: [{key: a}]}", "peer-match-expressions spec.selector.matchExpressions"),
-        ("security.istio.io/v1 PeerAuthentication", "portLevelMtls: {'080': {mode: strict}}", "peer-ports-without-selector spec.portLevelMtls, peer-port-invalid spec.portLevelMtls.080, peer-mode-invalid spec.portLevelMtls.080.mode"),
-        ("security.istio.io/v1 PeerAuthentication", "selector: {matchLabels: {a: '*', b: on}}, portLevelMtls: {}", "malformed-policy spec.selector.matchLabels.b, peer-selector-invalid spec.selector.matchLabels.a, peer-ports-empty spec.portLevelMtls"),
+        (
+            "security.istio.io/v1 PeerAuthentication",
+            "selector: {matchExpressions: [{key: a}]}",
+            "peer-match-expressions spec.selector.matchExpressions",
+        ),
+        (
+            "security.istio.io/v1 PeerAuthentication",
+            "portLevelMtls: {'080': {mode: strict}}",
+            "peer-ports-without-selector spec.portLevelMtls, peer-port-invalid spec.portLevelMtls.080, peer-mode-invalid spec.portLevelMtls.080.mode",
+        ),
+        (
+            "security.istio.io/v1 PeerAuthentication",
+            "selector: {matchLabels: {a: '*', b: on}}, portLevelMtls: {}",
+            "malformed-policy spec.selector.matchLabels.b, peer-selector-invalid spec.selector.matchLabels.a, peer-ports-empty spec.portLevelMtls",
+        ),
         ("authentication.istio.io/v1alpha1 MeshPolicy", "", "alpha-authentication apiVersion"),
-        ("inforce.dev/v1alpha1 Executor", "serviceAccountName: a, needs: [{verbs: [get], nme: a}]", "unknown-field spec.needs[0].nme, executor-invalid spec.needs[0]"),
-        ("inforce.dev/v1alpha1 Executor", "serviceAccountName: a, manifests: [{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: b}}]", "executor-secret-data spec.manifests[0].data"),
-        ("inforce.dev/v1alpha1 Guardrail", "action: Block, assertions: [{name: a, expression: object.a}]", "policy-schema spec.action, cel-invalid spec.assertions[0].expression"),
-        ("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy", "validations: [{expression: 'odd(1)'}]", "policy-schema spec, cel-unsupported spec.validations[0].expression"),
+        (
+            "inforce.dev/v1alpha1 Executor",
+            "serviceAccountName: a, needs: [{verbs: [get], nme: a}]",
+            "unknown-field spec.needs[0].nme, executor-invalid spec.needs[0]",
+        ),
+        (
+            "inforce.dev/v1alpha1 Executor",
+            "serviceAccountName: a, manifests: [{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: b}}]",
+            "executor-secret-data spec.manifests[0].data",
+        ),
+        (
+            "inforce.dev/v1alpha1 Guardrail",
+            "action: Block, assertions: [{name: a, expression: object.a}]",
+            "policy-schema spec.action, cel-invalid spec.assertions[0].expression",
+        ),
+        (
+            "admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy",
+            "validations: [{expression: 'odd(1)'}]",
+            "policy-schema spec, cel-unsupported spec.validations[0].expression",
+        ),
     ];
     for (kind, spec, expected) in cases {
         let (api_version, kind) = kind.split_once(' ').unwrap();
@@ -85,7 +124,9 @@ fn other_kinds_are_checked_too() {
 fn no_shape_of_policy_panics() {
     fn mangle(value: &mut Value, random: &mut fastrand::Rng) {
         match value {
-            _ if random.usize(..12) == 0 => *value = serde_json::json!([null, 1, "{{", [], {}, [null], true])[random.usize(..7)].take(),
+            _ if random.usize(..12) == 0 => {
+                *value = serde_json::json!([null, 1, "{{", [], {}, [null], true])[random.usize(..7)].take()
+            }
             Value::Object(fields) => fields.values_mut().for_each(|field| mangle(field, random)),
             Value::Array(items) => items.iter_mut().for_each(|item| mangle(item, random)),
             _ => {}
@@ -101,7 +142,10 @@ fn no_shape_of_policy_panics() {
                     Step::Field(name) => value.get(name.as_str()).cloned(),
                     Step::Index(index) => value.get(index).cloned(),
                 };
-                assert!(issue.path.iter().try_fold(policy.clone(), |value, it| step(&value, it)).is_some(), "{issue:?} has no true path");
+                assert!(
+                    issue.path.iter().try_fold(policy.clone(), |value, it| step(&value, it)).is_some(),
+                    "{issue:?} has no true path"
+                );
             }
         }
     }

@@ -20,6 +20,7 @@ pub use span::{Detail, File, Span, Step};
 use crate::{
     api::{Key, split_api_version},
     snapshot::{Catalog, Kind, Resource},
+    text::nearest,
 };
 
 /// How deeply values may nest.
@@ -136,6 +137,11 @@ impl Input {
         for manifest in &mut self.manifests {
             let resource =
                 [&catalog, &built_in].into_iter().find_map(|it| it.by_kind(manifest.group(), manifest.kind()));
+            let ours = Kind::ALL.iter().filter(|kind| kind.group() == manifest.group()).map(|kind| kind.name());
+            if let Some(meant) = resource.is_none().then(|| nearest(manifest.kind(), ours)).flatten() {
+                let cause = format!("kind: there is no {}; did you mean {meant}?", manifest.kind());
+                self.broken.push(Broken { file: manifest.file.clone(), offset: manifest.span.start(), cause });
+            }
             if resource.is_some_and(|resource| !resource.namespaced) {
                 manifest.key.namespace = Default::default();
             } else if manifest.key.is_cluster() {
@@ -143,6 +149,20 @@ impl Input {
             }
         }
         catalog
+    }
+
+    /// A warning for each object that replaces a different one of the same name.
+    pub fn conflicts(&self) -> Vec<String> {
+        let mut seen = foldhash::HashMap::default();
+        let named = self.manifests.iter().filter(|it| !it.key.name.is_empty());
+        let pairs =
+            named.filter_map(|later| Some((seen.insert((later.group(), later.kind(), &later.key), later)?, later)));
+        let differing = pairs.filter(|(earlier, later)| earlier.value != later.value);
+        differing
+            .map(|(earlier, it)| {
+                format!("{}: {} {} replaces the one at {}", it.place(), it.kind(), it.key, earlier.place())
+            })
+            .collect()
     }
 
     #[cfg(test)]

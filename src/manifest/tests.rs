@@ -39,6 +39,17 @@ fn other_files_in_a_folder_are_passed_over_but_half_written_manifests_are_not() 
 }
 
 #[test]
+fn slips_are_not_passed_over() {
+    assert_eq!(read(&format!("# note\n{ROLE}").replace('\n', "\r"), true).0.len(), 1);
+    let twice = Input::of_text(&format!("{ROLE}---\n{ROLE}rules: []\n"));
+    assert_eq!(twice.conflicts(), ["test.yaml:6: Role default/a replaces the one at test.yaml:1"]);
+    let mut input = Input::default();
+    input.add(&Arc::new(File::new("f".into(), ROLE.replace("Role", "Rolebinding"))), Detail::Objects, false);
+    input.place(&Catalog::built_in(), "default");
+    assert_eq!(input.broken[0].to_string(), "f:1: kind: there is no Rolebinding; did you mean RoleBinding?");
+}
+
+#[test]
 fn anchors_merge_and_keys_become_text() {
     let value =
         parse_embedded("a: &a {x: 1, z: 1}\nb: {<<: [*a, {x: 2, w: 2}], z: 3}\nc: {8080: on, no: '010'}").unwrap();

@@ -22,7 +22,7 @@ pub fn documents(text: &str, detail: Detail) -> Vec<Parsed> {
     for end in cuts.chain([text.len()]) {
         let part = &text[start..end];
         // Directives belong to the document after the separator, and change nothing for us.
-        if !part.lines().all(|line| line.starts_with(['%', '#']) || line.trim().is_empty()) {
+        if !part.split(['\n', '\r']).all(|line| line.starts_with(['%', '#']) || line.trim().is_empty()) {
             let mut options = granit::Options::default();
             options.emit_comments = false;
             let events = Parser::new_from_str_with_options(part, options);

@@ -8,9 +8,14 @@ fn world(policies: &str, more: &str) -> Snapshot {
     let policy = |(age, line): (usize, &str)| {
         let (place, spec) = line.trim().split_once(' ').unwrap();
         let (namespace, name) = place.split_once('/').unwrap();
-        let (name, revision) = name.split_once('@').map_or((name, String::new()), |(name, it)| (name, format!("istio.io/rev: {it}")));
-        let metadata = format!("{{namespace: {namespace}, name: {name}, labels: {{{revision}}}, creationTimestamp: '2024-01-01T00:00:{age:02}Z'}}");
-        format!("apiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {metadata}\nspec: {{{spec}}}\n---\n")
+        let (name, revision) =
+            name.split_once('@').map_or((name, String::new()), |(name, it)| (name, format!("istio.io/rev: {it}")));
+        let metadata = format!(
+            "{{namespace: {namespace}, name: {name}, labels: {{{revision}}}, creationTimestamp: '2024-01-01T00:00:{age:02}Z'}}"
+        );
+        format!(
+            "apiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {metadata}\nspec: {{{spec}}}\n---\n"
+        )
     };
     Snapshot::from_yaml(&(policies.lines().enumerate().map(policy).collect::<String>() + more))
 }
@@ -51,29 +56,41 @@ fn the_oldest_wins_each_level_and_unset_inherits() {
 #[test]
 fn a_lookup_allocates_nothing() {
     let (world, web) = (world(LAYERS, ""), labels(&[("app", "web")]));
-    let lookup = || assert_eq!(world.mesh("shop").unwrap().resolved().unwrap().lookup(&web, Some(80)).mode, Mode::Disable);
+    let lookup =
+        || assert_eq!(world.mesh("shop").unwrap().resolved().unwrap().lookup(&web, Some(80)).mode, Mode::Disable);
     assert_eq!(allocation_counter::measure(lookup).count_total, 0);
 }
 
 #[test]
 fn revisions_and_discovery_selectors_hide_policies() {
-    let namespaces = "{apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {istio.io/rev: canary, mesh: 'on'}}}\n---\n";
-    let policies = "istio-system/canary@canary mtls: {mode: DISABLE}\nistio-system/all mtls: {mode: STRICT}\nold/p mtls: {}";
+    let namespaces =
+        "{apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {istio.io/rev: canary, mesh: 'on'}}}\n---\n";
+    let policies =
+        "istio-system/canary@canary mtls: {mode: DISABLE}\nistio-system/all mtls: {mode: STRICT}\nold/p mtls: {}";
     let both = world(policies, namespaces);
-    assert_eq!(["old", "new"].map(|it| lookup(&both, it, &[], None)), ["STRICT istio-system/all", "DISABLE istio-system/canary"]);
+    assert_eq!(
+        ["old", "new"].map(|it| lookup(&both, it, &[], None)),
+        ["STRICT istio-system/all", "DISABLE istio-system/canary"]
+    );
     assert_eq!(found(&both, "istio-system"), ["other-revision canary"]);
 
     let config = "{apiVersion: v1, kind: ConfigMap, metadata: {name: istio, namespace: istio-system}, data: {mesh: 'discoverySelectors: [{matchLabels: {mesh: \"on\"}}]'}}";
     let selected = world(policies, &format!("{namespaces}{config}"));
     assert_eq!(lookup(&selected, "new", &[], None), "PERMISSIVE ", "the root namespace gets no exemption");
-    assert_eq!((&**selected.mesh("old").unwrap(), found(&selected, "old")), (&Membership::Undiscovered, vec!["outside-discovery p".into()]));
+    assert_eq!(
+        (&**selected.mesh("old").unwrap(), found(&selected, "old")),
+        (&Membership::Undiscovered, vec!["outside-discovery p".into()])
+    );
 }
 
 #[test]
 fn traps_for_clients_are_found() {
     let service = "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: a}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}, {port: 81}]}}";
     let ports = "portLevelMtls: {80: {mode: STRICT}, 81: {}, 8080: {}}";
-    let world = world(&format!("a/off mtls: {{mode: DISABLE}}\na/web selector: {{matchLabels: {{app: web}}}}, {ports}"), service);
+    let world = world(
+        &format!("a/plain mtls: {{mode: DISABLE}}\na/web selector: {{matchLabels: {{app: web}}}}, {ports}"),
+        service,
+    );
     assert_eq!(found(&world, "a"), ["strict-under-disable web", "service-port web"]);
 }
 
@@ -81,11 +98,20 @@ fn traps_for_clients_are_found() {
 fn root_policies_attach_everywhere_unless_they_have_a_target() {
     let policy = |place: &str, spec: &str| {
         let (namespace, name) = place.split_once('/').unwrap();
-        format!("{{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {{name: {name}, namespace: {namespace}}}, spec: {{{spec}}}}}\n---\n")
+        format!(
+            "{{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {{name: {name}, namespace: {namespace}}}, spec: {{{spec}}}}}\n---\n"
+        )
     };
-    let policies = [("istio-system/picky", "selector: {matchLabels: {a: b}}"), ("istio-system/gate", "targetRef: {kind: Gateway, name: g}"), ("a/own", "action: DENY"), ("b/other", "")];
+    let policies = [
+        ("istio-system/picky", "selector: {matchLabels: {a: b}}"),
+        ("istio-system/gate", "targetRef: {kind: Gateway, name: g}"),
+        ("a/own", "action: DENY"),
+        ("b/other", ""),
+    ];
     let world = world("", &policies.map(|(place, spec)| policy(place, spec)).concat());
-    let listed = attached(&world, world.namespace("a").unwrap()).into_iter().map(|it| format!("{} {}", it.policy, it.action.unwrap()));
+    let listed = attached(&world, world.namespace("a").unwrap())
+        .into_iter()
+        .map(|it| format!("{} {}", it.policy, it.action.unwrap()));
     assert_eq!(listed.collect::<Vec<_>>(), ["istio-system/picky ALLOW", "a/own DENY"]);
 }
 

@@ -1,6 +1,6 @@
 //! Kubernetes' rule that nobody may hand out rights that they do not hold.
 
-use std::collections::BTreeSet;
+use std::{cell::Cell, collections::BTreeSet};
 
 use super::{Action, Identity, Oracle, Question, Rbac, covers, rights::compact, split};
 use crate::{
@@ -11,8 +11,8 @@ use crate::{
     text::some_of,
 };
 
-/// More single rights than this in one role are not compared.
-const MAX_RIGHTS: usize = 50_000;
+/// More single rights than this are not compared, for one Executor or one preflighted object.
+pub const MAX_RIGHTS: usize = 100_000;
 
 /// A write that hands out rights.
 #[derive(Debug, PartialEq)]
@@ -69,6 +69,8 @@ pub struct Writer<'a> {
     pub oracle: &'a dyn Oracle,
     /// Server-side apply names the object in its URL even when it creates it; a POST does not.
     pub creates_by_name: bool,
+    /// How many more rights may be compared.
+    pub budget: Cell<usize>,
 }
 
 impl Writer<'_> {
@@ -107,9 +109,11 @@ impl Writer<'_> {
         let bindings = self.rbac.bindings_for(self.who, namespace);
         let held: Vec<&Rule> = bindings.flat_map(|(binding, _)| self.rbac.rules(binding)).collect();
         let mut missing = BTreeSet::new();
-        for (count, wanted) in rules.iter().flat_map(split).enumerate() {
-            if count == MAX_RIGHTS {
-                return Verdict::Unknown(format!("the role spells out more than {MAX_RIGHTS} rights; split it"));
+        for wanted in rules.iter().filter(|rule| !held.contains(rule)).flat_map(split) {
+            if self.budget.replace(self.budget.get().saturating_sub(1)) == 0 {
+                return Verdict::Unknown(format!(
+                    "more than {MAX_RIGHTS} single rights are handed out, which is too many to compare"
+                ));
             }
             if !held.iter().any(|rule| covers(rule, &wanted)) {
                 missing.insert(wanted);

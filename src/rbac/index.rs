@@ -105,6 +105,10 @@ impl Rbac {
         self.roles.get(key)
     }
 
+    pub fn binding(&self, key: &Key) -> Option<&Arc<Binding>> {
+        self.bindings.get(key)
+    }
+
     pub fn cluster_roles(&self) -> impl Iterator<Item = &Arc<Role>> {
         self.roles.values().take_while(|role| role.key.is_cluster())
     }

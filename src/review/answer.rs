@@ -85,7 +85,7 @@ impl Answer {
     }
 
     /// Makes sure that it never holds.
-    pub(super) fn distrust(&self) {
+    pub fn distrust(&self) {
         self.checked_at.store(0, Ordering::Relaxed);
     }
 

@@ -15,7 +15,7 @@ use moka::{notification::RemovalCause, policy::EvictionPolicy};
 use parking_lot::Mutex;
 use tokio::{sync::OwnedSemaphorePermit, time::sleep};
 
-use super::{Answer, Error, Lane, Options, Reviewer};
+use super::{Answer, Error, Lane, Options, Reviewer, hot::Hot};
 use crate::{
     metrics::ReviewMetrics,
     rbac::Question,
@@ -33,6 +33,7 @@ type Reply = Result<Arc<Answer>, Error>;
 pub struct Cache(Arc<Inner>);
 
 struct Inner {
+    hot: Hot,
     answers: moka::sync::Cache<Arc<Question>, Arc<Answer>, RandomState>,
     /// moka's own coalescing would tie a load to its first caller, who may hang up, and cannot replace a stale entry.
     flights: Mutex<HashMap<Arc<Question>, Shared<BoxFuture<'static, Reply>>>>,
@@ -51,7 +52,7 @@ impl Cache {
             .eviction_policy(EvictionPolicy::lru())
             .eviction_listener(move |_, _, cause| evictions.inc_by((cause == RemovalCause::Size).into()))
             .build_with_hasher(RandomState::default());
-        Self(Arc::new(Inner { answers, flights: Mutex::default(), reviewer, view, options }))
+        Self(Arc::new(Inner { hot: Hot::default(), answers, flights: Mutex::default(), reviewer, view, options }))
     }
 
     pub fn view(&self) -> &View {
@@ -70,21 +71,24 @@ impl Cache {
 
     /// The answer for somebody who is waiting. A hit allocates nothing.
     pub async fn check(&self, question: &Question) -> Reply {
-        if let Some(answer) = self.peek(question, false) {
+        let hot = self.0.hot.get(question).filter(|answer| self.is_usable(answer, false));
+        if let Some(answer) = hot.or_else(|| self.peek(question, false).inspect(|answer| self.0.hot.put(answer))) {
             self.metrics().hits.inc();
             return Ok(answer);
         }
         Box::pin(self.fetch(question, Lane::Caller)).await
     }
 
-    /// A `standing` reader keeps a settled answer past its TTL, because a refresher renews it within a budget.
     pub(super) fn peek(&self, question: &Question, standing: bool) -> Option<Arc<Answer>> {
+        self.0.answers.get(question).filter(|answer| self.is_usable(answer, standing))
+    }
+
+    /// A `standing` reader keeps a settled answer past its TTL, because a refresher renews it within a budget.
+    fn is_usable(&self, answer: &Answer, standing: bool) -> bool {
         let now = Instant::now();
-        let generation = self.0.view.rbac_generation(now)?;
-        let answer = self.0.answers.get(question)?;
-        let alive = now < answer.expires || (standing && !answer.provisional);
-        (alive && (answer.checked_at() == generation || self.0.view.with_snapshot(|it| answer.holds(&it.rbac))))
-            .then_some(answer)
+        let Some(generation) = self.0.view.rbac_generation(now) else { return false };
+        (now < answer.expires || (standing && !answer.provisional))
+            && (answer.checked_at() == generation || self.0.view.with_snapshot(|it| answer.holds(&it.rbac)))
     }
 
     /// The snapshot, if its RBAC is synced and connected.
@@ -105,7 +109,10 @@ impl Cache {
                 let mut flights = self.0.flights.lock();
                 match (flights.get(question), self.peek(question, false)) {
                     (_, Some(answer)) => return Ok(answer),
-                    (Some(flight), None) => flight.clone(),
+                    (Some(flight), None) => {
+                        drop(place);
+                        flight.clone()
+                    }
                     (None, None) => {
                         let question = Arc::new(question.clone());
                         let task = tokio::spawn(self.clone().load(question.clone(), place));
@@ -141,6 +148,10 @@ impl Cache {
         let reply = reply.map(Arc::new);
         if let Ok(answer) = &reply {
             self.0.answers.insert(key, answer.clone());
+            // An older answer could hold again after a grant has come back, but this one is the better.
+            if self.0.hot.get(&question).is_some() {
+                self.0.hot.put(answer);
+            }
         }
         self.0.flights.lock().remove(&question);
         reply

@@ -4,6 +4,7 @@ mod answer;
 mod cache;
 mod client;
 mod embed;
+mod hot;
 mod pace;
 mod settle;
 #[cfg(test)]

@@ -27,6 +27,8 @@ pub struct Ledger {
     pub answers: Box<[Arc<Answer>]>,
     /// The RBAC generation that it saw.
     generation: u64,
+    /// It saw a binding behind an answer other than the one that the answer remembers.
+    causes_moved: bool,
     /// It also read roles directly, so any change to RBAC may matter.
     pub reads_roles: bool,
     /// When a provisional answer expires, or a failed one is due again.
@@ -36,7 +38,8 @@ pub struct Ledger {
 impl Ledger {
     pub fn holds(&self, rbac: &Rbac) -> bool {
         let holds = |it: &Arc<Answer>| {
-            !rbac.changed_since(self.generation, &it.question.who) || (it.holds(rbac) && it.has_same_cause(rbac))
+            !rbac.changed_since(self.generation, &it.question.who)
+                || (!self.causes_moved && it.holds(rbac) && it.has_same_cause(rbac))
         };
         self.generation >= rbac.generation() || (!self.reads_roles && self.answers.iter().all(holds))
     }
@@ -99,7 +102,7 @@ impl Cache {
                 (std::mem::take(&mut state.read), std::mem::take(&mut state.missed))
             };
             if missed.is_empty() || passes.next().is_none() {
-                return (result, pinned.ledger(&read, !missed.is_empty(), snapshot.rbac.generation()));
+                return (result, pinned.ledger(&read, !missed.is_empty(), &snapshot.rbac));
             }
             drop((result, snapshot));
             self.fetch_all(&pinned, missed, lane).await;
@@ -115,7 +118,7 @@ impl Cache {
                 Some(error) => Err(error),
                 None => self.fetch(&question, lane).await,
             };
-            if let Err(error @ Error::Unavailable(_)) = &reply {
+            if let Err(error @ (Error::Unavailable(_) | Error::Refused(_))) = &reply {
                 *outage.lock() = Some(error.clone());
             }
             pinned.state.lock().known.insert(question, reply);
@@ -125,13 +128,14 @@ impl Cache {
 }
 
 impl Pinned {
-    fn ledger(&self, read: &HashSet<Question>, unfinished: bool, generation: u64) -> Ledger {
+    fn ledger(&self, read: &HashSet<Question>, unfinished: bool, rbac: &Rbac) -> Ledger {
         let state = self.state.lock();
         let answers: Box<[_]> = read.iter().filter_map(|question| state.known.get(question)?.clone().ok()).collect();
         let unwatched = answers.iter().any(|answer| answer.checked_at() == 0);
         let retry = (unfinished || unwatched || answers.len() < read.len()).then(|| Instant::now() + RETRY_AFTER_ERROR);
         let recheck =
             answers.iter().filter(|answer| answer.provisional).map(|answer| answer.expires).chain(retry).min();
-        Ledger { answers, generation, reads_roles: false, recheck }
+        let causes_moved = answers.iter().any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac));
+        Ledger { answers, generation: rbac.generation(), causes_moved, reads_roles: false, recheck }
     }
 }

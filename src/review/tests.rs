@@ -41,15 +41,26 @@ impl Stage {
     fn new() -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
         let reviewer = Reviewer::new(Box::new(Scripted(sender)), 100_000, Metrics::new().unwrap().review);
-        let stage = Self { cache: Cache::new(reviewer, View::new(Snapshot::from_yaml("")), Options::default()), requests };
-        stage.cache.view().stay_awake();
+        let stage =
+            Self { cache: Cache::new(reviewer, View::new(Snapshot::from_yaml("")), Options::default()), requests };
+        let view = stage.cache.view().clone();
+        view.stay_awake();
+        // In place of the watcher, whose heartbeat keeps a view trusted.
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(Duration::from_millis(200));
+                view.stay_awake();
+            }
+        });
         stage.bind("jane", true);
         stage
     }
 
     fn bind(&self, user: &str, bound: bool) {
         let (key, role) = (Key::new("shop", user), json!({"kind": "ClusterRole", "name": "cluster-admin"}));
-        let binding = bound.then(|| Kind::RoleBinding.read(&key, &mut json!({"roleRef": role, "subjects": [{"kind": "User", "name": user}]})));
+        let binding = bound.then(|| {
+            Kind::RoleBinding.read(&key, &mut json!({"roleRef": role, "subjects": [{"kind": "User", "name": user}]}))
+        });
         self.cache.view().edit(|edit| edit.put(Kind::RoleBinding, &key, binding));
     }
 
@@ -59,7 +70,10 @@ impl Stage {
     }
 
     async fn request(&mut self) -> oneshot::Sender<Decision> {
-        tokio::time::timeout(Duration::from_secs(1), self.requests.recv()).await.expect("the server was not asked").unwrap()
+        tokio::time::timeout(Duration::from_secs(60), self.requests.recv())
+            .await
+            .expect("the server was not asked")
+            .unwrap()
     }
 
     /// Asks once, and has the server give each of these replies.
@@ -74,7 +88,7 @@ impl Stage {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_reply_in_flight_during_a_revoke_reaches_neither_the_asker_nor_a_joiner() {
     let mut stage = Stage::new();
     let (asker, in_flight) = (stage.ask(), stage.request().await);
@@ -86,7 +100,7 @@ async fn a_reply_in_flight_during_a_revoke_reaches_neither_the_asker_nor_a_joine
     assert!(!asker.await.unwrap().decision.allowed() && !joiner.await.unwrap().decision.allowed());
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_lagging_server_is_asked_again_and_its_reply_does_not_stick() {
     let mut stage = Stage::new();
     let lagging_denial = stage.exchange(&[says(false)]).await;
@@ -100,7 +114,7 @@ async fn a_lagging_server_is_asked_again_and_its_reply_does_not_stick() {
     assert!(!stage.exchange(&[says(true), says(true), says(false)]).await.decision.allowed());
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn while_a_watch_is_down_every_question_goes_to_the_server() {
     let mut stage = Stage::new();
     stage.exchange(&[says(true)]).await;
@@ -110,20 +124,25 @@ async fn while_a_watch_is_down_every_question_goes_to_the_server() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_failed_authorizer_is_passed_on_and_not_kept() {
     let mut stage = Stage::new();
     stage.bind("jane", false);
     let answer = stage.exchange(&[Decision { evaluation_error: "webhook down".into(), ..says(false) }]).await;
-    assert!(answer.provisional && answer.decision.evaluation_error() == Some("webhook down") && answer.decision.conclusive().is_err());
+    assert!(
+        answer.provisional
+            && answer.decision.evaluation_error() == Some("webhook down")
+            && answer.decision.conclusive().is_err()
+    );
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_hit_allocates_nothing_even_after_an_unrelated_event() {
     let mut stage = Stage::new();
     stage.exchange(&[says(true)]).await;
     let (question, cache) = (question(), stage.cache.clone());
-    let hits = || (0..500).for_each(|_| assert!(cache.check(&question).now_or_never().unwrap().unwrap().decision.allowed()));
+    let hits =
+        || (0..500).for_each(|_| assert!(cache.check(&question).now_or_never().unwrap().unwrap().decision.allowed()));
     hits();
     stage.bind("somebody-else", true);
     assert_eq!(allocation_counter::measure(hits).count_total, 0);
@@ -140,7 +159,8 @@ fn the_key_holds_everything_that_a_review_holds() {
         Question::new(&spec.identity(), spec.action().unwrap())
     };
     assert_eq!(json!(wire::Spec::new(Some(&key(&base).who), &key(&base).action)), base);
-    let attributes = base["resourceAttributes"].as_object().unwrap().keys().map(|name| format!("/resourceAttributes/{name}"));
+    let attributes =
+        base["resourceAttributes"].as_object().unwrap().keys().map(|name| format!("/resourceAttributes/{name}"));
     for field in attributes.chain(["/user", "/uid", "/groups", "/extra"].map(String::from)) {
         let mut without = base.clone();
         without.pointer_mut(&field).unwrap().take();

@@ -64,7 +64,9 @@ impl Handler for Api {
         let result = match request.uri().path() {
             "/validate" => Box::pin(self.validate(request)).await,
             // For load balancers, which see only this address.
-            "/livez" => read_body(request.into_body(), 4096).await.map(|_| respond(StatusCode::OK, "text/plain", "ok\n")),
+            "/livez" => {
+                read_body(request.into_body(), 4096).await.map(|_| respond(StatusCode::OK, "text/plain", "ok\n"))
+            }
             _ => self.serve_api(request, format).await,
         };
         let response = result.unwrap_or_else(|refusal| refusal.respond(format));

@@ -1,6 +1,6 @@
 //! `/validate`: the HTTP side of the validating webhook.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
 use hyper::body::Body;
@@ -12,14 +12,16 @@ use super::{Api, JSON, Request, Response, read_body, respond, status::Refusal};
 use crate::{
     api::{Read, rbac::Binding},
     ruling::{Ruling, Write},
-    snapshot::Kind,
+    snapshot::{Kind, Snapshot},
     text::{clip, inert, some_of},
 };
 
 /// Room for an object and its old version, each at the API server's own limit.
 pub const MAX_BODY_BYTES: usize = 7 << 20;
-/// A binding is often written a moment after its role, which our watch may not have brought yet.
-const ROLE_WAIT: Duration = Duration::from_millis(250);
+/// A binding is often written a moment after its role or namespace, which our watch may not have brought yet.
+const WATCH_WAIT: Duration = Duration::from_millis(250);
+/// Smaller requests need no share of the memory, so that stalled large ones cannot hold them up.
+const SMALL_BODY_BYTES: u64 = 64 * 1024;
 const MEMORY_WAIT: Duration = Duration::from_secs(2);
 const MAX_WARNINGS: usize = 12;
 
@@ -34,18 +36,21 @@ impl Api {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview"));
         }
         let size = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY_BYTES as u64);
-        let Ok(Ok(_memory)) = timeout(MEMORY_WAIT, self.webhook_memory.acquire_many(size as u32)).await else {
+        let Ok(Ok(_memory)) =
+            timeout(MEMORY_WAIT, self.webhook_memory.acquire_many(size.saturating_sub(SMALL_BODY_BYTES) as u32)).await
+        else {
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many admission requests at once"));
         };
         let body = read_body(request.into_body(), MAX_BODY_BYTES).await?;
         let AdmissionReview { request: write } = serde_json::from_slice(&body).map_err(Refusal::bad_request)?;
 
         let view = self.cache.view();
-        if let Some(binding) = Binding::read(&write.key(), &write.object)
-            .ok()
-            .filter(|_| view.with_snapshot(crate::ruling::has_enforcing_guardrails))
-        {
-            timeout(ROLE_WAIT, view.subscribe().wait_for(|it| it.rbac.role(&binding.role).is_some())).await.ok();
+        if view.with_snapshot(crate::ruling::has_enforcing_guardrails) {
+            let role = Binding::read(&write.key(), &write.object).ok().map(|binding| binding.role);
+            let arrived = |now: &Arc<Snapshot>| {
+                write.is_placed(now) && role.as_ref().is_none_or(|it| now.rbac.role(it).is_some())
+            };
+            timeout(WATCH_WAIT, view.subscribe().wait_for(arrived)).await.ok();
         }
         let current = view.current(Kind::INPUTS);
         let ruling = block_in_place(|| write.judge(current.as_ref().unwrap_or(&view.snapshot()), current.is_some()));

@@ -188,6 +188,9 @@ impl Catalog {
         if self.stale_groups.iter().any(|stale| stale == group) {
             return anyhow!("{text} could not be looked up: the API server of {group} is not answering");
         }
+        if let Some(other) = self.by_kind(group, name) {
+            return anyhow!("{text} is not served; its versions are {}", other.versions.join(", "));
+        }
         let known = self.resources.iter().flat_map(|it| [it.plural.as_str(), it.kind.as_str()]);
         let guess = nearest(name, known).filter(|guess| !guess.eq_ignore_ascii_case(name));
         let guess = guess.map(|guess| format!("; did you mean {guess}?")).unwrap_or_default();

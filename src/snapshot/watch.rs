@@ -100,24 +100,27 @@ impl Watcher {
         let (mut retry, mut refused_since) = (FIRST_RETRY, None);
         loop {
             let collection = self.served(kind).await;
+            let started = Instant::now();
             let Err(failure) = self.follow(kind, &collection).await;
             self.metrics.failed(kind);
-            let source = self.view.snapshot().source(kind).clone();
-            if source == Source::Live {
-                (retry, refused_since) = (FIRST_RETRY, None);
+            let (was_live, others_live) = self.view.with_snapshot(|it| (it.is_live(&[kind]), it.is_live(Kind::RBAC)));
+            if was_live {
                 // Only a list shows when we have caught up, so a broken watch is never resumed.
                 self.set_source(kind, Source::Syncing, Some(&failure));
+                // A watch that breaks as soon as it opens must still back off.
+                if started.elapsed() > LAST_RETRY {
+                    (retry, refused_since) = (FIRST_RETRY, None);
+                }
             }
-            refused_since = failure.code().map(|_| refused_since.unwrap_or_else(Instant::now));
-            if refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_GRACE) {
+            // A kind that alone gets no answer has failed. If nothing answers, it is the server that is away.
+            let grace = failure.code().map(|_| REFUSAL_GRACE).or(others_live.then_some(WATCH_DEADLINE));
+            refused_since = grace.map(|_| refused_since.unwrap_or_else(Instant::now));
+            let believed = refused_since.zip(grace).map(|(since, grace)| since.elapsed() >= grace);
+            if believed == Some(true) {
                 self.set_source(kind, collection.source_after(&failure, "list and watch"), Some(&failure));
             }
             sleep(retry).await;
-            retry = (retry * 2).min(if refused_since.is_some_and(|it| it.elapsed() < REFUSAL_GRACE) {
-                FIRST_RETRY * 5
-            } else {
-                LAST_RETRY
-            });
+            retry = (retry * 2).min(if believed == Some(false) && !was_live { FIRST_RETRY * 5 } else { LAST_RETRY });
         }
     }
 

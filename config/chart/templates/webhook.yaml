@@ -27,8 +27,8 @@ webhooks:
   matchConditions:
   - name: not-its-own-rights
     expression: >-
-      !(request.resource.resource in ['clusterroles', 'clusterrolebindings']
-        && object.metadata.?name.orValue('') == '{{ .Release.Name }}')
+      !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
+      ['{{ .Release.Name }}', '{{ .Release.Name }}-view', '{{ .Release.Name }}-edit'])
   # Deletes are left out, so that not even failurePolicy Fail can block one.
   rules:
   {{- $resources := dict "" "namespaces" "rbac.authorization.k8s.io" "roles, clusterroles, rolebindings, clusterrolebindings" "security.istio.io" "peerauthentications" "kyverno.io" "clusterpolicies, policies, policyexceptions" "policies.kyverno.io" "'*'" "inforce.dev" "executors, guardrails" }}

@@ -17,12 +17,15 @@ use crate::{
 const MAX_PATTERN_PROGRAM: usize = 1 << 20;
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
-    ("@matches", |args| search(args, |pattern, text| pattern.is_match(text).into())),
-    ("find", |args| search(args, |pattern, text| pattern.find(text).map_or("", |found| found.as_str()).into())),
+    ("@matches", |args| search(args, |pattern, text| Ok(pattern.is_match(text).into()))),
+    ("find", |args| search(args, |pattern, text| Ok(pattern.find(text).map_or("", |found| found.as_str()).into()))),
     ("findAll", |args| {
         let (args, most) = with_limit(args, 2)?;
         search(args, |pattern, text| {
-            pattern.find_iter(text).take(most).map(|it| it.as_str()).collect::<Vec<_>>().into()
+            // Each match may have searched all the rest of the text.
+            let charged =
+                pattern.find_iter(text).take(most).map(|it| charge(0, 1, 8 * text.len() as u64).map(|()| it.as_str()));
+            charged.collect::<Result<Vec<_>, _>>().map(Value::from)
         })
     }),
     ("@replace", |args| {
@@ -81,10 +84,10 @@ fn quoted(value: &Value) -> Option<String> {
     })
 }
 
-fn search(args: &[Value], find: impl Fn(&Regex, &str) -> Value) -> Called {
+fn search(args: &[Value], find: impl Fn(&Regex, &str) -> ::cel::ResolveResult) -> Called {
     let [Text(text), Text(pattern)] = args else { return None };
     let steps = (text.len() as u64 + 1) * (pattern.len() as u64 + 1);
-    Some(charge(0, steps / 40, steps).and_then(|()| compile(pattern)).map(|pattern| find(&pattern, text)))
+    Some(charge(0, steps / 40, steps).and_then(|()| compile(pattern)).and_then(|pattern| find(&pattern, text)))
 }
 
 fn compile(pattern: &Arc<String>) -> Result<Regex, ExecutionError> {

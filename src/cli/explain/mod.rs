@@ -106,7 +106,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         };
         snapshot.namespaces().filter(wanted).map(status).collect::<Vec<_>>()
     });
-    gaps.extend(unfetched.into_iter().chain(snapshot.unlisted(&[Kind::Namespace])));
+    gaps.extend(unfetched.into_iter().chain(snapshot.gaps(&[Kind::Namespace], &[])));
     let (shared, mut items) = (gaps.clone(), Vec::new());
     for (namespace, (mut status, own)) in snapshot.namespaces().filter(wanted).zip(statuses.await?) {
         let own = [shared.clone(), own, unanswered(&status, &world)].concat();
@@ -119,14 +119,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         }
         let chain =
             resolved.map(|_| mesh::chain::chain(snapshot, namespace, labels.as_ref(), &ports)).unwrap_or_default();
-        let guessed = namespace
-            .implied
-            .then(|| format!("Namespace {} itself was not read, so it is taken to have no labels.", namespace.name));
         items.push(Explained {
             namespace: namespace.name.clone(),
+            notes: notes(snapshot, namespace, &status),
             status,
             chain,
-            notes: guessed.into_iter().collect(),
         });
     }
     gaps.sort();
@@ -138,6 +135,29 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         _ => report(args.output, json!({"items": items}), &gaps, |page| draw::overview(page, &items))?,
     }
     Ok(Answer::of(Some(true), &gaps))
+}
+
+/// What was assumed, and where else to look.
+fn notes(snapshot: &Snapshot, namespace: &Namespace, status: &EffectivePolicyStatus) -> Vec<String> {
+    let (name, elsewhere) = (&namespace.name, effective::CLUSTER_FINDINGS_NAMESPACE);
+    let has = |kind: Kind| !snapshot.objects(kind).is_empty();
+    let has_kyverno = [Kind::ClusterPolicy, Kind::Policy].iter().chain(Kind::CEL_POLICIES).any(|&kind| has(kind));
+    let notes = [
+        (namespace.implied, format!("Namespace {name} itself was not read, so it is taken to have no labels.")),
+        (
+            has_kyverno && !has(Kind::KyvernoConfig),
+            "Kyverno's ConfigMap was not found, so no namespace is taken to be exempt.".into(),
+        ),
+        (
+            (has(Kind::Exception) || has(Kind::CelException)) && !has(Kind::KyvernoController),
+            "Kyverno's Deployment was not found, so every PolicyException is taken to count.".into(),
+        ),
+        (
+            name != elsewhere && status.admission.iter().any(|it| it.kind == Kind::ClusterPolicy.name()),
+            format!("Findings about cluster-scoped policies are shown for the namespace {elsewhere}."),
+        ),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }
 
 /// Reads what decides one namespace, or all of them for `""`.

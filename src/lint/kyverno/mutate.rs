@@ -104,6 +104,7 @@ fn check_json_patch(report: &mut Report, node: &Node<'_>) {
             Rule::JsonPatchInvalid,
             "needs a value",
         );
+        flag(matches!(op, "move" | "copy") && operation["from"].is_null(), Rule::JsonPatchInvalid, "needs from");
         flag(
             !path.starts_with('/') && !path.starts_with(VARIABLE),
             Rule::JsonPatchInvalid,

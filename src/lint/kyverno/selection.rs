@@ -49,8 +49,11 @@ pub fn check_block(report: &mut Report, block: &Node<'_>, namespaced: bool) {
         check_selector(report, &resources.get("namespaceSelector"));
         for role in filter.list("roles") {
             // Kubernetes' own roles have colons in their names, as in `kube-system:system:x`. In others it is a slip.
-            let is_name = |name: &str| name.split_once(':').map_or(!name.is_empty(), |(owner, _)| matches!(owner, "system" | "kubeadm"));
-            let sound = role.text().split_once(':').is_some_and(|(namespace, name)| !namespace.is_empty() && is_name(name));
+            let is_name = |name: &str| {
+                name.split_once(':').map_or(!name.is_empty(), |(owner, _)| matches!(owner, "system" | "kubeadm"))
+            };
+            let sound =
+                role.text().split_once(':').is_some_and(|(namespace, name)| !namespace.is_empty() && is_name(name));
             report.flag_if(!sound, Rule::RoleFormat, &role, "write namespace:name");
         }
         for subject in filter.list("subjects") {

@@ -74,10 +74,10 @@ pub fn check(report: &mut Report, root: &Node<'_>, policy: &Policy<'_>) {
             "a rule's name may have at most 63 characters",
         );
         match RULE_TYPES.into_iter().filter(|kind| is_type(&rule, kind)).collect::<Vec<_>>()[..] {
-            [] => report.flag(Rule::RuleTypeMissing, &rule, format!("needs one of {}", RULE_TYPES.join(", "))),
+            [] => report.flag(Rule::TypeMissing, &rule, format!("needs one of {}", RULE_TYPES.join(", "))),
             [_] => {}
             ref several => {
-                report.flag(Rule::RuleTypeMultiple, &rule, format!("has {}, but takes only one", several.join(" and ")))
+                report.flag(Rule::TypeMultiple, &rule, format!("has {}, but takes only one", several.join(" and ")))
             }
         }
         check_overrides(report, &rule.get("validate").get("failureActionOverrides"));

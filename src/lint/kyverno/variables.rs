@@ -145,7 +145,8 @@ impl Place<'_> {
 
     fn is_defined(&self, variable: &str) -> bool {
         let unquoted = variable.replace('"', "");
-        unquoted.starts_with(BLANK) || self.defined.iter().any(|name| unquoted.starts_with(name))
+        unquoted.strip_prefix(BLANK).is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+            || self.defined.iter().any(|name| unquoted.starts_with(name))
     }
 
     /// Kyverno only looks for these words somewhere in the text, and we must not refuse what it accepts.

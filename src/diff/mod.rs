@@ -1,5 +1,10 @@
 //! What differs, in effect, between two snapshots. Names, order and sources do not count.
 
+mod edits;
+mod modes;
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -10,23 +15,18 @@ use serde::Serialize;
 
 use crate::{
     api::{
-        Key, Labels, Name, admission,
+        Key, Name,
         core::Namespace,
         effective_policy::EffectivePolicyStatus,
         executor,
-        istio::{Attachable, PeerAuthentication, show_labels},
-        kyverno,
+        istio::show_labels,
         rbac::{Binding, Subject},
     },
     effective::Facts,
-    mesh::Resolved,
     rbac::{Rbac, SharedOracle, rights::lacking},
-    snapshot::{Kind, Object, Snapshot},
+    snapshot::{Kind, Snapshot},
     text::some_of,
 };
-
-/// Up to this many selectors in a namespace, pods that carry two of them are considered too.
-const MAX_PAIRED_SELECTORS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,6 +35,8 @@ pub enum Category {
     Attached,
     Rights,
     Admission,
+    /// A policy that stays in force, but says something else.
+    Edited,
     Executor,
     Guardrail,
     Finding,
@@ -53,7 +55,7 @@ pub struct Change {
 
 pub fn changes(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
     let mut changes = rights(before, after);
-    let (now, renames) = (Timestamp::now(), renames(before, after));
+    let (now, renames) = (Timestamp::now(), edits::renames(before, after));
     let oracles = [before, after].map(|world| Arc::new(world.rbac.clone()) as SharedOracle);
     let names: BTreeSet<&Name> =
         before.namespaces().chain(after.namespaces()).map(|namespace| &namespace.name).collect();
@@ -79,9 +81,23 @@ pub fn changes(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
             }
         }
         let [old, new] = [before, after].map(|world| world.mesh(name).and_then(|it| it.resolved()));
-        modes(old, new).into_iter().for_each(|(subject, [old, new])| add(Category::Mtls, &subject, old, new));
+        modes::changed(old, new).into_iter().for_each(|(subject, [old, new])| add(Category::Mtls, &subject, old, new));
     }
-    changes.extend(executors(before, after));
+    changes.extend(executors(before, after, &renames));
+    let reported: BTreeSet<String> = changes.iter().map(|change| change.subject.clone()).collect();
+    for (kind, key) in edits::edited(before, after) {
+        let subject = kind.title(key);
+        if !reported.contains(&subject) && !reported.contains(&kind.title(&Key::cluster(key.name.clone()))) {
+            let after = Some("its rules change; what they now allow is not worked out".into());
+            changes.push(Change {
+                category: Category::Edited,
+                subject,
+                before: None,
+                after,
+                namespace: key.namespace.clone(),
+            });
+        }
+    }
     changes.sort();
     changes
 }
@@ -105,11 +121,10 @@ fn statements(
         *actions += &format!("{}{:?} ({:?})", if actions.is_empty() { "" } else { ", " }, it.action, it.coverage);
     }
     for it in &status.guardrails {
-        let guardrail = renamed(format!("Guardrail/{}", it.name));
-        said.insert(
-            (Category::Guardrail, format!("{guardrail} {}", it.assertion), String::new()),
-            format!("{:?}", it.result),
-        );
+        let assertion = renames.get(&format!("Guardrail/{} {}", it.name, it.assertion)).cloned();
+        let subject =
+            assertion.unwrap_or_else(|| format!("{} {}", renamed(format!("Guardrail/{}", it.name)), it.assertion));
+        said.insert((Category::Guardrail, subject, String::new()), format!("{:?}", it.result));
     }
     let mut seen: BTreeMap<(String, String), usize> = BTreeMap::new();
     for it in &status.findings {
@@ -120,85 +135,6 @@ fn statements(
         said.insert((Category::Finding, subject, format!("{path}{nth}")), format!("{}: {}", it.severity, it.message));
     }
     said
-}
-
-/// For each object that goes while an equal one comes, its old title and its new one.
-fn renames(before: &Snapshot, after: &Snapshot) -> BTreeMap<String, String> {
-    fn same<T: 'static, P: PartialEq + ?Sized>(old: &Object, new: &Object, part: impl Fn(&T) -> &P) -> bool {
-        old.get().zip(new.get()).is_some_and(|(old, new)| part(old) == part(new))
-    }
-    let equal = |old: &Object, new: &Object| {
-        same(old, new, |it: &admission::Policy| it)
-            || same(old, new, |it: &admission::Binding| it)
-            || same(old, new, |it: &Attachable| it)
-            || same(old, new, |it: &kyverno::Policy| &it.manifest["spec"])
-            || same(old, new, |it: &kyverno::CelPolicy| &it.manifest["spec"])
-            || same(old, new, |it: &crate::api::guardrail::Stored| &it.compiled.spec)
-            || (same(old, new, |it: &PeerAuthentication| &it.selector)
-                && same(old, new, |it: &PeerAuthentication| &it.mode))
-    };
-    let mut renames = BTreeMap::new();
-    for &kind in [Kind::MESH, Kind::ADMISSION, &[Kind::Guardrail]].concat().iter() {
-        let (gone, mut come): (Vec<_>, Vec<_>) = after
-            .changes_since(before, kind)
-            .filter(|it| it.old.is_none() || it.new.is_none())
-            .partition(|it| it.new.is_none());
-        for old in gone {
-            let twin = |new: &crate::snapshot::Change<'_>| {
-                new.key.namespace == old.key.namespace && old.old.zip(new.new).is_some_and(|(a, b)| equal(a, b))
-            };
-            if let Some(new) = come.iter().position(twin).map(|index| come.swap_remove(index)) {
-                renames.insert(kind.title(old.key), kind.title(new.key));
-                renames.insert(
-                    kind.title(&Key::cluster(old.key.name.clone())),
-                    kind.title(&Key::cluster(new.key.name.clone())),
-                );
-            }
-        }
-    }
-    renames
-}
-
-/// Probes the namespace, each selector on either side, each pair of them, and each port that is named.
-fn modes(old: Option<&Resolved>, new: Option<&Resolved>) -> Vec<(String, [Option<String>; 2])> {
-    if old == new {
-        return Vec::new();
-    }
-    let policies = || [old, new].into_iter().flatten().flat_map(Resolved::workloads);
-    let transition =
-        |labels: &Labels, port| [old, new].map(|side| side.map(|it| it.lookup(labels, port).mode.to_string()));
-    let ports = |labels: &Labels| -> BTreeSet<Option<u16>> {
-        let winners = [old, new]
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it.workloads().iter().find(|it| crate::mesh::selects(&it.selector, labels)));
-        winners.flat_map(|winner| winner.ports.keys().copied().map(Some)).chain([None]).collect()
-    };
-    let selectors: BTreeSet<&Labels> = policies().map(|policy| &policy.selector).collect();
-    let mut probes: BTreeMap<Labels, Vec<&Labels>> = selectors.iter().map(|it| ((*it).clone(), Vec::new())).collect();
-    probes.insert(Labels::new(), Vec::new());
-    for (one, other) in selectors
-        .iter()
-        .filter(|_| selectors.len() <= MAX_PAIRED_SELECTORS)
-        .flat_map(|a| selectors.iter().map(move |b| (*a, *b)))
-    {
-        let both: Labels = one.clone().into_iter().chain(other.clone()).collect();
-        if crate::mesh::selects(one, &both) {
-            probes.entry(both).or_insert_with(|| vec![one, other]);
-        }
-    }
-    let mut found = Vec::new();
-    for (labels, parts) in &probes {
-        for port in ports(labels) {
-            let modes = transition(labels, port);
-            if modes[0] != modes[1] && parts.iter().all(|part| transition(part, port) != modes) {
-                let workload =
-                    if labels.is_empty() { "namespace".into() } else { format!("workload {}", show_labels(labels)) };
-                found.push((port.map_or(workload.clone(), |port| format!("{workload} port {port}")), modes));
-            }
-        }
-    }
-    found
 }
 
 fn rights(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
@@ -234,13 +170,20 @@ fn rights(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
     changes
 }
 
-fn executors(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
+fn executors(before: &Snapshot, after: &Snapshot, renames: &BTreeMap<String, String>) -> Vec<Change> {
     let keys: BTreeSet<&Key> =
         before.objects(Kind::Executor).keys().chain(after.objects(Kind::Executor).keys()).collect();
+    let renamed: BTreeSet<&String> = renames.iter().flat_map(|(old, new)| [old, new]).collect();
+    // Under either name, a renamed Executor's job is the same.
+    let job =
+        |key: &Key| [before, after].map(|world| world.get::<executor::Stored>(Kind::Executor, key).map(|it| &it.job));
     let mut changes = Vec::new();
     for key in keys {
-        let [old, new] =
-            [before, after].map(|world| world.get::<executor::Stored>(Kind::Executor, key).map(|it| &it.job));
+        let [old, new] = match job(key) {
+            [Some(_), None] if renamed.contains(&Kind::Executor.title(key)) => continue,
+            [None, new] if renamed.contains(&Kind::Executor.title(key)) => [new, new],
+            jobs => jobs,
+        };
         let untouched = |job: &crate::executor::Job| {
             !job.hands_out_rights() && !after.rbac.changed_since(before.rbac.generation(), &job.who)
         };

@@ -1,0 +1,47 @@
+use super::*;
+
+const WORLD: &str = "
+{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: gate}, spec: {rules: []}}
+---
+{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: a-web}, spec: {selector: {matchLabels: {app: web}}, mtls: {mode: STRICT}}}
+---
+{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: b-old}, spec: {selector: {matchLabels: {v: old}}, mtls: {mode: DISABLE}}}
+---
+{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: labels}, spec: {rules: [{name: only, match: {resources: {kinds: [Service, Secret]}}, validate: {deny: {}}}]}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: grant}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: ci}]}
+---
+{apiVersion: inforce.dev/v1alpha1, kind: Executor, metadata: {name: job}, spec: {serviceAccountName: ci, needs: [{resource: pods, namespace: default, verbs: [get]}]}}
+---
+{apiVersion: inforce.dev/v1alpha1, kind: Guardrail, metadata: {name: rail}, spec: {assertions: [{name: never, expression: 'false'}]}}";
+
+fn after(edits: &[(&str, &str)]) -> Vec<String> {
+    let edited = edits.iter().fold(WORLD.to_owned(), |text, (old, new)| text.replace(old, new));
+    assert_ne!(edited, WORLD);
+    let found = changes(&Snapshot::from_yaml(WORLD), &Snapshot::from_yaml(&edited));
+    found.iter().map(|it| format!("{} {}", serde_json::json!(it.category).as_str().unwrap(), it.subject)).collect()
+}
+
+#[test]
+fn renames_and_reorderings_show_nothing() {
+    for name in ["gate", "a-web", "labels", "only", "grant", "job", "rail", "never"] {
+        assert_eq!(after(&[(&format!("name: {name}"), &format!("name: {name}2"))]), [""; 0], "{name}");
+    }
+    assert_eq!(after(&[("Service, Secret", "Secret, Service"), ("name: labels", "name: tags")]), [""; 0]);
+    assert_eq!(
+        after(&[("kind: ServiceAccount, name: ci", "kind: User, name: 'system:serviceaccount:default:ci'")]),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_rename_that_changes_the_winner_shows() {
+    assert!(after(&[("a-web", "z-web")]).contains(&"mtls workload app=web,v=old".into()));
+}
+
+#[test]
+fn a_policy_that_says_something_else_is_never_no_change() {
+    assert_eq!(after(&[("rules: []", "rules: [{}]")]), ["edited AuthorizationPolicy/default/gate"]);
+    assert_eq!(after(&[("Service, Secret", "Service")]), ["edited ClusterPolicy/labels"]);
+    assert_eq!(after(&[("rules: []", "rules: [{}]"), ("name: gate", "name: open")]).len(), 2);
+}

@@ -1,0 +1,49 @@
+//! The answers that callers used last, in front of moka, whose bookkeeping on a read is slower and allocates.
+//!
+//! Nothing here is ever invalidated: an answer carries its own expiry and stamp, and each reader checks them.
+
+use std::{hash::BuildHasher, sync::Arc};
+
+use foldhash::quality::RandomState;
+use parking_lot::RwLock;
+
+use super::Answer;
+use crate::rbac::Question;
+
+const SETS: usize = 4096;
+const WAYS: usize = 4;
+/// This table is outside the cache's capacity, so it takes small answers only.
+const MAX_WEIGHT: u32 = 1200;
+
+/// The newest first.
+type Set = RwLock<[Option<Arc<Answer>>; WAYS]>;
+
+pub struct Hot {
+    hasher: RandomState,
+    sets: Box<[Set]>,
+}
+
+impl Default for Hot {
+    fn default() -> Self {
+        Self { hasher: RandomState::default(), sets: (0..SETS).map(|_| RwLock::default()).collect() }
+    }
+}
+
+impl Hot {
+    fn set(&self, question: &Question) -> &Set {
+        &self.sets[self.hasher.hash_one(question) as usize % SETS]
+    }
+
+    pub fn get(&self, question: &Question) -> Option<Arc<Answer>> {
+        self.set(question).read().iter().flatten().find(|answer| *answer.question == *question).cloned()
+    }
+
+    pub fn put(&self, answer: &Arc<Answer>) {
+        if answer.weight() <= MAX_WEIGHT {
+            let mut set = self.set(&answer.question).write();
+            let same = set.iter().flatten().position(|old| old.question == answer.question);
+            set[..=same.unwrap_or(WAYS - 1)].rotate_right(1);
+            set[0] = Some(answer.clone());
+        }
+    }
+}
