@@ -24,8 +24,7 @@ from_conda() {
   case $1 in
     kube-apiserver | kube-controller-manager) package=kubernetes-server=$kubernetes ;;
     kubectl) package=kubernetes-client=$kubernetes ;;
-    helm) package=kubernetes-helm ;;
-    kyverno) package=kyverno-cli ;;
+    helm) package='kubernetes-helm' ;;
     promtool) package=prometheus ;;
     *) package=$1 ;;
   esac

@@ -9,13 +9,14 @@ started=()
 
 clean_up() {
   local pid
+  set +e
   for pid in ${started[@]+"${started[@]}"}; do
     kill "$pid" 2>/dev/null && wait "$pid" 2>/dev/null
   done
   "$root/e2e/control-plane.sh" down "$cluster"
   rm -rf "$cluster"
 }
-trap 'status=$?; set +e; clean_up; exit $status' EXIT
+trap clean_up EXIT
 trap 'exit 130' INT TERM
 
 "$root/e2e/control-plane.sh" up "$cluster" $$
