@@ -69,20 +69,24 @@ pub async fn cache(it: &Synthetic) {
         allocations == 0 && ours <= theirs / 2.0,
     );
 
-    let mut firsts = Vec::new();
+    let (mut firsts, mut after_a_pause) = (Vec::new(), Vec::new());
     for event in 0..21 {
         let bindings = async || sum(&cache.metrics(), "inforce_watch_objects{resource=\"clusterrolebindings");
         let before = bindings().await;
         it.cluster.put(&binding(&format!("unrelated-{event}"), "reader", &[&format!("User other-{event}")])).await;
         until(before + 1.0, bindings).await;
         firsts.push(pass(hit));
+        // Waiting for an event also empties the processor's caches. This shows how much of the cost is that.
+        it.cluster.put(&named("ConfigMap", &format!("default/unwatched-{event}"))).await;
+        until(before + 1.0, bindings).await;
+        after_a_pause.push(pass(hit));
     }
     let first = percentile(&mut firsts, 50);
     let measure = format!("First hit after an unrelated RBAC event, among {} bindings", 4 * it.size);
     row(
         &measure,
         format!("{first:.0} ns, {:.1} times", first / ours),
-        format!("{ours:.0} ns, a plain hit"),
+        format!("{ours:.0} ns, a plain hit; {:.0} ns after a wait with no event", percentile(&mut after_a_pause, 50)),
         "at most 5 times",
         first <= 5.0 * ours,
     );

@@ -129,13 +129,18 @@ async fn floods_are_bounded_and_certificates_reload() {
     let mut anonymous = cluster::config(&cluster.kubeconfig(&operator.api, ""));
     anonymous.auth_info = Default::default();
     let anonymous = cluster::Http::new(anonymous);
+    // One connection, two callers.
+    let on_one = async |token: &str| {
+        anonymous.raw("GET", "/nothing", &[("authorization", &format!("Bearer {token}"))], vec![]).await.0
+    };
+    assert_eq!([on_one(&token).await, on_one(&token.replace('e', "f")).await], [404, 401]);
     let guess = async |n: usize| {
         anonymous.raw("POST", REVIEWS, &[("authorization", &format!("Bearer guess-{n}"))], vec![]).await.0
     };
     let codes: Vec<u16> = stream::iter(0..1000).map(guess).buffer_unordered(32).collect().await;
     let reviewed = codes.iter().filter(|&&code| code == 401).count();
     assert!(codes.contains(&429) && codes.iter().all(|code| matches!(code, 401 | 429)), "{codes:?}");
-    assert!(cluster.requests("resource=\"tokenreviews\"").await <= reviewed as f64 + 3.0);
+    assert!(cluster.requests("resource=\"tokenreviews\"").await <= reviewed as f64 + 5.0);
     assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
 
     let unique =

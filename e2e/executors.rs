@@ -241,6 +241,15 @@ async fn a_large_executor_holds_up_nobody_and_never_shows_a_doubtful_allow() {
         Some(false)
     );
     assert_eq!([cluster.authorized("default/large").await, cluster.authorized("default/new").await], ["Unknown", ""]);
+
+    // Nor does a revoke wait its turn behind the first checks of a restart.
+    cluster.put(&grant("small")).await;
+    until("True", async || cluster.authorized("default/small").await).await;
+    drop(operator);
+    cluster.create_many((0..8).map(|n| executor(&format!("default/first-{n}"), 1000))).await;
+    let _operator = Operator::start(&cluster, "--review-qps 20").await;
+    cluster.delete(&grant("small")).await;
+    until("False", async || cluster.authorized("default/small").await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

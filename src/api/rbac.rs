@@ -29,8 +29,9 @@ impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let resources =
             self.api_groups.iter().flat_map(|group| self.resources.iter().map(move |it| qualified(it, group)));
-        let targets = resources.chain(self.non_resource_urls.iter().map(Name::to_string));
-        write!(f, "{} {}", join(&self.verbs, ","), join(targets.take(64), ","))?;
+        let mut targets = resources.chain(self.non_resource_urls.iter().map(Name::to_string));
+        write!(f, "{} {}", join(&self.verbs, ","), join(targets.by_ref().take(64), ","))?;
+        targets.next().map_or(Ok(()), |_| f.write_str(",..."))?;
         if !self.resource_names.is_empty() {
             write!(f, " named {}", join(&self.resource_names, ","))?;
         }

@@ -101,6 +101,9 @@ fn start() -> Result<Answer> {
         _ => Cli::command(),
     };
     let cli = Cli::from_arg_matches(&command.get_matches())?;
+    if !matches!(cli.command, Command::Run(_)) {
+        rayon::ThreadPoolBuilder::new().stack_size(crate::cel::STACK_BYTES).build_global()?;
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         // More would only add allocator arenas: two threads already answer tens of thousands of reviews a second.

@@ -48,7 +48,7 @@ pub struct Args {
     /// How long any other decision is used
     #[arg(long, value_name = "TIME", help_heading = "Cache", default_value_t = defaults().deny_ttl.into(), value_parser = lifetime)]
     deny_ttl: humantime::Duration,
-    /// The most memory for decisions; each takes about 700 bytes
+    /// The most memory for decisions; each counts for about 1 kB
     #[arg(long, value_name = "MIB", help_heading = "Cache", default_value_t = defaults().capacity_bytes >> 20, value_parser = value_parser!(u64).range(1..1 << 20))]
     cache_mib: u64,
 

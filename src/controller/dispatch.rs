@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     api::{Key, effective_policy, executor, guardrail},
+    executor::Job,
     mesh,
     snapshot::{Change, Kind, Snapshot},
 };
@@ -58,12 +59,7 @@ impl Controller {
             self.sweep(new);
         }
         if old.rbac.generation() != new.rbac.generation() {
-            for ((kind, key), ledger) in &mut self.shared.board.lock().ledgers {
-                match ledger.holds(&new.rbac) {
-                    true => ledger.advance(&new.rbac),
-                    false => self.queue(*kind).add(key.clone(), Urgent),
-                }
-            }
+            self.rbac_changed(old, new);
         }
         let (mut mesh_wide, mut everywhere) = (false, false);
         let root = mesh::root_namespace(new);
@@ -124,6 +120,26 @@ impl Controller {
         } else if mesh_wide {
             let reached = new.namespaces().filter(|it| old.mesh(&it.name) != new.mesh(&it.name));
             reached.for_each(|namespace| self.namespace(&namespace.name, Routine));
+        }
+    }
+
+    fn rbac_changed(&self, old: &Snapshot, new: &Snapshot) {
+        let mut board = self.shared.board.lock();
+        for ((kind, key), ledger) in &mut board.ledgers {
+            match ledger.holds(&new.rbac) {
+                true => ledger.advance(&new.rbac),
+                false => self.queue(*kind).add(key.clone(), Urgent),
+            }
+        }
+        drop(board);
+        // After a restart an Executor can wait long for its first check, and has no ledger until then.
+        for key in self.queue(Kind::Executor).waiting(Routine) {
+            let reached = |job: &Job| job.hands_out_rights() || new.rbac.changed_since(old.rbac.generation(), &job.who);
+            let stored =
+                new.get::<executor::Stored>(Kind::Executor, &key).filter(|it| it.job.as_deref().is_ok_and(reached));
+            if stored.is_some_and(|stored| contradicts(new, stored)) {
+                self.queue(Kind::Executor).add(key, Urgent);
+            }
         }
     }
 

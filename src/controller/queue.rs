@@ -108,6 +108,10 @@ impl<K: Clone + Eq + Hash + Send + 'static> Queue<K> {
         failures
     }
 
+    pub fn waiting(&self, priority: Priority) -> Vec<K> {
+        self.state.lock().waiting.iter().filter(|(_, own)| **own == priority).map(|(key, _)| key.clone()).collect()
+    }
+
     /// Keys that wait or run.
     pub fn depth(&self) -> usize {
         let state = self.state.lock();

@@ -57,9 +57,7 @@ pub fn changes(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
     let mut changes = rights(before, after);
     let (now, renames) = (Timestamp::now(), edits::renames(before, after));
     let oracles = [before, after].map(|world| Arc::new(world.rbac.clone()) as SharedOracle);
-    let names: BTreeSet<&Name> =
-        before.namespaces().chain(after.namespaces()).map(|namespace| &namespace.name).collect();
-    for name in names {
+    for name in reached(before, after) {
         let describe = |world: &Snapshot, oracle: &SharedOracle, namespace: &Namespace| {
             let facts = Facts::new(world, namespace, oracle, now);
             // Executors are compared apart, unless a guardrail needs their results.
@@ -100,6 +98,27 @@ pub fn changes(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
     }
     changes.sort();
     changes
+}
+
+/// The namespaces whose status may differ.
+fn reached<'a>(before: &'a Snapshot, after: &'a Snapshot) -> BTreeSet<&'a Name> {
+    let asks = [Kind::Guardrail, Kind::ClusterPolicy, Kind::Policy].iter().any(|&kind| !after.objects(kind).is_empty());
+    let root = crate::mesh::root_namespace(after);
+    let mut everywhere =
+        before.catalog != after.catalog || Kind::INPUTS.iter().any(|&it| before.source(it) != after.source(it));
+    let mut homes = BTreeSet::new();
+    for &kind in Kind::INPUTS {
+        for key in after.changes_since(before, kind).map(|change| change.key) {
+            let home = if kind == Kind::Namespace { &key.name } else { &key.namespace };
+            homes.insert(home);
+            everywhere |= match kind {
+                _ if Kind::RBAC.contains(&kind) => asks,
+                _ => home.is_empty() || home == root || kind == Kind::MeshConfig || Kind::ADMISSION.contains(&kind),
+            };
+        }
+    }
+    let all = before.namespaces().chain(after.namespaces()).map(|namespace| &namespace.name);
+    if everywhere { all.collect() } else { homes }
 }
 
 /// What a status says, by category, subject and whatever tells two of one subject apart.

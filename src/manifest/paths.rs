@@ -8,20 +8,22 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Broken, Detail, File, Input};
 
 /// For all the input of one flag together.
 const MAX_BYTES: u64 = 1 << 30;
+const TOO_LARGE: &str = "the input is larger than the limit of 1 GiB";
 
 impl Input {
     /// Reads files, the `.yaml`, `.yml` and `.json` files below folders, and standard input for `-`.
     pub fn read(paths: &[PathBuf], detail: Detail) -> Result<Self> {
-        let (mut input, mut budget) = (Self::default(), MAX_BYTES);
+        let (mut files, mut budget) = (Vec::new(), MAX_BYTES);
         for path in paths {
             if path == Path::new("-") {
-                input.read_one("<stdin>".into(), io::stdin().lock(), &mut budget, detail, true)?;
+                files.push(Raw::read("<stdin>".into(), io::stdin().lock(), &mut budget, true)?);
                 continue;
             }
             // Hidden entries are editor droppings, `.git`, and the `..data` copies in a mounted volume.
@@ -40,37 +42,46 @@ impl Input {
                 if named || is_manifest_file(&entry) {
                     let name = entry.path().display().to_string();
                     let file = fs::File::open(entry.path()).with_context(|| format!("cannot read {name}"))?;
-                    ensure!(file.metadata()?.len() <= budget, "{name}: the input is larger than the limit of 1 GiB");
-                    input.read_one(name, file, &mut budget, detail, named)?;
+                    ensure!(file.metadata()?.len() <= budget, "{name}: {TOO_LARGE}");
+                    files.push(Raw::read(name, file, &mut budget, named)?);
                 }
             }
         }
-        Ok(input)
+        let parsed = files.into_par_iter().map(|file| Self::parse(file, detail));
+        Ok(parsed.reduce(Self::default, |mut all, next| {
+            all.manifests.extend(next.manifests);
+            all.broken.extend(next.broken);
+            all
+        }))
     }
 
-    fn read_one(
-        &mut self,
-        name: String,
-        source: impl Read,
-        budget: &mut u64,
-        detail: Detail,
-        named: bool,
-    ) -> Result<()> {
-        let mut bytes = Vec::new();
-        let size = source.take(*budget + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-        *budget = budget
-            .checked_sub(size as u64)
-            .with_context(|| format!("{name}: the input is larger than the limit of 1 GiB"))?;
+    fn parse(Raw { name, bytes, named }: Raw, detail: Detail) -> Self {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let file = Arc::new(File::new(name, text.into_owned()));
+        let (file, mut input) = (Arc::new(File::new(name, text.into_owned())), Self::default());
         drop(bytes);
         if malformed {
             let offset = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-            self.broken.push(Broken { file, offset, cause: "not valid UTF-8; save the file as UTF-8".into() });
+            input.broken.push(Broken { file, offset, cause: "not valid UTF-8; save the file as UTF-8".into() });
         } else {
-            self.add(&file, detail, named);
+            input.add(&file, detail, named);
         }
-        Ok(())
+        input
+    }
+}
+
+struct Raw {
+    name: String,
+    bytes: Vec<u8>,
+    /// It was named itself, and not only found in a folder.
+    named: bool,
+}
+
+impl Raw {
+    fn read(name: String, source: impl Read, budget: &mut u64, named: bool) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let size = source.take(*budget + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        *budget = budget.checked_sub(size as u64).with_context(|| format!("{name}: {TOO_LARGE}"))?;
+        Ok(Self { name, bytes, named })
     }
 }
 

@@ -17,11 +17,13 @@ use crate::api::{
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 
 /// A user as the API server's authorizers see it. Cloning is cheap.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Identity(Arc<Attributes>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 struct Attributes {
+    /// All the rest in one piece, with its hash, so that comparing two identities follows one pointer.
+    packed: (Box<[u8]>, u64),
     user: Name,
     uid: Name,
     groups: Vec<Name>,
@@ -30,14 +32,40 @@ struct Attributes {
     fingerprints: Vec<u64>,
 }
 
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.packed == other.0.packed
+    }
+}
+
+impl Eq for Identity {}
+
 impl Hash for Identity {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.0.fingerprints, &self.0.uid, &self.0.extra).hash(state);
+        state.write_u64(self.0.packed.1);
+    }
+}
+
+static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+impl Attributes {
+    /// The separators are bytes that UTF-8 never holds.
+    fn pack(&mut self) {
+        let mut packed = Vec::with_capacity(160);
+        let mut add = |separator: u8, text: &str| {
+            packed.push(separator);
+            packed.extend_from_slice(text.as_bytes());
+        };
+        [&self.user, &self.uid].into_iter().chain(&self.groups).for_each(|name| add(0xff, name));
+        for (key, values) in &self.extra {
+            add(0xfe, key);
+            values.iter().for_each(|value| add(0xfd, value));
+        }
+        self.packed = (packed[..].into(), KEY.hash_one(&packed));
     }
 }
 
 fn fingerprint(is_group: bool, name: &str) -> u64 {
-    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::default);
     KEY.hash_one((is_group, name))
 }
 
@@ -50,7 +78,9 @@ impl Identity {
         groups.dedup();
         let of_groups = groups.iter().map(|group| fingerprint(true, group));
         let fingerprints = [fingerprint(false, &user)].into_iter().chain(of_groups).collect();
-        Self(Arc::new(Attributes { user, uid: Name::default(), groups, extra: BTreeMap::new(), fingerprints }))
+        let mut attributes = Attributes { user, groups, fingerprints, ..Attributes::default() };
+        attributes.pack();
+        Self(Arc::new(attributes))
     }
 
     /// A service account with its three groups. It need not exist.
@@ -61,15 +91,20 @@ impl Identity {
 
     /// Sets the UID, which authorizers other than RBAC may read.
     #[must_use]
-    pub fn with_uid(mut self, uid: impl AsRef<str>) -> Self {
-        Arc::make_mut(&mut self.0).uid = Name::new(uid);
-        self
+    pub fn with_uid(self, uid: impl AsRef<str>) -> Self {
+        if self.0.uid == uid.as_ref() { self } else { self.changed(|it| it.uid = Name::new(uid)) }
     }
 
     /// Sets the extra attributes, which authorizers other than RBAC may read.
     #[must_use]
-    pub fn with_extra(mut self, extra: BTreeMap<String, Vec<String>>) -> Self {
-        Arc::make_mut(&mut self.0).extra = extra;
+    pub fn with_extra(self, extra: BTreeMap<String, Vec<String>>) -> Self {
+        if self.0.extra == extra { self } else { self.changed(|it| it.extra = extra) }
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Attributes)) -> Self {
+        let attributes = Arc::make_mut(&mut self.0);
+        change(attributes);
+        attributes.pack();
         self
     }
 
@@ -260,7 +295,7 @@ impl Question {
         let groups = who.groups().iter().map(|group| group.len() + size_of::<Name>());
         let extra = who.extra().iter().flat_map(|(key, values)| values.iter().chain([key]));
         let selectors = it.selectors.iter().flat_map(|it| it.field.iter().chain(&it.label));
-        let rest = [who.name().len(), who.uid().len(), it.path.as_deref().map_or(0, str::len)];
+        let rest = [who.0.packed.0.len(), who.name().len(), who.uid().len(), it.path.as_deref().map_or(0, str::len)];
         names.chain(groups).chain(extra.chain(selectors).map(|text| text.len() + size_of::<String>())).chain(rest).sum()
     }
 }

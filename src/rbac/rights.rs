@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Identity, Rbac, covers, split};
+use super::{Action, Identity, Rbac, covers, escalation::MAX_RIGHTS, split};
 use crate::api::{Name, rbac::Rule};
 
 /// The narrowest rule that allows the action.
@@ -44,10 +44,13 @@ fn merge(rules: impl IntoIterator<Item = Rule>, list: impl Fn(&mut Rule) -> &mut
 /// Those of `rules` that `rbac` does not give to `who` in the namespace.
 pub fn lacking<'a>(rbac: &Rbac, who: &Identity, namespace: &str, rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {
     let held: Vec<&Rule> = rbac.bindings_for(who, namespace).flat_map(|(binding, _)| rbac.rules(binding)).collect();
-    let single = rules.filter(|rule| !held.contains(rule)).flat_map(split);
+    // A rule that is too broad to take apart is reported whole.
+    let (broad, narrow): (Vec<&Rule>, _) =
+        rules.filter(|rule| !held.contains(rule)).partition(|rule| split(rule).nth(MAX_RIGHTS).is_some());
+    let single = narrow.into_iter().flat_map(split);
     // URLs belong to no namespace, so a RoleBinding cannot grant them.
     let effective = single.filter(|rule| namespace.is_empty() || rule.non_resource_urls.is_empty());
-    compact(effective.filter(|wanted| !held.iter().any(|rule| covers(rule, wanted))))
+    compact(effective.filter(|wanted| !held.iter().any(|rule| covers(rule, wanted))).chain(broad.into_iter().cloned()))
 }
 
 #[cfg(test)]

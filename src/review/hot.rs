@@ -4,7 +4,7 @@
 
 use std::{hash::BuildHasher, sync::Arc};
 
-use foldhash::quality::RandomState;
+use foldhash::fast::RandomState;
 use parking_lot::RwLock;
 
 use super::Answer;
@@ -13,7 +13,7 @@ use crate::rbac::Question;
 const SETS: usize = 4096;
 const WAYS: usize = 4;
 /// This table is outside the cache's capacity, so it takes small answers only.
-const MAX_WEIGHT: u32 = 1200;
+const MAX_WEIGHT: u32 = 2000;
 
 /// The newest first.
 type Set = RwLock<[Option<Arc<Answer>>; WAYS]>;

@@ -28,7 +28,7 @@ pub struct Options {
     pub allow_ttl: Duration,
     /// How long any other decision is used.
     pub deny_ttl: Duration,
-    /// The most memory that decisions may take, in bytes. One takes about 700.
+    /// The most memory that decisions may take, in bytes. One counts for about 1,000.
     pub capacity_bytes: u64,
     /// The most reviews a second that are sent to the API server.
     pub reviews_per_second: u32,
@@ -39,7 +39,7 @@ impl Default for Options {
         Self {
             allow_ttl: Duration::from_secs(120),
             deny_ttl: Duration::from_secs(300),
-            capacity_bytes: 192 << 20,
+            capacity_bytes: 256 << 20,
             reviews_per_second: 500,
         }
     }

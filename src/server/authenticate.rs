@@ -1,4 +1,4 @@
-//! Authenticates bearer tokens with a cached TokenReview. Only a token's digest is kept.
+//! Authenticates bearer tokens with a cached TokenReview. Past its connection, only a token's digest is kept.
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +6,7 @@ use http::{HeaderMap, StatusCode, header};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use kube::{Api, Client, api::PostParams};
 use moka::{future, policy::EvictionPolicy, sync};
+use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use tokio::time::timeout;
 
@@ -24,11 +25,15 @@ pub struct Authenticator {
     /// Tokens that were good, with when that was last seen. Bad ones cannot push them out.
     accepted: sync::Cache<Digest, (Identity, Instant), foldhash::fast::RandomState>,
     /// Coalesces reviews of one token, and remembers the bad ones.
-    recent: future::Cache<Digest, Option<Identity>>,
+    recent: future::Cache<Digest, Option<(Identity, Instant)>>,
     /// Separate, so that a flood of bad tokens cannot lock out a caller that we know.
     strangers: Pace,
     renewals: Pace,
 }
+
+/// What a connection last presented, whom that was, and when it was checked. It spares a digest on each request.
+#[derive(Default)]
+pub struct Session(Mutex<Option<(Vec<u8>, Identity, Instant)>>);
 
 pub fn identity(user: UserInfo) -> Identity {
     Identity::user(user.username.unwrap_or_default(), user.groups.unwrap_or_default())
@@ -48,22 +53,37 @@ impl Authenticator {
         }
     }
 
-    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Identity, Refusal> {
+    pub async fn authenticate(&self, headers: &HeaderMap, session: &Session) -> Result<Identity, Refusal> {
+        let presented = headers.get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
+        if let Some((last, who, checked)) = &*session.0.lock()
+            && checked.elapsed() < TOKEN_TTL
+            // Not `==`: behind a proxy, one connection can carry several callers, who must not time each other's tokens.
+            && last.len() == presented.len()
+            && last.iter().zip(presented).fold(0, |differences, (a, b)| differences | (a ^ b)) == 0
+        {
+            return Ok(who.clone());
+        }
+        let (who, checked) = Box::pin(self.look_up(headers)).await?;
+        *session.0.lock() = Some((presented.to_vec(), who.clone(), checked));
+        Ok(who)
+    }
+
+    async fn look_up(&self, headers: &HeaderMap) -> Result<(Identity, Instant), Refusal> {
         let unauthorized = || Refusal::new(StatusCode::UNAUTHORIZED, "Unauthorized");
         let credentials = text(headers, header::AUTHORIZATION).trim().split_once(' ');
         let (_, token) =
             credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(unauthorized)?;
         let key = Digest::try_from(digest(&SHA256, token.as_bytes()).as_ref()).map_err(|_| unauthorized())?;
         let pace = match self.accepted.get(&key) {
-            Some((who, checked)) if checked.elapsed() < TOKEN_TTL => return Ok(who),
+            Some(known) if known.1.elapsed() < TOKEN_TTL => return Ok(known),
             Some(_) => &self.renewals,
             None => &self.strangers,
         };
-        let reviewed = Box::pin(self.recent.try_get_with(key, self.review(token, key, pace))).await;
+        let reviewed = self.recent.try_get_with(key, self.review(token, key, pace)).await;
         reviewed.map_err(|refusal| Refusal::clone(&refusal))?.ok_or_else(unauthorized)
     }
 
-    async fn review(&self, token: &str, key: Digest, pace: &Pace) -> Result<Option<Identity>, Refusal> {
+    async fn review(&self, token: &str, key: Digest, pace: &Pace) -> Result<Option<(Identity, Instant)>, Refusal> {
         if !pace.wait_at_most(PATIENCE).await {
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many tokens are waiting to be reviewed"));
         }
@@ -78,9 +98,9 @@ impl Authenticator {
             .status
             .filter(|status| status.authenticated == Some(true))
             .and_then(|status| status.user)
-            .map(identity);
+            .map(|user| (identity(user), Instant::now()));
         match &who {
-            Some(who) => self.accepted.insert(key, (who.clone(), Instant::now())),
+            Some(who) => self.accepted.insert(key, who.clone()),
             None => self.accepted.invalidate(&key),
         }
         Ok(who)

@@ -5,7 +5,7 @@ use std::time::Instant;
 use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
-use super::{Handler, Request, Response, respond};
+use super::{Handler, Request, Response, Session, respond};
 use crate::{
     controller::Shared,
     metrics::single,
@@ -36,7 +36,7 @@ impl Health {
 }
 
 impl Handler for Health {
-    async fn handle(&self, request: Request) -> Response {
+    async fn handle(&self, request: Request, _: &Session) -> Response {
         let Shared { cache, writer, board, metrics, hub, .. } = &self.shared;
         let snapshot = cache.view().snapshot();
         match request.uri().path() {

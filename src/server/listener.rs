@@ -14,7 +14,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
-use super::{Handler, Tls};
+use super::{Handler, Session, Tls};
 
 const MAX_CONNECTIONS: usize = 768;
 /// For the TLS handshake, and for each request's headers. It also closes idle connections.
@@ -68,7 +68,8 @@ impl Listener {
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, handler: &impl Handler, stopping: &CancellationToken) {
-    let service = service_fn(|request| async { Ok::<_, Infallible>(handler.handle(request).await) });
+    let session = Session::default();
+    let service = service_fn(|request| async { Ok::<_, Infallible>(handler.handle(request, &session).await) });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(MAX_HEADER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));

@@ -23,7 +23,10 @@ pub use health::Health;
 pub use listener::Listener;
 pub use tls::Tls;
 
-use self::{authenticate::Authenticator, status::Refusal};
+use self::{
+    authenticate::{Authenticator, Session},
+    status::Refusal,
+};
 use crate::{controller::Shared, metrics::Metrics, review::Cache};
 
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
@@ -33,7 +36,7 @@ type Request = http::Request<Incoming>;
 type Response = http::Response<Full<Bytes>>;
 
 pub trait Handler: Send + Sync + 'static {
-    fn handle(&self, request: Request) -> impl Future<Output = Response> + Send;
+    fn handle(&self, request: Request, session: &Session) -> impl Future<Output = Response> + Send;
 }
 
 pub struct Api {
@@ -59,7 +62,7 @@ impl Api {
 }
 
 impl Handler for Api {
-    async fn handle(&self, request: Request) -> Response {
+    async fn handle(&self, request: Request, session: &Session) -> Response {
         let format = status::Format::accepted_by(request.headers());
         let result = match request.uri().path() {
             "/validate" => Box::pin(self.validate(request)).await,
@@ -67,7 +70,7 @@ impl Handler for Api {
             "/livez" => {
                 read_body(request.into_body(), 4096).await.map(|_| respond(StatusCode::OK, "text/plain", "ok\n"))
             }
-            _ => self.serve_api(request, format).await,
+            _ => self.serve_api(request, session, format).await,
         };
         let response = result.unwrap_or_else(|refusal| refusal.respond(format));
         match response.status() {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Api, JSON, Request, Response, impersonate, protobuf, read_body, respond,
+    Api, JSON, Request, Response, Session, impersonate, protobuf, read_body, respond,
     status::{Format, Refusal, text},
 };
 use crate::{
@@ -43,8 +43,13 @@ struct Reply<'a> {
 }
 
 impl Api {
-    pub(super) async fn serve_api(&self, request: Request, format: Option<Format>) -> Result<Response, Refusal> {
-        let mut caller = self.authenticator.authenticate(request.headers()).await?;
+    pub(super) async fn serve_api(
+        &self,
+        request: Request,
+        session: &Session,
+        format: Option<Format>,
+    ) -> Result<Response, Refusal> {
+        let mut caller = self.authenticator.authenticate(request.headers(), session).await?;
         if let Some((who, rights)) = impersonate::requested(request.headers())? {
             for right in rights {
                 self.authorize(&caller, right).await?;
@@ -69,7 +74,8 @@ impl Api {
         let sent = Format::of_body(request.headers()).ok_or_else(|| unsupported(StatusCode::UNSUPPORTED_MEDIA_TYPE))?;
         let body = read_body(request.into_body(), MAX_BODY_BYTES).await?;
         let review = match sent {
-            Format::Json => serde_json::from_slice(&body).map_err(Refusal::bad_request)?,
+            Format::Json => serde_json::from_str(str::from_utf8(&body).map_err(Refusal::bad_request)?)
+                .map_err(Refusal::bad_request)?,
             Format::Protobuf => protobuf::review(&body).map_err(Refusal::bad_request)?,
         };
         let (spec, question) = understand(review, kind, caller)?;

@@ -1,5 +1,6 @@
 //! A snapshot of the world that a set of manifests describes.
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{Catalog, Kind, Object, Settings, Snapshot, Source, Unreadable};
@@ -25,10 +26,10 @@ impl Snapshot {
 
     /// Adds those of the manifests that are of these kinds. Of two with one name, the later wins.
     pub fn load(&mut self, manifests: &mut [Manifest], kinds: &[Kind]) {
-        let settings = self.settings.clone();
+        let read: Vec<_> = manifests.par_iter_mut().map(|manifest| manifest.read(&self.settings, kinds)).collect();
         self.edit(|edit| {
-            for manifest in manifests {
-                if let Some((kind, object)) = manifest.read(&settings, kinds) {
+            for (manifest, read) in manifests.iter().zip(read) {
+                if let Some((kind, object)) = read {
                     edit.put(kind, &manifest.key, Some(object));
                 }
                 if kinds.contains(&Kind::Namespace) {

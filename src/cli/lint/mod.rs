@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use k8s_openapi::jiff::Timestamp;
+use rayon::prelude::*;
 
 use super::{Answer, Connection, output, world};
 use crate::{
@@ -134,7 +135,7 @@ type Linted = (Vec<Vec<Issue>>, Snapshot, Vec<String>);
 fn alone(args: &Args, input: &mut Input) -> Linted {
     let mut snapshot = Snapshot::offline(args.settings.clone(), false);
     snapshot.catalog = input.place(&snapshot.catalog, args.namespace.as_deref().unwrap_or("default"));
-    let issues = input.manifests.iter().map(|it| lint::check(&it.value, &snapshot.catalog, None)).collect();
+    let issues = input.manifests.par_iter().map(|it| lint::check(&it.value, &snapshot.catalog, None)).collect();
     snapshot.load(&mut input.manifests, Kind::INPUTS);
     (issues, snapshot, Vec::new())
 }
