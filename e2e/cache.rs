@@ -237,7 +237,8 @@ async fn an_event_costs_reviews_only_for_the_decisions_that_it_changes() {
         stream::iter(0..1000).map(check).buffered(8).filter(|allowed| std::future::ready(*allowed)).count().await
     };
     barrier(&cluster, &cache).await;
-    assert_eq!((allowed().await, cluster.reviews().await), (1000, 1000.0));
+    assert_eq!(allowed().await, 1000);
+    until(1000.0, async || cluster.reviews().await).await;
 
     reader["metadata"]["labels"] = json!({"edited": "yes"});
     reader["rules"].as_array_mut().unwrap().push(rule("list", "apps", "deployments"));

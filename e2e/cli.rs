@@ -109,14 +109,14 @@ fn it_behaves_as_a_unix_tool_and_a_kubectl_plugin() {
 
 #[test]
 fn scalars_are_read_as_kubectl_reads_them() {
-    let scalars = "on no Y ~ 010 08 0x1F 0o17 0b11 1_000 1e3 1.0 1.10 .5 +1 -0 1:30 2024-01-01 0x 1e400 '010' TRUE tRUE 9223372036854775808";
+    let scalars = "on no Y ~ 010 08 0x1F 0o17 0b11 1_000 1e3 1.0 1.10 .5 +1 -0 1:30 2024-01-01 0x 1e400 '010' TRUE tRUE 9007199254740993";
     let fields: String = scalars.split(' ').enumerate().map(|(index, it)| format!("  v{index}: {it}\n")).collect();
     let manifest = format!(
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\nspec:\n{fields}  keys: {{010: a, on: b}}\n  m: {{z: 1, <<: {{z: 2, w: 2}}, w: 3}}\n"
     );
     let theirs = run(&mut command("kubectl", "label --local -f - a=b -o json"), &manifest).json()["spec"].take();
     // A policy that compares each field with kubectl's reading of it.
-    let same = |(name, value): (&String, &Value)| json!({"expression": format!("object.spec.?{name}.orValue(null) == {}", value.to_string().replace("9223372036854776000", "9223372036854775808.0").replace("9223372036854775808,", ""))});
+    let same = |(name, value): (&String, &Value)| json!({"expression": format!("object.spec.?{name}.orValue(null) == {}", value)});
     let validations: Vec<Value> = theirs.as_object().unwrap().iter().map(same).collect();
     let world = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(

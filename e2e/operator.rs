@@ -98,6 +98,7 @@ async fn absent_empty_unreadable_and_forbidden_are_different_answers() {
     assert!(message.contains("missing the right to list and watch peerauthentications.security.istio.io"), "{message}");
     cluster.install("-k config/default --force-conflicts").await;
     until("PERMISSIVE \"PERMISSIVE\" True", state).await;
+    converged(&cluster).await;
     assert!(operator.log().matches("WARN").count() < 12, "an error loop: {}", operator.log());
 }
 

@@ -94,6 +94,9 @@ impl Args {
             (self.empty(settings), self.namespace.clone().unwrap_or_else(|| "default".into()));
         let mut input = read(&self.from, Detail::Objects).await?;
         snapshot.catalog = input.place(&snapshot.catalog, &namespace);
+        if input.manifests.is_empty() && input.broken.is_empty() {
+            complain("warning", "--from holds no manifest, so the world is taken to be empty");
+        }
         input.conflicts().iter().take(5).for_each(|conflict| complain("warning", conflict));
         snapshot.load(&mut input.manifests, kinds);
         let broken = input.broken.iter().map(ToString::to_string).collect();

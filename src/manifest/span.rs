@@ -17,7 +17,10 @@ impl File {
 
     /// The number of the line that holds the offset, and the offset at which that line starts.
     pub fn line(&self, offset: usize) -> (usize, usize) {
-        let after_breaks = || self.text.match_indices('\n').map(|(at, _)| at + 1);
+        let after_breaks = || {
+            let breaks = self.text.match_indices(['\n', '\r']).map(|(at, _)| at + 1);
+            breaks.filter(|&next| !self.text[next - 1..].starts_with("\r\n"))
+        };
         let starts = self.line_starts.get_or_init(|| [0].into_iter().chain(after_breaks()).collect());
         let number = starts.partition_point(|&start| start <= offset);
         (number, starts[number - 1])

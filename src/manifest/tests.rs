@@ -40,7 +40,7 @@ fn other_files_in_a_folder_are_passed_over_but_half_written_manifests_are_not() 
 
 #[test]
 fn slips_are_not_passed_over() {
-    assert_eq!(read(&format!("# note\n{ROLE}").replace('\n', "\r"), true).0.len(), 1);
+    assert_eq!(read(&format!("# note\n{ROLE}").replace('\n', "\r"), true).0, ["f:2 Role a"]);
     let twice = Input::of_text(&format!("{ROLE}---\n{ROLE}rules: []\n"));
     assert_eq!(twice.conflicts(), ["test.yaml:6: Role default/a replaces the one at test.yaml:1"]);
     let mut input = Input::default();

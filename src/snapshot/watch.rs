@@ -34,7 +34,7 @@ const WATCH_SECONDS: u64 = 25;
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(2);
 /// A server that is starting refuses all sorts of things, so a refusal is believed only once it has lasted.
-const REFUSAL_GRACE: Duration = Duration::from_secs(4);
+const REFUSAL_GRACE: Duration = Duration::from_secs(8);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(4);
 

@@ -122,6 +122,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
     render::report(args.output, &located, checked, &gaps, input.broken.is_empty())?;
     // An error is an answer whatever else is unknown.
     let failed = located.iter().any(|it| it.issue.severity == Severity::Error);
+    // The process is about to end, and freeing every manifest node by node would take a while.
+    std::mem::forget((input, after));
     Ok(if failed { Answer::No } else { Answer::of(Some(true), &gaps) })
 }
 
