@@ -87,7 +87,10 @@ impl<'a> Facts<'a> {
         self.executors.get_or_init(|| {
             let executors = self.snapshot.within::<executor::Stored>(Kind::Executor, &self.namespace.name);
             let check = |it: &executor::Stored| {
-                it.job.as_ref().map(|job| job.evaluate(self.snapshot, &**self.oracle)).unwrap_or_default()
+                it.requirements
+                    .as_ref()
+                    .map(|requirements| requirements.evaluate(self.snapshot, &**self.oracle))
+                    .unwrap_or_default()
             };
             executors.map(|(key, it)| it.summarize(&key.name, &check(it))).collect()
         })

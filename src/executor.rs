@@ -17,7 +17,7 @@ use crate::{
     manifest,
     rbac::{
         Action, Identity, Oracle, Question, Rbac,
-        escalation::{Handout, MAX_RIGHTS, Verdict, Writer},
+        escalation::{MAX_RIGHTS, RbacWrite, Verdict, Writer},
     },
     snapshot::{Catalog, Resource, Snapshot},
     text::{clip, counted},
@@ -25,7 +25,7 @@ use crate::{
 
 /// What a service account must be able to do.
 #[derive(Debug, PartialEq)]
-pub struct Job {
+pub struct Requirements {
     pub who: Identity,
     namespace: Name,
     needs: Box<[Need]>,
@@ -42,7 +42,7 @@ struct Applied {
     api_version: Name,
     kind: Name,
     key: Key,
-    handout: Option<Box<Handout>>,
+    rbac_write: Option<Box<RbacWrite>>,
 }
 
 /// The part of a manifest that an Executor reads. No other object's body, a Secret's above all, is kept.
@@ -66,21 +66,21 @@ pub fn identity_of(manifest: &Value) -> Result<Value> {
 }
 
 /// What a manifest hands out, if it is a role or a binding. `namespace` is where it goes if it is namespaced.
-pub fn handout(manifest: &Value, namespace: &str) -> Result<Option<Handout>> {
+pub fn rbac_write(manifest: &Value, namespace: &str) -> Result<Option<RbacWrite>> {
     let text = |field: &str| manifest[field].as_str().unwrap_or_default();
     let key = Key::new(if text("kind").starts_with("Cluster") { "" } else { namespace }, Key::of(manifest).name);
     Ok(match (split_api_version(text("apiVersion")).0, text("kind")) {
-        (rbac::GROUP, "Role" | "ClusterRole") => Some(Handout::Role(Role::read(&key, manifest)?)),
-        (rbac::GROUP, "RoleBinding" | "ClusterRoleBinding") => Some(Handout::Binding(Binding::read(&key, manifest)?)),
+        (rbac::GROUP, "Role" | "ClusterRole") => Some(RbacWrite::Role(Role::read(&key, manifest)?)),
+        (rbac::GROUP, "RoleBinding" | "ClusterRoleBinding") => Some(RbacWrite::Binding(Binding::read(&key, manifest)?)),
         _ => None,
     })
 }
 
 /// RBAC with the roles that arrive together, so that a binding finds the role beside it.
-pub fn with_roles<'a>(rbac: &Rbac, handouts: impl Iterator<Item = &'a Handout>) -> Rbac {
+pub fn with_roles<'a>(rbac: &Rbac, rbac_writes: impl Iterator<Item = &'a RbacWrite>) -> Rbac {
     let mut rbac = rbac.clone();
-    for handout in handouts {
-        if let Handout::Role(role) = handout {
+    for rbac_write in rbac_writes {
+        if let RbacWrite::Role(role) = rbac_write {
             // An aggregated role's rules are the controller's to write.
             let gathered = rbac.role(&role.key).filter(|_| !role.aggregates.is_empty()).map(|old| old.rules.clone());
             let rules: Box<[Rule]> = gathered.unwrap_or_else(|| role.rules.clone());
@@ -90,7 +90,7 @@ pub fn with_roles<'a>(rbac: &Rbac, handouts: impl Iterator<Item = &'a Handout>) 
     rbac
 }
 
-impl Job {
+impl Requirements {
     pub fn new(namespace: &Name, spec: ExecutorSpec) -> Result<Self> {
         ensure!(
             is_dns_subdomain(&spec.service_account_name),
@@ -103,12 +103,13 @@ impl Job {
         }
         let applied = |manifest: &Value| {
             let key = Key::of(&identity_of(manifest)?);
-            let handout = handout(manifest, if key.is_cluster() { namespace } else { &key.namespace })?.map(Box::new);
+            let rbac_write =
+                rbac_write(manifest, if key.is_cluster() { namespace } else { &key.namespace })?.map(Box::new);
             anyhow::Ok(Applied {
                 api_version: field(manifest, "apiVersion")?,
                 kind: field(manifest, "kind")?,
                 key,
-                handout,
+                rbac_write,
             })
         };
         let objects = spec
@@ -129,13 +130,13 @@ impl Job {
         })
     }
 
-    fn handouts(&self) -> impl Iterator<Item = &Handout> {
-        self.objects.iter().filter_map(|object| object.handout.as_deref())
+    fn rbac_writes(&self) -> impl Iterator<Item = &RbacWrite> {
+        self.objects.iter().filter_map(|object| object.rbac_write.as_deref())
     }
 
     /// Whether the result also rests on roles that are not bound to the account.
     pub fn hands_out_rights(&self) -> bool {
-        self.handouts().next().is_some()
+        self.rbac_writes().next().is_some()
     }
 
     /// Every action that the job takes, and the checks that cannot be put as an action.
@@ -222,7 +223,7 @@ impl Job {
             }
         }
         if self.hands_out_rights() {
-            let arriving = with_roles(&snapshot.rbac, self.handouts());
+            let arriving = with_roles(&snapshot.rbac, self.rbac_writes());
             let writer = Writer {
                 who: &self.who,
                 rbac: &snapshot.rbac,
@@ -231,14 +232,14 @@ impl Job {
                 creates_by_name: false,
                 budget: MAX_RIGHTS.into(),
             };
-            for handout in self.handouts() {
-                let escalation = writer.check(handout);
-                match escalation.verdict.reason().map(|why| format!("escalation by {handout}: {why}")) {
+            for rbac_write in self.rbac_writes() {
+                let escalation = writer.check(rbac_write);
+                match escalation.verdict.reason().map(|why| format!("escalation by {rbac_write}: {why}")) {
                     None => status.allowed += 1,
                     Some(why) if matches!(escalation.verdict, Verdict::Unknown(_)) => {
-                        status.unknowns.push(check(&escalation.waiver, &why))
+                        status.unknowns.push(check(&escalation.override_right, &why))
                     }
-                    Some(why) => status.deny(&escalation.waiver, &why),
+                    Some(why) => status.deny(&escalation.override_right, &why),
                 }
             }
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     api::{Key, istio::Mode},
-    manifest::{Detail, Input},
+    manifest::{Detail, Files},
     mesh::Resolver,
     snapshot::{Kind, Settings, Snapshot},
 };
@@ -56,5 +56,5 @@ impl Mesh {
 
 /// Parses a file and does nothing else, not even free it. Returns the number of objects.
 pub fn parse(path: PathBuf) -> anyhow::Result<usize> {
-    Ok(Input::read(&[path], Detail::Objects)?.manifests.leak().len())
+    Ok(Files::read(&[path], Detail::Objects)?.manifests.leak().len())
 }

@@ -12,7 +12,7 @@ use prometheus::{
 
 use crate::{
     review::Cache,
-    snapshot::{Kind, Source},
+    snapshot::{Kind, SyncState},
 };
 
 #[derive(Clone)]
@@ -162,10 +162,10 @@ impl Metrics {
         let (snapshot, (entries, bytes), heard) = (cache.view().snapshot(), cache.size(), *self.watch.heard.lock());
         let watched = || Kind::WATCHED.iter().copied();
         let states = watched().flat_map(|kind| {
-            let current = snapshot.source(kind).label();
-            Source::LABELS.map(|state| ([watch_label(kind), state.into()], f64::from(state == current)))
+            let current = snapshot.state(kind).label();
+            SyncState::LABELS.map(|state| ([watch_label(kind), state.into()], f64::from(state == current)))
         });
-        let served = || watched().filter(|&kind| *snapshot.source(kind) != Source::Absent);
+        let served = || watched().filter(|&kind| *snapshot.state(kind) != SyncState::Absent);
         let silences =
             served().filter_map(|kind| Some(([watch_label(kind)], heard[kind as usize]?.elapsed().as_secs_f64())));
         let objects = served().map(|kind| ([watch_label(kind)], snapshot.objects(kind).len() as f64));

@@ -22,7 +22,7 @@ use crate::{
     metrics::Metrics,
     review::{self, Asking, Cache, Reviewer},
     server::{self, Listener},
-    snapshot::{Kind, Settings, Snapshot, View, watch::Watcher},
+    snapshot::{Kind, LiveSnapshot, Settings, Snapshot, watch::Watcher},
 };
 
 const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ impl Operator {
     pub async fn run(self) -> Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (client, metrics, view) =
-            (client(self.config.clone())?, Metrics::new()?, View::new(Snapshot::new(self.settings.clone())));
+            (client(self.config.clone())?, Metrics::new()?, LiveSnapshot::new(Snapshot::new(self.settings.clone())));
         let reviewer = Reviewer::connect(
             self.config.clone(),
             Asking::AboutOthers,
@@ -61,7 +61,7 @@ impl Operator {
             metrics.review.clone(),
         )?;
         let hub = self.hub.map(|(config, cluster)| {
-            anyhow::Ok(Hub { client: self::client(config)?, view: View::new(Snapshot::default()), cluster })
+            anyhow::Ok(Hub { client: self::client(config)?, view: LiveSnapshot::new(Snapshot::default()), cluster })
         });
         let shared = Shared {
             cache: Cache::new(reviewer, view.clone(), self.cache),
@@ -70,7 +70,7 @@ impl Operator {
                 metrics.writes.clone(),
                 Election::write_deadline(self.lease_duration),
             )),
-            board: Arc::default(),
+            state: Arc::default(),
             refreshes_per_second: self.refreshes_per_second,
             hub: hub.transpose()?,
             client: client.clone(),
@@ -141,7 +141,7 @@ async fn lead(shared: &Shared, election: Option<&mut Election>) -> Result<Infall
         let end = election.acquire(&shared.writer).await;
         tokio::select! {
             died = controller::run(shared.clone()) => return died,
-            () = election.keep(&shared.writer, end) => *shared.board.lock() = controller::Board::default(),
+            () = election.keep(&shared.writer, end) => *shared.state.lock() = controller::LeaderState::default(),
         }
     }
 }

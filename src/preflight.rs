@@ -20,7 +20,7 @@ use crate::{
     manifest::{Manifest, applied_over},
     rbac::{
         Action, Identity, Question, SharedOracle,
-        escalation::{self, Handout, Writer},
+        escalation::{self, RbacWrite, Writer},
         rights::{compact, rule_for},
     },
     snapshot::{Resource, Snapshot},
@@ -47,7 +47,7 @@ pub struct Write<'a> {
     /// Its resource and its live version, or why either is not known.
     target: Result<(&'a Resource, Option<Value>), String>,
     object: Value,
-    handout: Option<Handout>,
+    rbac_write: Option<RbacWrite>,
 }
 
 pub struct Apply<'a> {
@@ -72,7 +72,7 @@ pub struct Outcome {
     pub errors: Vec<String>,
     /// The rules that would supply what is missing, by namespace.
     #[serde(skip)]
-    cure: Vec<(Name, Rule)>,
+    fix: Vec<(Name, Rule)>,
 }
 
 #[derive(Default, Serialize)]
@@ -107,10 +107,10 @@ impl<'a> Write<'a> {
         object["metadata"]["namespace"] = json!(Some(namespace).filter(|it| !it.is_empty()));
         crate::manifest::drop_nulls(&mut object);
         defaults::apply(manifest.group(), manifest.kind(), &mut object);
-        match executor::handout(&object, namespace) {
-            Ok(handout) => Self { manifest, target, object, handout },
+        match executor::rbac_write(&object, namespace) {
+            Ok(rbac_write) => Self { manifest, target, object, rbac_write },
             Err(error) => {
-                Self { manifest, target: Err(format!("{}: {error:#}", manifest.place())), object, handout: None }
+                Self { manifest, target: Err(format!("{}: {error:#}", manifest.place())), object, rbac_write: None }
             }
         }
     }
@@ -161,12 +161,12 @@ impl Apply<'_> {
                 escalation: Check::default(),
                 admission: Verdict::default(),
                 errors: Vec::new(),
-                cure: Vec::new(),
+                fix: Vec::new(),
             };
             if let Some(request) = self.request(write) {
                 outcome.operation = Some(request.operation());
                 self.check_access(&request, oracle, &mut outcome);
-                write.handout.iter().for_each(|handout| check_escalation(&writer, handout, &mut outcome));
+                write.rbac_write.iter().for_each(|rbac_write| check_escalation(&writer, rbac_write, &mut outcome));
                 outcome.escalation = std::mem::take(&mut outcome.escalation).conclude();
                 outcome.admission = validator.validate(&request, params, oracle);
                 // Files need not name their namespaces, but a cluster has to have them.
@@ -207,7 +207,7 @@ impl Apply<'_> {
                 Ok(true) => {}
                 Ok(false) => {
                     outcome.access.missing.push(action.to_string());
-                    outcome.cure.push((request.key.namespace.clone(), rule_for(&action)));
+                    outcome.fix.push((request.key.namespace.clone(), rule_for(&action)));
                 }
                 Err(why) => outcome.access.unknown.push(format!("{action}: {why}")),
             }
@@ -219,7 +219,7 @@ impl Apply<'_> {
         let mut rules: BTreeMap<Name, BTreeSet<Rule>> = BTreeMap::new();
         outcomes
             .iter()
-            .flat_map(|it| it.cure.clone())
+            .flat_map(|it| it.fix.clone())
             .for_each(|(namespace, rule)| _ = rules.entry(namespace).or_default().insert(rule));
         let mut manifests = Vec::new();
         // A Role needs its namespace first. The apply then finds that namespace there, and updates it.
@@ -258,26 +258,26 @@ impl Apply<'_> {
     }
 }
 
-fn check_escalation(writer: &Writer<'_>, handout: &Handout, outcome: &mut Outcome) {
-    if let Handout::Binding(new) = handout
+fn check_escalation(writer: &Writer<'_>, rbac_write: &RbacWrite, outcome: &mut Outcome) {
+    if let RbacWrite::Binding(new) = rbac_write
         && writer.rbac.binding(&new.key).is_some_and(|old| old.role != new.role)
     {
         outcome.errors.push("roleRef cannot be changed; delete the binding first".into());
     }
     writer.budget.set(escalation::MAX_RIGHTS);
-    let escalation::Escalation { waiver, verdict } = writer.check(handout);
+    let escalation::Escalation { override_right, verdict } = writer.check(rbac_write);
     let Some(reason) = verdict.reason() else { return };
-    let namespace = &waiver.namespace;
+    let namespace = &override_right.namespace;
     match verdict {
         escalation::Verdict::Unknown(_) => return outcome.escalation.unknown.push(reason),
         // Holding the rules is the narrower grant, unless it is every right there is, or no Role can hold them.
         escalation::Verdict::Missing(rules)
-            if !matches!(handout, Handout::Role(role) if !role.aggregates.is_empty())
+            if !matches!(rbac_write, RbacWrite::Role(role) if !role.aggregates.is_empty())
                 && (namespace.is_empty() || rules.iter().all(|rule| rule.non_resource_urls.is_empty())) =>
         {
-            outcome.cure.extend(rules.into_iter().map(|rule| (namespace.clone(), rule)));
+            outcome.fix.extend(rules.into_iter().map(|rule| (namespace.clone(), rule)));
         }
-        _ => outcome.cure.push((namespace.clone(), rule_for(&waiver))),
+        _ => outcome.fix.push((namespace.clone(), rule_for(&override_right))),
     }
     outcome.escalation.missing.push(reason);
 }

@@ -9,7 +9,7 @@ pub fn is_active(c: char) -> bool {
 }
 
 /// Spells out control and direction characters, newlines included.
-pub fn inert(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if is_active(c) {
@@ -22,7 +22,7 @@ pub fn inert(text: &str) -> String {
 }
 
 /// Escapes, in JSON text, the active characters that JSON itself leaves as they are.
-pub fn inert_json(json: &str) -> String {
+pub fn escape_json_controls(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for c in json.chars() {
         // The API server reads an apply patch as YAML, which refuses the last two as well.
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn escapes_and_direction_marks_are_spelled_out() {
-        assert_eq!(inert("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+        assert_eq!(escape_controls("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
     }
 
     #[test]

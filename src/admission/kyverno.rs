@@ -1,6 +1,6 @@
 //! Where Kyverno's ClusterPolicies and Policies apply. Each rule is followed one matched kind at a time.
 
-use super::{KindPattern, Reach, Standing, glob, honours_exception};
+use super::{Applicability, Coverage, KindPattern, glob, honours_exception};
 use crate::{
     api::{
         Key, Labels, Name,
@@ -11,35 +11,35 @@ use crate::{
     snapshot::{Kind, Snapshot},
 };
 
-pub fn standings(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Standing> {
+pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
     let honoured = snapshot.all::<Exception>(Kind::Exception).filter(|(key, _)| honours_exception(snapshot, key));
     let place = Place { snapshot, namespace, exceptions: honoured.collect() };
-    let standings = |kind: Kind, scope: &str| {
+    let applicabilities = |kind: Kind, scope: &str| {
         let policies = snapshot.within::<Policy>(kind, scope);
         policies
-            .map(|(key, it)| Standing { kind: kind.name(), name: key.name.clone(), parts: place.parts(key, it) })
+            .map(|(key, it)| Applicability { kind: kind.name(), name: key.name.clone(), parts: place.parts(key, it) })
             .collect::<Vec<_>>()
     };
-    let mut found = standings(Kind::ClusterPolicy, "");
-    found.extend(standings(Kind::Policy, &namespace.name));
+    let mut found = applicabilities(Kind::ClusterPolicy, "");
+    found.extend(applicabilities(Kind::Policy, &namespace.name));
     found
 }
 
 /// What Kyverno's ConfigMap lets through to admission, of one kind in the namespace.
-pub fn gate(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) -> Reach {
-    let Some(config) = snapshot.only::<Config>(Kind::KyvernoConfig) else { return Reach::Full };
+pub fn gate(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) -> Coverage {
+    let Some(config) = snapshot.only::<Config>(Kind::KyvernoConfig) else { return Coverage::Full };
     if !config.namespace_selector.matches(&namespace.labels) {
-        return Reach::Exempt("the webhooks selector in Kyverno's ConfigMap leaves this namespace out".into());
+        return Coverage::Exempt("the webhooks selector in Kyverno's ConfigMap leaves this namespace out".into());
     }
     let by_request = config.exempts_requests.map(|key| format!("{key} in Kyverno's ConfigMap exempts some requests"));
     let filters = config.filters.iter().filter(|it| it.kind.covers(kind) && glob(&it.namespace, &namespace.name));
-    filters.fold(by_request.map_or(Reach::Full, |why| Reach::Partial(why.into())), |reach, filter| {
+    filters.fold(by_request.map_or(Coverage::Full, |why| Coverage::Partial(why.into())), |coverage, filter| {
         let skips = match filter.name.as_str() {
-            "*" => Reach::Full,
-            name if kind.kind == "Namespace" => Reach::only_if(glob(name, &namespace.name), ""),
-            name => Reach::only_if(!name.is_empty(), "").and(Reach::partly_if(true, "")),
+            "*" => Coverage::Full,
+            name if kind.kind == "Namespace" => Coverage::only_if(glob(name, &namespace.name), ""),
+            name => Coverage::only_if(!name.is_empty(), "").and(Coverage::partly_if(true, "")),
         };
-        reach.minus(&skips, || format!("resourceFilters in Kyverno's ConfigMap skips {}", kind.kind).into())
+        coverage.minus(&skips, || format!("resourceFilters in Kyverno's ConfigMap skips {}", kind.kind).into())
     })
 }
 
@@ -50,16 +50,16 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    fn parts(&self, key: &Key, policy: &Policy) -> Vec<(Action, Reach)> {
+    fn parts(&self, key: &Key, policy: &Policy) -> Vec<(Action, Coverage)> {
         let spec = &policy.spec;
         let admits = spec.admission != Some(false);
-        let active = Reach::only_if(!policy.unready, "Kyverno reports that it is not Ready")
-            .and(Reach::only_if(
+        let active = Coverage::only_if(!policy.unready, "Kyverno reports that it is not Ready")
+            .and(Coverage::only_if(
                 !policy.generated,
                 "the ValidatingAdmissionPolicy that Kyverno made from it stands in for it",
             ))
-            .and(Reach::only_if(admits || spec.background != Some(false), "admission and background are both off"))
-            .and(Reach::partly_if(spec.webhook_configuration.match_conditions.0, "it has match conditions"));
+            .and(Coverage::only_if(admits || spec.background != Some(false), "admission and background are both off"))
+            .and(Coverage::partly_if(spec.webhook_configuration.match_conditions.0, "it has match conditions"));
         let mut parts = Vec::new();
         for (index, rule) in spec.rules.iter().enumerate() {
             let action = match () {
@@ -69,95 +69,103 @@ impl Place<'_> {
                 () if admits && self.enforces(spec, rule) => Action::Deny,
                 () => Action::Audit,
             };
-            let reach = (active.clone().and(self.rule(key, policy, rule)))
-                .and(Reach::only_if(admits || action == Action::Audit, "admission is off"))
-                .and(Reach::partly_if(rule.preconditions.0 || rule.cel_preconditions.0, "a rule has preconditions"))
-                .and(Reach::partly_if(index > 0 && spec.apply_rules == "One", "an earlier rule may apply instead"));
+            let coverage = (active.clone().and(self.rule(key, policy, rule)))
+                .and(Coverage::only_if(admits || action == Action::Audit, "admission is off"))
+                .and(Coverage::partly_if(rule.preconditions.0 || rule.cel_preconditions.0, "a rule has preconditions"))
+                .and(Coverage::partly_if(index > 0 && spec.apply_rules == "One", "an earlier rule may apply instead"));
             parts.extend(
-                (action == Action::Audit && admits && spec.emit_warning).then(|| (Action::Warn, reach.clone())),
+                (action == Action::Audit && admits && spec.emit_warning).then(|| (Action::Warn, coverage.clone())),
             );
-            parts.push((action, reach));
+            parts.push((action, coverage));
         }
         parts
     }
 
-    fn rule(&self, key: &Key, policy: &Policy, rule: &Rule) -> Reach {
+    fn rule(&self, key: &Key, policy: &Policy, rule: &Rule) -> Coverage {
         let per_kind = rule.r#match.filters().flat_map(|filter| &filter.resources.kinds).flat_map(|kind| {
             let in_scope = kind.kind == "Namespace" || kind.is_namespaced(&self.snapshot.catalog) != Some(false);
-            let reach =
-                Reach::only_if(in_scope, "it matches only cluster-scoped kinds").and(self.selects(&rule.r#match, kind));
-            let reach = match self.selects(&rule.exclude, kind) {
-                Reach::Full if rule.exclude.filters().all(|it| it.resources.kinds.is_empty()) => {
-                    reach.and(Reach::None("its exclude covers this namespace".into()))
+            let coverage = Coverage::only_if(in_scope, "it matches only cluster-scoped kinds")
+                .and(self.selects(&rule.r#match, kind));
+            let coverage = match self.selects(&rule.exclude, kind) {
+                Coverage::Full if rule.exclude.filters().all(|it| it.resources.kinds.is_empty()) => {
+                    coverage.and(Coverage::None("its exclude covers this namespace".into()))
                 }
-                excluded => reach.minus(&excluded, || "its exclude covers requests here".into()),
+                excluded => coverage.minus(&excluded, || "its exclude covers requests here".into()),
             };
-            let copies = if kind.kind == "Pod" && !reach.is_none() { autogen(policy, rule) } else { Vec::new() };
-            [(kind.clone(), rule.name.clone())].into_iter().chain(copies).map(move |(kind, name)| match reach.clone() {
-                reach if reach.is_none() => reach,
-                // Background reports disregard the ConfigMap's filters.
-                reach if policy.spec.admission == Some(false) => self.except(reach, key, &name, &kind),
-                reach => self.except(reach.and(gate(self.snapshot, self.namespace, &kind)), key, &name, &kind),
+            let copies = if kind.kind == "Pod" && !coverage.is_none() { autogen(policy, rule) } else { Vec::new() };
+            [(kind.clone(), rule.name.clone())].into_iter().chain(copies).map(move |(kind, name)| {
+                match coverage.clone() {
+                    coverage if coverage.is_none() => coverage,
+                    // Background reports disregard the ConfigMap's filters.
+                    coverage if policy.spec.admission == Some(false) => self.except(coverage, key, &name, &kind),
+                    coverage => {
+                        self.except(coverage.and(gate(self.snapshot, self.namespace, &kind)), key, &name, &kind)
+                    }
+                }
             })
         });
-        Reach::across(per_kind)
+        Coverage::across(per_kind)
     }
 
-    fn except(&self, reach: Reach, policy: &Key, rule: &str, kind: &KindPattern) -> Reach {
-        self.exceptions.iter().fold(reach, |reach, (key, exception)| {
+    fn except(&self, coverage: Coverage, policy: &Key, rule: &str, kind: &KindPattern) -> Coverage {
+        self.exceptions.iter().fold(coverage, |coverage, (key, exception)| {
             let mut named = exception.exceptions.iter().filter(|it| it.names(policy)).flat_map(|it| &it.rule_names);
             if !named.any(|pattern| glob(pattern, rule)) {
-                return reach;
+                return coverage;
             }
-            let conditional = Reach::partly_if(exception.conditions.0 || exception.pod_security.0, "");
-            reach.minus(&self.selects(&exception.r#match, kind).and(conditional), || {
+            let conditional = Coverage::partly_if(exception.conditions.0 || exception.pod_security.0, "");
+            coverage.minus(&self.selects(&exception.r#match, kind).and(conditional), || {
                 format!("PolicyException {key} exempts requests").into()
             })
         })
     }
 
-    fn selects(&self, block: &Match, kind: &KindPattern) -> Reach {
+    fn selects(&self, block: &Match, kind: &KindPattern) -> Coverage {
         let each = |filter: &Filter| self.filter(filter, kind);
-        let listed =
-            block.any.iter().map(each).reduce(Reach::or).or_else(|| block.all.iter().map(each).reduce(Reach::and));
+        let listed = block
+            .any
+            .iter()
+            .map(each)
+            .reduce(Coverage::or)
+            .or_else(|| block.all.iter().map(each).reduce(Coverage::and));
         listed.unwrap_or_else(|| each(&block.flat))
     }
 
-    fn filter(&self, filter: &Filter, kind: &KindPattern) -> Reach {
+    fn filter(&self, filter: &Filter, kind: &KindPattern) -> Coverage {
         let (it, Namespace { name, labels, .. }) = (&filter.resources, self.namespace);
         let kinds = match () {
-            () if *filter == Filter::default() => return Reach::None("its match is empty".into()),
+            () if *filter == Filter::default() => return Coverage::None("its match is empty".into()),
             () if it.kinds.is_empty()
                 || it.kinds.iter().any(|own| own.covers(kind) && kind.stays_in(own, &self.snapshot.catalog)) =>
             {
-                Reach::Full
+                Coverage::Full
             }
-            () if it.kinds.iter().any(|own| kind.covers(own)) => Reach::Partial("it covers some kinds only".into()),
-            () => return Reach::None("its match selects no kind here".into()),
+            () if it.kinds.iter().any(|own| kind.covers(own)) => Coverage::Partial("it covers some kinds only".into()),
+            () => return Coverage::None("its match selects no kind here".into()),
         };
         let mut names = it.names.iter().chain(&it.name).filter(|it| !it.is_empty()).peekable();
         let named = names.peek().is_some();
         let object = if kind.kind == "Namespace" {
-            Reach::only_if(it.namespace_selector.is_none(), "a namespaceSelector never matches a Namespace itself")
-                .and(Reach::only_if(!named || names.any(|it| glob(it, name)), "its names leave this namespace out"))
-                .and(Reach::only_if(
+            Coverage::only_if(it.namespace_selector.is_none(), "a namespaceSelector never matches a Namespace itself")
+                .and(Coverage::only_if(!named || names.any(|it| glob(it, name)), "its names leave this namespace out"))
+                .and(Coverage::only_if(
                     matches(it.selector.as_ref(), labels),
                     "its selector does not match this namespace",
                 ))
         } else {
-            Reach::only_if(matches(it.namespace_selector.as_ref(), labels), "its namespaceSelector does not match")
-                .and(Reach::partly_if(named && names.all(|it| it != "*"), "it selects objects by name"))
-                .and(Reach::partly_if(it.selector.is_some(), "it selects objects by label"))
+            Coverage::only_if(matches(it.namespace_selector.as_ref(), labels), "its namespaceSelector does not match")
+                .and(Coverage::partly_if(named && names.all(|it| it != "*"), "it selects objects by name"))
+                .and(Coverage::partly_if(it.selector.is_some(), "it selects objects by label"))
         };
         kinds
-            .and(Reach::only_if(
+            .and(Coverage::only_if(
                 it.namespaces.is_empty() || self.is_among(&it.namespaces),
                 "its namespaces leave this one out",
             ))
             .and(object)
-            .and(Reach::partly_if(it.annotations.0, "it selects objects by annotation"))
-            .and(Reach::partly_if((1..4).contains(&it.operations.len()), "it selects by operation"))
-            .and(Reach::partly_if(
+            .and(Coverage::partly_if(it.annotations.0, "it selects objects by annotation"))
+            .and(Coverage::partly_if((1..4).contains(&it.operations.len()), "it selects by operation"))
+            .and(Coverage::partly_if(
                 filter.subjects.0 || filter.roles.0 || filter.cluster_roles.0,
                 "it selects by requester",
             ))

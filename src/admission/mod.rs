@@ -1,12 +1,12 @@
 //! Which admission policies apply in a namespace, with which action; and what the native ones make of a request.
 
 mod cel_policies;
+mod coverage;
 pub mod defaults;
 mod findings;
 mod kind_pattern;
 mod kyverno;
 mod native;
-mod reach;
 pub mod request;
 mod resources;
 #[cfg(test)]
@@ -17,38 +17,38 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 
+use coverage::Coverage;
 pub use findings::findings;
 pub use kind_pattern::{KindPattern, glob};
-use reach::Reach;
 
 use crate::{
     api::{
         Key, Name,
         core::Namespace,
-        effective_policy::{Action, Admission, Coverage},
+        effective_policy::{Action, Admission, Coverage as PublishedCoverage},
         kyverno::{CelException, Controller},
     },
     snapshot::{Kind, Snapshot},
 };
 
 /// How one policy stands in one namespace.
-pub struct Standing {
+pub struct Applicability {
     pub kind: &'static str,
     pub name: Name,
     /// One for each of its rules or bindings, whether it reaches the namespace or not.
-    parts: Vec<(Action, Reach)>,
+    parts: Vec<(Action, Coverage)>,
 }
 
-impl Standing {
+impl Applicability {
     /// One entry for each action that it has here.
     pub fn entries(&self) -> impl Iterator<Item = Admission> {
-        let mut by_action: BTreeMap<Action, Vec<Reach>> = BTreeMap::new();
-        self.parts.iter().for_each(|(action, reach)| by_action.entry(*action).or_default().push(reach.clone()));
+        let mut by_action: BTreeMap<Action, Vec<Coverage>> = BTreeMap::new();
+        self.parts.iter().for_each(|(action, coverage)| by_action.entry(*action).or_default().push(coverage.clone()));
         by_action.into_iter().filter_map(|(action, parts)| {
-            let (coverage, reason) = match Reach::across(parts) {
-                Reach::Full => (Coverage::Full, None),
-                Reach::Partial(why) => (Coverage::Partial, Some(why.into())),
-                Reach::Exempt(_) | Reach::None(_) => return None,
+            let (coverage, reason) = match Coverage::across(parts) {
+                Coverage::Full => (PublishedCoverage::Full, None),
+                Coverage::Partial(why) => (PublishedCoverage::Partial, Some(why.into())),
+                Coverage::Exempt(_) | Coverage::None(_) => return None,
             };
             Some(Admission { action, kind: self.kind.into(), name: self.name.to_string(), coverage, reason })
         })
@@ -56,23 +56,24 @@ impl Standing {
 
     /// Why it does not apply, if it does not.
     pub fn why_not(&self) -> Option<String> {
-        match Reach::across(self.parts.iter().map(|(_, reach)| reach.clone())) {
-            Reach::Exempt(why) | Reach::None(why) => Some(why.into()),
-            Reach::Full | Reach::Partial(_) => None,
+        match Coverage::across(self.parts.iter().map(|(_, coverage)| coverage.clone())) {
+            Coverage::Exempt(why) | Coverage::None(why) => Some(why.into()),
+            Coverage::Full | Coverage::Partial(_) => None,
         }
     }
 }
 
 /// Every cluster-wide policy and each of the namespace's own, whether it applies or not.
-pub fn standings(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Standing> {
-    let mut standings = native::standings(snapshot, namespace);
-    standings.extend(kyverno::standings(snapshot, namespace));
-    standings.extend(cel_policies::standings(snapshot, namespace, now));
-    standings
+pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Applicability> {
+    let mut applicabilities = native::applicabilities(snapshot, namespace);
+    applicabilities.extend(kyverno::applicabilities(snapshot, namespace));
+    applicabilities.extend(cel_policies::applicabilities(snapshot, namespace, now));
+    applicabilities
 }
 
 pub fn in_force(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Admission> {
-    let mut entries: Vec<_> = standings(snapshot, namespace, now).iter().flat_map(Standing::entries).collect();
+    let mut entries: Vec<_> =
+        applicabilities(snapshot, namespace, now).iter().flat_map(Applicability::entries).collect();
     entries.sort();
     entries
 }

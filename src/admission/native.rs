@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Reach, Standing, resources};
+use super::{Applicability, Coverage, resources};
 use crate::{
     api::{
         Name,
@@ -13,41 +13,43 @@ use crate::{
     snapshot::{Kind, Snapshot},
 };
 
-pub fn standings(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Standing> {
+pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
     let mut bindings: BTreeMap<&Name, Vec<&Binding>> = BTreeMap::new();
     snapshot.all::<Binding>(Kind::VapBinding).for_each(|(_, it)| bindings.entry(&it.policy_name).or_default().push(it));
     let policies = snapshot.all::<Policy>(Kind::Vap).map(|(key, policy)| {
         // Bindings add up, so one that covers everything is not lessened by another that covers a part.
-        let mut by_action: BTreeMap<Action, Reach> = BTreeMap::new();
+        let mut by_action: BTreeMap<Action, Coverage> = BTreeMap::new();
         for binding in bindings.get(&key.name).into_iter().flatten() {
             let optional_params = binding.param_ref.as_ref().is_some_and(|it| it.parameter_not_found_action == "Allow");
             let narrowing = Some(&binding.match_resources);
-            let reach =
-                resources::reach(&policy.match_constraints, narrowing, namespace, &snapshot.catalog, |_| Reach::Full)
-                    .and(Reach::partly_if(!policy.match_conditions.is_empty(), "it has match conditions"))
-                    .and(Reach::partly_if(
-                        optional_params && policy.param_kind.is_some(),
-                        "it is skipped where it finds no params",
-                    ));
+            let coverage =
+                resources::coverage(&policy.match_constraints, narrowing, namespace, &snapshot.catalog, |_| {
+                    Coverage::Full
+                })
+                .and(Coverage::partly_if(!policy.match_conditions.is_empty(), "it has match conditions"))
+                .and(Coverage::partly_if(
+                    optional_params && policy.param_kind.is_some(),
+                    "it is skipped where it finds no params",
+                ));
             for action in &binding.validation_actions {
-                let widest = by_action.remove(action).map_or(reach.clone(), |known| known.or(reach.clone()));
+                let widest = by_action.remove(action).map_or(coverage.clone(), |known| known.or(coverage.clone()));
                 by_action.insert(*action, widest);
             }
         }
         if by_action.is_empty() {
-            by_action.insert(Action::Deny, Reach::None("it has no binding".into()));
+            by_action.insert(Action::Deny, Coverage::None("it has no binding".into()));
         }
-        Standing { kind: Kind::Vap.name(), name: key.name.clone(), parts: by_action.into_iter().collect() }
+        Applicability { kind: Kind::Vap.name(), name: key.name.clone(), parts: by_action.into_iter().collect() }
     });
     policies.chain(pod_security(namespace)).collect()
 }
 
-fn pod_security(namespace: &Namespace) -> impl Iterator<Item = Standing> {
+fn pod_security(namespace: &Namespace) -> impl Iterator<Item = Applicability> {
     [("enforce", Action::Deny), ("warn", Action::Warn), ("audit", Action::Audit)].into_iter().filter_map(
         |(mode, action)| {
             let level = namespace.labels.get(&format!("pod-security.kubernetes.io/{mode}"))?;
-            let reach = Reach::only_if(level != "privileged", "the privileged level allows everything");
-            Some(Standing { kind: "PodSecurity", name: level.into(), parts: vec![(action, reach)] })
+            let coverage = Coverage::only_if(level != "privileged", "the privileged level allows everything");
+            Some(Applicability { kind: "PodSecurity", name: level.into(), parts: vec![(action, coverage)] })
         },
     )
 }

@@ -1,6 +1,6 @@
 //! How far `matchConstraints` and `matchResources` reach into a namespace.
 
-use super::Reach;
+use super::Coverage;
 use crate::{
     api::{
         Name,
@@ -31,19 +31,19 @@ pub fn resource_covers(pattern: &str, resource: &str) -> bool {
 }
 
 /// Follows each resource of the policy through its own exclusions and, if it has one, through a binding.
-pub fn reach(
+pub fn coverage(
     policy: &MatchResources,
     binding: Option<&MatchResources>,
     namespace: &Namespace,
     catalog: &Catalog,
-    gate: impl Fn(Target<'_>) -> Reach,
-) -> Reach {
+    gate: impl Fn(Target<'_>) -> Coverage,
+) -> Coverage {
     let selectors = |it: &MatchResources, why_not: &'static str| {
-        Reach::only_if(it.namespace_selector.matches(&namespace.labels), why_not)
-            .and(Reach::partly_if(!it.object_selector.selects_all(), "it selects objects by label"))
+        Coverage::only_if(it.namespace_selector.matches(&namespace.labels), why_not)
+            .and(Coverage::partly_if(!it.object_selector.selects_all(), "it selects objects by label"))
     };
     let selected = selectors(policy, "its namespaceSelector does not match")
-        .and(binding.map_or(Reach::Full, |it| selectors(it, "its binding's namespaceSelector does not match")));
+        .and(binding.map_or(Coverage::Full, |it| selectors(it, "its binding's namespaceSelector does not match")));
     if selected.is_none() {
         return selected;
     }
@@ -52,17 +52,17 @@ pub fn reach(
             .iter()
             .flat_map(move |group| rule.resources.iter().map(move |resource| Target { group, resource, rule }))
     });
-    selected.and(Reach::across(targets.map(|target| {
-        let mut reach = target.within(namespace, catalog).and(gate(target));
+    selected.and(Coverage::across(targets.map(|target| {
+        let mut coverage = target.within(namespace, catalog).and(gate(target));
         if let Some(rules) = binding.map(|it| &it.resource_rules).filter(|rules| !rules.is_empty()) {
-            reach = reach.and(match target.selected_by(rules, namespace) {
-                Reach::Full => Reach::Full,
-                Reach::Partial(_) => Reach::Partial("its binding keeps only some of its requests".into()),
-                _ => Reach::Exempt("its binding's resourceRules leave resources out".into()),
+            coverage = coverage.and(match target.selected_by(rules, namespace) {
+                Coverage::Full => Coverage::Full,
+                Coverage::Partial(_) => Coverage::Partial("its binding keeps only some of its requests".into()),
+                _ => Coverage::Exempt("its binding's resourceRules leave resources out".into()),
             });
         }
-        [policy].into_iter().chain(binding).fold(reach, |reach, it| {
-            reach.minus(&target.selected_by(&it.exclude_resource_rules, namespace), || {
+        [policy].into_iter().chain(binding).fold(coverage, |coverage, it| {
+            coverage.minus(&target.selected_by(&it.exclude_resource_rules, namespace), || {
                 "excludeResourceRules exempts requests".into()
             })
         })
@@ -78,11 +78,11 @@ impl Target<'_> {
         self.plural() == "namespaces" && matches!(self.group, "" | "*")
     }
 
-    fn within(&self, namespace: &Namespace, catalog: &Catalog) -> Reach {
+    fn within(&self, namespace: &Namespace, catalog: &Catalog) -> Coverage {
         let names = &self.rule.resource_names;
         if self.is_namespaces() {
             let named = names.is_empty() || names.contains(&namespace.name);
-            return Reach::only_if(named && self.rule.scope != "Namespaced", "its rules leave this Namespace out");
+            return Coverage::only_if(named && self.rule.scope != "Namespaced", "its rules leave this Namespace out");
         }
         let mut known = catalog
             .resources
@@ -90,12 +90,12 @@ impl Target<'_> {
             .filter(|it| it.plural == self.plural() && (self.group == "*" || it.group == self.group));
         let cluster_scoped = self.rule.scope == "Cluster"
             || known.next().is_some_and(|it| !it.namespaced && known.all(|it| !it.namespaced));
-        Reach::only_if(!cluster_scoped, "it matches only cluster-scoped resources")
-            .and(Reach::partly_if(!names.is_empty(), "it selects objects by name"))
+        Coverage::only_if(!cluster_scoped, "it matches only cluster-scoped resources")
+            .and(Coverage::partly_if(!names.is_empty(), "it selects objects by name"))
     }
 
-    fn selected_by(&self, rules: &[ResourceRule], namespace: &Namespace) -> Reach {
-        let share = |all: bool, some: bool| Reach::only_if(all || some, "").and(Reach::partly_if(!all, ""));
+    fn selected_by(&self, rules: &[ResourceRule], namespace: &Namespace) -> Coverage {
+        let share = |all: bool, some: bool| Coverage::only_if(all || some, "").and(Coverage::partly_if(!all, ""));
         let of_list = |theirs: &[Name], own: &[Name]| {
             share(
                 own.iter().all(|it| has(theirs, it)),
@@ -105,8 +105,8 @@ impl Target<'_> {
         let each = rules.iter().map(|rule| {
             let resources = || rule.resources.iter();
             let names = match &rule.resource_names[..] {
-                [] => Reach::Full,
-                names if self.is_namespaces() => Reach::only_if(names.contains(&namespace.name), ""),
+                [] => Coverage::Full,
+                names if self.is_namespaces() => Coverage::only_if(names.contains(&namespace.name), ""),
                 _ => share(false, true),
             };
             share(has(&rule.api_groups, self.group), self.group == "*")
@@ -115,9 +115,9 @@ impl Target<'_> {
                     resources().any(|it| resource_covers(self.resource, it)),
                 ))
                 .and(of_list(&rule.operations, &self.rule.operations))
-                .and(Reach::only_if(rule.scope != if self.is_namespaces() { "Namespaced" } else { "Cluster" }, ""))
+                .and(Coverage::only_if(rule.scope != if self.is_namespaces() { "Namespaced" } else { "Cluster" }, ""))
                 .and(names)
         });
-        each.fold(share(false, false), Reach::or)
+        each.fold(share(false, false), Coverage::or)
     }
 }

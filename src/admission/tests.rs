@@ -24,7 +24,7 @@ fn policy(rule: &str, validate: &str, spec: &str) -> String {
     )
 }
 
-fn standing(objects: &[String]) -> String {
+fn applicability(objects: &[String]) -> String {
     let world = Snapshot::from_yaml(&(NAMESPACES.to_owned() + &objects.concat()));
     assert_eq!(world.gaps_anywhere(Kind::ALL), [""; 0]);
     let entries = in_force(&world, world.namespace("prod-eu").unwrap(), "2025-01-01T00:00:00Z".parse().unwrap());
@@ -58,7 +58,7 @@ fn match_and_exclude_decide_the_coverage() {
         ),
     ];
     for (rule, expected) in cases {
-        assert_eq!(standing(&[policy(rule, "", "")]), expected, "{rule}");
+        assert_eq!(applicability(&[policy(rule, "", "")]), expected, "{rule}");
     }
 }
 
@@ -79,7 +79,7 @@ fn a_request_is_blocked_only_if_engine_and_cache_both_enforce() {
         ("", "emitWarning: true", "Warn Full, Audit Full"),
     ];
     for (validate, spec, expected) in cases {
-        assert_eq!(standing(&[policy("", validate, spec)]), expected, "{validate} {spec}");
+        assert_eq!(applicability(&[policy("", validate, spec)]), expected, "{validate} {spec}");
     }
 }
 
@@ -118,7 +118,11 @@ fn kyvernos_settings_and_exceptions_cut_in() {
         (exception("'*'", "'*'") + &flags("--enablePolicyException=true, '--exceptionNamespace=*'"), ""),
     ];
     for (more, expected) in cases {
-        assert_eq!(standing(&[policy("match: {resources: {kinds: [Pod]}}", "", ""), more.clone()]), expected, "{more}");
+        assert_eq!(
+            applicability(&[policy("match: {resources: {kinds: [Pod]}}", "", ""), more.clone()]),
+            expected,
+            "{more}"
+        );
     }
 }
 
@@ -154,7 +158,7 @@ fn the_cel_kinds_deny_by_default_and_their_exceptions_expire() {
         ),
     ];
     for (objects, expected) in cases {
-        assert_eq!(standing(std::slice::from_ref(&objects)), expected, "{objects}");
+        assert_eq!(applicability(std::slice::from_ref(&objects)), expected, "{objects}");
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Policy {
     pub validations: Vec<Validation>,
     pub audit_annotations: Vec<AuditAnnotation>,
     #[serde(skip)]
-    pub meaning: u64,
+    pub spec_digest: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -97,7 +97,7 @@ pub struct ParamRef {
 
 impl Read for Policy {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        Ok(Self { meaning: super::status::meaning(&object["spec"]), ..field(object, "spec")? })
+        Ok(Self { spec_digest: super::status::spec_digest(&object["spec"]), ..field(object, "spec")? })
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     field,
     status::{Condition, Published, Status, digest},
 };
-use crate::executor::Job;
+use crate::executor::Requirements;
 
 pub const AUTHORIZED: &str = "Authorized";
 /// On an Executor that mirrors a ManifestWork: the name of the managed cluster on the hub.
@@ -230,7 +230,7 @@ impl Status for ExecutorStatus {
 pub struct Stored {
     pub published: Published,
     /// An error here is published as `Ready=False`.
-    pub job: Result<Arc<Job>, String>,
+    pub requirements: Result<Arc<Requirements>, String>,
     /// The published counts, if they describe the current spec.
     pub summary: Option<ExecutorSummary>,
     pub service_account_name: Name,
@@ -253,11 +253,11 @@ impl Stored {
 
 impl Read for Stored {
     fn read(key: &Key, object: &Value) -> Result<Self> {
-        let job = field(object, "spec").and_then(|spec| Job::new(&key.namespace, spec));
+        let requirements = field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
         let cluster = object["metadata"]["labels"][MIRROR_LABEL].as_str();
         let mut stored = Self {
             published: Published::read(key, object)?,
-            job: job.map(Arc::new).map_err(|error| format!("{error:#}")),
+            requirements: requirements.map(Arc::new).map_err(|error| format!("{error:#}")),
             summary: None,
             service_account_name: field(object, "spec.serviceAccountName").unwrap_or_default(),
             mirror: cluster.map(|cluster| (cluster.into(), digest(&object["spec"]))),

@@ -77,7 +77,7 @@ pub struct Attachable {
     pub targets: Vec<Target>,
     pub action: Option<String>,
     pub dry_run: bool,
-    pub meaning: u64,
+    pub spec_digest: u64,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -96,7 +96,7 @@ impl Read for Attachable {
             selector: field(object, "spec.selector.matchLabels")?,
             targets,
             action: field(object, "spec.action")?,
-            meaning: super::status::meaning(&object["spec"]),
+            spec_digest: super::status::spec_digest(&object["spec"]),
             dry_run: matches!(dry_run, Some("true" | "True" | "TRUE" | "t" | "T" | "1")),
         })
     }

@@ -104,7 +104,7 @@ pub fn digest(value: &Value) -> u64 {
 }
 
 /// A digest of what a policy's spec says, whatever the order of its lists, its messages and the names of its rules.
-pub fn meaning(spec: &Value) -> u64 {
+pub fn spec_digest(spec: &Value) -> u64 {
     fn of(value: &Value, key: &str) -> u64 {
         let counts = |field: &str| !matches!((key, field), (_, "message" | "messageExpression") | ("rules", "name"));
         match value {

@@ -9,7 +9,7 @@ use super::{
     output::{BAD, DIM, Format, GOOD, ODD, Page, plain, styled},
     question::{What, Who},
     report,
-    world::{self, World},
+    world::{self, Loader},
 };
 use crate::{
     api::{
@@ -66,7 +66,7 @@ impl<'a> From<Grant<'a>> for Shown<'a> {
 }
 
 /// Reads the RBAC that holds in the namespace, or the cluster-wide RBAC for `""`. Returns what is missing of it.
-pub async fn read_rbac(world: &mut World, namespace: &str) -> Vec<String> {
+pub async fn read_rbac(world: &mut Loader, namespace: &str) -> Vec<String> {
     let kinds = if namespace.is_empty() { &[Kind::ClusterRole, Kind::ClusterRoleBinding] } else { Kind::RBAC };
     world.need(kinds, &[namespace]).await;
     [world.broken.clone(), world.snapshot.gaps(kinds, &[namespace])].concat()
@@ -80,7 +80,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
     }
     let question = Question { action: args.what.action(&world)?, who };
     let unread = read_rbac(&mut world, &question.action.namespace).await;
-    let decision = world.settle(own, |_, oracle| oracle.ask(&question)).await?.map_err(|why| anyhow!(why))?;
+    let decision = world.evaluate(own, |_, oracle| oracle.ask(&question)).await?.map_err(|why| anyhow!(why))?;
 
     // On a cluster the answer is the server's, and RBAC only explains it.
     let mut gaps = if world.is_cluster() { Vec::new() } else { unread.clone() };
@@ -120,7 +120,7 @@ fn detail(page: &mut Page, label: &str, text: impl std::fmt::Display) {
     page.row([styled(DIM, format_args!("  {label}")), plain(text)]);
 }
 
-async fn list(args: &Args, world: &mut World, who: &Identity) -> Result<Answer> {
+async fn list(args: &Args, world: &mut Loader, who: &Identity) -> Result<Answer> {
     let namespace = args.what.namespace(world).to_owned();
     let gaps = if args.what.all_namespaces {
         world.need(Kind::RBAC, &[""]).await;

@@ -14,7 +14,7 @@ use crate::{
     diff::{Category, Change, changes},
     manifest::{Detail, applied_over},
     snapshot::{Kind, Settings},
-    text::{counted, inert, some_of},
+    text::{counted, escape_controls, some_of},
 };
 
 /// A pull request comment holds 65,536 characters.
@@ -103,8 +103,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         // A kind whose CRD the cluster lacks is taken to arrive with the files.
         touched
             .iter()
-            .filter(|&&kind| *before.source(kind) == crate::snapshot::Source::Absent)
-            .for_each(|&kind| edit.set_source(kind, crate::snapshot::Source::Live));
+            .filter(|&&kind| *before.state(kind) == crate::snapshot::SyncState::Absent)
+            .for_each(|&kind| edit.set_state(kind, crate::snapshot::SyncState::Live));
     });
     let after = base.proposing(before, &mut input.manifests);
     // Files need not name their namespaces, so one that appears only now may well have been there all along.
@@ -134,8 +134,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
 fn needed(touched: &[Kind], has_guardrails: bool) -> Vec<Kind> {
     let everything = has_guardrails || touched.iter().any(|kind| matches!(kind, Kind::Namespace | Kind::Guardrail));
     let families = [&[Kind::RBAC, &[Kind::Executor]].concat(), Kind::MESH, Kind::ADMISSION];
-    let reached = families.into_iter().filter(|family| everything || family.iter().any(|kind| touched.contains(kind)));
-    let mut kinds: Vec<Kind> = reached.flatten().copied().chain([Kind::Namespace]).collect();
+    let affected = families.into_iter().filter(|family| everything || family.iter().any(|kind| touched.contains(kind)));
+    let mut kinds: Vec<Kind> = affected.flatten().copied().chain([Kind::Namespace]).collect();
     // Kyverno's findings rest on RBAC.
     if kinds.contains(&Kind::Role) != kinds.contains(&Kind::Policy) {
         kinds.extend(if kinds.contains(&Kind::Role) {
@@ -205,7 +205,7 @@ fn code(text: &str) -> String {
     if text.is_empty() {
         String::new()
     } else {
-        format!("` {} `", inert(text).replace('`', "'").replace('\\', "⧵").replace('|', "¦"))
+        format!("` {} `", escape_controls(text).replace('`', "'").replace('\\', "⧵").replace('|', "¦"))
     }
 }
 

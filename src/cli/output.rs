@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::{
     manifest::parse_embedded,
-    text::{inert, inert_json},
+    text::{escape_controls, escape_json_controls},
 };
 
 pub const PLAIN: Style = Style::new();
@@ -46,7 +46,7 @@ pub struct Marked<'a, T> {
 pub struct Cell(String);
 
 pub fn styled(style: Style, text: impl Display) -> Cell {
-    Cell(format!("{style}{}{style:#}", inert(&text.to_string())))
+    Cell(format!("{style}{}{style:#}", escape_controls(&text.to_string())))
 }
 
 pub fn plain(text: impl Display) -> Cell {
@@ -111,13 +111,13 @@ pub fn print(text: &str) -> Result<()> {
 
 pub fn complain(label: &str, message: &str) {
     let style = if label == "error" { BAD } else { ODD };
-    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", inert(message)).ok();
+    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape_controls(message)).ok();
 }
 
 pub fn data(format: Format, data: &impl Serialize) -> Result<()> {
     match format {
         Format::Yaml => print(&yaml(data)?),
-        Format::Json | Format::Table => print(&(inert_json(&serde_json::to_string_pretty(data)?) + "\n")),
+        Format::Json | Format::Table => print(&(escape_json_controls(&serde_json::to_string_pretty(data)?) + "\n")),
     }
 }
 
@@ -128,11 +128,11 @@ pub fn manifests(objects: impl IntoIterator<Item = impl Serialize>) -> Result<()
 /// If the YAML would not read back as it was meant, or would hold an active character, JSON is written instead:
 /// it is YAML too.
 fn yaml(data: &impl Serialize) -> Result<String> {
-    let json = inert_json(&serde_json::to_string_pretty(data)?) + "\n";
+    let json = escape_json_controls(&serde_json::to_string_pretty(data)?) + "\n";
     let mut options = serde_saphyr::SerializerOptions::default();
     options.prefer_block_scalars = false;
     let text = serde_saphyr::to_string_with_options(data, options)?;
-    let sound = inert_json(&text) == text && parse_embedded(&text).ok() == parse_embedded(&json).ok();
+    let sound = escape_json_controls(&text) == text && parse_embedded(&text).ok() == parse_embedded(&json).ok();
     Ok(if sound { text } else { json })
 }
 
@@ -145,7 +145,7 @@ pub async fn with_progress<T>(doing: &str, work: impl Future<Output = T>) -> T {
     if let Ok(result) = timeout(PROGRESS_AFTER, &mut work).await {
         return result;
     }
-    let shown = format!("{}...", inert(doing));
+    let shown = format!("{}...", escape_controls(doing));
     write!(io::stderr(), "{shown}").ok();
     let result = work.await;
     write!(io::stderr(), "\r{:width$}\r", "", width = shown.len()).ok();

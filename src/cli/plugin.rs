@@ -5,7 +5,7 @@ use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 use anyhow::{Context, Result};
 
 use super::{Answer, output};
-use crate::text::inert;
+use crate::text::escape_controls;
 
 pub const PLUGIN: &str = "kubectl-inforce";
 pub const COMPLETER: &str = "kubectl_complete-inforce";
@@ -32,7 +32,7 @@ pub fn install(args: Args) -> Result<Answer> {
             fs::remove_file(&link)?;
         }
         symlink(&binary, &link).with_context(|| format!("cannot create {}", link.display()))?;
-        output::print(&format!("linked {}\n", inert(&link.display().to_string())))?;
+        output::print(&format!("linked {}\n", escape_controls(&link.display().to_string())))?;
     }
     Ok(Answer::Yes)
 }

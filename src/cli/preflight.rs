@@ -10,7 +10,7 @@ use super::{
     output::{self, BAD, DIM, Format, GOOD, ODD, Page, plain, styled},
     question::Who,
     report,
-    world::{self, World},
+    world::{self, Loader},
 };
 use crate::{
     admission::verdict::{ParamScope, Params, Validator},
@@ -106,7 +106,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         let found = read_params(&world, &scope).await;
         params.insert(scope, found);
     }
-    let outcomes = world.settle(own, |snapshot, oracle| apply.check(snapshot, &validator, &params, oracle)).await?;
+    let outcomes = world.evaluate(own, |snapshot, oracle| apply.check(snapshot, &validator, &params, oracle)).await?;
 
     let allowed = all_of(outcomes.iter().map(|it| it.allowed)).filter(|_| gaps.is_empty());
     if args.fix {
@@ -135,7 +135,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
     Ok(Answer::of(allowed, &gaps))
 }
 
-async fn account_of(world: &World, executor: &str) -> Result<Identity> {
+async fn account_of(world: &Loader, executor: &str) -> Result<Identity> {
     let (namespace, name) = executor.split_once('/').unwrap_or((&world.namespace, executor));
     let resource = world.snapshot.catalog.of_manifest(api::API_VERSION, "Executor")?;
     let object = world.get(resource, None, &Key::new(namespace, name)).await.map_err(|why| anyhow!(why))?;
@@ -144,7 +144,7 @@ async fn account_of(world: &World, executor: &str) -> Result<Identity> {
     Ok(Identity::service_account(namespace, &account))
 }
 
-async fn read_params(world: &World, ParamScope { api_version, kind, key }: &ParamScope) -> Result<Vec<Value>, String> {
+async fn read_params(world: &Loader, ParamScope { api_version, kind, key }: &ParamScope) -> Result<Vec<Value>, String> {
     let resource = world.snapshot.catalog.of_manifest(api_version, kind).map_err(|error| error.to_string())?;
     match key.name.is_empty() {
         true => world.list(resource, &key.namespace).await,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{output::complain, world::World};
+use super::{output::complain, world::Loader};
 use crate::{
     api::{Key, Name},
     rbac::{Action, Identity},
@@ -26,7 +26,7 @@ pub struct Who {
 
 impl Who {
     /// The identity, and the same again if it is the kubeconfig's own.
-    pub async fn resolve(&self, world: &World) -> Result<(Identity, Option<Identity>)> {
+    pub async fn resolve(&self, world: &Loader) -> Result<(Identity, Option<Identity>)> {
         match &self.user {
             Some(user) => Ok((Identity::impersonated(user, &self.groups), None)),
             None => world.whoami().await.map(|own| (own.clone(), Some(own))),
@@ -52,11 +52,11 @@ pub struct What {
 }
 
 impl What {
-    pub fn namespace<'a>(&self, world: &'a World) -> &'a str {
+    pub fn namespace<'a>(&self, world: &'a Loader) -> &'a str {
         if self.all_namespaces { "" } else { &world.namespace }
     }
 
-    pub fn action(&self, world: &World) -> Result<Action> {
+    pub fn action(&self, world: &Loader) -> Result<Action> {
         let (Some(verb), Some(target)) = (&self.verb, &self.target) else {
             bail!("give a verb and a resource, as in: get pods")
         };

@@ -17,12 +17,12 @@ use super::{
 use crate::{
     api::{Key, Name},
     lint::Schemas,
-    manifest::{Detail, Input, Manifest},
+    manifest::{Detail, Files, Manifest},
     metrics::Metrics,
     rbac::{Identity, SharedOracle},
     review::{self, Asking, Cache, Lane, Reviewer},
     snapshot::{
-        Kind, Resource, Settings, Snapshot, Source, View,
+        Kind, LiveSnapshot, Resource, Settings, Snapshot, SyncState,
         discovery::Discovery,
         list::{Collection, Failure, describe},
         openapi::OpenApi,
@@ -46,7 +46,7 @@ pub struct Args {
     no_default_rbac: bool,
 }
 
-pub struct World {
+pub struct Loader {
     pub snapshot: Snapshot,
     pub namespace: Name,
     /// Documents that could not be read.
@@ -69,21 +69,21 @@ impl Args {
         Snapshot::offline(settings, !self.no_default_rbac)
     }
 
-    /// Of files, only the given kinds are kept. Of a cluster, nothing is read until [`World::need`] asks.
-    pub async fn open(&self, connection: &Connection, settings: Settings, kinds: &[Kind]) -> Result<World> {
+    /// Of files, only the given kinds are kept. Of a cluster, nothing is read until [`Loader::need`] asks.
+    pub async fn open(&self, connection: &Connection, settings: Settings, kinds: &[Kind]) -> Result<Loader> {
         if self.from.is_empty() {
             let config = connection.config().await?;
             let client = crate::operator::client(config.clone())?;
             let mut discovery = Discovery::new(client.clone());
-            let reached = with_progress("reaching the cluster", discovery.poll()).await;
-            reached.with_context(|| format!("cannot use the cluster at {}", config.cluster_url))?;
+            let affected = with_progress("reaching the cluster", discovery.poll()).await;
+            affected.with_context(|| format!("cannot use the cluster at {}", config.cluster_url))?;
             let (mut snapshot, catalog) = (Snapshot::new(settings), Arc::new(discovery.catalog()?));
             snapshot.edit(|edit| {
                 edit.set_catalog(catalog);
-                Kind::ALL.iter().for_each(|&kind| edit.set_source(kind, Source::Absent));
+                Kind::ALL.iter().for_each(|&kind| edit.set_state(kind, SyncState::Absent));
             });
             let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.as_str().into());
-            return Ok(World {
+            return Ok(Loader {
                 snapshot,
                 namespace,
                 broken: Vec::new(),
@@ -100,7 +100,7 @@ impl Args {
         input.conflicts().iter().take(5).for_each(|conflict| complain("warning", conflict));
         snapshot.load(&mut input.manifests, kinds);
         let broken = input.broken.iter().map(ToString::to_string).collect();
-        Ok(World {
+        Ok(Loader {
             snapshot,
             namespace,
             broken,
@@ -109,7 +109,7 @@ impl Args {
     }
 }
 
-pub async fn read(paths: &[PathBuf], detail: Detail) -> Result<Input> {
+pub async fn read(paths: &[PathBuf], detail: Detail) -> Result<Files> {
     static STDIN_TAKEN: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
     for _ in paths.iter().filter(|path| path.as_os_str() == "-") {
         anyhow::ensure!(
@@ -118,10 +118,10 @@ pub async fn read(paths: &[PathBuf], detail: Detail) -> Result<Input> {
         );
     }
     let paths = paths.to_vec();
-    with_progress("reading files", tokio::task::spawn_blocking(move || Input::read(&paths, detail))).await?
+    with_progress("reading files", tokio::task::spawn_blocking(move || Files::read(&paths, detail))).await?
 }
 
-impl World {
+impl Loader {
     pub fn is_cluster(&self) -> bool {
         matches!(self.origin, Origin::Cluster { .. })
     }
@@ -140,7 +140,7 @@ impl World {
             let mut objects = Vec::new();
             let listed =
                 collection.list(client, |key, mut object| objects.push((kind.read(&key, &mut object), key))).await;
-            (kind, objects, listed.map_or_else(|failure| collection.source_after(&failure, "list"), |_| Source::Live))
+            (kind, objects, listed.map_or_else(|failure| collection.state_after(&failure, "list"), |_| SyncState::Live))
         };
         let lists = stream::iter(collections).map(list).buffered(CONCURRENT_READS).collect::<Vec<_>>();
         for (kind, objects, source) in with_progress("reading from the cluster", lists).await {
@@ -148,12 +148,12 @@ impl World {
         }
     }
 
-    fn store(&mut self, kind: Kind, objects: Vec<(crate::snapshot::Object, Key)>, source: Source) {
+    fn store(&mut self, kind: Kind, objects: Vec<(crate::snapshot::Object, Key)>, source: SyncState) {
         let sound = self.snapshot.unlisted(&[kind]).is_empty();
         self.snapshot.edit(|edit| {
             objects.into_iter().for_each(|(object, key)| edit.put(kind, &key, Some(object)));
             if sound {
-                edit.set_source(kind, source);
+                edit.set_state(kind, source);
             }
         });
     }
@@ -168,9 +168,9 @@ impl World {
             match self.get(&resource, None, &key).await {
                 Ok(found) => {
                     let object = found.map(|mut object| (Kind::Namespace.read(&key, &mut object), key));
-                    self.store(Kind::Namespace, object.into_iter().collect(), Source::Live);
+                    self.store(Kind::Namespace, object.into_iter().collect(), SyncState::Live);
                 }
-                Err(why) => self.store(Kind::Namespace, Vec::new(), Source::Forbidden(why.into())),
+                Err(why) => self.store(Kind::Namespace, Vec::new(), SyncState::Forbidden(why.into())),
             }
         }
     }
@@ -256,7 +256,7 @@ impl World {
 
     /// Runs logic that asks access questions: against the API server on a cluster, and local RBAC for files.
     /// `own` is the kubeconfig's identity, if questions may be about it.
-    pub async fn settle<T>(
+    pub async fn evaluate<T>(
         &self,
         own: Option<Identity>,
         evaluate: impl Fn(&Snapshot, &SharedOracle) -> T,
@@ -266,8 +266,8 @@ impl World {
         };
         let (options, asking) = (review::Options::default(), Asking::AsUser { own, must_impersonate: false.into() });
         let reviewer = Reviewer::connect(*config.clone(), asking, options.reviews_per_second, Metrics::new()?.review)?;
-        let cache = Cache::new(reviewer, View::new(self.snapshot.clone()), options);
-        Ok(with_progress("asking the API server", cache.settle(Lane::Caller, evaluate)).await.0)
+        let cache = Cache::new(reviewer, LiveSnapshot::new(self.snapshot.clone()), options);
+        Ok(with_progress("asking the API server", cache.evaluate(Lane::Caller, evaluate)).await.0)
     }
 }
 
@@ -280,7 +280,7 @@ fn stored(manifest: &Manifest) -> Value {
     object
 }
 
-impl Drop for World {
+impl Drop for Loader {
     /// The process is about to end, and freeing a large dump node by node would take a while.
     fn drop(&mut self) {
         if let Origin::Files { manifests, .. } = &mut self.origin {

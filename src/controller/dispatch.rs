@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Key, effective_policy, executor, guardrail},
-    executor::Job,
+    executor::Requirements,
     mesh,
     snapshot::{Change, Kind, Snapshot},
 };
@@ -53,7 +53,7 @@ impl Controller {
     }
 
     fn route(&self, old: &Snapshot, new: &Snapshot) {
-        let sources_changed = Kind::WATCHED.iter().any(|&kind| old.source(kind) != new.source(kind));
+        let sources_changed = Kind::WATCHED.iter().any(|&kind| old.state(kind) != new.state(kind));
         // While the rest still sync, the workers wait anyway, and the last source to arrive sweeps.
         if (sources_changed && !new.is_syncing(super::executor::INPUTS)) || !Arc::ptr_eq(&old.catalog, &new.catalog) {
             self.sweep(new);
@@ -118,25 +118,28 @@ impl Controller {
         if everywhere {
             self.all_namespaces(new);
         } else if mesh_wide {
-            let reached = new.namespaces().filter(|it| old.mesh(&it.name) != new.mesh(&it.name));
-            reached.for_each(|namespace| self.namespace(&namespace.name, Routine));
+            let affected = new.namespaces().filter(|it| old.mesh(&it.name) != new.mesh(&it.name));
+            affected.for_each(|namespace| self.namespace(&namespace.name, Routine));
         }
     }
 
     fn rbac_changed(&self, old: &Snapshot, new: &Snapshot) {
-        let mut board = self.shared.board.lock();
-        for ((kind, key), ledger) in &mut board.ledgers {
-            match ledger.holds(&new.rbac) {
-                true => ledger.advance(&new.rbac),
+        let mut state = self.shared.state.lock();
+        for ((kind, key), read_set) in &mut state.read_sets {
+            match read_set.holds(&new.rbac) {
+                true => read_set.advance(&new.rbac),
                 false => self.queue(*kind).add(key.clone(), Urgent),
             }
         }
-        drop(board);
+        drop(state);
         // After a restart an Executor can wait long for its first check, and has no ledger until then.
         for key in self.queue(Kind::Executor).waiting(Routine) {
-            let reached = |job: &Job| job.hands_out_rights() || new.rbac.changed_since(old.rbac.generation(), &job.who);
-            let stored =
-                new.get::<executor::Stored>(Kind::Executor, &key).filter(|it| it.job.as_deref().is_ok_and(reached));
+            let affected = |requirements: &Requirements| {
+                requirements.hands_out_rights() || new.rbac.changed_since(old.rbac.generation(), &requirements.who)
+            };
+            let stored = new
+                .get::<executor::Stored>(Kind::Executor, &key)
+                .filter(|it| it.requirements.as_deref().is_ok_and(affected));
             if stored.is_some_and(|stored| contradicts(new, stored)) {
                 self.queue(Kind::Executor).add(key, Urgent);
             }

@@ -14,9 +14,9 @@ use tracing::{debug, info};
 use super::Priority;
 use crate::{
     api::{API_VERSION, Key, status::Published},
-    review::Pace,
+    review::RateLimiter,
     snapshot::Kind,
-    text::{clip, inert},
+    text::{clip, escape_controls},
 };
 
 const QUEUE_LENGTH: usize = 10_000;
@@ -38,7 +38,7 @@ pub fn event(kind: EventType, reason: &str, note: &str) -> Event {
     Event {
         type_: kind,
         reason: reason.into(),
-        note: Some(clip(&inert(note), 1000)),
+        note: Some(clip(&escape_controls(note), 1000)),
         action: "Evaluate".into(),
         secondary: None,
     }
@@ -51,7 +51,7 @@ impl Events {
             (mpsc::channel(QUEUE_LENGTH), mpsc::channel(QUEUE_LENGTH));
         let events = Self { queues: [routine, urgent], dropped: dropped.clone() };
         let sender = async move {
-            let pace = Pace::new(PER_SECOND, PER_SECOND);
+            let limiter = RateLimiter::new(PER_SECOND, PER_SECOND);
             loop {
                 let (event, about) = *tokio::select! {
                     biased;
@@ -59,7 +59,7 @@ impl Events {
                     Some(next) = routine_events.recv() => next,
                     else => std::future::pending().await,
                 };
-                pace.wait().await;
+                limiter.wait().await;
                 if let Err(error) = publish(&client, &event, &about).await {
                     dropped.inc();
                     debug!(error = error.to_string(), "could not send an event");

@@ -23,8 +23,8 @@ const DOUBT_AFTER: Duration = Duration::from_secs(1);
 
 /// Whether local RBAC gives other counts than those that are published.
 pub fn contradicts(snapshot: &Snapshot, stored: &Stored) -> bool {
-    let (Ok(job), Some(published)) = (&stored.job, &stored.summary) else { return false };
-    let local = job.evaluate(snapshot, &snapshot.rbac);
+    let (Ok(requirements), Some(published)) = (&stored.requirements, &stored.summary) else { return false };
+    let local = requirements.evaluate(snapshot, &snapshot.rbac);
     (local.allowed, local.denied) != (published.allowed, published.denied)
 }
 
@@ -34,14 +34,14 @@ impl Controller {
         let snapshot = self.view().synced(INPUTS).await;
         let Some(stored) = snapshot.objects(Kind::Executor).get(key).and_then(|object| object.shared::<Stored>())
         else {
-            self.shared.board.lock().ledgers.remove(&work);
+            self.shared.state.lock().read_sets.remove(&work);
             return Ok(());
         };
-        let job = match (&stored.job, &snapshot.unlisted(Kind::RBAC)[..]) {
-            (Ok(job), []) => job,
-            (job, gaps) => {
-                self.shared.board.lock().ledgers.remove(&work);
-                let status = match job {
+        let requirements = match (&stored.requirements, &snapshot.unlisted(Kind::RBAC)[..]) {
+            (Ok(requirements), []) => requirements,
+            (requirements, gaps) => {
+                self.shared.state.lock().read_sets.remove(&work);
+                let status = match requirements {
                     Err(cause) => ExecutorStatus::unchecked("InvalidSpec", cause),
                     // Without RBAC events an answer could go stale unnoticed.
                     Ok(_) => ExecutorStatus::unchecked("InputsIncomplete", &gaps.join("; ")),
@@ -51,8 +51,9 @@ impl Controller {
         };
         drop(snapshot);
 
-        let mut settling = pin!(self.shared.cache.settle(lane, |snapshot, oracle| job.evaluate(snapshot, &**oracle)));
-        let (status, mut ledger) = loop {
+        let mut settling =
+            pin!(self.shared.cache.evaluate(lane, |snapshot, oracle| requirements.evaluate(snapshot, &**oracle)));
+        let (status, mut read_set) = loop {
             if let Ok(settled) = timeout(DOUBT_AFTER, &mut settling).await {
                 break settled;
             }
@@ -68,14 +69,14 @@ impl Controller {
                 self.publish_executor(key, shown, status).await?;
             }
         };
-        ledger.reads_roles = job.hands_out_rights();
-        if !self.file(work, ledger, INPUTS) {
+        read_set.reads_roles = requirements.hands_out_rights();
+        if !self.record_reads(work, read_set, INPUTS) {
             return Ok(());
         }
         let snapshot = self.view().snapshot();
         match snapshot
             .get::<Stored>(Kind::Executor, key)
-            .filter(|latest| latest.job == stored.job && snapshot.is_live(Kind::RBAC))
+            .filter(|latest| latest.requirements == stored.requirements && snapshot.is_live(Kind::RBAC))
         {
             Some(latest) => self.publish_executor(key, latest, status).await,
             None => {

@@ -11,7 +11,7 @@ use crate::{
         Key,
         guardrail::{SATISFIED, Stored},
     },
-    guardrail::tally,
+    guardrail::status,
     snapshot::Kind,
 };
 
@@ -20,10 +20,10 @@ impl Controller {
         let snapshot = self.view().synced(Kind::WATCHED).await;
         let Some(Stored { published, compiled }) = snapshot.get(Kind::Guardrail, key) else { return Ok(()) };
         let mut status = {
-            let board = self.shared.board.lock();
+            let state = self.shared.state.lock();
             let results = snapshot.namespaces().filter(|namespace| compiled.selects(namespace)).map(|namespace| {
                 let (_, results) =
-                    board.reports.get(&namespace.name)?.guardrails.iter().find(|(it, _)| it == compiled)?;
+                    state.reports.get(&namespace.name)?.guardrails.iter().find(|(it, _)| it == compiled)?;
                 Some((&namespace.name, results.as_slice()))
             });
             let Some(results) = results.collect::<Option<Vec<_>>>() else {
@@ -36,7 +36,7 @@ impl Controller {
                 return Ok(());
             };
             let gaps = [snapshot.unlisted(&[Kind::Namespace]), snapshot.unlisted(Kind::RBAC)].concat();
-            tally::status(compiled, &gaps, results.into_iter())
+            status::status(compiled, &gaps, results.into_iter())
         };
         let written = self.shared.writer.write_status(Kind::Guardrail, key, published, &mut status).await?;
         let before = published.condition(SATISFIED).map_or("True", |condition| &condition.status);

@@ -23,7 +23,7 @@ use crate::{
         ocm::ManifestWork,
         status::digest,
     },
-    snapshot::{Kind, Snapshot, Source, Unreadable, View},
+    snapshot::{Kind, LiveSnapshot, Snapshot, SyncState, Unreadable},
     text::short_digest,
 };
 
@@ -34,7 +34,7 @@ const RETRY: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Hub {
     pub client: Client,
-    pub view: View,
+    pub view: LiveSnapshot,
     /// The managed cluster's name, which is its namespace on the hub.
     pub cluster: Name,
 }
@@ -52,7 +52,7 @@ impl Controller {
             let (works, own) =
                 (hub.view.synced(&[Kind::ManifestWork]).await, self.view().synced(&[Kind::Executor]).await);
             // Works that cannot be listed are not known to be gone.
-            if matches!(works.source(Kind::ManifestWork), Source::Live | Source::Absent)
+            if matches!(works.state(Kind::ManifestWork), SyncState::Live | SyncState::Absent)
                 && own.is_live(&[Kind::Executor])
             {
                 let problems = self.mirror_all(&hub, &works, &own).await;
@@ -106,7 +106,7 @@ impl Controller {
                 warn!(executor = key.to_string(), error = error.to_string(), "could not delete a mirror; retrying");
             }
         }
-        self.shared.board.lock().works = states;
+        self.shared.state.lock().works = states;
         problems
     }
 

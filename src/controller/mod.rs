@@ -5,7 +5,6 @@
 //! An EffectivePolicy takes its Executors' counts from their published statuses, so a slow Executor holds up no
 //! namespace, and a restart changes nothing.
 
-mod board;
 mod dispatch;
 mod events;
 mod executor;
@@ -15,6 +14,7 @@ pub mod mirror;
 mod namespace;
 mod queue;
 mod refresh;
+mod state;
 mod writer;
 
 use std::{
@@ -29,16 +29,16 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::warn;
 
-pub use board::Board;
 use events::Events;
 use queue::{Priority, Queue};
+pub use state::LeaderState;
 pub use writer::Writer;
 
 use crate::{
     api::Key,
     metrics::Metrics,
-    review::{Cache, Lane, Ledger},
-    snapshot::{Kind, View, openapi::OpenApi},
+    review::{Cache, Lane, ReadSet},
+    snapshot::{Kind, LiveSnapshot, openapi::OpenApi},
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -53,7 +53,7 @@ pub struct Shared {
     pub client: Client,
     pub cache: Cache,
     pub writer: Arc<Writer>,
-    pub board: Arc<Mutex<Board>>,
+    pub state: Arc<Mutex<LeaderState>>,
     pub metrics: Metrics,
     pub refreshes_per_second: u32,
     pub hub: Option<mirror::Hub>,
@@ -72,7 +72,7 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
     let mut tasks = JoinSet::new();
     let (events, sender) = Events::new(shared.client.clone(), shared.metrics.events_dropped.clone());
     let openapi = OpenApi::new(shared.client.clone());
-    let queues = shared.board.lock().queues.clone();
+    let queues = shared.state.lock().queues.clone();
     let controller = Arc::new(Controller { shared, events, openapi, queues });
     tasks.spawn(sender);
     tasks.spawn(controller.clone().dispatch());
@@ -90,7 +90,7 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
 }
 
 impl Controller {
-    fn view(&self) -> &View {
+    fn view(&self) -> &LiveSnapshot {
         self.shared.cache.view()
     }
 
@@ -133,17 +133,17 @@ impl Controller {
     }
 
     /// Files what an evaluation read. Returns false, and has it run again, if it is already out of date.
-    fn file(&self, (kind, key): Work, ledger: Ledger, inputs: &[Kind]) -> bool {
-        if let Some(at) = ledger.recheck {
+    fn record_reads(&self, (kind, key): Work, read_set: ReadSet, inputs: &[Kind]) -> bool {
+        if let Some(at) = read_set.recheck {
             self.queue(kind).add_at(key.clone(), Priority::Urgent, at);
         }
         // The dispatcher checks ledgers under this lock, so either it sees this one or we see its snapshot.
-        let mut board = self.shared.board.lock();
-        let current = self.view().current(inputs).is_some_and(|snapshot| ledger.holds(&snapshot.rbac));
+        let mut state = self.shared.state.lock();
+        let current = self.view().current(inputs).is_some_and(|snapshot| read_set.holds(&snapshot.rbac));
         if !current {
             self.queue(kind).add(key.clone(), Priority::Urgent);
         }
-        board.file((kind, key), ledger);
+        state.record_reads((kind, key), read_set);
         current
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::EventType;
 use tokio::task::block_in_place;
 
-use super::{Controller, Priority, board::Report};
+use super::{Controller, Priority, state::Report};
 use crate::{
     admission,
     api::{
@@ -48,8 +48,8 @@ impl Controller {
             let status = if guardrails.is_empty() { status() } else { block_in_place(status) };
             Some((status, guardrails, admission::next_expiry(snapshot, now)))
         };
-        let (evaluated, ledger) = self.shared.cache.settle(lane, evaluate).await;
-        if !self.file(work, ledger, Kind::WATCHED) {
+        let (evaluated, read_set) = self.shared.cache.evaluate(lane, evaluate).await;
+        if !self.record_reads(work, read_set, Kind::WATCHED) {
             return Ok(());
         }
         let Some((mut status, guardrails, expiry)) = evaluated else {
@@ -97,10 +97,10 @@ impl Controller {
 
     fn report(&self, namespace: &Name, report: Option<Report>) {
         let new = report.as_ref().map(|report| report.guardrails.clone()).unwrap_or_default();
-        let mut board = self.shared.board.lock();
+        let mut state = self.shared.state.lock();
         let old = match report {
-            Some(report) => board.reports.insert(namespace.clone(), report),
-            None => board.reports.remove(namespace),
+            Some(report) => state.reports.insert(namespace.clone(), report),
+            None => state.reports.remove(namespace),
         };
         let old = old.map(|report| report.guardrails).unwrap_or_default();
         for (guardrail, _) in old.iter().chain(&new).filter(|it| !old.contains(it) || !new.contains(it)) {

@@ -12,20 +12,20 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::{Controller, Priority, Work};
-use crate::review::{Answer, Lane, Pace};
+use crate::review::{Answer, Lane, RateLimiter};
 
 const ROUND: Duration = Duration::from_secs(1);
 
 impl Controller {
     pub(super) async fn refresh(self: Arc<Self>) -> Infallible {
         let budget = self.shared.refreshes_per_second;
-        let pace = Pace::new(budget, 1);
+        let limiter = RateLimiter::new(budget, 1);
         let mut warned = false;
         loop {
             self.view().synced(crate::snapshot::Kind::WATCHED).await;
             let round = sleep(ROUND);
             for ((kind, key), answer) in self.overdue(budget as usize) {
-                pace.wait().await;
+                limiter.wait().await;
                 // An answer that has expired and cannot be renewed is no longer known.
                 if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_err() {
                     answer.distrust();
@@ -42,9 +42,11 @@ impl Controller {
     }
 
     fn overdue(&self, most: usize) -> Vec<(Work, Arc<Answer>)> {
-        let (board, now) = (self.shared.board.lock(), Instant::now());
-        let answers =
-            board.ledgers.iter().flat_map(|(work, ledger)| ledger.answers.iter().map(move |answer| (work, answer)));
+        let (state, now) = (self.shared.state.lock(), Instant::now());
+        let answers = state
+            .read_sets
+            .iter()
+            .flat_map(|(work, read_set)| read_set.answers.iter().map(move |answer| (work, answer)));
         let mut overdue: Vec<_> = answers.filter(|(_, answer)| answer.expires <= now && !answer.provisional).collect();
         if overdue.len() > most {
             overdue.select_nth_unstable_by_key(most, |(_, answer)| answer.asked);

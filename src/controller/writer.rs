@@ -106,7 +106,7 @@ impl Writer {
             .header(header::CONTENT_TYPE, media_type)
             // The reply is not read, so the server need not send the status back.
             .header(header::ACCEPT, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
-            .body(crate::text::inert_json(&serde_json::to_string(body)?).into_bytes())?;
+            .body(crate::text::escape_json_controls(&serde_json::to_string(body)?).into_bytes())?;
         let reply = timeout(self.deadline, self.client.request_text(request)).await.context("the write timed out");
         let result = reply.and_then(|reply| match reply.map_err(describe) {
             Ok(_) => Ok(true),

@@ -7,7 +7,7 @@ use crate::{
         Key, admission, executor, guardrail,
         istio::{Attachable, PeerAuthentication},
         kyverno,
-        status::meaning,
+        status::spec_digest,
     },
     snapshot::{Change, Kind, Object, Snapshot},
 };
@@ -16,8 +16,11 @@ use crate::{
 fn rules(object: &Object) -> Option<u64> {
     let classic = object.get::<kyverno::Policy>().map(|policy| &policy.manifest);
     let manifest = classic.or(object.get::<kyverno::CelPolicy>().map(|policy| &policy.manifest));
-    let native = object.get::<admission::Policy>().map(|policy| policy.meaning);
-    manifest.map(|it| meaning(&it["spec"])).or(native).or(object.get::<Attachable>().map(|policy| policy.meaning))
+    let native = object.get::<admission::Policy>().map(|policy| policy.spec_digest);
+    manifest
+        .map(|it| spec_digest(&it["spec"]))
+        .or(native)
+        .or(object.get::<Attachable>().map(|policy| policy.spec_digest))
 }
 
 fn same<T: 'static, P: PartialEq>(old: &Object, new: &Object, part: impl Fn(&T) -> &P) -> bool {
@@ -27,7 +30,7 @@ fn same<T: 'static, P: PartialEq>(old: &Object, new: &Object, part: impl Fn(&T) 
 fn is_twin(old: &Object, new: &Object) -> bool {
     rules(old).is_some_and(|rules| Some(rules) == self::rules(new))
         || same(old, new, |it: &admission::Binding| it)
-        || same(old, new, |it: &executor::Stored| &it.job)
+        || same(old, new, |it: &executor::Stored| &it.requirements)
         || same(old, new, |it: &guardrail::Stored| &it.compiled.spec)
         || (same(old, new, |it: &PeerAuthentication| &it.selector)
             && same(old, new, |it: &PeerAuthentication| &it.mode))

@@ -57,7 +57,7 @@ pub fn changes(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
     let mut changes = rights(before, after);
     let (now, renames) = (Timestamp::now(), edits::renames(before, after));
     let oracles = [before, after].map(|world| Arc::new(world.rbac.clone()) as SharedOracle);
-    for name in reached(before, after) {
+    for name in affected(before, after) {
         let describe = |world: &Snapshot, oracle: &SharedOracle, namespace: &Namespace| {
             let facts = Facts::new(world, namespace, oracle, now);
             // Executors are compared apart, unless a guardrail needs their results.
@@ -101,11 +101,11 @@ pub fn changes(before: &Snapshot, after: &Snapshot) -> Vec<Change> {
 }
 
 /// The namespaces whose status may differ.
-fn reached<'a>(before: &'a Snapshot, after: &'a Snapshot) -> BTreeSet<&'a Name> {
+fn affected<'a>(before: &'a Snapshot, after: &'a Snapshot) -> BTreeSet<&'a Name> {
     let asks = [Kind::Guardrail, Kind::ClusterPolicy, Kind::Policy].iter().any(|&kind| !after.objects(kind).is_empty());
     let root = crate::mesh::root_namespace(after);
     let mut everywhere =
-        before.catalog != after.catalog || Kind::INPUTS.iter().any(|&it| before.source(it) != after.source(it));
+        before.catalog != after.catalog || Kind::INPUTS.iter().any(|&it| before.state(it) != after.state(it));
     let mut homes = BTreeSet::new();
     for &kind in Kind::INPUTS {
         for key in after.changes_since(before, kind).map(|change| change.key) {
@@ -194,24 +194,28 @@ fn executors(before: &Snapshot, after: &Snapshot, renames: &BTreeMap<String, Str
         before.objects(Kind::Executor).keys().chain(after.objects(Kind::Executor).keys()).collect();
     let renamed: BTreeSet<&String> = renames.iter().flat_map(|(old, new)| [old, new]).collect();
     // Under either name, a renamed Executor's job is the same.
-    let job =
-        |key: &Key| [before, after].map(|world| world.get::<executor::Stored>(Kind::Executor, key).map(|it| &it.job));
+    let requirements = |key: &Key| {
+        [before, after].map(|world| world.get::<executor::Stored>(Kind::Executor, key).map(|it| &it.requirements))
+    };
     let mut changes = Vec::new();
     for key in keys {
-        let [old, new] = match job(key) {
+        let [old, new] = match requirements(key) {
             [Some(_), None] if renamed.contains(&Kind::Executor.title(key)) => continue,
             [None, new] if renamed.contains(&Kind::Executor.title(key)) => [new, new],
             jobs => jobs,
         };
-        let untouched = |job: &crate::executor::Job| {
-            !job.hands_out_rights() && !after.rbac.changed_since(before.rbac.generation(), &job.who)
+        let untouched = |requirements: &crate::executor::Requirements| {
+            !requirements.hands_out_rights() && !after.rbac.changed_since(before.rbac.generation(), &requirements.who)
         };
-        if old == new && before.catalog == after.catalog && new.is_some_and(|job| job.as_deref().is_ok_and(untouched)) {
+        if old == new
+            && before.catalog == after.catalog
+            && new.is_some_and(|requirements| requirements.as_deref().is_ok_and(untouched))
+        {
             continue;
         }
-        let [old, new] = [(before, old), (after, new)].map(|(world, job)| {
-            let Ok(job) = job? else { return Some("Unknown: its spec is malformed".to_owned()) };
-            let status = job.evaluate(world, &world.rbac);
+        let [old, new] = [(before, old), (after, new)].map(|(world, requirements)| {
+            let Ok(requirements) = requirements? else { return Some("Unknown: its spec is malformed".to_owned()) };
+            let status = requirements.evaluate(world, &world.rbac);
             Some(match status.authorized() {
                 Some(true) => "Authorized".to_owned(),
                 Some(false) => format!("Denied {}: {}", status.denied, some_of(&status.denials, 3, "; ")),

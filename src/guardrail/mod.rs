@@ -1,7 +1,7 @@
 //! Guardrails: compiling their assertions, and evaluating them for a namespace.
 
 pub mod proposal;
-pub mod tally;
+pub mod status;
 
 use std::{
     collections::BTreeSet,

@@ -34,7 +34,7 @@ pub fn breaches(before: &Snapshot, after: &Snapshot, kind: Kind, key: &Key) -> V
     let mut found = Vec::new();
     let guardrails = after.all::<Stored>(Kind::Guardrail).map(|(_, stored)| &stored.compiled);
     for guardrail in guardrails.filter(|it| it.spec.action != Enforcement::Audit) {
-        for namespace in reached(guardrail, before, after, kind, key) {
+        for namespace in affected(guardrail, before, after, kind, key) {
             let new = results(guardrail, after, &oracles[1], &namespace.name);
             if new.iter().all(|it| it.result == Verdict::Pass) {
                 continue;
@@ -53,7 +53,7 @@ pub fn breaches(before: &Snapshot, after: &Snapshot, kind: Kind, key: &Key) -> V
 }
 
 /// The namespaces in which the write can change what the guardrail reads.
-fn reached<'a>(
+fn affected<'a>(
     guardrail: &Compiled,
     before: &Snapshot,
     after: &'a Snapshot,

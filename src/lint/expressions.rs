@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Document, Node, Report, Rule, schema::check_top_level};
+use super::{Document, Findings, Node, Rule, schema::check_top_level};
 use crate::{
     admission::verdict::NAMES,
     cel::{self, CompileError, Declared, Expression},
@@ -31,16 +31,16 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
 
 /// Compiles the variables and then the expressions. `unsupported` is the rule for names that we do not know.
 pub fn compile_all<'a>(
-    report: &mut Report,
+    findings: &mut Findings,
     names: &[&str],
     variables: &Node<'a>,
     expressions: impl Iterator<Item = Node<'a>>,
     unsupported: Option<Rule>,
 ) {
     let mut flag = |node: &Node<'_>, compiled: &Result<Expression, CompileError>| match (compiled, unsupported) {
-        (Err(CompileError::Invalid(why)), _) if node.value.is_string() => report.flag(Rule::CelInvalid, node, why),
-        (Err(CompileError::Undeclared(why)), Some(_)) => report.flag(Rule::CelInvalid, node, why),
-        (Err(CompileError::Unsupported(why)), Some(rule)) => report.flag(rule, node, why),
+        (Err(CompileError::Invalid(why)), _) if node.value.is_string() => findings.flag(Rule::CelInvalid, node, why),
+        (Err(CompileError::Undeclared(why)), Some(_)) => findings.flag(Rule::CelInvalid, node, why),
+        (Err(CompileError::Unsupported(why)), Some(rule)) => findings.flag(rule, node, why),
         _ => {}
     };
     let sources: Vec<_> = variables.items().map(|it| (it.text_of("name").into(), it.get("expression"))).collect();
@@ -52,45 +52,45 @@ pub fn compile_all<'a>(
 }
 
 /// The validations, messages and annotations of a block that lists its validations under `list`.
-pub fn check_block(report: &mut Report, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
+pub fn check_block(findings: &mut Findings, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
     let validations = block.list(list).flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
     let annotations = block.list("auditAnnotations").map(|it| it.get("valueExpression"));
-    compile_all(report, NAMES, &block.get("variables"), validations.chain(annotations), unsupported);
+    compile_all(findings, NAMES, &block.get("variables"), validations.chain(annotations), unsupported);
 }
 
-pub fn check_conditions(report: &mut Report, conditions: &Node<'_>, rule: Rule) {
+pub fn check_conditions(findings: &mut Findings, conditions: &Node<'_>, rule: Rule) {
     for expression in conditions.items().map(|condition| condition.get("expression")) {
         if let Err(CompileError::Invalid(why)) =
             Expression::compile(expression.text(), Declared { names: NAMES, variables: &[] })
         {
-            report.flag(rule, &expression, why);
+            findings.flag(rule, &expression, why);
         }
     }
 }
 
-pub fn check_native(report: &mut Report, root: &Node<'_>) {
+pub fn check_native(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
-    check_top_level(report, root);
-    SHAPE.check_as(report, &spec, "Native");
-    report.require(Rule::PolicySchema, &spec.get("matchConstraints"), &["resourceRules"]);
-    check_conditions(report, &spec.get("matchConditions"), Rule::CelInvalid);
-    check_block(report, &spec, "validations", Some(Rule::CelUnsupported));
+    check_top_level(findings, root);
+    SHAPE.check_as(findings, &spec, "Native");
+    findings.require(Rule::PolicySchema, &spec.get("matchConstraints"), &["resourceRules"]);
+    check_conditions(findings, &spec.get("matchConditions"), Rule::CelInvalid);
+    check_block(findings, &spec, "validations", Some(Rule::CelUnsupported));
 }
 
-pub fn check_binding(report: &mut Report, root: &Node<'_>) {
+pub fn check_binding(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
-    check_top_level(report, root);
-    SHAPE.check_as(report, &spec, "Binding");
+    check_top_level(findings, root);
+    SHAPE.check_as(findings, &spec, "Binding");
     let both = ["Deny", "Warn"].iter().all(|action| spec.list("validationActions").any(|it| it.text() == *action));
-    report.flag_if(both, Rule::PolicySchema, &spec.get("validationActions"), "Deny and Warn cannot be used together");
+    findings.flag_if(both, Rule::PolicySchema, &spec.get("validationActions"), "Deny and Warn cannot be used together");
 }
 
-pub fn check_kyverno(report: &mut Report, root: &Node<'_>) {
+pub fn check_kyverno(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
-    check_top_level(report, root);
+    check_top_level(findings, root);
     match root.text_of("kind").trim_start_matches("Namespaced") {
-        "ValidatingPolicy" => SHAPE.check_as(report, &spec, "Validating"),
-        _ => SHAPE.check_as(report, &spec.get("matchConstraints"), "Resources"),
+        "ValidatingPolicy" => SHAPE.check_as(findings, &spec, "Validating"),
+        _ => SHAPE.check_as(findings, &spec.get("matchConstraints"), "Resources"),
     }
     // Unlike the native kind, these let match conditions read variables.
     let lists =
@@ -101,7 +101,7 @@ pub fn check_kyverno(report: &mut Report, root: &Node<'_>) {
         .list("mutations")
         .flat_map(|it| ["applyConfiguration", "jsonPatch"].map(|form| it.get(form).get("expression")));
     compile_all(
-        report,
+        findings,
         NAMES,
         &spec.get("variables"),
         expressions.chain(annotations).chain(mutations),

@@ -48,9 +48,9 @@ pub struct Cluster<'a> {
 
 /// The findings about one manifest, as they are gathered.
 #[derive(Default)]
-struct Report(Vec<Issue>);
+struct Findings(Vec<Issue>);
 
-impl Report {
+impl Findings {
     fn flag(&mut self, rule: Rule, at: &Node<'_>, message: impl AsRef<str>) {
         self.flag_as(rule.severity(), rule, at, message);
     }
@@ -110,33 +110,33 @@ fn group_and_kind(manifest: &Value) -> (&str, &str) {
 
 /// Every finding that the manifest alone shows.
 pub fn check(manifest: &Value, catalog: &Catalog, cluster: Option<Cluster<'_>>) -> Vec<Issue> {
-    let (root, mut report) = (Node::root(manifest), Report::default());
+    let (root, mut findings) = (Node::root(manifest), Findings::default());
     match group_and_kind(manifest) {
-        (istio::GROUP, "PeerAuthentication") => peer::check(&mut report, &root),
+        (istio::GROUP, "PeerAuthentication") => peer::check(&mut findings, &root),
         ("authentication.istio.io", "Policy" | "MeshPolicy") => {
-            report.flag(
+            findings.flag(
                 Rule::AlphaAuthentication,
                 &root.get("apiVersion"),
                 "this kind was removed in Istio 1.6, and does nothing",
             );
         }
-        (api::kyverno::GROUP, "ClusterPolicy" | "Policy") => kyverno::check(&mut report, &root, catalog, cluster),
-        (api::kyverno::GROUP, "PolicyException") => kyverno::check_exception(&mut report, &root),
-        (api::kyverno::CEL_GROUP, _) => expressions::check_kyverno(&mut report, &root),
-        (admission::GROUP, "ValidatingAdmissionPolicy") => expressions::check_native(&mut report, &root),
-        (admission::GROUP, "ValidatingAdmissionPolicyBinding") => expressions::check_binding(&mut report, &root),
-        (api::GROUP, kind) => own::check(&mut report, &root, kind),
+        (api::kyverno::GROUP, "ClusterPolicy" | "Policy") => kyverno::check(&mut findings, &root, catalog, cluster),
+        (api::kyverno::GROUP, "PolicyException") => kyverno::check_exception(&mut findings, &root),
+        (api::kyverno::CEL_GROUP, _) => expressions::check_kyverno(&mut findings, &root),
+        (admission::GROUP, "ValidatingAdmissionPolicy") => expressions::check_native(&mut findings, &root),
+        (admission::GROUP, "ValidatingAdmissionPolicyBinding") => expressions::check_binding(&mut findings, &root),
+        (api::GROUP, kind) => own::check(&mut findings, &root, kind),
         _ => {}
     }
     let mut seen = std::collections::HashSet::new();
-    report.0.retain(|issue| seen.insert((issue.rule, show_path(&issue.path), issue.message.clone())));
-    report.0
+    findings.0.retain(|issue| seen.insert((issue.rule, show_path(&issue.path), issue.message.clone())));
+    findings.0
 }
 
 /// Why the API server would refuse this PeerAuthentication, or why we could not tell what Istio makes of it.
 pub fn first_peer_authentication_error(manifest: &Value) -> Option<String> {
-    let mut report = Report::default();
-    peer::check_spec(&mut report, &Node::root(manifest).get("spec"));
-    let error = report.0.into_iter().find(|issue| issue.severity == Severity::Error)?;
+    let mut findings = Findings::default();
+    peer::check_spec(&mut findings, &Node::root(manifest).get("spec"));
+    let error = findings.0.into_iter().find(|issue| issue.severity == Severity::Error)?;
     Some(format!("{}: {}", show_path(&error.path), error.message))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Document, Node, Report, Rule, schema::check_top_level};
+use super::{Document, Findings, Node, Rule, schema::check_top_level};
 
 const MAX_LABELS: usize = 4096;
 
@@ -14,24 +14,24 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
     )
 });
 
-pub fn check(report: &mut Report, root: &Node<'_>) {
-    check_top_level(report, root);
-    check_spec(report, &root.get("spec"));
+pub fn check(findings: &mut Findings, root: &Node<'_>) {
+    check_top_level(findings, root);
+    check_spec(findings, &root.get("spec"));
 }
 
-pub fn check_spec(report: &mut Report, spec: &Node<'_>) {
-    SHAPE.check_as(report, spec, "Spec");
+pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {
+    SHAPE.check_as(findings, spec, "Spec");
     let (selector, ports) = (spec.get("selector"), spec.get("portLevelMtls"));
     let labels = selector.get("matchLabels");
     for (key, value) in labels.fields() {
-        report.flag_if(key.is_empty(), Rule::PeerSelector, &value, "a label key may not be empty");
-        report.flag_if(
+        findings.flag_if(key.is_empty(), Rule::PeerSelector, &value, "a label key may not be empty");
+        findings.flag_if(
             key.contains('*') || value.text().contains('*'),
             Rule::PeerSelector,
             &value,
             "wildcards are not supported",
         );
-        report.flag_if(
+        findings.flag_if(
             value.text().chars().count() > 63,
             Rule::PeerSelector,
             &value,
@@ -39,24 +39,24 @@ pub fn check_spec(report: &mut Report, spec: &Node<'_>) {
         );
     }
     let count = labels.fields().count();
-    report.flag_if(count > MAX_LABELS, Rule::PeerSelector, &labels, "a selector may have at most 4096 labels");
+    findings.flag_if(count > MAX_LABELS, Rule::PeerSelector, &labels, "a selector may have at most 4096 labels");
     if selector.has("matchExpressions") {
         let covered = if count == 0 { "the whole namespace" } else { "every pod that has the labels" };
         let message = format!("matchExpressions is refused or dropped; if dropped, the policy covers {covered}");
-        report.flag(Rule::PeerMatchExpressions, &selector.get("matchExpressions"), message);
+        findings.flag(Rule::PeerMatchExpressions, &selector.get("matchExpressions"), message);
     } else {
         let message = "the selector has no labels, so it covers the whole namespace";
-        report.flag_if(selector.is_set() && count == 0, Rule::PeerSelectorEmpty, &selector, message);
+        findings.flag_if(selector.is_set() && count == 0, Rule::PeerSelectorEmpty, &selector, message);
     }
 
-    check_mode(report, &spec.get("mtls"));
-    report.flag_if(
+    check_mode(findings, &spec.get("mtls"));
+    findings.flag_if(
         ports.is_set() && count == 0,
         Rule::PeerPortsSelector,
         &ports,
         "portLevelMtls needs a selector with a label",
     );
-    report.flag_if(
+    findings.flag_if(
         ports.value.as_object().is_some_and(|it| it.is_empty()),
         Rule::PeerPortsEmpty,
         &ports,
@@ -65,15 +65,19 @@ pub fn check_spec(report: &mut Report, spec: &Node<'_>) {
     for (port, mtls) in ports.fields() {
         // The CRD lets `080` and `+80` through, and what istiod makes of them is not specified.
         if !port.parse::<u16>().is_ok_and(|number| number > 0 && number.to_string() == port) {
-            report.flag(Rule::PeerPort, &mtls, format!("{port:?} is not a plain port number from 1 to 65535"));
+            findings.flag(Rule::PeerPort, &mtls, format!("{port:?} is not a plain port number from 1 to 65535"));
         }
-        check_mode(report, &mtls);
+        check_mode(findings, &mtls);
     }
 }
 
-fn check_mode(report: &mut Report, mtls: &Node<'_>) {
+fn check_mode(findings: &mut Findings, mtls: &Node<'_>) {
     let mode = mtls.get("mode");
     if !mode.value.is_null() && !matches!(mode.text(), "UNSET" | "DISABLE" | "PERMISSIVE" | "STRICT") {
-        report.flag(Rule::PeerMode, &mode, format!("{} is not one of UNSET, DISABLE, PERMISSIVE, STRICT", mode.value));
+        findings.flag(
+            Rule::PeerMode,
+            &mode,
+            format!("{} is not one of UNSET, DISABLE, PERMISSIVE, STRICT", mode.value),
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Node, Report, Rule};
+use super::{Findings, Node, Rule};
 use crate::{
     api::Name,
     snapshot::Resource,
@@ -98,7 +98,7 @@ impl Document {
             .find(|it| it.kinds.iter().any(|it| it.group == resource.group && it.kind == resource.kind))
     }
 
-    pub(super) fn check(&self, report: &mut Report, node: &Node<'_>, schema: &Schema, reading: Reading) {
+    pub(super) fn check(&self, findings: &mut Findings, node: &Node<'_>, schema: &Schema, reading: Reading) {
         let reference = schema.all_of.first().map_or(&schema.reference, |only| &only.reference);
         let schema = reference.rsplit('/').next().and_then(|name| self.named(name)).unwrap_or(schema);
         let rule = |rule: Rule| if reading == Reading::Patch { Rule::MutationSchema } else { rule };
@@ -113,7 +113,7 @@ impl Document {
             Value::Object(_) => "object",
         };
         if !schema.r#type.is_empty() && schema.r#type != found {
-            return report.flag(
+            return findings.flag(
                 rule(Rule::MalformedPolicy),
                 node,
                 format!("expected {}, found {found}", schema.r#type),
@@ -121,7 +121,7 @@ impl Document {
         }
         if !schema.r#enum.is_empty() && !schema.r#enum.contains(node.value) {
             let choices = schema.r#enum.iter().filter_map(Value::as_str);
-            report.flag(
+            findings.flag(
                 rule(Rule::PolicySchema),
                 node,
                 format!("{} is not one of {}", node.value, join(choices, ", ")),
@@ -129,10 +129,10 @@ impl Document {
         }
         for name in schema.required.iter().filter(|it| reading == Reading::Object && node.value[it.as_str()].is_null())
         {
-            report.flag(Rule::PolicySchema, node, format!("{name} is required"));
+            findings.flag(Rule::PolicySchema, node, format!("{name} is required"));
         }
         if let Some(items) = &schema.items {
-            node.items().for_each(|item| self.check(report, &item, items, reading));
+            node.items().for_each(|item| self.check(findings, &item, items, reading));
         }
         for (key, child) in node.fields() {
             let name = match (reading, anchor(key)) {
@@ -144,21 +144,21 @@ impl Document {
             };
             match (schema.properties.get(name), schema.additional_properties.as_deref()) {
                 (Some(schema), _) | (_, Some(Additional::Schema(schema))) => {
-                    self.check(report, &child, schema, reading)
+                    self.check(findings, &child, schema, reading)
                 }
                 (None, None) if !schema.open && !schema.properties.is_empty() => {
                     let guess = nearest(name, schema.properties.keys().map(Name::as_str));
                     let guess = guess.map(|guess| format!("; did you mean {guess}?")).unwrap_or_default();
-                    report.flag(rule(Rule::UnknownField), &child, format!("unknown field {name}{guess}"));
+                    findings.flag(rule(Rule::UnknownField), &child, format!("unknown field {name}{guess}"));
                 }
                 _ => {}
             }
         }
     }
 
-    pub(super) fn check_as(&self, report: &mut Report, node: &Node<'_>, name: &str) {
+    pub(super) fn check_as(&self, findings: &mut Findings, node: &Node<'_>, name: &str) {
         if let Some(schema) = self.named(name) {
-            self.check(report, node, schema, Reading::Object);
+            self.check(findings, node, schema, Reading::Object);
         }
     }
 }
@@ -189,8 +189,8 @@ pub fn anchor(key: &str) -> Option<(char, &str)> {
 }
 
 /// Flags what is beside `apiVersion`, `kind`, `metadata`, `spec` and `status`.
-pub(super) fn check_top_level(report: &mut Report, root: &Node<'_>) {
+pub(super) fn check_top_level(findings: &mut Findings, root: &Node<'_>) {
     static ROOT: std::sync::LazyLock<Document> =
         std::sync::LazyLock::new(|| Document::from_table("Root = apiVersion kind metadata:any spec:any status:any"));
-    ROOT.check_as(report, root, "Root");
+    ROOT.check_as(findings, root, "Root");
 }

@@ -1,7 +1,7 @@
 use super::*;
 
 fn issues(text: &str) -> Vec<String> {
-    let input = crate::manifest::Input::of_text(text);
+    let input = crate::manifest::Files::of_text(text);
     let issues = check(&input.manifests[0].value, &Catalog::built_in(), None);
     issues
         .iter()
@@ -134,7 +134,7 @@ fn no_shape_of_policy_panics() {
     }
     let mut random = fastrand::Rng::with_seed(2);
     for line in KYVERNO.lines().skip(1).map(|line| line.split('|').collect::<Vec<_>>()) {
-        let sound = crate::manifest::Input::of_text(&kyverno("Policy", line[1], line[2])).manifests.remove(0).value;
+        let sound = crate::manifest::Files::of_text(&kyverno("Policy", line[1], line[2])).manifests.remove(0).value;
         for mut policy in vec![sound; 25] {
             mangle(&mut policy["spec"], &mut random);
             for issue in check(&policy, &Catalog::built_in(), None) {

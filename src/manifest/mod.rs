@@ -42,7 +42,7 @@ pub struct Broken {
 }
 
 #[derive(Default)]
-pub struct Input {
+pub struct Files {
     pub manifests: Vec<Manifest>,
     pub broken: Vec<Broken>,
 }
@@ -84,7 +84,7 @@ impl std::fmt::Display for Broken {
     }
 }
 
-impl Input {
+impl Files {
     /// Reads one file. A file that was only found in a folder may hold things other than manifests.
     fn add(&mut self, file: &Arc<File>, detail: Detail, named: bool) {
         for parsed in json::documents(&file.text, detail).unwrap_or_else(|| yaml::documents(&file.text, detail)) {

@@ -11,13 +11,13 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Broken, Detail, File, Input};
+use super::{Broken, Detail, File, Files};
 
 /// For all the input of one flag together.
 const MAX_BYTES: u64 = 1 << 30;
 const TOO_LARGE: &str = "the input is larger than the limit of 1 GiB";
 
-impl Input {
+impl Files {
     /// Reads files, the `.yaml`, `.yml` and `.json` files below folders, and standard input for `-`.
     pub fn read(paths: &[PathBuf], detail: Detail) -> Result<Self> {
         let (mut files, mut budget) = (Vec::new(), MAX_BYTES);

@@ -5,7 +5,7 @@ use super::*;
 const ROLE: &str = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: a\n";
 
 fn read(text: &str, named: bool) -> (Vec<String>, Vec<String>) {
-    let mut input = Input::default();
+    let mut input = Files::default();
     input.add(&Arc::new(File::new("f".into(), text.into())), Detail::Objects, named);
     let found = input.manifests.iter().map(|it| format!("{} {} {}", it.place(), it.kind(), it.key));
     (found.collect(), input.broken.iter().map(Broken::to_string).collect())
@@ -41,9 +41,9 @@ fn other_files_in_a_folder_are_passed_over_but_half_written_manifests_are_not() 
 #[test]
 fn slips_are_not_passed_over() {
     assert_eq!(read(&format!("# note\n{ROLE}").replace('\n', "\r"), true).0, ["f:2 Role a"]);
-    let twice = Input::of_text(&format!("{ROLE}---\n{ROLE}rules: []\n"));
+    let twice = Files::of_text(&format!("{ROLE}---\n{ROLE}rules: []\n"));
     assert_eq!(twice.conflicts(), ["test.yaml:6: Role default/a replaces the one at test.yaml:1"]);
-    let mut input = Input::default();
+    let mut input = Files::default();
     input.add(&Arc::new(File::new("f".into(), ROLE.replace("Role", "Rolebinding"))), Detail::Objects, false);
     input.place(&Catalog::built_in(), "default");
     assert_eq!(input.broken[0].to_string(), "f:1: kind: there is no Rolebinding; did you mean RoleBinding?");

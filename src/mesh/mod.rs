@@ -19,7 +19,7 @@ use crate::{
         effective_policy::{Mtls, Port, Workload},
         istio::{MeshConfig, Mode, PeerAuthentication, REVISION_LABEL},
     },
-    snapshot::{Kind, Snapshot, Source},
+    snapshot::{Kind, Snapshot, SyncState},
 };
 
 type Policy = Arc<PeerAuthentication>;
@@ -149,7 +149,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn resolve(&self, namespace: &Namespace) -> Membership {
-        if *self.snapshot.source(Kind::PeerAuthentication) == Source::Absent {
+        if *self.snapshot.state(Kind::PeerAuthentication) == SyncState::Absent {
             return Membership::NoMesh;
         }
         if !self.discovers(&namespace.name) {

@@ -22,14 +22,14 @@ pub fn outdated(rbac: &Rbac) -> Vec<Role> {
         }
         seen
     };
-    let reached: BTreeMap<usize, BTreeSet<usize>> = sources.keys().map(|&index| (index, reach(index))).collect();
+    let affected: BTreeMap<usize, BTreeSet<usize>> = sources.keys().map(|&index| (index, reach(index))).collect();
     // Roles that select each other pass their own rules back and forth, and so keep them.
-    let keeps_own_rules = |index: &&usize| reached.get(index).is_none_or(|own| own.contains(index));
-    let gather = |(&index, reached): (&usize, &BTreeSet<usize>)| {
-        let rules: BTreeSet<&Rule> = reached.iter().filter(keeps_own_rules).flat_map(|&it| &roles[it].rules).collect();
+    let keeps_own_rules = |index: &&usize| affected.get(index).is_none_or(|own| own.contains(index));
+    let gather = |(&index, affected): (&usize, &BTreeSet<usize>)| {
+        let rules: BTreeSet<&Rule> = affected.iter().filter(keeps_own_rules).flat_map(|&it| &roles[it].rules).collect();
         let role = roles[index];
         (rules != role.rules.iter().collect())
             .then(|| Role { rules: rules.into_iter().cloned().collect(), ..role.clone() })
     };
-    reached.iter().filter_map(gather).collect()
+    affected.iter().filter_map(gather).collect()
 }

@@ -16,12 +16,12 @@ pub const MAX_RIGHTS: usize = 100_000;
 
 /// A write that hands out rights.
 #[derive(Debug, PartialEq)]
-pub enum Handout {
+pub enum RbacWrite {
     Role(Role),
     Binding(Binding),
 }
 
-impl std::fmt::Display for Handout {
+impl std::fmt::Display for RbacWrite {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Role(role) => f.write_str(&role_title(&role.key)),
@@ -33,7 +33,7 @@ impl std::fmt::Display for Handout {
 #[derive(Debug, PartialEq)]
 pub struct Escalation {
     /// The `escalate` or `bind` right that would let the write through whatever it hands out.
-    pub waiver: Action,
+    pub override_right: Action,
     pub verdict: Verdict,
 }
 
@@ -74,19 +74,19 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub fn check(&self, handout: &Handout) -> Escalation {
+    pub fn check(&self, rbac_write: &RbacWrite) -> Escalation {
         let resource = |role: &Key| if role.is_cluster() { "clusterroles" } else { "roles" };
-        let (waiver, held) = match handout {
-            Handout::Role(role) => {
+        let (override_right, held) = match rbac_write {
+            RbacWrite::Role(role) => {
                 let old = self.rbac.role(&role.key);
                 let name = if old.is_some() || self.creates_by_name { role.key.name.as_str() } else { "" };
                 // An aggregation rule can gather anything, so setting or dropping one takes every right there is.
                 let aggregates = !role.aggregates.is_empty() || old.is_some_and(|old| !old.aggregates.is_empty());
                 let rules = if aggregates { &everything()[..] } else { &role.rules };
-                let waiver = Action::resource("escalate", GROUP, resource(&role.key)).name(name);
-                (waiver.namespace(&role.key.namespace), self.holds(rules, &role.key.namespace))
+                let override_right = Action::resource("escalate", GROUP, resource(&role.key)).name(name);
+                (override_right.namespace(&role.key.namespace), self.holds(rules, &role.key.namespace))
             }
-            Handout::Binding(Binding { key, role, .. }) => {
+            RbacWrite::Binding(Binding { key, role, .. }) => {
                 let held = match self.arriving.role(role) {
                     Some(role) => self.holds(&role.rules, &key.namespace),
                     None => Verdict::NoSuchRole(role.clone()),
@@ -95,14 +95,15 @@ impl Writer<'_> {
             }
         };
         if held == Verdict::Allowed || self.who.is_privileged() {
-            return Escalation { waiver, verdict: Verdict::Allowed };
+            return Escalation { override_right, verdict: Verdict::Allowed };
         }
-        let verdict = match self.oracle.ask(&Question::new(self.who, waiver.clone())).and_then(|it| it.conclusive()) {
-            Ok(true) => Verdict::Allowed,
-            Ok(false) => held,
-            Err(why) => Verdict::Unknown(why),
-        };
-        Escalation { waiver, verdict }
+        let verdict =
+            match self.oracle.ask(&Question::new(self.who, override_right.clone())).and_then(|it| it.conclusive()) {
+                Ok(true) => Verdict::Allowed,
+                Ok(false) => held,
+                Err(why) => Verdict::Unknown(why),
+            };
+        Escalation { override_right, verdict }
     }
 
     fn holds(&self, rules: &[Rule], namespace: &str) -> Verdict {

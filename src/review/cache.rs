@@ -15,11 +15,11 @@ use moka::{notification::RemovalCause, policy::EvictionPolicy};
 use parking_lot::Mutex;
 use tokio::{sync::OwnedSemaphorePermit, time::sleep};
 
-use super::{Answer, Error, Lane, Options, Reviewer, hot::Hot};
+use super::{Answer, Error, Lane, Options, Reviewer, front::FrontCache};
 use crate::{
     metrics::ReviewMetrics,
     rbac::Question,
-    snapshot::{Kind, Snapshot, View},
+    snapshot::{Kind, LiveSnapshot, Snapshot},
 };
 
 /// The server's authorizer usually catches up with a revoke within these waits, so a caller seldom sees it lag.
@@ -33,17 +33,17 @@ type Reply = Result<Arc<Answer>, Error>;
 pub struct Cache(Arc<Inner>);
 
 struct Inner {
-    hot: Hot,
+    front: FrontCache,
     answers: moka::sync::Cache<Arc<Question>, Arc<Answer>, RandomState>,
     /// moka's own coalescing would tie a load to its first caller, who may hang up, and cannot replace a stale entry.
     flights: Mutex<HashMap<Arc<Question>, Shared<BoxFuture<'static, Reply>>>>,
     reviewer: Reviewer,
-    view: View,
+    view: LiveSnapshot,
     options: Options,
 }
 
 impl Cache {
-    pub fn new(reviewer: Reviewer, view: View, options: Options) -> Self {
+    pub fn new(reviewer: Reviewer, view: LiveSnapshot, options: Options) -> Self {
         let evictions = reviewer.metrics.evictions.clone();
         let answers = moka::sync::Cache::builder()
             .max_capacity(options.capacity_bytes)
@@ -52,10 +52,17 @@ impl Cache {
             .eviction_policy(EvictionPolicy::lru())
             .eviction_listener(move |_, _, cause| evictions.inc_by((cause == RemovalCause::Size).into()))
             .build_with_hasher(RandomState::default());
-        Self(Arc::new(Inner { hot: Hot::default(), answers, flights: Mutex::default(), reviewer, view, options }))
+        Self(Arc::new(Inner {
+            front: FrontCache::default(),
+            answers,
+            flights: Mutex::default(),
+            reviewer,
+            view,
+            options,
+        }))
     }
 
-    pub fn view(&self) -> &View {
+    pub fn view(&self) -> &LiveSnapshot {
         &self.0.view
     }
 
@@ -71,23 +78,23 @@ impl Cache {
 
     /// The answer for somebody who is waiting. A hit allocates nothing.
     pub async fn check(&self, question: &Question) -> Reply {
-        let hot = self.0.hot.get(question).filter(|answer| self.is_usable(answer, false));
-        if let Some(answer) = hot.or_else(|| self.peek(question, false).inspect(|answer| self.0.hot.put(answer))) {
+        let front = self.0.front.get(question).filter(|answer| self.is_usable(answer, false));
+        if let Some(answer) = front.or_else(|| self.peek(question, false).inspect(|answer| self.0.front.put(answer))) {
             self.metrics().hits.inc();
             return Ok(answer);
         }
         Box::pin(self.fetch(question, Lane::Caller)).await
     }
 
-    pub(super) fn peek(&self, question: &Question, standing: bool) -> Option<Arc<Answer>> {
-        self.0.answers.get(question).filter(|answer| self.is_usable(answer, standing))
+    pub(super) fn peek(&self, question: &Question, may_be_expired: bool) -> Option<Arc<Answer>> {
+        self.0.answers.get(question).filter(|answer| self.is_usable(answer, may_be_expired))
     }
 
-    /// A `standing` reader keeps a settled answer past its TTL, because a refresher renews it within a budget.
-    fn is_usable(&self, answer: &Answer, standing: bool) -> bool {
+    /// A `may_be_expired` reader keeps a settled answer past its TTL, because a refresher renews it within a budget.
+    fn is_usable(&self, answer: &Answer, may_be_expired: bool) -> bool {
         let now = Instant::now();
         let Some(generation) = self.0.view.rbac_generation(now) else { return false };
-        (now < answer.expires || (standing && !answer.provisional))
+        (now < answer.expires || (may_be_expired && !answer.provisional))
             && (answer.checked_at() == generation || self.0.view.with_snapshot(|it| answer.holds(&it.rbac)))
     }
 
@@ -149,8 +156,8 @@ impl Cache {
         if let Ok(answer) = &reply {
             self.0.answers.insert(key, answer.clone());
             // An older answer could hold again after a grant has come back, but this one is the better.
-            if self.0.hot.get(&question).is_some() {
-                self.0.hot.put(answer);
+            if self.0.front.get(&question).is_some() {
+                self.0.front.put(answer);
             }
         }
         self.0.flights.lock().remove(&question);

@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Error, Pace, wire};
+use super::{Error, RateLimiter, wire};
 use crate::{
     metrics::ReviewMetrics,
     rbac::{Decision, Identity, Question},
@@ -63,7 +63,7 @@ struct Server {
 
 pub struct Reviewer {
     authority: Box<dyn Authority>,
-    pace: Pace,
+    limiter: RateLimiter,
     lanes: [Arc<Semaphore>; 3],
     waiting_callers: Semaphore,
     pub metrics: ReviewMetrics,
@@ -79,8 +79,8 @@ impl Reviewer {
 
     pub(super) fn new(authority: Box<dyn Authority>, per_second: u32, metrics: ReviewMetrics) -> Self {
         let lanes = [16, 8, 4].map(|width| Arc::new(Semaphore::new(width)));
-        let pace = Pace::new(per_second, per_second / 10);
-        Self { authority, pace, lanes, waiting_callers: Semaphore::new(MAX_WAITING_CALLERS), metrics }
+        let limiter = RateLimiter::new(per_second, per_second / 10);
+        Self { authority, limiter, lanes, waiting_callers: Semaphore::new(MAX_WAITING_CALLERS), metrics }
     }
 
     /// A place in the lane, to be held for the length of one review.
@@ -97,7 +97,7 @@ impl Reviewer {
     }
 
     pub(super) async fn review(&self, question: &Question) -> Result<Decision, Error> {
-        self.pace.wait().await;
+        self.limiter.wait().await;
         let (first, mut retry) = (Instant::now(), FIRST_RETRY);
         loop {
             let timer = self.metrics.duration.start_timer();
@@ -122,7 +122,7 @@ impl Reviewer {
             }
             sleep(retry).await;
             retry *= 3;
-            self.pace.wait().await;
+            self.limiter.wait().await;
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     api::Key,
     metrics::Metrics,
     rbac::{Decision, Identity, Question},
-    snapshot::{Kind, Snapshot, View, watch::Watcher},
+    snapshot::{Kind, LiveSnapshot, Snapshot, watch::Watcher},
 };
 
 const DISCOVERY_WAIT: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ impl AccessCache {
             Reviewer::connect(config.clone(), Asking::AboutOthers, options.reviews_per_second, metrics.review.clone())?;
         config.default_retry = false;
         let client = Client::try_from(config).map_err(|error| Error::Setup(error.to_string()))?;
-        let view = View::new(Snapshot::default());
+        let view = LiveSnapshot::new(Snapshot::default());
         let watcher = Watcher {
             client,
             view: view.clone(),

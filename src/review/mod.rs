@@ -4,9 +4,9 @@ mod answer;
 mod cache;
 mod client;
 mod embed;
-mod hot;
-mod pace;
-mod settle;
+mod evaluate;
+mod front;
+mod limiter;
 #[cfg(test)]
 mod tests;
 pub mod wire;
@@ -17,8 +17,8 @@ pub use answer::Answer;
 pub use cache::Cache;
 pub use client::{Asking, Lane, Reviewer};
 pub use embed::AccessCache;
-pub use pace::Pace;
-pub use settle::Ledger;
+pub use evaluate::ReadSet;
+pub use limiter::RateLimiter;
 
 /// The settings of an [`AccessCache`]. Start from `Options::default()`, and change fields.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use crate::{
     api::Key,
     metrics::Metrics,
     rbac::{Action, Decision, Identity, Question},
-    snapshot::{Kind, Snapshot, Source, View, list::Failure},
+    snapshot::{Kind, LiveSnapshot, Snapshot, SyncState, list::Failure},
 };
 
 struct Scripted(mpsc::UnboundedSender<oneshot::Sender<Decision>>);
@@ -41,8 +41,10 @@ impl Stage {
     fn new() -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
         let reviewer = Reviewer::new(Box::new(Scripted(sender)), 100_000, Metrics::new().unwrap().review);
-        let stage =
-            Self { cache: Cache::new(reviewer, View::new(Snapshot::from_yaml("")), Options::default()), requests };
+        let stage = Self {
+            cache: Cache::new(reviewer, LiveSnapshot::new(Snapshot::from_yaml("")), Options::default()),
+            requests,
+        };
         let view = stage.cache.view().clone();
         view.stay_awake();
         // In place of the watcher, whose heartbeat keeps a view trusted.
@@ -118,7 +120,7 @@ async fn a_lagging_server_is_asked_again_and_its_reply_does_not_stick() {
 async fn while_a_watch_is_down_every_question_goes_to_the_server() {
     let mut stage = Stage::new();
     stage.exchange(&[says(true)]).await;
-    stage.cache.view().edit(|edit| edit.set_source(Kind::ClusterRole, Source::Syncing));
+    stage.cache.view().edit(|edit| edit.set_state(Kind::ClusterRole, SyncState::Syncing));
     for allowed in [false, true, false] {
         assert_eq!(stage.exchange(&[says(allowed)]).await.decision.allowed(), allowed);
     }

@@ -11,7 +11,7 @@ use ring::digest::{SHA256, digest};
 use tokio::time::timeout;
 
 use super::status::{Refusal, text};
-use crate::{rbac::Identity, review::Pace};
+use crate::{rbac::Identity, review::RateLimiter};
 
 /// As long as the API server itself trusts a token that it has checked.
 const TOKEN_TTL: Duration = Duration::from_secs(10);
@@ -27,8 +27,8 @@ pub struct Authenticator {
     /// Coalesces reviews of one token, and remembers the bad ones.
     recent: future::Cache<Digest, Option<(Identity, Instant)>>,
     /// Separate, so that a flood of bad tokens cannot lock out a caller that we know.
-    strangers: Pace,
-    renewals: Pace,
+    strangers: RateLimiter,
+    renewals: RateLimiter,
 }
 
 /// What a connection last presented, whom that was, and when it was checked. It spares a digest on each request.
@@ -48,8 +48,8 @@ impl Authenticator {
             reviews: Api::all(client),
             accepted: accepted.build_with_hasher(Default::default()),
             recent: future::Cache::builder().max_capacity(4096).time_to_live(TOKEN_TTL).build(),
-            strangers: Pace::new(20, 50),
-            renewals: Pace::new(200, 200),
+            strangers: RateLimiter::new(20, 50),
+            renewals: RateLimiter::new(200, 200),
         }
     }
 
@@ -74,17 +74,22 @@ impl Authenticator {
         let (_, token) =
             credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(unauthorized)?;
         let key = Digest::try_from(digest(&SHA256, token.as_bytes()).as_ref()).map_err(|_| unauthorized())?;
-        let pace = match self.accepted.get(&key) {
+        let limiter = match self.accepted.get(&key) {
             Some(known) if known.1.elapsed() < TOKEN_TTL => return Ok(known),
             Some(_) => &self.renewals,
             None => &self.strangers,
         };
-        let reviewed = self.recent.try_get_with(key, self.review(token, key, pace)).await;
+        let reviewed = self.recent.try_get_with(key, self.review(token, key, limiter)).await;
         reviewed.map_err(|refusal| Refusal::clone(&refusal))?.ok_or_else(unauthorized)
     }
 
-    async fn review(&self, token: &str, key: Digest, pace: &Pace) -> Result<Option<(Identity, Instant)>, Refusal> {
-        if !pace.wait_at_most(PATIENCE).await {
+    async fn review(
+        &self,
+        token: &str,
+        key: Digest,
+        limiter: &RateLimiter,
+    ) -> Result<Option<(Identity, Instant)>, Refusal> {
+        if !limiter.wait_at_most(PATIENCE).await {
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many tokens are waiting to be reviewed"));
         }
         let review = TokenReview {

@@ -9,7 +9,7 @@ use super::{Handler, Request, Response, Session, respond};
 use crate::{
     controller::Shared,
     metrics::single,
-    snapshot::{Kind, Snapshot, Source},
+    snapshot::{Kind, Snapshot, SyncState},
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -25,9 +25,11 @@ impl Health {
     fn unready(&self, snapshot: &Snapshot) -> Vec<String> {
         let essential =
             |kind: &Kind| *kind == Kind::Namespace || Kind::RBAC.contains(kind) || Kind::OURS.contains(kind);
-        let causes = Kind::WATCHED.iter().flat_map(|kind| match snapshot.source(*kind) {
-            Source::Absent if essential(kind) => vec![format!("{} are not served; install the CRDs", kind.resource())],
-            source if essential(kind) || *source == Source::Syncing => snapshot.unlisted(&[*kind]),
+        let causes = Kind::WATCHED.iter().flat_map(|kind| match snapshot.state(*kind) {
+            SyncState::Absent if essential(kind) => {
+                vec![format!("{} are not served; install the CRDs", kind.resource())]
+            }
+            source if essential(kind) || *source == SyncState::Syncing => snapshot.unlisted(&[*kind]),
             _ => Vec::new(),
         });
         let paused = (!self.shared.cache.view().is_awake(Instant::now())).then(|| "the process was paused".into());
@@ -37,7 +39,7 @@ impl Health {
 
 impl Handler for Health {
     async fn handle(&self, request: Request, _: &Session) -> Response {
-        let Shared { cache, writer, board, metrics, hub, .. } = &self.shared;
+        let Shared { cache, writer, state, metrics, hub, .. } = &self.shared;
         let snapshot = cache.view().snapshot();
         match request.uri().path() {
             "/healthz" => respond(StatusCode::OK, TEXT, "ok\n"),
@@ -47,7 +49,7 @@ impl Handler for Health {
             },
             "/metrics" => {
                 let mut gauges =
-                    if writer.leads() { board.lock().gauges(&snapshot, self.per_namespace) } else { Vec::new() };
+                    if writer.leads() { state.lock().gauges(&snapshot, self.per_namespace) } else { Vec::new() };
                 gauges.push(single("leader", "1 if this replica writes statuses.", writer.leads().into()));
                 gauges.push(single("ready", "1 if /readyz passes.", self.unready(&snapshot).is_empty().into()));
                 let hub_live = hub.as_ref().map(|hub| hub.view.snapshot().is_live(&[Kind::ManifestWork]));

@@ -11,9 +11,9 @@ use tokio::{task::block_in_place, time::timeout};
 use super::{Api, JSON, Request, Response, read_body, respond, status::Refusal};
 use crate::{
     api::{Read, rbac::Binding},
-    ruling::{Ruling, Write},
+    decision::{Decision, Write},
     snapshot::{Kind, Snapshot},
-    text::{clip, inert, some_of},
+    text::{clip, escape_controls, some_of},
 };
 
 /// Room for an object and its old version, each at the API server's own limit.
@@ -45,7 +45,7 @@ impl Api {
         let AdmissionReview { request: write } = serde_json::from_slice(&body).map_err(Refusal::bad_request)?;
 
         let view = self.cache.view();
-        if view.with_snapshot(crate::ruling::has_enforcing_guardrails) {
+        if view.with_snapshot(crate::decision::has_enforcing_guardrails) {
             let role = Binding::read(&write.key(), &write.object).ok().map(|binding| binding.role);
             let arrived = |now: &Arc<Snapshot>| {
                 write.is_placed(now) && role.as_ref().is_none_or(|it| now.rbac.role(it).is_some())
@@ -53,23 +53,24 @@ impl Api {
             timeout(WATCH_WAIT, view.subscribe().wait_for(arrived)).await.ok();
         }
         let current = view.current(Kind::INPUTS);
-        let ruling = block_in_place(|| write.judge(current.as_ref().unwrap_or(&view.snapshot()), current.is_some()));
-        let decision = match &ruling {
+        let decision = block_in_place(|| write.decide(current.as_ref().unwrap_or(&view.snapshot()), current.is_some()));
+        let label = match &decision {
             Err(_) => "error",
-            Ok(Ruling { refusals, .. }) if !refusals.is_empty() => "denied",
-            Ok(Ruling { warnings, .. }) if !warnings.is_empty() => "warned",
+            Ok(Decision { refusals, .. }) if !refusals.is_empty() => "denied",
+            Ok(Decision { warnings, .. }) if !warnings.is_empty() => "warned",
             Ok(_) => "allowed",
         };
-        self.metrics.admissions.with_label_values(&[decision]).inc();
+        self.metrics.admissions.with_label_values(&[label]).inc();
         // What we could not tell is left to the webhook's failurePolicy.
-        let Ruling { refusals, warnings } = ruling.map_err(|why| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why))?;
+        let Decision { refusals, warnings } =
+            decision.map_err(|why| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why))?;
 
         let warnings: Vec<String> =
-            warnings.iter().take(MAX_WARNINGS).map(|warning| clip(&inert(warning), 300)).collect();
+            warnings.iter().take(MAX_WARNINGS).map(|warning| clip(&escape_controls(warning), 300)).collect();
         let mut response = json!({"uid": write.uid, "allowed": refusals.is_empty(), "warnings": warnings});
         if !refusals.is_empty() {
             response["status"] =
-                json!({"code": 403, "reason": "Forbidden", "message": inert(&some_of(refusals, 10, "; "))});
+                json!({"code": 403, "reason": "Forbidden", "message": escape_controls(&some_of(refusals, 10, "; "))});
         }
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         Ok(respond(StatusCode::OK, JSON, review.to_string()))

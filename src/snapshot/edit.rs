@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Kind, Object, Snapshot, Source};
+use super::{Kind, Object, Snapshot, SyncState};
 use crate::{
     api::{Key, Name, core::Namespace, istio::PeerAuthentication},
     mesh::{self, Resolver},
@@ -13,21 +13,21 @@ use crate::{
 pub struct Edit<'a> {
     snapshot: &'a mut Snapshot,
     changed: bool,
-    reached: BTreeSet<Name>,
-    reached_all: bool,
+    affected: BTreeSet<Name>,
+    affects_all: bool,
 }
 
 impl Snapshot {
     /// Returns whether anything changed.
     pub fn edit(&mut self, change: impl FnOnce(&mut Edit<'_>)) -> bool {
-        let mut edit = Edit { snapshot: self, changed: false, reached: BTreeSet::new(), reached_all: false };
+        let mut edit = Edit { snapshot: self, changed: false, affected: BTreeSet::new(), affects_all: false };
         change(&mut edit);
-        let Edit { changed, mut reached, reached_all, .. } = edit;
-        if reached_all || (!reached.is_empty() && reached.contains(mesh::root_namespace(self))) {
-            reached.extend(self.namespaces().map(|namespace| namespace.name.clone()));
+        let Edit { changed, mut affected, affects_all, .. } = edit;
+        if affects_all || (!affected.is_empty() && affected.contains(mesh::root_namespace(self))) {
+            affected.extend(self.namespaces().map(|namespace| namespace.name.clone()));
         }
-        if !reached.is_empty() {
-            self.resolve_mesh(reached);
+        if !affected.is_empty() {
+            self.resolve_mesh(affected);
         }
         changed
     }
@@ -48,12 +48,12 @@ impl Snapshot {
 }
 
 impl Edit<'_> {
-    pub fn set_source(&mut self, kind: Kind, source: Source) {
+    pub fn set_state(&mut self, kind: Kind, source: SyncState) {
         let old = &mut self.snapshot.tables[kind as usize].source;
         if *old != source {
             *old = source;
             self.changed = true;
-            self.reached_all |= Kind::MTLS.contains(&kind);
+            self.affects_all |= Kind::MTLS.contains(&kind);
         }
     }
 
@@ -75,9 +75,9 @@ impl Edit<'_> {
             Kind::RoleBinding | Kind::ClusterRoleBinding => {
                 rbac.set_binding(key, object.as_ref().and_then(Object::shared))
             }
-            Kind::Namespace => drop(self.reached.insert(key.name.clone())),
-            Kind::PeerAuthentication => drop(self.reached.insert(key.namespace.clone())),
-            Kind::MeshConfig => self.reached_all = true,
+            Kind::Namespace => drop(self.affected.insert(key.name.clone())),
+            Kind::PeerAuthentication => drop(self.affected.insert(key.namespace.clone())),
+            Kind::MeshConfig => self.affects_all = true,
             _ => {}
         }
         match object {

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::{Catalog, Kind, Object, Settings, Snapshot, Source, Unreadable};
+use super::{Catalog, Kind, Object, Settings, Snapshot, SyncState, Unreadable};
 use crate::{api::Key, manifest::Manifest};
 
 impl Snapshot {
@@ -11,7 +11,7 @@ impl Snapshot {
     pub fn offline(settings: Settings, default_rbac: bool) -> Self {
         let mut snapshot = Self { catalog: Catalog::built_in(), ..Self::new(settings.clone()) };
         snapshot.edit(|edit| {
-            Kind::ALL.iter().for_each(|&kind| edit.set_source(kind, Source::Live));
+            Kind::ALL.iter().for_each(|&kind| edit.set_state(kind, SyncState::Live));
             let rows = include_str!("builtin/rbac.jsonl").lines().filter(|_| default_rbac);
             for mut object in rows.filter_map(|row| serde_json::from_str::<Value>(row).ok()) {
                 let key = Key::of(&object);
@@ -72,7 +72,7 @@ impl Manifest {
 impl Snapshot {
     /// The world of a test.
     pub fn from_yaml(text: &str) -> Self {
-        let mut input = crate::manifest::Input::of_text(text);
+        let mut input = crate::manifest::Files::of_text(text);
         let mut snapshot = Self::offline(Settings::default(), true);
         snapshot.load(&mut input.manifests, Kind::ALL);
         snapshot

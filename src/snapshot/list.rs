@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
-use super::{Kind, Resource, Settings, Source};
+use super::{Kind, Resource, Settings, SyncState};
 use crate::api::Key;
 
 const PAGE_SIZE: &str = "250";
@@ -94,13 +94,13 @@ impl Collection {
     }
 
     /// What a failure to read the collection means for those who depend on it.
-    pub fn source_after(&self, failure: &Failure, verbs: &str) -> Source {
+    pub fn state_after(&self, failure: &Failure, verbs: &str) -> SyncState {
         let Resource { group, plural, .. } = &self.resource;
         let action =
             crate::rbac::Action::resource(verbs, group, plural).namespace(&self.scope.namespace).name(&self.scope.name);
         match failure.code() {
-            Some(403) => Source::Forbidden(format!("missing the right to {action}").into()),
-            _ => Source::Failed(format!("could not {action}: {failure}").into()),
+            Some(403) => SyncState::Forbidden(format!("missing the right to {action}").into()),
+            _ => SyncState::Failed(format!("could not {action}: {failure}").into()),
         }
     }
 }

@@ -21,7 +21,7 @@ use imbl::{OrdMap, ordmap::DiffItem};
 pub use catalog::{Catalog, Resource};
 pub use kind::Kind;
 pub use object::{Object, Unreadable};
-pub use view::View;
+pub use view::LiveSnapshot;
 
 use crate::{
     api::{Key, Name, core::Namespace},
@@ -61,7 +61,7 @@ impl Default for Settings {
 
 /// How far the objects of one kind can be trusted.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Source {
+pub enum SyncState {
     /// Not listed yet, or being listed again after a break. The objects may be out of date.
     #[default]
     Syncing,
@@ -73,7 +73,7 @@ pub enum Source {
     Failed(Arc<str>),
 }
 
-impl Source {
+impl SyncState {
     pub const LABELS: [&str; 5] = ["syncing", "live", "absent", "forbidden", "failed"];
 
     pub fn label(&self) -> &'static str {
@@ -89,7 +89,7 @@ impl Source {
 
 #[derive(Clone, Default)]
 struct Table {
-    source: Source,
+    source: SyncState,
     objects: OrdMap<Key, Object>,
 }
 
@@ -114,16 +114,16 @@ impl Snapshot {
         Self { settings: Arc::new(settings), ..Self::default() }
     }
 
-    pub fn source(&self, kind: Kind) -> &Source {
+    pub fn state(&self, kind: Kind) -> &SyncState {
         &self.tables[kind as usize].source
     }
 
     pub fn is_live(&self, kinds: &[Kind]) -> bool {
-        kinds.iter().all(|&kind| *self.source(kind) == Source::Live)
+        kinds.iter().all(|&kind| *self.state(kind) == SyncState::Live)
     }
 
     pub fn is_syncing(&self, kinds: &[Kind]) -> bool {
-        kinds.iter().any(|&kind| *self.source(kind) == Source::Syncing)
+        kinds.iter().any(|&kind| *self.state(kind) == SyncState::Syncing)
     }
 
     pub fn objects(&self, kind: Kind) -> &OrdMap<Key, Object> {
@@ -176,10 +176,10 @@ impl Snapshot {
 
     /// Why the kinds that could not be listed could not be.
     pub fn unlisted(&self, kinds: &[Kind]) -> Vec<String> {
-        let cause = |&kind: &Kind| match self.source(kind) {
-            Source::Live | Source::Absent => None,
-            Source::Syncing => Some(format!("{} are not synced", kind.resource())),
-            Source::Forbidden(cause) | Source::Failed(cause) => Some(cause.to_string()),
+        let cause = |&kind: &Kind| match self.state(kind) {
+            SyncState::Live | SyncState::Absent => None,
+            SyncState::Syncing => Some(format!("{} are not synced", kind.resource())),
+            SyncState::Forbidden(cause) | SyncState::Failed(cause) => Some(cause.to_string()),
         };
         kinds.iter().filter_map(cause).collect()
     }

@@ -17,7 +17,7 @@ use super::{Kind, Snapshot, edit::Edit};
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub struct View(Arc<Shared>);
+pub struct LiveSnapshot(Arc<Shared>);
 
 struct Shared {
     latest: watch::Sender<Arc<Snapshot>>,
@@ -29,7 +29,7 @@ struct Shared {
     awake_until: AtomicU64,
 }
 
-impl View {
+impl LiveSnapshot {
     /// Nothing in it is trusted to be current until a watcher runs on it.
     pub fn new(snapshot: Snapshot) -> Self {
         Self(Arc::new(Shared {

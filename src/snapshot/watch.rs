@@ -1,4 +1,4 @@
-//! Keeps a [`View`] current: one reflector per kind, and a poll of discovery.
+//! Keeps a [`LiveSnapshot`] current: one reflector per kind, and a poll of discovery.
 //!
 //! kube's `watcher` is not used, because it hides what freshness rests on: it swallows bookmarks and reconnects,
 //! and fails a whole list for one unparsable object.
@@ -20,7 +20,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    Kind, Source, Unreadable, View,
+    Kind, LiveSnapshot, SyncState, Unreadable,
     discovery::Discovery,
     list::{Collection, Failure, describe, parse_object},
 };
@@ -41,7 +41,7 @@ const LAST_RETRY: Duration = Duration::from_secs(4);
 #[derive(Clone)]
 pub struct Watcher {
     pub client: Client,
-    pub view: View,
+    pub view: LiveSnapshot,
     pub kinds: &'static [Kind],
     /// Empty for all namespaces.
     pub namespace: Name,
@@ -69,7 +69,7 @@ impl Watcher {
             }
             warn!("the process was paused; listing everything again");
             tasks.shutdown().await;
-            self.view.edit(|edit| self.kinds.iter().for_each(|&kind| edit.set_source(kind, Source::Syncing)));
+            self.view.edit(|edit| self.kinds.iter().for_each(|&kind| edit.set_state(kind, SyncState::Syncing)));
         }
     }
 
@@ -106,7 +106,7 @@ impl Watcher {
             let (was_live, others_live) = self.view.with_snapshot(|it| (it.is_live(&[kind]), it.is_live(Kind::RBAC)));
             if was_live {
                 // Only a list shows when we have caught up, so a broken watch is never resumed.
-                self.set_source(kind, Source::Syncing, Some(&failure));
+                self.set_state(kind, SyncState::Syncing, Some(&failure));
                 // A watch that breaks as soon as it opens must still back off.
                 if started.elapsed() > LAST_RETRY {
                     (retry, refused_since) = (FIRST_RETRY, None);
@@ -117,7 +117,7 @@ impl Watcher {
             refused_since = grace.map(|_| refused_since.unwrap_or_else(Instant::now));
             let believed = refused_since.zip(grace).map(|(since, grace)| since.elapsed() >= grace);
             if believed == Some(true) {
-                self.set_source(kind, collection.source_after(&failure, "list and watch"), Some(&failure));
+                self.set_state(kind, collection.state_after(&failure, "list and watch"), Some(&failure));
             }
             sleep(retry).await;
             retry = (retry * 2).min(if believed == Some(false) && !was_live { FIRST_RETRY * 5 } else { LAST_RETRY });
@@ -132,12 +132,12 @@ impl Watcher {
             let catalog = &snapshot.catalog;
             if catalog.is_live() && !seen.replace(catalog.clone()).is_some_and(|seen| Arc::ptr_eq(&seen, catalog)) {
                 if let Some(resource) = catalog.serving(kind) {
-                    if *snapshot.source(kind) == Source::Absent {
-                        self.set_source(kind, Source::Syncing, None);
+                    if *snapshot.state(kind) == SyncState::Absent {
+                        self.set_state(kind, SyncState::Syncing, None);
                     }
                     return Collection::of(kind, resource, &snapshot.settings, &self.namespace);
                 }
-                self.set_source(kind, Source::Absent, None);
+                self.set_state(kind, SyncState::Absent, None);
             }
             drop(snapshot);
             // Polled, so that absent kinds are not woken by every event of the others.
@@ -145,8 +145,8 @@ impl Watcher {
         }
     }
 
-    fn set_source(&self, kind: Kind, source: Source, cause: Option<&Failure>) {
-        let old = self.view.snapshot().source(kind).clone();
+    fn set_state(&self, kind: Kind, source: SyncState, cause: Option<&Failure>) {
+        let old = self.view.snapshot().state(kind).clone();
         if old.label() == source.label() {
             return;
         }
@@ -157,10 +157,10 @@ impl Watcher {
             None => tracing::debug!(resource = kind.resource(), state = source.label(), "watch changed state"),
         }
         self.view.edit(|edit| {
-            if source != Source::Syncing {
+            if source != SyncState::Syncing {
                 edit.replace(kind, Vec::new());
             }
-            edit.set_source(kind, source);
+            edit.set_state(kind, source);
         });
     }
 
@@ -210,7 +210,7 @@ impl Watcher {
             info!(resource = kind.resource(), objects = objects.len(), "synced");
             self.view.edit(|edit| {
                 edit.replace(kind, objects);
-                edit.set_source(kind, Source::Live);
+                edit.set_state(kind, SyncState::Live);
             });
         }
         while let Some(line) = lines.try_next().await.map_err(Failure::unreachable)? {

@@ -2,7 +2,7 @@
 
 use super::Explained;
 use crate::{
-    admission::Standing,
+    admission::Applicability,
     api::{
         Labels, Name,
         effective_policy::{Admission, Mtls, Severity},
@@ -163,8 +163,8 @@ pub fn overview(page: &mut Page, items: &[Explained]) {
     }
 }
 
-pub fn standings(page: &mut Page, standings: &[(&Name, Standing)]) {
-    for (namespace, it) in standings {
+pub fn applicabilities(page: &mut Page, applicabilities: &[(&Name, Applicability)]) {
+    for (namespace, it) in applicabilities {
         let subject = plain(format_args!("{} {} in {namespace}: ", it.kind, it.name));
         match it.why_not() {
             Some(why) => page.line([subject, styled(ODD, "does not apply"), plain(format_args!(", because {why}"))]),

@@ -11,7 +11,7 @@ use super::{
     Answer, Connection,
     output::Format,
     report,
-    world::{self, World},
+    world::{self, Loader},
 };
 use crate::{
     admission,
@@ -99,7 +99,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         .flat_map(|it| effective::linted(snapshot, &it.name))
         .map(|(_, policy)| policy);
     let ((schemas, unfetched), now) = (world.schemas(policies.collect()).await, Timestamp::now());
-    let statuses = world.settle(None, |snapshot, oracle| {
+    let statuses = world.evaluate(None, |snapshot, oracle| {
         let status = |it: &Namespace| {
             let facts = Facts::new(snapshot, it, oracle, now).with_schemas(&schemas);
             (facts.status(), facts.gaps())
@@ -161,7 +161,7 @@ fn notes(snapshot: &Snapshot, namespace: &Namespace, status: &EffectivePolicySta
 }
 
 /// Reads what decides one namespace, or all of them for `""`.
-async fn read(world: &mut World, namespace: &str, admission_only: bool) -> Result<()> {
+async fn read(world: &mut Loader, namespace: &str, admission_only: bool) -> Result<()> {
     if namespace.is_empty() {
         world.need(&[Kind::Namespace], &[""]).await;
     } else {
@@ -195,7 +195,7 @@ async fn read(world: &mut World, namespace: &str, admission_only: bool) -> Resul
     let snapshot = &world.snapshot;
     let escalates = snapshot
         .all::<executor::Stored>(Kind::Executor)
-        .any(|(_, it)| it.job.as_ref().is_ok_and(|job| job.hands_out_rights()));
+        .any(|(_, it)| it.requirements.as_ref().is_ok_and(|requirements| requirements.hands_out_rights()));
     if escalates || !snapshot.objects(Kind::Guardrail).is_empty() {
         world.need(Kind::RBAC, &[if escalates { "" } else { namespace }]).await;
     }
@@ -203,7 +203,7 @@ async fn read(world: &mut World, namespace: &str, admission_only: bool) -> Resul
 }
 
 /// Questions that got no answer, or an answer from RBAC that was not all readable.
-fn unanswered(status: &EffectivePolicyStatus, world: &World) -> Vec<String> {
+fn unanswered(status: &EffectivePolicyStatus, world: &Loader) -> Vec<String> {
     let mut gaps = Vec::new();
     if !world.is_cluster() && (!status.executors.is_empty() || !status.guardrails.is_empty()) {
         gaps.extend(world.snapshot.gaps_anywhere(Kind::RBAC));
@@ -219,7 +219,7 @@ fn unanswered(status: &EffectivePolicyStatus, world: &World) -> Vec<String> {
 }
 
 /// The labels and container ports of a workload's pods.
-async fn pod_of(world: &World, workload: &str) -> Result<(Labels, Vec<u16>)> {
+async fn pod_of(world: &Loader, workload: &str) -> Result<(Labels, Vec<u16>)> {
     let (kind, name) = workload.rsplit_once('/').unwrap_or(("pods", workload));
     let (resource, key) = (world.snapshot.catalog.resolve(kind)?, Key::new(world.namespace.clone(), name));
     let object = world.get(resource, None, &key).await.map_err(|why| anyhow!(why))?;
@@ -249,22 +249,22 @@ fn explain_policy<'a>(
     let (now, mut found) = (Timestamp::now(), Vec::new());
     for namespace in namespaces {
         gaps.extend(snapshot.gaps(&[Kind::ADMISSION, &[Kind::Namespace]].concat(), &[&namespace.name]));
-        let standings = admission::standings(snapshot, namespace, now).into_iter();
+        let applicabilities = admission::applicabilities(snapshot, namespace, now).into_iter();
         let named =
-            standings.filter(|it| it.name == name && kind.is_none_or(|kind| kind.eq_ignore_ascii_case(it.kind)));
-        found.extend(named.map(|standing| (&namespace.name, standing)));
+            applicabilities.filter(|it| it.name == name && kind.is_none_or(|kind| kind.eq_ignore_ascii_case(it.kind)));
+        found.extend(named.map(|applicability| (&namespace.name, applicability)));
     }
     gaps.sort();
     gaps.dedup();
     if found.is_empty() && gaps.is_empty() {
         bail!("there is no admission policy {policy} at cluster scope or in this namespace");
     }
-    let entry = |(namespace, it): &(&Name, admission::Standing)| {
+    let entry = |(namespace, it): &(&Name, admission::Applicability)| {
         let why = it.why_not();
         json!({"namespace": namespace, "kind": it.kind, "name": it.name, "applies": why.is_none(), "reason": why, "admission": it.entries().collect::<Vec<_>>()})
     };
     report(format, json!({"policies": found.iter().map(entry).collect::<Vec<_>>()}), &gaps, |page| {
-        draw::standings(page, &found)
+        draw::applicabilities(page, &found)
     })?;
-    Ok(Answer::of(Some(found.iter().any(|(_, standing)| standing.why_not().is_none())), &gaps))
+    Ok(Answer::of(Some(found.iter().any(|(_, applicability)| applicability.why_not().is_none())), &gaps))
 }

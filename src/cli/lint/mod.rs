@@ -18,7 +18,7 @@ use crate::{
     admission,
     api::{Name, effective_policy::Severity},
     lint::{self, Issue, Rule},
-    manifest::{Detail, File, Input, Manifest, Step},
+    manifest::{Detail, File, Files, Manifest, Step},
     mesh,
     snapshot::{Kind, Settings, Snapshot, Unreadable},
 };
@@ -134,7 +134,7 @@ fn title(manifest: &Manifest) -> String {
 /// Each manifest's issues, the world with the manifests in it, and what could not be read.
 type Linted = (Vec<Vec<Issue>>, Snapshot, Vec<String>);
 
-fn alone(args: &Args, input: &mut Input) -> Linted {
+fn alone(args: &Args, input: &mut Files) -> Linted {
     let mut snapshot = Snapshot::offline(args.settings.clone(), false);
     snapshot.catalog = input.place(&snapshot.catalog, args.namespace.as_deref().unwrap_or("default"));
     let issues = input.manifests.par_iter().map(|it| lint::check(&it.value, &snapshot.catalog, None)).collect();
@@ -142,7 +142,7 @@ fn alone(args: &Args, input: &mut Input) -> Linted {
     (issues, snapshot, Vec::new())
 }
 
-async fn against_cluster(args: &Args, connection: &Connection, input: &mut Input) -> Result<Linted> {
+async fn against_cluster(args: &Args, connection: &Connection, input: &mut Files) -> Result<Linted> {
     let mut world = world::Args::cluster(args.namespace.clone()).open(connection, args.settings.clone(), &[]).await?;
     let catalog = input.place(&world.snapshot.catalog, &world.namespace);
     let has = |kinds: &[Kind]| {
@@ -164,7 +164,7 @@ async fn against_cluster(args: &Args, connection: &Connection, input: &mut Input
     world.need(&kinds, &[""]).await;
 
     let (schemas, unfetched) = world.schemas(input.manifests.iter().map(|it| &it.value).collect()).await;
-    let check = world.settle(None, |snapshot, oracle| {
+    let check = world.evaluate(None, |snapshot, oracle| {
         let cluster = lint::Cluster { snapshot, oracle: &**oracle, schemas: Some(&schemas) };
         input.manifests.iter().map(|it| lint::check(&it.value, &catalog, Some(cluster))).collect()
     });

@@ -10,7 +10,7 @@ use crate::{
     api::effective_policy::Severity,
     cli::output::{self, Marked},
     lint::{Rule, show_path},
-    text::{counted, inert, is_active},
+    text::{counted, escape_controls, is_active},
 };
 
 /// How much of a long line is shown on either side of the place.
@@ -65,12 +65,14 @@ impl Located {
             Severity::Warning => Level::WARNING,
             Severity::Info => Level::INFO,
         };
-        let label = inert(format!("{} {}", self.object, show_path(&self.issue.path)).trim());
+        let label = escape_controls(format!("{} {}", self.object, show_path(&self.issue.path)).trim());
         let mark = AnnotationKind::Primary.span(before.len()..before.len() + shown(marked).len()).label(label);
         let group = level
-            .primary_title(inert(&self.issue.message))
+            .primary_title(escape_controls(&self.issue.message))
             .id(self.issue.rule.id())
-            .element(Snippet::source(source).line_start(self.line()).path(inert(&self.file.name)).annotation(mark))
+            .element(
+                Snippet::source(source).line_start(self.line()).path(escape_controls(&self.file.name)).annotation(mark),
+            )
             .element(Level::HELP.message(self.issue.rule.hint()));
         Renderer::styled().render(&[group])
     }

@@ -1,12 +1,12 @@
 //! Preconditions and deny conditions, as a plain list or under `any` and `all`.
 
-use super::{Node, Policy, Report, Rule, scopes};
+use super::{Findings, Node, Policy, Rule, scopes};
 
 const OPERATORS: &str = "Equals NotEquals Equal NotEqual In NotIn AnyIn AllIn AnyNotIn AllNotIn \
     GreaterThan GreaterThanOrEquals LessThan LessThanOrEquals \
     DurationGreaterThan DurationGreaterThanOrEquals DurationLessThan DurationLessThanOrEquals";
 
-pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
     let images = rule.list("verifyImages");
     let of_images = images.flat_map(|it| {
         let attested = it.list("attestations").flat_map(|attestation| attestation.list("conditions"));
@@ -17,15 +17,15 @@ pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
         .flat_map(|it| [it.get("preconditions"), it.get("deny").get("conditions")]);
     for block in own.chain(of_images).filter(Node::is_set) {
         let sound = block.value.is_array() || block.value.is_object();
-        report.flag_if(!sound, Rule::MalformedPolicy, &block, "expected a list of conditions, or any and all");
+        findings.flag_if(!sound, Rule::MalformedPolicy, &block, "expected a list of conditions, or any and all");
         for (key, list) in block.fields() {
-            report.flag_if(
+            findings.flag_if(
                 !matches!(key, "any" | "all"),
                 Rule::ConditionInvalid,
                 &list,
                 "conditions go under any or all",
             );
-            report.flag_if(
+            findings.flag_if(
                 matches!(key, "any" | "all") && list.is_set() && !list.value.is_array(),
                 Rule::MalformedPolicy,
                 &list,
@@ -36,19 +36,19 @@ pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
             .items()
             .chain(block.list("any"))
             .chain(block.list("all"))
-            .for_each(|condition| check_one(report, &condition));
+            .for_each(|condition| check_one(findings, &condition));
     }
 }
 
-fn check_one(report: &mut Report, condition: &Node<'_>) {
+fn check_one(findings: &mut Findings, condition: &Node<'_>) {
     for part in ["key", "operator", "value"].into_iter().filter(|part| condition.value[part].is_null()) {
-        report.flag(Rule::ConditionInvalid, condition, format!("{part} is required"));
+        findings.flag(Rule::ConditionInvalid, condition, format!("{part} is required"));
     }
     let (operator, value) = (condition.get("operator"), condition.get("value"));
     if !operator.value.is_null() && !OPERATORS.split(' ').any(|known| known == operator.text()) {
-        report.flag(Rule::ConditionInvalid, &operator, format!("{} is not an operator", operator.value));
+        findings.flag(Rule::ConditionInvalid, &operator, format!("{} is not an operator", operator.value));
     }
-    report.flag_if(
+    findings.flag_if(
         matches!(operator.text(), "In" | "NotIn"),
         Rule::DeprecatedValue,
         &operator,
@@ -60,7 +60,7 @@ fn check_one(report: &mut Report, condition: &Node<'_>) {
             let text = operand.text().trim();
             let sound = matches!(text, "CREATE" | "UPDATE" | "DELETE" | "CONNECT")
                 || (text.starts_with("{{") && text.ends_with("}}"));
-            report.flag_if(
+            findings.flag_if(
                 !sound,
                 Rule::ConditionInvalid,
                 operand,

@@ -1,37 +1,42 @@
 //! Context entries.
 
-use super::{Node, Policy, Report, Rule, has_variable, scopes, variables::parse_jmespath};
+use super::{Findings, Node, Policy, Rule, has_variable, scopes, variables::parse_jmespath};
 
 const RESERVED: [&str; 6] =
     ["images", "request", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex"];
 const SOURCES: [&str; 5] = ["configMap", "apiCall", "variable", "imageRegistry", "globalReference"];
 
-pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
     for entry in scopes(rule).flat_map(|scope| scope.list("context")) {
         let name = entry.get("name");
         let first = name.text().split('.').next().unwrap_or_default();
-        report.flag_if(!name.is_set(), Rule::ContextName, &name, "a context entry needs a name");
-        report.flag_if(RESERVED.contains(&first), Rule::ContextName, &name, &format!("{first} is reserved"));
-        report.one_of(Rule::ContextSource, &entry, &SOURCES, true);
+        findings.flag_if(!name.is_set(), Rule::ContextName, &name, "a context entry needs a name");
+        findings.flag_if(RESERVED.contains(&first), Rule::ContextName, &name, &format!("{first} is reserved"));
+        findings.one_of(Rule::ContextSource, &entry, &SOURCES, true);
         for (kind, source) in entry.fields().filter(|(kind, source)| SOURCES.contains(kind) && source.is_set()) {
-            check_source(report, kind, &source);
+            check_source(findings, kind, &source);
         }
     }
 }
 
-fn check_source(report: &mut Report, kind: &str, source: &Node<'_>) {
+fn check_source(findings: &mut Findings, kind: &str, source: &Node<'_>) {
     let (rule, path) = (Rule::ContextSource, source.get("jmesPath"));
     match kind {
-        "configMap" => report.require(Rule::ContextConfigmap, source, &["name", "namespace"]),
-        "imageRegistry" => report.require(rule, source, &["reference"]),
-        "globalReference" => report.require(rule, source, &["name"]),
+        "configMap" => findings.require(Rule::ContextConfigmap, source, &["name", "namespace"]),
+        "imageRegistry" => findings.require(rule, source, &["reference"]),
+        "globalReference" => findings.require(rule, source, &["name"]),
         "apiCall" => {
-            report.one_of(rule, source, &["urlPath", "service"], true);
-            report.require(rule, &source.get("service"), if source.has("service") { &["url"] } else { &[] });
+            findings.one_of(rule, source, &["urlPath", "service"], true);
+            findings.require(rule, &source.get("service"), if source.has("service") { &["url"] } else { &[] });
         }
         _ => {
-            report.flag_if(source.value["value"].is_null() && !path.is_set(), rule, source, "needs value or jmesPath");
-            report.flag_if(
+            findings.flag_if(
+                source.value["value"].is_null() && !path.is_set(),
+                rule,
+                source,
+                "needs value or jmesPath",
+            );
+            findings.flag_if(
                 !source.value["default"].is_null() && !path.is_set(),
                 rule,
                 source,
@@ -40,6 +45,6 @@ fn check_source(report: &mut Report, kind: &str, source: &Node<'_>) {
         }
     }
     if let (true, Err(why)) = (path.is_set() && !has_variable(path.text()), parse_jmespath(path.text())) {
-        report.flag(rule, &path, format!("this is not JMESPath: {why}"));
+        findings.flag(rule, &path, format!("this is not JMESPath: {why}"));
     }
 }

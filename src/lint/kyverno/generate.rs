@@ -1,20 +1,20 @@
 //! Generate rules: their sources, and whether their namespaces fit.
 
-use super::{Node, Policy, Report, Rule, has_variable, is_type};
+use super::{Findings, Node, Policy, Rule, has_variable, is_type};
 use crate::{admission::KindPattern, api::kyverno::holds_something, lint::schema::anchor};
 
-pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let generate = rule.get("generate");
     if !is_type(rule, "generate") {
         return;
     }
     if generate.has("foreach") {
-        report.one_of(Rule::GenerateBody, &generate, &["data", "clone", "cloneList", "foreach"], false);
+        findings.one_of(Rule::GenerateBody, &generate, &["data", "clone", "cloneList", "foreach"], false);
     }
     for target in targets(&generate) {
-        report.one_of(Rule::GenerateBody, &target, &["data", "clone", "cloneList"], false);
+        findings.one_of(Rule::GenerateBody, &target, &["data", "clone", "cloneList"], false);
         target.get("data").walk(&mut |key, field| {
-            report.flag_if(anchor(key).is_some(), Rule::PatternAnchor, field, "data takes no anchors")
+            findings.flag_if(anchor(key).is_some(), Rule::PatternAnchor, field, "data takes no anchors")
         });
         let (clone, list) = (target.get("clone"), target.get("cloneList"));
         let sources = [
@@ -25,15 +25,19 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
             target.get("apiVersion"),
         ];
         for field in sources.iter().filter(|field| has_variable(field.text())) {
-            report.flag(Rule::GenerateVariable, field, "Kyverno cannot check or synchronize a computed source or kind");
+            findings.flag(
+                Rule::GenerateVariable,
+                field,
+                "Kyverno cannot check or synchronize a computed source or kind",
+            );
         }
         if holds_something(list.value) {
-            check_clone_list(report, policy, &target, &list);
+            check_clone_list(findings, policy, &target, &list);
         } else {
-            report.require(Rule::GenerateBody, &target, &["apiVersion", "kind", "name"]);
-            check_namespace(report, policy, &target, kind_of(&target).is_namespaced(policy.catalog));
+            findings.require(Rule::GenerateBody, &target, &["apiVersion", "kind", "name"]);
+            check_namespace(findings, policy, &target, kind_of(&target).is_namespaced(policy.catalog));
             let foreign = clone.has("namespace") && policy.is_foreign(clone.text_of("namespace"));
-            report.flag_if(
+            findings.flag_if(
                 foreign,
                 Rule::GenerateNamespace,
                 &clone.get("namespace"),
@@ -52,9 +56,9 @@ pub fn kind_of(target: &Node<'_>) -> KindPattern {
     KindPattern::of_target(target.text_of("apiVersion"), target.text_of("kind"))
 }
 
-fn check_namespace(report: &mut Report, policy: &Policy<'_>, target: &Node<'_>, namespaced: Option<bool>) {
+fn check_namespace(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>, namespaced: Option<bool>) {
     let namespace = target.get("namespace");
-    let mut flag = |wrong: bool, message: &str| report.flag_if(wrong, Rule::GenerateNamespace, &namespace, message);
+    let mut flag = |wrong: bool, message: &str| findings.flag_if(wrong, Rule::GenerateNamespace, &namespace, message);
     flag(namespaced == Some(true) && !namespace.is_set(), "the target is namespaced, so it needs a namespace");
     flag(namespaced == Some(false) && namespace.is_set(), "the target is cluster-scoped, so it takes no namespace");
     flag(namespaced == Some(false) && policy.namespace.is_some(), "a Policy cannot generate a cluster-scoped object");
@@ -64,18 +68,18 @@ fn check_namespace(report: &mut Report, policy: &Policy<'_>, target: &Node<'_>, 
     );
 }
 
-fn check_clone_list(report: &mut Report, policy: &Policy<'_>, target: &Node<'_>, list: &Node<'_>) {
+fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>, list: &Node<'_>) {
     let scopes: Vec<bool> =
         list.list("kinds").filter_map(|kind| KindPattern::from(kind.text()).is_namespaced(policy.catalog)).collect();
     let (namespaced, cluster) = (scopes.contains(&true), scopes.contains(&false));
-    report.require(Rule::GenerateCloneList, list, &["kinds"]);
-    report.flag_if(
+    findings.require(Rule::GenerateCloneList, list, &["kinds"]);
+    findings.flag_if(
         target.has("name") || target.has("kind"),
         Rule::GenerateBody,
         target,
         "with cloneList, name and kind come from the sources",
     );
-    let mut flag = |wrong: bool, message: &str| report.flag_if(wrong, Rule::GenerateCloneList, list, message);
+    let mut flag = |wrong: bool, message: &str| findings.flag_if(wrong, Rule::GenerateCloneList, list, message);
     flag(namespaced && cluster, "the kinds mix namespaced and cluster-scoped ones");
     flag(namespaced && !list.has("namespace"), "namespaced kinds need a source namespace");
     flag(cluster && !namespaced && list.has("namespace"), "cluster-scoped kinds take no source namespace");
@@ -84,5 +88,5 @@ fn check_clone_list(report: &mut Report, policy: &Policy<'_>, target: &Node<'_>,
         list.has("namespace") && policy.is_foreign(list.text_of("namespace")),
         "a Policy can clone only from its own namespace",
     );
-    check_namespace(report, policy, target, (namespaced != cluster).then_some(namespaced));
+    check_namespace(findings, policy, target, (namespaced != cluster).then_some(namespaced));
 }

@@ -1,12 +1,12 @@
 //! The kinds that a rule names, against the kinds that exist.
 
-use super::{Node, Policy, Report, Rule, filters, has_variable, is_type, kinds_of, mutate::json_patch, overlays};
+use super::{Findings, Node, Policy, Rule, filters, has_variable, is_type, kinds_of, mutate::json_patch, overlays};
 use crate::{
     admission::{KindPattern, glob},
     lint::schema::anchor,
 };
 
-pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let matched = rule.get("match");
     for node in kinds_of(&matched)
         .chain(kinds_of(&rule.get("exclude")))
@@ -18,10 +18,10 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
         };
         if !kind.resources(policy.catalog).any(|resource| has_subresource(&resource.subresources)) {
             let why = if policy.catalog.is_live() { "the cluster does not serve it" } else { "it is not built in" };
-            report.flag(Rule::UnknownKind, &node, format!("{text} is unknown: {why}"));
+            findings.flag(Rule::UnknownKind, &node, format!("{text} is unknown: {why}"));
         }
         if policy.namespace.is_some() && !kind.is_wildcard() && kind.is_namespaced(policy.catalog) == Some(false) {
-            report.flag(
+            findings.flag(
                 Rule::NamespacedPolicyClusterKind,
                 &node,
                 format!("{text} is cluster-scoped, so a Policy cannot reach it"),
@@ -32,18 +32,23 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
         let kind = KindPattern::from(node.text());
         let known =
             kind.resources(policy.catalog).flat_map(|it| &it.subresources).any(|it| glob(&kind.subresource, it));
-        report.flag_if(known, Rule::BackgroundSubresource, &node, "a subresource cannot be scanned in the background");
+        findings.flag_if(
+            known,
+            Rule::BackgroundSubresource,
+            &node,
+            "a subresource cannot be scanned in the background",
+        );
     }
     for kinds in filters(&matched).iter().map(|filter| filter.get("resources").get("kinds")) {
         if kinds.items().any(|kind| kind.text() == "*") {
-            check_wildcard(report, policy, rule, &kinds);
+            check_wildcard(findings, policy, rule, &kinds);
         }
     }
-    check_subresources(report, rule);
+    check_subresources(findings, rule);
 }
 
-fn check_wildcard(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>, kinds: &Node<'_>) {
-    let mut flag = |wrong: bool, message: &str| report.flag_if(wrong, Rule::WildcardKind, kinds, message);
+fn check_wildcard(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>, kinds: &Node<'_>) {
+    let mut flag = |wrong: bool, message: &str| findings.flag_if(wrong, Rule::WildcardKind, kinds, message);
     flag(policy.background, "kind * needs spec.background set to false");
     flag(kinds.items().count() > 1, "kind * cannot stand beside another kind");
     let needs_kinds = is_type(rule, "generate") || is_type(rule, "verifyImages") || rule.get("validate").has("foreach");
@@ -61,20 +66,20 @@ fn bare(key: &str) -> &str {
 }
 
 /// Writes to `status` and `replicas` mostly come through a subresource, which a rule on the kind does not see.
-fn check_subresources(report: &mut Report, rule: &Node<'_>) {
+fn check_subresources(findings: &mut Findings, rule: &Node<'_>) {
     let lacks = |subresource: &str| {
         !kinds_of(&rule.get("match")).any(|it| glob(&KindPattern::from(it.text()).subresource, subresource))
     };
     for (key, field) in overlays(rule).iter().flat_map(Node::fields) {
         let replicas = field.fields().find(|(inner, _)| bare(key) == "spec" && bare(inner) == "replicas");
         if let Some((_, replicas)) = replicas.filter(|_| lacks("scale")) {
-            report.flag(
+            findings.flag(
                 Rule::SubresourceMissing,
                 &replicas,
                 "scaling goes through the scale subresource, which this rule does not match",
             );
         }
         let message = "status is written through its subresource, which this rule does not match";
-        report.flag_if(bare(key) == "status" && lacks("status"), Rule::SubresourceMissing, &field, message);
+        findings.flag_if(bare(key) == "status" && lacks("status"), Rule::SubresourceMissing, &field, message);
     }
 }

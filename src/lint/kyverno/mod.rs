@@ -16,7 +16,7 @@ mod variables;
 
 pub use mutate::mutated_resources;
 
-use super::{Cluster, Node, Report, Rule, schema::check_top_level};
+use super::{Cluster, Findings, Node, Rule, schema::check_top_level};
 use crate::{api::kyverno::holds_something, snapshot::Catalog};
 
 const RULE_TYPES: [&str; 4] = ["validate", "mutate", "generate", "verifyImages"];
@@ -40,7 +40,7 @@ impl Policy<'_> {
     }
 }
 
-pub fn check<'a>(report: &mut Report, root: &Node<'a>, catalog: &'a Catalog, cluster: Option<Cluster<'a>>) {
+pub fn check<'a>(findings: &mut Findings, root: &Node<'a>, catalog: &'a Catalog, cluster: Option<Cluster<'a>>) {
     let spec = root.get("spec");
     let policy = Policy {
         namespace: (root.text_of("kind") == "Policy").then(|| root.get("metadata").text_of("namespace")),
@@ -50,10 +50,10 @@ pub fn check<'a>(report: &mut Report, root: &Node<'a>, catalog: &'a Catalog, clu
         catalog,
         cluster,
     };
-    check_top_level(report, root);
-    report.require(Rule::PolicySchema, root, &["spec"]);
-    shape::SHAPE.check_as(report, &policy.spec, "Spec");
-    settings::check(report, root, &policy);
+    check_top_level(findings, root);
+    findings.require(Rule::PolicySchema, root, &["spec"]);
+    shape::SHAPE.check_as(findings, &policy.spec, "Spec");
+    settings::check(findings, root, &policy);
     for rule in policy.spec.list("rules").filter(|rule| rule.value.is_object()) {
         let families = [
             selection::check,
@@ -68,15 +68,15 @@ pub fn check<'a>(report: &mut Report, root: &Node<'a>, catalog: &'a Catalog, clu
             images::check,
             permissions::check,
         ];
-        families.iter().for_each(|check| check(report, &policy, &rule));
+        families.iter().for_each(|check| check(findings, &policy, &rule));
     }
 }
 
-pub fn check_exception(report: &mut Report, root: &Node<'_>) {
+pub fn check_exception(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
-    check_top_level(report, root);
-    shape::SHAPE.check_as(report, &spec, "Exception");
-    selection::check_block(report, &spec.get("match"), false);
+    check_top_level(findings, root);
+    shape::SHAPE.check_as(findings, &spec, "Exception");
+    selection::check_block(findings, &spec.get("match"), false);
 }
 
 /// An empty block does not give a rule that type, except that `deny: {}` is a whole validation.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Node, Policy, Report, Rule, foreach_entries, has_variable, is_type, kinds_of, variables::extract};
+use super::{Findings, Node, Policy, Rule, foreach_entries, has_variable, is_type, kinds_of, variables::extract};
 use crate::{
     admission::KindPattern,
     lint::schema::Reading,
@@ -12,16 +12,16 @@ use crate::{
 
 const PATCHES: [&str; 3] = ["patchStrategicMerge", "patchesJson6902", "foreach"];
 
-pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let mutate = rule.get("mutate");
     if !is_type(rule, "mutate") {
         return;
     }
-    report.one_of(Rule::MutateBody, &mutate, &PATCHES, false);
+    findings.one_of(Rule::MutateBody, &mutate, &PATCHES, false);
     let entries = foreach_entries(&mutate);
-    entries.iter().for_each(|entry| report.one_of(Rule::MutateBody, entry, &PATCHES, true));
+    entries.iter().for_each(|entry| findings.one_of(Rule::MutateBody, entry, &PATCHES, true));
     let on_update = [&mutate, &policy.spec].iter().find_map(|it| it.value["mutateExistingOnPolicyUpdate"].as_bool());
-    report.flag_if(
+    findings.flag_if(
         on_update == Some(true) && !mutate.has("targets"),
         Rule::MutateTargetsMissing,
         &mutate,
@@ -29,7 +29,7 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
     );
     for namespace in mutate.list("targets").map(|target| target.get("namespace")) {
         let foreign = namespace.is_set() && policy.is_foreign(namespace.text());
-        report.flag_if(
+        findings.flag_if(
             foreign,
             Rule::MutateTargetNamespace,
             &namespace,
@@ -44,10 +44,10 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
     });
     let schemas: Vec<_> = schemas.collect();
     for body in entries.iter().chain([&mutate]) {
-        check_json_patch(report, &body.get("patchesJson6902"));
+        check_json_patch(findings, &body.get("patchesJson6902"));
         for (document, schema) in &schemas {
-            document.check(report, &body.get("patchStrategicMerge"), schema, Reading::Patch);
-            check_patched_fields(report, &body.get("patchesJson6902"), document, schema);
+            document.check(findings, &body.get("patchStrategicMerge"), schema, Reading::Patch);
+            check_patched_fields(findings, &body.get("patchesJson6902"), document, schema);
         }
     }
 }
@@ -88,15 +88,16 @@ pub fn json_patch(node: &Node<'_>) -> Result<Vec<Value>, String> {
 
 const VARIABLE: &str = "$variable";
 
-fn check_json_patch(report: &mut Report, node: &Node<'_>) {
+fn check_json_patch(findings: &mut Findings, node: &Node<'_>) {
     let operations = json_patch(node).unwrap_or_else(|why| {
-        report.flag(Rule::JsonPatchInvalid, node, format!("the patch does not parse: {why}"));
+        findings.flag(Rule::JsonPatchInvalid, node, format!("the patch does not parse: {why}"));
         Vec::new()
     });
     for (index, operation) in operations.iter().enumerate() {
         let (op, path) = (operation["op"].as_str().unwrap_or_default(), operation["path"].as_str().unwrap_or_default());
-        let mut flag =
-            |wrong: bool, rule: Rule, why: &str| report.flag_if(wrong, rule, node, &format!("operation {index} {why}"));
+        let mut flag = |wrong: bool, rule: Rule, why: &str| {
+            findings.flag_if(wrong, rule, node, &format!("operation {index} {why}"))
+        };
         let known = matches!(op, "add" | "remove" | "replace" | "move" | "copy" | "test");
         flag(!known, Rule::JsonPatchInvalid, "needs an op of add, remove, replace, move, copy or test");
         flag(
@@ -118,7 +119,7 @@ fn check_json_patch(report: &mut Report, node: &Node<'_>) {
 
 /// Checks what each operation adds as if it were an overlay, and reports at the patch.
 fn check_patched_fields(
-    report: &mut Report,
+    findings: &mut Findings,
     node: &Node<'_>,
     document: &crate::lint::Document,
     schema: &crate::lint::schema::Schema,
@@ -130,7 +131,7 @@ fn check_patched_fields(
             index if index == "-" || index.parse::<u32>().is_ok() => Value::Array(vec![inner]),
             field => serde_json::json!({field: inner}),
         };
-        let mut found = Report::default();
+        let mut found = Findings::default();
         document.check(
             &mut found,
             &Node::root(&steps.iter().rev().fold(operation["value"].clone(), nest)),
@@ -138,7 +139,7 @@ fn check_patched_fields(
             Reading::Patch,
         );
         for issue in found.0 {
-            report.flag(
+            findings.flag(
                 Rule::MutationSchema,
                 node,
                 format!("{}: {}", crate::lint::show_path(&issue.path), issue.message),

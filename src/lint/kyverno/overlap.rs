@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Node, Policy, Report, Rule, filters};
+use super::{Findings, Node, Policy, Rule, filters};
 use crate::{
     admission::{KindPattern, glob},
     api::kyverno::holds_something,
 };
 
-pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
     let (included, excluded) = (rule.get("match"), rule.get("exclude"));
     if included.has("all") || excluded.has("all") {
         return;
@@ -16,9 +16,9 @@ pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
     let (included, cuts) = (filters(&included), filters(&excluded));
     let cuts = || cuts.iter().filter(|cut| holds_something(cut.value));
     if included.iter().all(|filter| cuts().any(|cut| covers(cut, filter))) {
-        report.flag(Rule::MatchExcludeEmptySet, &excluded, "this excludes everything that the rule matches");
+        findings.flag(Rule::MatchExcludeEmptySet, &excluded, "this excludes everything that the rule matches");
     } else if let Some(cut) = cuts().find(|cut| included.iter().any(|filter| filter.value == cut.value)) {
-        report.flag(Rule::MatchExcludeEmptySet, cut, "this excludes the whole of an equal entry in match");
+        findings.flag(Rule::MatchExcludeEmptySet, cut, "this excludes the whole of an equal entry in match");
     }
 }
 

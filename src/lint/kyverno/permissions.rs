@@ -1,6 +1,6 @@
 //! Whether Kyverno's controllers hold the rights that a rule needs. Needs a cluster.
 
-use super::{Node, Policy, Report, Rule, generate, has_variable, is_type, kinds_of};
+use super::{Findings, Node, Policy, Rule, generate, has_variable, is_type, kinds_of};
 use crate::{
     admission::KindPattern,
     api::{Key, Name, effective_policy::Severity, kyverno::Controller},
@@ -15,7 +15,7 @@ struct Wanted<'a> {
     severity: Severity,
 }
 
-pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let Some(cluster) = policy.cluster else { return };
     let flags = cluster.snapshot.only::<Controller>(Kind::KyvernoController);
     let account = |name: &str| Identity::service_account(&cluster.snapshot.settings.kyverno_namespace, name);
@@ -46,24 +46,31 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
         let listed = target.get("cloneList").list("kinds").map(|node| (KindPattern::from(node.text()), node));
         for (kind, at) in listed.chain(target.has("kind").then(|| (generate::kind_of(&target), target.get("kind")))) {
             let verbs = if synchronize { &["get", "create", "update", "delete"][..] } else { &["get", "create"] };
-            ask(report, cluster, &at, &kind, &place(&target, ""), &needed(&background, verbs));
+            ask(findings, cluster, &at, &kind, &place(&target, ""), &needed(&background, verbs));
             if synchronize {
-                ask(report, cluster, &at, &kind, &place(&target, ""), &needed(&admission, &["list", "get"]));
+                ask(findings, cluster, &at, &kind, &place(&target, ""), &needed(&admission, &["list", "get"]));
             }
         }
     }
     for target in rule.get("mutate").list("targets") {
         let key = place(&target, target.text_of("name"));
-        ask(report, cluster, &target, &generate::kind_of(&target), &key, &needed(&background, &["get", "update"]));
+        ask(findings, cluster, &target, &generate::kind_of(&target), &key, &needed(&background, &["get", "update"]));
     }
     for node in kinds_of(&rule.get("match")).filter(|_| !is_type(rule, "verifyImages")) {
         let wanted = Wanted { who: &reports, verbs: &["get", "list", "watch"], severity: Severity::Warning };
         let kind = KindPattern { subresource: Name::default(), ..node.text().into() };
-        ask(report, cluster, &node, &kind, &Key::default(), &wanted);
+        ask(findings, cluster, &node, &kind, &Key::default(), &wanted);
     }
 }
 
-fn ask(report: &mut Report, cluster: Cluster<'_>, at: &Node<'_>, kind: &KindPattern, key: &Key, wanted: &Wanted<'_>) {
+fn ask(
+    findings: &mut Findings,
+    cluster: Cluster<'_>,
+    at: &Node<'_>,
+    kind: &KindPattern,
+    key: &Key,
+    wanted: &Wanted<'_>,
+) {
     if kind.is_wildcard()
         || [&kind.group, &kind.version, &kind.kind].iter().any(|part| has_variable(part))
         || has_variable(at.text())
@@ -72,14 +79,14 @@ fn ask(report: &mut Report, cluster: Cluster<'_>, at: &Node<'_>, kind: &KindPatt
     }
     let Some(resource) = kind.resources(&cluster.snapshot.catalog).next() else {
         let message = format!("the cluster does not serve {}, so Kyverno can have no right to it", kind.kind);
-        return report.flag_if(wanted.severity == Severity::Error, Rule::PermissionMissing, at, &message);
+        return findings.flag_if(wanted.severity == Severity::Error, Rule::PermissionMissing, at, &message);
     };
     let mut missing = Vec::new();
     for &verb in wanted.verbs {
         let question = Question::new(wanted.who, resource.action(verb, &kind.subresource, key));
         match cluster.oracle.ask(&question).and_then(|decision| decision.conclusive()) {
             Ok(allowed) => missing.extend((!allowed).then_some(verb)),
-            Err(why) => report.flag(
+            Err(why) => findings.flag(
                 Rule::CheckFailed,
                 at,
                 format!("could not check the rights of {}: {why}", wanted.who.subject()),
@@ -88,7 +95,7 @@ fn ask(report: &mut Report, cluster: Cluster<'_>, at: &Node<'_>, kind: &KindPatt
     }
     if !missing.is_empty() {
         let action = resource.action(&missing.join(", "), &kind.subresource, key);
-        report.flag_as(
+        findings.flag_as(
             wanted.severity,
             Rule::PermissionMissing,
             at,

@@ -3,23 +3,23 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
-use super::{Node, Policy, Report, Rule, filters, has_variable};
+use super::{Findings, Node, Policy, Rule, filters, has_variable};
 use crate::api::{is_label_value, is_qualified_name, kyverno::holds_something};
 
-pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     for block in ["match", "exclude"] {
-        check_block(report, &rule.get(block), policy.namespace.is_some());
+        check_block(findings, &rule.get(block), policy.namespace.is_some());
     }
     for filter in filters(&rule.get("match")) {
         let resources = filter.get("resources");
-        report.flag_if(!holds_something(resources.value), Rule::MatchEmpty, &resources, "this describes no resource");
-        report.flag_if(!resources.has("kinds"), Rule::MatchKindMissing, &resources, "name at least one kind");
+        findings.flag_if(!holds_something(resources.value), Rule::MatchEmpty, &resources, "this describes no resource");
+        findings.flag_if(!resources.has("kinds"), Rule::MatchKindMissing, &resources, "name at least one kind");
     }
 }
 
-pub fn check_block(report: &mut Report, block: &Node<'_>, namespaced: bool) {
+pub fn check_block(findings: &mut Findings, block: &Node<'_>, namespaced: bool) {
     let forms = [block.has("any"), block.has("all"), holds_something(&block.value["resources"])];
-    report.flag_if(
+    findings.flag_if(
         forms.iter().filter(|&&used| used).count() > 1,
         Rule::AnyAllMixed,
         block,
@@ -27,14 +27,14 @@ pub fn check_block(report: &mut Report, block: &Node<'_>, namespaced: bool) {
     );
     for filter in filters(block) {
         let resources = filter.get("resources");
-        report.flag_if(
+        findings.flag_if(
             resources.has("name") && resources.has("names"),
             Rule::NameAndNames,
             &resources,
             "has both name and names",
         );
         let namespaces = resources.get("namespaces");
-        report.flag_if(
+        findings.flag_if(
             namespaced && namespaces.is_set(),
             Rule::NamespacedPolicyNamespaces,
             &namespaces,
@@ -44,9 +44,9 @@ pub fn check_block(report: &mut Report, block: &Node<'_>, namespaced: bool) {
         let empty = selector.value.is_object()
             && selector.get("matchLabels").fields().next().is_none()
             && !selector.has("matchExpressions");
-        report.flag_if(empty, Rule::SelectorEmpty, &selector, "the selector has no requirement");
-        check_selector(report, &selector);
-        check_selector(report, &resources.get("namespaceSelector"));
+        findings.flag_if(empty, Rule::SelectorEmpty, &selector, "the selector has no requirement");
+        check_selector(findings, &selector);
+        check_selector(findings, &resources.get("namespaceSelector"));
         for role in filter.list("roles") {
             // Kubernetes' own roles have colons in their names, as in `kube-system:system:x`. In others it is a slip.
             let is_name = |name: &str| {
@@ -54,13 +54,13 @@ pub fn check_block(report: &mut Report, block: &Node<'_>, namespaced: bool) {
             };
             let sound =
                 role.text().split_once(':').is_some_and(|(namespace, name)| !namespace.is_empty() && is_name(name));
-            report.flag_if(!sound, Rule::RoleFormat, &role, "write namespace:name");
+            findings.flag_if(!sound, Rule::RoleFormat, &role, "write namespace:name");
         }
         for subject in filter.list("subjects") {
             let kind = subject.get("kind");
             let known = matches!(kind.text(), "User" | "Group" | "ServiceAccount");
-            report.flag_if(!known, Rule::SubjectInvalid, &kind, "the kind must be User, Group or ServiceAccount");
-            report.require(
+            findings.flag_if(!known, Rule::SubjectInvalid, &kind, "the kind must be User, Group or ServiceAccount");
+            findings.require(
                 Rule::SubjectInvalid,
                 &subject,
                 if kind.text() == "ServiceAccount" { &["name", "namespace"] } else { &["name"] },
@@ -70,13 +70,13 @@ pub fn check_block(report: &mut Report, block: &Node<'_>, namespaced: bool) {
 }
 
 /// Globs are allowed in `matchLabels`, and variables are another rule's concern.
-pub fn check_selector(report: &mut Report, selector: &Node<'_>) {
+pub fn check_selector(findings: &mut Findings, selector: &Node<'_>) {
     if LabelSelector::deserialize(selector.value).is_err() {
         return;
     }
     let mut check = |text: &str, valid: fn(&str) -> bool, what: &str, at: &Node<'_>| {
         if !valid(text) && !has_variable(text) {
-            report.flag(Rule::SelectorInvalid, at, format!("{text:?} is not a valid {what}"));
+            findings.flag(Rule::SelectorInvalid, at, format!("{text:?} is not a valid {what}"));
         }
     };
     for (key, value) in selector.get("matchLabels").fields() {

@@ -2,90 +2,90 @@
 
 use std::collections::HashSet;
 
-use super::{Node, Policy, RULE_TYPES, Report, Rule, is_type, selection};
+use super::{Findings, Node, Policy, RULE_TYPES, Rule, is_type, selection};
 use crate::{admission::glob, api::kyverno::AUTOGEN_ANNOTATION, lint::expressions};
 
-pub fn check(report: &mut Report, root: &Node<'_>, policy: &Policy<'_>) {
+pub fn check(findings: &mut Findings, root: &Node<'_>, policy: &Policy<'_>) {
     let (metadata, spec) = (root.get("metadata"), &policy.spec);
     let autogen = metadata.get("annotations").get(AUTOGEN_ANNOTATION);
-    report.flag_if(
+    findings.flag_if(
         metadata.text_of("name").len() > 63,
         Rule::PolicyMetadata,
         &metadata.get("name"),
         "a name may have at most 63 bytes",
     );
-    report.flag_if(
+    findings.flag_if(
         autogen.text() == "all",
         Rule::PolicyMetadata,
         &autogen,
         "list the controllers, or remove the annotation",
     );
     let misplaced = policy.namespace.is_none() && metadata.has("namespace");
-    report.flag_if(misplaced, Rule::PolicyMetadata, &metadata.get("namespace"), "a ClusterPolicy has no namespace");
+    findings.flag_if(misplaced, Rule::PolicyMetadata, &metadata.get("namespace"), "a ClusterPolicy has no namespace");
 
     let webhook = spec.get("webhookConfiguration");
     for timeout in [spec.get("webhookTimeoutSeconds"), webhook.get("timeoutSeconds")] {
         let wrong = timeout.value.as_i64().is_some_and(|seconds| !(1..=30).contains(&seconds));
-        report.flag_if(wrong, Rule::WebhookTimeout, &timeout, "the timeout must be from 1 to 30 seconds");
+        findings.flag_if(wrong, Rule::WebhookTimeout, &timeout, "the timeout must be from 1 to 30 seconds");
     }
     for (old, new) in [("webhookTimeoutSeconds", "timeoutSeconds"), ("failurePolicy", "failurePolicy")] {
         let message = format!("webhookConfiguration.{new} replaces this, and is set too");
-        report.flag_if(spec.has(old) && webhook.has(new), Rule::DeprecatedField, &spec.get(old), &message);
+        findings.flag_if(spec.has(old) && webhook.has(new), Rule::DeprecatedField, &spec.get(old), &message);
     }
     let removed = spec.get("generateExistingOnPolicyUpdate");
-    report.flag_if(removed.is_set(), Rule::DeprecatedField, &removed, "use generate.generateExisting in the rule");
-    expressions::check_conditions(report, &webhook.get("matchConditions"), Rule::MatchConditionCel);
+    findings.flag_if(removed.is_set(), Rule::DeprecatedField, &removed, "use generate.generateExisting in the rule");
+    expressions::check_conditions(findings, &webhook.get("matchConditions"), Rule::MatchConditionCel);
 
     if spec.value["admission"] == false {
         let writes = spec.list("rules").any(|rule| RULE_TYPES[1..].iter().any(|kind| is_type(&rule, kind)));
         let at = spec.get("admission");
-        report.flag_if(
+        findings.flag_if(
             !policy.background,
             Rule::ProcessingDisabled,
             &at,
             "with background off too, the policy never runs",
         );
-        report.flag_if(writes, Rule::ProcessingDisabled, &at, "only validate rules can run without admission");
+        findings.flag_if(writes, Rule::ProcessingDisabled, &at, "only validate rules can run without admission");
     }
 
-    check_action(report, &spec.get("validationFailureAction"));
+    check_action(findings, &spec.get("validationFailureAction"));
     let overrides = spec.get("validationFailureActionOverrides");
-    report.flag_if(
+    findings.flag_if(
         policy.namespace.is_some() && overrides.is_set(),
         Rule::OverrideInvalid,
         &overrides,
         "a Policy covers one namespace",
     );
-    check_overrides(report, &overrides);
+    check_overrides(findings, &overrides);
 
     let mut names = HashSet::new();
     for rule in spec.list("rules").filter(|rule| rule.value.is_object()) {
         let name = rule.get("name");
-        report.flag_if(
+        findings.flag_if(
             name.is_set() && !names.insert(name.text()),
             Rule::DuplicateRuleName,
             &name,
             "an earlier rule has this name",
         );
-        report.flag_if(
+        findings.flag_if(
             name.text().chars().count() > 63,
             Rule::PolicySchema,
             &name,
             "a rule's name may have at most 63 characters",
         );
         match RULE_TYPES.into_iter().filter(|kind| is_type(&rule, kind)).collect::<Vec<_>>()[..] {
-            [] => report.flag(Rule::TypeMissing, &rule, format!("needs one of {}", RULE_TYPES.join(", "))),
+            [] => findings.flag(Rule::TypeMissing, &rule, format!("needs one of {}", RULE_TYPES.join(", "))),
             [_] => {}
             ref several => {
-                report.flag(Rule::TypeMultiple, &rule, format!("has {}, but takes only one", several.join(" and ")))
+                findings.flag(Rule::TypeMultiple, &rule, format!("has {}, but takes only one", several.join(" and ")))
             }
         }
-        check_overrides(report, &rule.get("validate").get("failureActionOverrides"));
+        check_overrides(findings, &rule.get("validate").get("failureActionOverrides"));
     }
 }
 
-fn check_action(report: &mut Report, action: &Node<'_>) {
-    report.flag_if(
+fn check_action(findings: &mut Findings, action: &Node<'_>) {
+    findings.flag_if(
         matches!(action.text(), "audit" | "enforce"),
         Rule::DeprecatedValue,
         action,
@@ -93,18 +93,18 @@ fn check_action(report: &mut Report, action: &Node<'_>) {
     );
 }
 
-fn check_overrides(report: &mut Report, overrides: &Node<'_>) {
+fn check_overrides(findings: &mut Findings, overrides: &Node<'_>) {
     let mut earlier: Vec<(bool, &str)> = Vec::new();
     for entry in overrides.items() {
-        check_action(report, &entry.get("action"));
-        selection::check_selector(report, &entry.get("namespaceSelector"));
+        check_action(findings, &entry.get("action"));
+        selection::check_selector(findings, &entry.get("namespaceSelector"));
         let enforces = entry.text_of("action").eq_ignore_ascii_case("enforce");
         for namespace in entry.list("namespaces") {
             let own = namespace.text();
             if let Some((_, other)) =
                 earlier.iter().find(|(action, other)| *action != enforces && (glob(own, other) || glob(other, own)))
             {
-                report.flag(
+                findings.flag(
                     Rule::OverrideInvalid,
                     &namespace,
                     format!("{own} overlaps {other}, which has the other action"),

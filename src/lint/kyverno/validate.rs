@@ -1,6 +1,6 @@
 //! Validate rules: their bodies, patterns, Pod Security exclusions and CEL.
 
-use super::{Node, Policy, Report, Rule, foreach_entries, is_type, overlays};
+use super::{Findings, Node, Policy, Rule, foreach_entries, is_type, overlays};
 use crate::lint::{expressions, schema::anchor};
 
 const BODIES: [&str; 8] = ["pattern", "anyPattern", "deny", "foreach", "podSecurity", "cel", "manifests", "assert"];
@@ -12,22 +12,22 @@ const SHARED_CONTROLS: [&str; 5] =
 const RESTRICTED_ONLY: [&str; 4] =
     ["Volume Types", "Privilege Escalation", "Running as Non-root", "Running as Non-root user"];
 
-pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
     let validate = rule.get("validate");
-    overlays(rule).iter().for_each(|overlay| check_metadata(report, overlay));
-    check_cel(report, rule, &validate.get("cel"));
+    overlays(rule).iter().for_each(|overlay| check_metadata(findings, overlay));
+    check_cel(findings, rule, &validate.get("cel"));
     if !is_type(rule, "validate") {
         return;
     }
-    report.one_of(Rule::ValidateBody, &validate, &BODIES, true);
+    findings.one_of(Rule::ValidateBody, &validate, &BODIES, true);
     let entries = foreach_entries(&validate);
     for entry in &entries {
-        report.require(Rule::ValidateBody, entry, &["list"]);
-        report.one_of(Rule::ValidateBody, entry, &BODIES[..4], true);
+        findings.require(Rule::ValidateBody, entry, &["list"]);
+        findings.one_of(Rule::ValidateBody, entry, &BODIES[..4], true);
     }
     for body in entries.iter().chain([&validate]) {
         let alternatives = body.get("anyPattern");
-        report.flag_if(
+        findings.flag_if(
             alternatives.is_set() && !alternatives.value.is_array(),
             Rule::MalformedPolicy,
             &alternatives,
@@ -36,9 +36,9 @@ pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
         for pattern in [body.get("pattern"), alternatives] {
             pattern.walk(&mut |key, field| match anchor(key) {
                 Some(('+', _)) => {
-                    report.flag(Rule::PatternAnchor, field, "+() adds a field, so it belongs in a mutation")
+                    findings.flag(Rule::PatternAnchor, field, "+() adds a field, so it belongs in a mutation")
                 }
-                Some(('^', _)) => report.flag_if(
+                Some(('^', _)) => findings.flag_if(
                     field.items().next().is_none(),
                     Rule::PatternAnchor,
                     field,
@@ -48,14 +48,14 @@ pub fn check(report: &mut Report, _: &Policy<'_>, rule: &Node<'_>) {
             });
         }
     }
-    check_pod_security(report, &validate.get("podSecurity"));
+    check_pod_security(findings, &validate.get("podSecurity"));
 }
 
-fn check_metadata(report: &mut Report, overlay: &Node<'_>) {
+fn check_metadata(findings: &mut Findings, overlay: &Node<'_>) {
     for metadata in [overlay.get("metadata"), overlay.get("spec").get("template").get("metadata")] {
         for (_, value) in ["labels", "annotations"].into_iter().flat_map(|field| metadata.get(field).fields()) {
             // Null removes a key in a patch, and goes with a negation anchor in a pattern.
-            report.flag_if(
+            findings.flag_if(
                 !value.value.is_string() && !value.value.is_null(),
                 Rule::MetadataValueNotString,
                 &value,
@@ -65,18 +65,18 @@ fn check_metadata(report: &mut Report, overlay: &Node<'_>) {
     }
 }
 
-fn check_pod_security(report: &mut Report, pod_security: &Node<'_>) {
+fn check_pod_security(findings: &mut Findings, pod_security: &Node<'_>) {
     for exclusion in pod_security.list("exclude") {
         let control = exclusion.text_of("controlName");
         let known = [POD_CONTROLS, CONTAINER_CONTROLS, SHARED_CONTROLS].concat().contains(&control);
-        report.flag_if(
+        findings.flag_if(
             !known,
             Rule::PolicySchema,
             &exclusion.get("controlName"),
             "there is no Pod Security control of this name",
         );
         let mut flag = |wrong: bool, why: &str| {
-            report.flag_if(wrong, Rule::PodSecurityExclude, &exclusion, &format!("{control} {why}"))
+            findings.flag_if(wrong, Rule::PodSecurityExclude, &exclusion, &format!("{control} {why}"))
         };
         flag(
             pod_security.text_of("level") == "baseline" && RESTRICTED_ONLY.contains(&control),
@@ -97,9 +97,9 @@ fn check_pod_security(report: &mut Report, pod_security: &Node<'_>) {
     }
 }
 
-fn check_cel(report: &mut Report, rule: &Node<'_>, cel: &Node<'_>) {
+fn check_cel(findings: &mut Findings, rule: &Node<'_>, cel: &Node<'_>) {
     let preconditions = rule.get("celPreconditions");
-    report.flag_if(
+    findings.flag_if(
         preconditions.is_set() && !cel.is_set(),
         Rule::CelMisuse,
         &preconditions,
@@ -108,18 +108,18 @@ fn check_cel(report: &mut Report, rule: &Node<'_>, cel: &Node<'_>) {
     if !cel.is_set() {
         return;
     }
-    report.flag_if(
+    findings.flag_if(
         rule.has("context"),
         Rule::CelMisuse,
         &rule.get("context"),
         "CEL cannot read a context; use cel.variables",
     );
     if cel.has("paramKind") || cel.has("paramRef") {
-        report.require(Rule::CelMisuse, cel, &["paramKind", "paramRef"]);
-        report.require(Rule::CelMisuse, &cel.get("paramKind"), &["apiVersion", "kind"]);
-        report.one_of(Rule::CelMisuse, &cel.get("paramRef"), &["name", "selector"], true);
-        report.require(Rule::CelMisuse, &cel.get("paramRef"), &["parameterNotFoundAction"]);
+        findings.require(Rule::CelMisuse, cel, &["paramKind", "paramRef"]);
+        findings.require(Rule::CelMisuse, &cel.get("paramKind"), &["apiVersion", "kind"]);
+        findings.one_of(Rule::CelMisuse, &cel.get("paramRef"), &["name", "selector"], true);
+        findings.require(Rule::CelMisuse, &cel.get("paramRef"), &["parameterNotFoundAction"]);
     }
-    expressions::check_conditions(report, &preconditions, Rule::CelInvalid);
-    expressions::check_block(report, cel, "expressions", None);
+    expressions::check_conditions(findings, &preconditions, Rule::CelInvalid);
+    expressions::check_block(findings, cel, "expressions", None);
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{Node, Policy, Report, Rule, filters, has_variable};
+use super::{Findings, Node, Policy, Rule, filters, has_variable};
 use crate::text::clip;
 
 const MAX_NESTING: usize = 16;
@@ -52,7 +52,7 @@ struct Place<'a> {
     policy: &'a Policy<'a>,
 }
 
-pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let mut place = Place { defined: Vec::new(), in_foreach: false, sees_target: false, policy };
     place.define(rule);
     rule.get("mutate").list("targets").for_each(|target| place.define(&target));
@@ -60,28 +60,27 @@ pub fn check(report: &mut Report, policy: &Policy<'_>, rule: &Node<'_>) {
     place.defined.extend(attestations.filter(|it| it.has("name")).map(|it| it.text_of("name").to_owned()));
     for (key, part) in rule.fields() {
         match key {
-            "match" | "exclude" => forbid(report, &part),
-            _ => {
-                Place { sees_target: key == "mutate" && part.has("targets"), ..place.clone() }.scan(report, key, &part)
-            }
+            "match" | "exclude" => forbid(findings, &part),
+            _ => Place { sees_target: key == "mutate" && part.has("targets"), ..place.clone() }
+                .scan(findings, key, &part),
         }
     }
     for filter in ["match", "exclude"].iter().filter(|_| policy.background).flat_map(|block| filters(&rule.get(block)))
     {
         for field in ["subjects", "roles", "clusterRoles"].into_iter().filter(|field| filter.has(field)) {
-            report.flag(Rule::BackgroundUserInfo, &filter.get(field), "a background scan has no requester to match");
+            findings.flag(Rule::BackgroundUserInfo, &filter.get(field), "a background scan has no requester to match");
         }
     }
 }
 
-fn forbid(report: &mut Report, node: &Node<'_>) {
+fn forbid(findings: &mut Findings, node: &Node<'_>) {
     let wrong = |text: &str| has_variable(text) && !extract(text).1.is_empty();
-    report.flag_if(wrong(node.text()), Rule::VariableForbiddenHere, node, "variables are not substituted here");
+    findings.flag_if(wrong(node.text()), Rule::VariableForbiddenHere, node, "variables are not substituted here");
     for (key, child) in node.fields() {
-        report.flag_if(wrong(key), Rule::VariableForbiddenHere, &child, "variables are not substituted here");
-        forbid(report, &child);
+        findings.flag_if(wrong(key), Rule::VariableForbiddenHere, &child, "variables are not substituted here");
+        forbid(findings, &child);
     }
-    node.items().for_each(|item| forbid(report, &item));
+    node.items().for_each(|item| forbid(findings, &item));
 }
 
 impl Place<'_> {
@@ -92,35 +91,37 @@ impl Place<'_> {
         }
     }
 
-    fn scan(&self, report: &mut Report, key: &str, node: &Node<'_>) {
-        self.text(report, key, node);
-        self.text(report, node.text(), node);
+    fn scan(&self, findings: &mut Findings, key: &str, node: &Node<'_>) {
+        self.text(findings, key, node);
+        self.text(findings, node.text(), node);
         match key {
-            "imageReferences" => return forbid(report, node),
+            "imageReferences" => return forbid(findings, node),
             "foreach" => {
                 for entry in node.items() {
                     let mut inner = Self { in_foreach: true, ..self.clone() };
                     inner.define(&entry);
-                    inner.scan(report, "", &entry);
+                    inner.scan(findings, "", &entry);
                 }
             }
             // An attestation's conditions read the attestation, whatever it holds.
             "attestations" => {
                 let fields = node.items().flat_map(|attestation| attestation.fields());
-                fields.filter(|(key, _)| *key != "conditions").for_each(|(key, field)| self.scan(report, key, &field));
+                fields
+                    .filter(|(key, _)| *key != "conditions")
+                    .for_each(|(key, field)| self.scan(findings, key, &field));
             }
             "targets" => {
                 for (key, field) in node.items().flat_map(|target| target.fields()) {
                     Self { sees_target: matches!(key, "context" | "preconditions"), ..self.clone() }
-                        .scan(report, key, &field);
+                        .scan(findings, key, &field);
                 }
             }
-            _ => node.items().for_each(|item| self.scan(report, "", &item)),
+            _ => node.items().for_each(|item| self.scan(findings, "", &item)),
         }
-        node.fields().for_each(|(key, field)| self.scan(report, key, &field));
+        node.fields().for_each(|(key, field)| self.scan(findings, key, &field));
     }
 
-    fn text(&self, report: &mut Report, text: &str, at: &Node<'_>) {
+    fn text(&self, findings: &mut Findings, text: &str, at: &Node<'_>) {
         if !has_variable(text) {
             return;
         }
@@ -128,17 +129,17 @@ impl Place<'_> {
             let shown = format!("{{{{ {} }}}}", clip(&variable, 80));
             let reads = |word: &&str| variable.match_indices(word).any(|(at, _)| !variable[..at].ends_with('.'));
             if let Err(why) = parse_jmespath(&variable) {
-                report.flag(Rule::InvalidVariable, at, format!("{shown} is not JMESPath: {why}"));
+                findings.flag(Rule::InvalidVariable, at, format!("{shown} is not JMESPath: {why}"));
             } else if self.policy.background && !self.policy.has_targets && REQUESTER.iter().any(reads) {
-                report.flag(
+                findings.flag(
                     Rule::BackgroundUserInfo,
                     at,
                     format!("{shown} reads the requester, and a background scan has none"),
                 );
             } else if variable.starts_with("element") && !self.in_foreach && !self.is_defined(&variable) {
-                report.flag(Rule::ElementOutsideForeach, at, format!("{shown} has a value only inside a foreach"));
+                findings.flag(Rule::ElementOutsideForeach, at, format!("{shown} has a value only inside a foreach"));
             } else if !self.is_defined(&variable) && !self.is_built_in(&variable) {
-                report.flag(Rule::InvalidVariable, at, format!("{shown} reads nothing that is defined here"));
+                findings.flag(Rule::InvalidVariable, at, format!("{shown} reads nothing that is defined here"));
             }
         }
     }

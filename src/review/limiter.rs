@@ -5,14 +5,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-pub struct Pace {
+pub struct RateLimiter {
     interval: Duration,
     /// How far ahead of the steady rate a burst may run.
     burst: Duration,
     next: Mutex<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub fn new(per_second: u32, burst: u32) -> Self {
         let interval = Duration::from_secs(1) / per_second.max(1);
         Self { interval, burst: interval * burst.saturating_sub(1), next: Mutex::new(Instant::now()) }

@@ -18,18 +18,18 @@ const MAX_WEIGHT: u32 = 2000;
 /// The newest first.
 type Set = RwLock<[Option<Arc<Answer>>; WAYS]>;
 
-pub struct Hot {
+pub struct FrontCache {
     hasher: RandomState,
     sets: Box<[Set]>,
 }
 
-impl Default for Hot {
+impl Default for FrontCache {
     fn default() -> Self {
         Self { hasher: RandomState::default(), sets: (0..SETS).map(|_| RwLock::default()).collect() }
     }
 }
 
-impl Hot {
+impl FrontCache {
     fn set(&self, question: &Question) -> &Set {
         &self.sets[self.hasher.hash_one(question) as usize % SETS]
     }

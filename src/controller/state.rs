@@ -18,13 +18,13 @@ use crate::{
     },
     guardrail::Compiled,
     metrics::{gauge, single},
-    review::Ledger,
+    review::ReadSet,
     snapshot::{Kind, Snapshot},
 };
 
 #[derive(Default)]
-pub struct Board {
-    pub(super) ledgers: HashMap<Work, Ledger>,
+pub struct LeaderState {
+    pub(super) read_sets: HashMap<Work, ReadSet>,
     pub(super) reports: HashMap<Name, Report>,
     /// How many ManifestWorks are in each state.
     pub(super) works: BTreeMap<&'static str, usize>,
@@ -50,11 +50,11 @@ fn count<K: Ord, const N: usize>(
     counts.into_iter().map(|(key, amount)| (labels(key), amount as f64)).collect()
 }
 
-impl Board {
-    pub(super) fn file(&mut self, work: Work, ledger: Ledger) {
-        match ledger.answers.is_empty() && !ledger.reads_roles {
-            true => self.ledgers.remove(&work),
-            false => self.ledgers.insert(work, ledger),
+impl LeaderState {
+    pub(super) fn record_reads(&mut self, work: Work, read_set: ReadSet) {
+        match read_set.answers.is_empty() && !read_set.reads_roles {
+            true => self.read_sets.remove(&work),
+            false => self.read_sets.insert(work, read_set),
         };
     }
 
@@ -75,7 +75,7 @@ impl Board {
         let no_verdicts =
             guardrails().flat_map(|(key, _)| [Verdict::Pass, Verdict::Fail, Verdict::Error].map(|it| (&key.name, it)));
         let compiled = guardrails().map(|(key, it)| (one(&key.name), f64::from(it.compiled.errors().is_empty())));
-        let oldest = self.ledgers.values().flat_map(|ledger| &ledger.answers).map(|answer| answer.asked).min();
+        let oldest = self.read_sets.values().flat_map(|read_set| &read_set.answers).map(|answer| answer.asked).min();
         let backlog = Kind::OURS.iter().zip(&self.queues).map(|(kind, queue)| (one(kind.name()), queue.depth() as f64));
         let mut families = vec![
             gauge(

@@ -6,7 +6,7 @@ pub type Why = Cow<'static, str>;
 
 /// How many of the requests in a namespace something selects.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reach {
+pub enum Coverage {
     Full,
     Partial(Why),
     /// It is aimed at them, but something has taken them all out.
@@ -14,7 +14,7 @@ pub enum Reach {
     None(Why),
 }
 
-impl Reach {
+impl Coverage {
     pub fn only_if(holds: bool, why_not: &'static str) -> Self {
         if holds { Self::Full } else { Self::None(why_not.into()) }
     }

@@ -23,7 +23,7 @@ const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
 
 /// What an evaluation read, which tells when it must run again.
 #[derive(Default)]
-pub struct Ledger {
+pub struct ReadSet {
     pub answers: Box<[Arc<Answer>]>,
     /// The RBAC generation that it saw.
     generation: u64,
@@ -35,7 +35,7 @@ pub struct Ledger {
     pub recheck: Option<Instant>,
 }
 
-impl Ledger {
+impl ReadSet {
     pub fn holds(&self, rbac: &Rbac) -> bool {
         let holds = |it: &Arc<Answer>| {
             !rbac.changed_since(self.generation, &it.question.who)
@@ -53,7 +53,7 @@ impl Ledger {
 /// The answers of one evaluation. They are pinned, so that a short life cannot keep it from finishing.
 struct Pinned {
     cache: Cache,
-    standing: bool,
+    may_be_expired: bool,
     state: Mutex<State>,
 }
 
@@ -68,7 +68,7 @@ impl Oracle for Pinned {
     fn ask(&self, question: &Question) -> Outcome {
         let mut state = self.state.lock();
         if !state.known.contains_key(question) {
-            let Some(answer) = self.cache.peek(question, self.standing) else {
+            let Some(answer) = self.cache.peek(question, self.may_be_expired) else {
                 state.missed.insert(question.clone());
                 return Err("the check has not been made yet".into());
             };
@@ -82,8 +82,9 @@ impl Oracle for Pinned {
 
 impl Cache {
     /// The result of a pass that missed nothing. That pass saw the latest snapshot, and answers that hold in it.
-    pub async fn settle<T>(&self, lane: Lane, evaluate: impl Fn(&Snapshot, &SharedOracle) -> T) -> (T, Ledger) {
-        let pinned = Arc::new(Pinned { cache: self.clone(), standing: lane != Lane::Caller, state: Mutex::default() });
+    pub async fn evaluate<T>(&self, lane: Lane, evaluate: impl Fn(&Snapshot, &SharedOracle) -> T) -> (T, ReadSet) {
+        let pinned =
+            Arc::new(Pinned { cache: self.clone(), may_be_expired: lane != Lane::Caller, state: Mutex::default() });
         let oracle: SharedOracle = pinned.clone();
         let mut passes = 1..MAX_PASSES;
         loop {
@@ -102,7 +103,7 @@ impl Cache {
                 (std::mem::take(&mut state.read), std::mem::take(&mut state.missed))
             };
             if missed.is_empty() || passes.next().is_none() {
-                return (result, pinned.ledger(&read, !missed.is_empty(), &snapshot.rbac));
+                return (result, pinned.read_set(&read, !missed.is_empty(), &snapshot.rbac));
             }
             drop((result, snapshot));
             self.fetch_all(&pinned, missed, lane).await;
@@ -128,7 +129,7 @@ impl Cache {
 }
 
 impl Pinned {
-    fn ledger(&self, read: &HashSet<Question>, unfinished: bool, rbac: &Rbac) -> Ledger {
+    fn read_set(&self, read: &HashSet<Question>, unfinished: bool, rbac: &Rbac) -> ReadSet {
         let state = self.state.lock();
         let answers: Box<[_]> = read.iter().filter_map(|question| state.known.get(question)?.clone().ok()).collect();
         let unwatched = answers.iter().any(|answer| answer.checked_at() == 0);
@@ -136,6 +137,6 @@ impl Pinned {
         let recheck =
             answers.iter().filter(|answer| answer.provisional).map(|answer| answer.expires).chain(retry).min();
         let causes_moved = answers.iter().any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac));
-        Ledger { answers, generation: rbac.generation(), causes_moved, reads_roles: false, recheck }
+        ReadSet { answers, generation: rbac.generation(), causes_moved, reads_roles: false, recheck }
     }
 }

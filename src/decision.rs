@@ -40,7 +40,7 @@ struct GroupKind {
 }
 
 #[derive(Default)]
-pub struct Ruling {
+pub struct Decision {
     pub refusals: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -82,15 +82,15 @@ impl Write {
     }
 
     /// An error if a guardrail might refuse the write, but the snapshot is not fit to tell.
-    pub fn judge(&self, snapshot: &Snapshot, current: bool) -> Result<Ruling, String> {
+    pub fn decide(&self, snapshot: &Snapshot, current: bool) -> Result<Decision, String> {
         let key = self.key();
         let kind = Kind::of(&self.kind.group, &self.kind.kind, &key, &snapshot.settings);
-        let mut ruling = Ruling::default();
+        let mut decision = Decision::default();
         if self.may_block(kind) {
-            self.lint(snapshot, current, &mut ruling);
+            self.lint(snapshot, current, &mut decision);
         }
-        let Some(kind) = kind.filter(|kind| ruling.refusals.is_empty() && Kind::INPUTS.contains(kind)) else {
-            return Ok(ruling);
+        let Some(kind) = kind.filter(|kind| decision.refusals.is_empty() && Kind::INPUTS.contains(kind)) else {
+            return Ok(decision);
         };
         let guarded = Kind::RBAC.contains(&kind) || matches!(kind, Kind::Namespace | Kind::PeerAuthentication);
         if !current
@@ -103,11 +103,11 @@ impl Write {
             return if guarded && may_deny && self.may_block(Some(kind)) {
                 Err("inforce's view of the cluster is not current".into())
             } else {
-                Ok(ruling)
+                Ok(decision)
             };
         }
         if Kind::OURS.contains(&kind) || (Kind::RBAC.contains(&kind) && !has_enforcing_guardrails(snapshot)) {
-            return Ok(ruling);
+            return Ok(decision);
         }
 
         let (before, after) = self.worlds(snapshot, kind, &key);
@@ -118,22 +118,22 @@ impl Write {
                 .filter(|it| it.severity != Severity::Info && old.binary_search(it).is_err());
             // A policy has to be written before its binding can be.
             let news = new.filter(|it| !(kind == Kind::Vap && it.rule == Rule::PolicyWithoutBinding.id()));
-            ruling.warnings.extend(news.map(|it| format!("{}: {} {}", it.rule, it.object, it.message)));
+            decision.warnings.extend(news.map(|it| format!("{}: {} {}", it.rule, it.object, it.message)));
         }
         if guarded {
-            self.guard(breaches(&before, &after, kind, &key), kind, &mut ruling);
+            self.guard(breaches(&before, &after, kind, &key), kind, &mut decision);
         }
-        Ok(ruling)
+        Ok(decision)
     }
 
-    fn lint(&self, snapshot: &Snapshot, current: bool, ruling: &mut Ruling) {
+    fn lint(&self, snapshot: &Snapshot, current: bool, decision: &mut Decision) {
         let cluster = current.then_some(lint::Cluster { snapshot, oracle: &snapshot.rbac, schemas: None });
         for issue in lint::check(&self.object, &snapshot.catalog, cluster) {
             let text = format!("{}: {}: {}", issue.rule.id(), lint::show_path(&issue.path), issue.message);
             match issue.severity {
                 // The right may be granted by the next object of the same apply.
-                Severity::Error if issue.rule != Rule::PermissionMissing => ruling.refusals.push(text),
-                Severity::Error | Severity::Warning => ruling.warnings.push(text),
+                Severity::Error if issue.rule != Rule::PermissionMissing => decision.refusals.push(text),
+                Severity::Error | Severity::Warning => decision.warnings.push(text),
                 Severity::Info => {}
             }
         }
@@ -160,7 +160,7 @@ impl Write {
         (before, after)
     }
 
-    fn guard(&self, breaches: Vec<Breach>, kind: Kind, ruling: &mut Ruling) {
+    fn guard(&self, breaches: Vec<Breach>, kind: Kind, decision: &mut Decision) {
         let mut by_assertion: BTreeMap<(Name, Name), Vec<Breach>> = BTreeMap::new();
         for breach in breaches {
             by_assertion.entry((breach.result.name.clone(), breach.result.assertion.clone())).or_default().push(breach);
@@ -171,7 +171,7 @@ impl Write {
             let why = first.result.message.as_deref().unwrap_or_default();
             let text = format!("guardrail {guardrail}: assertion {assertion} would fail in {places}: {why}");
             let refuses = first.action == Enforcement::Deny && self.may_block(Some(kind));
-            if refuses { ruling.refusals.push(text) } else { ruling.warnings.push(text) }
+            if refuses { decision.refusals.push(text) } else { decision.warnings.push(text) }
         }
     }
 }
