@@ -4,7 +4,7 @@ set -euo pipefail
 PATH=$("$(dirname "$0")/tools.sh" jq)
 # shellcheck source=scripts/with-cluster.sh
 source "$(dirname "$0")/with-cluster.sh"
-out=$root/src/snapshot/builtin
+kinds=$root/src/catalog/built_in.jsonl rbac=$root/src/rbac/defaults.jsonl
 
 # Discovery lists groups, and the versions of each, in order of preference.
 for path in /api/v1 $(kubectl get --raw /apis | jq -r '.groups[].versions[] | "/apis/" + .groupVersion'); do
@@ -19,9 +19,9 @@ done | jq --slurp --compact-output '
   | reduce .[] as $next ([];
       (map(.group == $next.group and .plural == $next.plural) | index(true)) as $known
       | if $known then .[$known].versions += $next.versions else . + [$next] end)
-  | .[]' >"$out/kinds.jsonl"
+  | .[]' >"$kinds"
 
 kubectl get clusterroles,clusterrolebindings,roles,rolebindings --all-namespaces --output json | jq --compact-output '
   .items[] | {kind, metadata: (.metadata | {name, namespace, labels}), aggregationRule, rules, roleRef, subjects}
-  | del(.. | nulls)' >"$out/rbac.jsonl"
-wc -l "$out"/*.jsonl
+  | del(.. | nulls)' >"$rbac"
+wc -l "$kinds" "$rbac"

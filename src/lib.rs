@@ -21,32 +21,31 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod admission;
-mod api;
+mod access;
+mod base;
+mod catalog;
 mod cel;
 mod cli;
-mod controller;
-mod decision;
-mod diff;
+mod crd;
 mod effective;
-mod executor;
+mod finding;
 mod guardrail;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
-mod lint;
+mod kube_io;
 mod manifest;
-mod mesh;
-mod metrics;
+mod model;
 mod operator;
-mod preflight;
+mod policy;
 mod rbac;
-mod review;
-mod server;
+mod report;
+mod schema;
 mod snapshot;
-mod text;
+mod source;
+mod yaml;
 
+pub use access::{AccessCache, Error, Options};
 #[doc(hidden)]
 pub use cli::main;
 pub use rbac::{Action, Decision, Identity, Question};
-pub use review::{AccessCache, Error, Options};

@@ -10,7 +10,7 @@ use super::{
     meter::{METER, charge, error, give_up},
 };
 use crate::{
-    api::{is_dns_label, is_dns_subdomain},
+    base::{is_dns_label, is_dns_subdomain},
     rbac::{Action, Decision, Identity, Question, Selectors, SharedOracle},
 };
 

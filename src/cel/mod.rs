@@ -19,7 +19,7 @@ pub use ::cel::Value;
 pub use authorizer::{Authorizer, ServiceAccountGroups};
 pub use scope::{Fault, Scope, Variables};
 
-use crate::{api::Name, text::clip};
+use crate::base::{Name, text::clip};
 
 const MAX_SOURCE_BYTES: usize = 32 * 1024;
 /// Evaluation recurses. Threads with a stack of this size save it from switching to a fresh one.

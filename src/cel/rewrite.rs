@@ -8,7 +8,7 @@ use ::cel::{
 };
 
 use super::{CompileError, Declared, Expression, Reads, library, two_variables};
-use crate::text::nearest;
+use crate::base::text::nearest;
 
 const MAX_DEPTH: usize = 200;
 const TYPE_NAMES: &[&str] =

@@ -19,9 +19,8 @@ use super::{
     meter::{CHECK_COST, METER, Meter, Stop},
 };
 use crate::{
-    api::Name,
+    base::{Name, text::clip},
     rbac::{Action, Question},
-    text::clip,
 };
 
 /// Each may read those before it.

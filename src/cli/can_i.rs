@@ -12,11 +12,8 @@ use super::{
     world::{self, Loader},
 };
 use crate::{
-    api::{
-        Name,
-        rbac::{Rule, Subject, role_title},
-    },
-    rbac::{Grant, Identity, Question},
+    base::Name,
+    rbac::{Grant, Identity, Question, Rule, Subject, role_title},
     snapshot::{Kind, Settings},
 };
 

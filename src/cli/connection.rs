@@ -40,7 +40,7 @@ pub async fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config> 
     };
     let wanted = context.or(kubeconfig.current_context.as_deref()).unwrap_or_default();
     if !kubeconfig.contexts.iter().any(|known| known.name == wanted) {
-        let known = crate::text::some_of(kubeconfig.contexts.iter().map(|known| &known.name), 5, ", ");
+        let known = crate::base::text::some_of(kubeconfig.contexts.iter().map(|known| &known.name), 5, ", ");
         return Err(match known.is_empty() {
             true => anyhow!("no cluster: the kubeconfig has no context; set KUBECONFIG, or read files with --from"),
             false => anyhow!("the kubeconfig has no context {wanted:?}; give --context one of {known}"),

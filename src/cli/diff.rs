@@ -11,10 +11,11 @@ use super::{
     report, world,
 };
 use crate::{
-    diff::{Category, Change, changes},
-    manifest::{Detail, applied_over},
+    base::text::{counted, escape_controls, some_of},
+    manifest::applied_over,
+    report::diff::{Category, Change, changes},
     snapshot::{Kind, Settings},
-    text::{counted, escape_controls, some_of},
+    yaml::Detail,
 };
 
 /// A pull request comment holds 65,536 characters.
@@ -222,7 +223,7 @@ fn markdown(changes: &[Change], gaps: &[String]) -> String {
                 it.before.as_deref().unwrap_or_default(),
                 it.after.as_deref().unwrap_or_default(),
             ];
-            page += &format!("| {} |\n", cells.map(|cell| code(&crate::text::clip(cell, 500))).join(" | "));
+            page += &format!("| {} |\n", cells.map(|cell| code(&crate::base::text::clip(cell, 500))).join(" | "));
             if page.len() > MAX_MARKDOWN_BYTES {
                 return page + "\n**Cut short.** Run `inforce diff` for the rest.\n";
             }

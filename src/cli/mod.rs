@@ -126,7 +126,7 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Answer> {
         Command::Run(args) => run::run(args, &connection).await,
         Command::InstallPlugin(args) => plugin::install(args),
         Command::Crds { plural } => {
-            let wanted = crate::api::definitions()
+            let wanted = crate::crd::definitions()
                 .into_iter()
                 .filter(|it| plural.as_ref().is_none_or(|only| *only == it.spec.names.plural));
             output::manifests(wanted).map(|()| Answer::Yes)

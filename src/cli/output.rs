@@ -13,8 +13,8 @@ use tabwriter::TabWriter;
 use tokio::time::timeout;
 
 use crate::{
-    manifest::parse_embedded,
-    text::{escape_controls, escape_json_controls},
+    base::text::{escape_controls, escape_json_controls},
+    yaml::parse_embedded,
 };
 
 pub const PLAIN: Style = Style::new();
@@ -177,7 +177,7 @@ mod tests {
             "",
         ] {
             let written = yaml(&json!({text: text})).unwrap();
-            assert_eq!(crate::manifest::parse_embedded(&written).unwrap(), json!({text: text}), "{written}");
+            assert_eq!(crate::yaml::parse_embedded(&written).unwrap(), json!({text: text}), "{written}");
             assert!(!written.contains(['\u{1b}', '\u{202e}']), "{written:?}");
         }
         assert_eq!(yaml(&json!({"a": ["b"]})).unwrap(), "a:\n- b\n");

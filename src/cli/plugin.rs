@@ -5,7 +5,7 @@ use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 use anyhow::{Context, Result};
 
 use super::{Answer, output};
-use crate::text::escape_controls;
+use crate::base::text::escape_controls;
 
 pub const PLUGIN: &str = "kubectl-inforce";
 pub const COMPLETER: &str = "kubectl_complete-inforce";

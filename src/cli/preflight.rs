@@ -13,13 +13,17 @@ use super::{
     world::{self, Loader},
 };
 use crate::{
-    admission::verdict::{ParamScope, Params, Validator},
-    api::{self, Key, Name, effective_policy::Action, executor::ExecutorSpec, field},
-    executor::identity_of,
-    manifest::{Detail, Manifest},
-    preflight::{Apply, Method, NOT_EVALUATED, Outcome, Write, all_of},
+    base::{Key, Name, field},
+    crd::{effective_policy::Action, executor::ExecutorSpec},
+    manifest::Manifest,
+    policy::{
+        admission::verdict::{ParamScope, Params, Validator},
+        executor::identity_of,
+    },
     rbac::Identity,
+    report::preflight::{Apply, Method, NOT_EVALUATED, Outcome, Write, all_of},
     snapshot::{Kind, Settings},
+    yaml::Detail,
 };
 
 /// Whether an apply would go through: access, escalation and ValidatingAdmissionPolicies
@@ -74,7 +78,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let created = input.manifests.iter().filter(|it| it.kind() == "Namespace").map(|it| it.key.name.as_str());
     world.need_namespaces(&created.chain(homes.iter().copied()).collect::<Vec<_>>()).await;
     world.need(&[Kind::Vap, Kind::VapBinding], &[""]).await;
-    let hands_out = input.manifests.iter().any(|it| it.group() == api::rbac::GROUP);
+    let hands_out = input.manifests.iter().any(|it| it.group() == crate::rbac::GROUP);
     if hands_out {
         world.need(Kind::RBAC, &homes).await;
     }
@@ -137,7 +141,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
 
 async fn account_of(world: &Loader, executor: &str) -> Result<Identity> {
     let (namespace, name) = executor.split_once('/').unwrap_or((&world.namespace, executor));
-    let resource = world.snapshot.catalog.of_manifest(api::API_VERSION, "Executor")?;
+    let resource = world.snapshot.catalog.of_manifest(crate::crd::API_VERSION, "Executor")?;
     let object = world.get(resource, None, &Key::new(namespace, name)).await.map_err(|why| anyhow!(why))?;
     let account: Name =
         field(&object.with_context(|| format!("there is no Executor {namespace}/{name}"))?, "spec.serviceAccountName")?;
@@ -148,7 +152,11 @@ async fn read_params(world: &Loader, ParamScope { api_version, kind, key }: &Par
     let resource = world.snapshot.catalog.of_manifest(api_version, kind).map_err(|error| error.to_string())?;
     match key.name.is_empty() {
         true => world.list(resource, &key.namespace).await,
-        false => Ok(world.get(resource, Some(api::split_api_version(api_version).1), key).await?.into_iter().collect()),
+        false => Ok(world
+            .get(resource, Some(crate::base::split_api_version(api_version).1), key)
+            .await?
+            .into_iter()
+            .collect()),
     }
 }
 
@@ -165,7 +173,7 @@ fn executor_for(who: &Identity, manifests: &[Manifest]) -> Result<Value> {
     let manifests = manifests.iter().map(identity).collect::<Result<_>>()?;
     let spec = ExecutorSpec { service_account_name: account.name.clone(), manifests, ..ExecutorSpec::default() };
     Ok(
-        json!({"apiVersion": api::API_VERSION, "kind": "Executor", "metadata": {"name": account.name, "namespace": account.namespace}, "spec": spec}),
+        json!({"apiVersion": crate::crd::API_VERSION, "kind": "Executor", "metadata": {"name": account.name, "namespace": account.namespace}, "spec": spec}),
     )
 }
 

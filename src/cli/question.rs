@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 
 use super::{output::complain, world::Loader};
 use crate::{
-    api::{Key, Name},
+    base::{Key, Name},
+    catalog::{Catalog, Resource},
     rbac::{Action, Identity},
-    snapshot::{Catalog, Resource},
 };
 
 /// Verbs that Kubernetes itself asks about.

@@ -7,7 +7,7 @@ use clap::value_parser;
 use tracing_subscriber::EnvFilter;
 
 use super::{Answer, Connection, connection};
-use crate::{api::Name, operator::Operator, review, snapshot::Settings};
+use crate::{access as review, base::Name, operator::Operator, snapshot::Settings};
 
 /// Run the operator
 #[derive(clap::Args)]
@@ -112,7 +112,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         None => config.clone(),
     };
     ensure!(
-        args.cluster_name.as_deref().is_none_or(crate::api::is_dns_label),
+        args.cluster_name.as_deref().is_none_or(crate::base::is_dns_label),
         "--cluster-name must be the name of a namespace on the hub"
     );
     let operator = Operator {

@@ -13,7 +13,7 @@ use super::{
     report, world,
 };
 use crate::{
-    api::rbac::Subject,
+    rbac::Subject,
     snapshot::{Kind, Settings},
 };
 
@@ -62,7 +62,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
                 plain(it.subject),
                 plain(&it.binding),
                 plain(&it.role),
-                plain(crate::text::clip(&it.rule.to_string(), 60)),
+                plain(crate::base::text::clip(&it.rule.to_string(), 60)),
             ]);
         }
         page.note(RBAC_ONLY);

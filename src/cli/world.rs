@@ -15,18 +15,21 @@ use super::{
     output::{complain, with_progress},
 };
 use crate::{
-    api::{Key, Name},
-    lint::Schemas,
-    manifest::{Detail, Files, Manifest},
-    metrics::Metrics,
-    rbac::{Identity, SharedOracle},
-    review::{self, Asking, Cache, Lane, Reviewer},
-    snapshot::{
-        Kind, LiveSnapshot, Resource, Settings, Snapshot, SyncState,
+    access as review,
+    access::{Asking, Cache, Lane, Reviewer},
+    base::{Key, Name},
+    catalog::Resource,
+    kube_io::{
         discovery::Discovery,
         list::{Collection, Failure, describe},
-        openapi::OpenApi,
     },
+    manifest::{Files, Manifest},
+    operator::metrics::Metrics,
+    rbac::{Identity, SharedOracle},
+    schema::Schemas,
+    snapshot::{Kind, Settings, Snapshot, SyncState},
+    source::{LiveSnapshot, openapi::OpenApi},
+    yaml::Detail,
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -208,7 +211,7 @@ impl Loader {
     /// The live version of each manifest, in order.
     pub async fn live_versions(&self, manifests: &[Manifest]) -> Vec<Result<Option<Value>, String>> {
         let get = async |it: &Manifest| match self.snapshot.catalog.of_manifest(it.api_version(), it.kind()) {
-            Ok(resource) => self.get(resource, Some(crate::api::split_api_version(it.api_version()).1), &it.key).await,
+            Ok(resource) => self.get(resource, Some(crate::base::split_api_version(it.api_version()).1), &it.key).await,
             Err(_) => Ok(None),
         };
         with_progress("reading live objects", stream::iter(manifests).map(get).buffered(CONCURRENT_READS).collect())
@@ -251,7 +254,7 @@ impl Loader {
             .await?
             .map_err(describe);
         let user = review.context("cannot tell who you are")?.status.and_then(|status| status.user_info);
-        Ok(crate::server::identity(user.unwrap_or_default()))
+        Ok(crate::operator::server::identity(user.unwrap_or_default()))
     }
 
     /// Runs logic that asks access questions: against the API server on a cluster, and local RBAC for files.
@@ -276,7 +279,7 @@ fn stored(manifest: &Manifest) -> Value {
     let mut object = manifest.value.clone();
     object["metadata"]["namespace"] = Some(manifest.key.namespace.as_str()).filter(|it| !it.is_empty()).into();
     crate::manifest::drop_nulls(&mut object);
-    crate::admission::defaults::apply(manifest.group(), manifest.kind(), &mut object);
+    crate::policy::admission::defaults::apply(manifest.group(), manifest.kind(), &mut object);
     object
 }
 

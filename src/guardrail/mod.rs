@@ -11,17 +11,16 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    api::{
-        Name, Selector,
-        core::Namespace,
+    base::{Name, Selector, text::clip},
+    cel::{self, Authorizer, CompileError, Declared, Expression, Scope, ServiceAccountGroups},
+    crd::{
         effective_policy::GuardrailResult,
         guardrail::{GuardrailSpec, Stored, Verdict},
     },
-    cel::{self, Authorizer, CompileError, Declared, Expression, Scope, ServiceAccountGroups},
     effective::Facts,
+    model::core::Namespace,
     rbac::{Identity, SharedOracle},
     snapshot::{Kind, Snapshot},
-    text::clip,
 };
 
 pub const NAMES: &[&str] = &["authorizer", "namespaceObject", "effective"];
@@ -106,7 +105,7 @@ impl Compiled {
             None,
         );
         let evaluate =
-            |(assertion, compiled): (&crate::api::guardrail::Assertion, &Result<Expression, CompileError>)| {
+            |(assertion, compiled): (&crate::crd::guardrail::Assertion, &Result<Expression, CompileError>)| {
                 scope.renew_budget();
                 let gap = compiled.iter().flat_map(|it| &it.reads.effective).find_map(|field| facts.doubt_about(field));
                 let outcome = gap.map_or_else(|| scope.is_true(compiled).map_err(|fault| fault.to_string()), Err);

@@ -6,13 +6,13 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Compiled;
 use crate::{
-    api::{
-        Key, Name,
-        core::Namespace,
+    base::{Key, Name},
+    crd::{
         effective_policy::GuardrailResult,
         guardrail::{Enforcement, Stored, Verdict},
     },
     effective::Facts,
+    model::core::Namespace,
     rbac::SharedOracle,
     snapshot::{Kind, Snapshot},
 };
@@ -75,7 +75,7 @@ fn affected<'a>(
             || key.is_cluster()
             || guardrail.reads().flat_map(|it| &it.namespaces).any(|it| it == "*" || it == home)
     } else {
-        home == crate::mesh::root_namespace(after) && reads(&["mtls", "attached", "findings"])
+        home == crate::policy::mesh::root_namespace(after) && reads(&["mtls", "attached", "findings"])
     };
     if everywhere { after.namespaces().collect() } else { after.namespace(home).into_iter().collect() }
 }

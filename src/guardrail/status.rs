@@ -2,13 +2,15 @@
 
 use super::Compiled;
 use crate::{
-    api::{
+    base::{
         Name,
+        text::{counted, some_of},
+    },
+    crd::{
         effective_policy::GuardrailResult,
         guardrail::{Failure, GuardrailStatus, SATISFIED, Verdict},
         status::{READY, cap, condition, ready},
     },
-    text::{counted, some_of},
 };
 
 const SHOWN_FAILURES: usize = 20;

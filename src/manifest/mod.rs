@@ -1,30 +1,21 @@
 //! Manifests as people have them, read as kubectl reads them. Every command takes its files through here.
 
-mod json;
 mod merge;
 mod paths;
-mod scalar;
-mod span;
 #[cfg(test)]
 mod tests;
-mod yaml;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
 use serde_json::Value;
 
-pub use merge::applied_over;
-pub use span::{Detail, File, Span, Step};
-
 use crate::{
-    api::{Key, split_api_version},
-    snapshot::{Catalog, Kind, Resource},
-    text::nearest,
+    base::{Key, split_api_version, text::nearest},
+    catalog::{Catalog, Resource},
+    snapshot::Kind,
+    yaml::{self, Detail, File, Span},
 };
-
-/// How deeply values may nest.
-const MAX_DEPTH: usize = 100;
+pub use merge::applied_over;
 
 /// One object, and where it was written.
 pub struct Manifest {
@@ -46,9 +37,6 @@ pub struct Files {
     pub manifests: Vec<Manifest>,
     pub broken: Vec<Broken>,
 }
-
-/// A parsed document, or the offset and cause of its fault.
-type Parsed = Result<(Value, Span), (usize, String)>;
 
 impl Manifest {
     pub fn api_version(&self) -> &str {
@@ -87,7 +75,7 @@ impl std::fmt::Display for Broken {
 impl Files {
     /// Reads one file. A file that was only found in a folder may hold things other than manifests.
     fn add(&mut self, file: &Arc<File>, detail: Detail, named: bool) {
-        for parsed in json::documents(&file.text, detail).unwrap_or_else(|| yaml::documents(&file.text, detail)) {
+        for parsed in yaml::documents(&file.text, detail) {
             match parsed {
                 Ok((value, span)) => self.add_value(file, value, span, named),
                 Err((offset, cause)) => self.broken.push(Broken { file: file.clone(), offset, cause }),
@@ -169,18 +157,10 @@ impl Files {
     pub fn of_text(text: &str) -> Self {
         let mut input = Self::default();
         input.add(&Arc::new(File::new("test.yaml".into(), text.into())), Detail::Fields, true);
-        assert_eq!(crate::text::join(&input.broken, "\n"), "");
+        assert_eq!(crate::base::text::join(&input.broken, "\n"), "");
         input.place(&Catalog::built_in(), "default");
         input
     }
-}
-
-/// Parses YAML or JSON that an object carries as a string.
-pub fn parse_embedded(text: &str) -> Result<Value> {
-    let first = yaml::documents(text, Detail::Objects).into_iter().find(|it| !matches!(it, Ok((Value::Null, _))));
-    let mut value = first.transpose().map_err(|(_, cause)| anyhow!(cause))?.map(|(value, _)| value).unwrap_or_default();
-    drop_nulls(&mut value);
-    Ok(value)
 }
 
 pub fn drop_nulls(value: &mut Value) {

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::yaml::parse_embedded;
 
 const ROLE: &str = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: a\n";
 

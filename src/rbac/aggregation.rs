@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Rbac;
-use crate::api::rbac::{Role, Rule};
+use crate::rbac::{Role, Rule};
 
 /// The aggregated ClusterRoles whose rules differ from those that their selectors gather.
 pub fn outdated(rbac: &Rbac) -> Vec<Role> {

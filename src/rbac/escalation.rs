@@ -4,11 +4,8 @@ use std::{cell::Cell, collections::BTreeSet};
 
 use super::{Action, Identity, Oracle, Question, Rbac, covers, rights::compact, split};
 use crate::{
-    api::{
-        Key, Name,
-        rbac::{Binding, GROUP, Role, Rule, role_title},
-    },
-    text::some_of,
+    base::{Key, Name, text::some_of},
+    rbac::{Binding, GROUP, Role, Rule, role_title},
 };
 
 /// More single rights than this are not compared, for one Executor or one preflighted object.

@@ -6,11 +6,8 @@ use imbl::OrdMap;
 
 use super::{Action, Decision, Identity, Question, rules::allows};
 use crate::{
-    api::{
-        Key, Name,
-        rbac::{Binding, Role, Rule, Subject, SubjectKind, role_title},
-    },
-    text::join,
+    base::{Key, Name, text::join},
+    rbac::{Binding, Role, Rule, Subject, SubjectKind, role_title},
 };
 
 /// Subjects share stamps by hash. A collision costs a local re-evaluation, never a wrong answer.

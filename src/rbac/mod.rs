@@ -5,6 +5,7 @@
 pub mod aggregation;
 pub mod escalation;
 mod index;
+mod objects;
 mod question;
 pub mod rights;
 mod rules;
@@ -12,6 +13,7 @@ mod rules;
 use std::sync::Arc;
 
 pub use index::{Grant, Rbac};
+pub use objects::{Binding, GROUP, Role, Rule, Subject, SubjectKind, qualified, role_title};
 pub use question::{Action, Decision, Identity, Question, Selectors};
 pub use rules::{covers, split};
 

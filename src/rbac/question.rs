@@ -9,8 +9,8 @@ use std::{
 
 use foldhash::quality::RandomState;
 
-use crate::api::{
-    Key, Name, is_dns_label, is_dns_subdomain,
+use crate::{
+    base::{Key, Name, is_dns_label, is_dns_subdomain},
     rbac::{Subject, SubjectKind, qualified},
 };
 

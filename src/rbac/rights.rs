@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, Identity, Rbac, covers, escalation::MAX_RIGHTS, split};
-use crate::api::{Name, rbac::Rule};
+use crate::{base::Name, rbac::Rule};
 
 /// The narrowest rule that allows the action.
 pub fn rule_for(action: &Action) -> Rule {

@@ -1,7 +1,7 @@
 //! Whether a rule allows an action, and whether it covers another rule.
 
 use super::Action;
-use crate::api::{Name, rbac::Rule};
+use crate::{base::Name, rbac::Rule};
 
 fn has(list: &[Name], wanted: &str) -> bool {
     list.iter().any(|item| item == "*" || item == wanted)

@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Kind, Object, Snapshot, SyncState};
 use crate::{
-    api::{Key, Name, core::Namespace, istio::PeerAuthentication},
-    mesh::{self, Resolver},
+    base::{Key, Name},
+    model::{core::Namespace, istio::PeerAuthentication},
+    policy::mesh::{self, Resolver},
     rbac::aggregation,
 };
 

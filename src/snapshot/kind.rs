@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::{Object, Settings, Unreadable};
 use crate::{
-    api::{self, Key, Read, admission, core, effective_policy, executor, guardrail, istio, kyverno, ocm, rbac},
-    text::clip,
+    base::{Key, Read, text::clip},
+    crd::{effective_policy, executor, guardrail},
+    model::{core, istio, kyverno, vap as admission},
+    policy::executor::ocm,
+    rbac,
 };
 
 struct Row {
@@ -75,9 +78,9 @@ kinds! {
     LocalDeleting: kyverno::CEL_GROUP, "NamespacedDeletingPolicy", "namespaceddeletingpolicies", NAMESPACED => kyverno::CelPolicy;
     CelException: kyverno::CEL_GROUP, "PolicyException", "policyexceptions", NAMESPACED => kyverno::CelException;
 
-    Executor: api::GROUP, "Executor", "executors", NAMESPACED => executor::Stored;
-    Guardrail: api::GROUP, "Guardrail", "guardrails", CLUSTER => guardrail::Stored;
-    EffectivePolicy: api::GROUP, "EffectivePolicy", "effectivepolicies", NAMESPACED => effective_policy::Stored;
+    Executor: crate::crd::GROUP, "Executor", "executors", NAMESPACED => executor::Stored;
+    Guardrail: crate::crd::GROUP, "Guardrail", "guardrails", CLUSTER => guardrail::Stored;
+    EffectivePolicy: crate::crd::GROUP, "EffectivePolicy", "effectivepolicies", NAMESPACED => effective_policy::Stored;
     ManifestWork: "work.open-cluster-management.io", "ManifestWork", "manifestworks", NAMESPACED => ocm::ManifestWork;
 }
 

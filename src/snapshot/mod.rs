@@ -3,32 +3,24 @@
 //! A snapshot is a persistent value. Cloning one is cheap, so readers never lock, and a proposed change is
 //! judged on a copy.
 
-mod catalog;
-pub mod discovery;
 mod edit;
-mod files;
 mod kind;
-pub mod list;
 mod object;
-pub mod openapi;
-mod view;
-pub mod watch;
 
 use std::sync::Arc;
 
 use imbl::{OrdMap, ordmap::DiffItem};
 
-pub use catalog::{Catalog, Resource};
+use crate::{
+    base::{Key, Name, text::some_of},
+    catalog::Catalog,
+    model::core::Namespace,
+    policy::mesh::Membership,
+    rbac::Rbac,
+};
+pub use edit::Edit;
 pub use kind::Kind;
 pub use object::{Object, Unreadable};
-pub use view::LiveSnapshot;
-
-use crate::{
-    api::{Key, Name, core::Namespace},
-    mesh::Membership,
-    rbac::Rbac,
-    text::some_of,
-};
 
 /// Where the products that we read are installed.
 #[derive(Clone, Debug, clap::Args)]

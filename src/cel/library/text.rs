@@ -10,8 +10,8 @@ use regex::{Regex, RegexBuilder};
 
 use super::{Called, Function};
 use crate::{
+    base::text::join,
     cel::meter::{METER, charge, error, give_up},
-    text::join,
 };
 
 const MAX_PATTERN_PROGRAM: usize = 1 << 20;

@@ -2,17 +2,18 @@
 
 use super::Explained;
 use crate::{
-    admission::Applicability,
-    api::{
-        Labels, Name,
+    base::{Labels, Name, text::join},
+    cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled},
+    crd::{
         effective_policy::{Admission, Mtls, Severity},
         guardrail::Verdict,
-        istio::{Mode, show_labels},
     },
-    cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled},
-    mesh::{Membership, chain::Level},
+    model::istio::{Mode, show_labels},
+    policy::{
+        admission::Applicability,
+        mesh::{Membership, chain::Level},
+    },
     snapshot::Snapshot,
-    text::join,
 };
 
 fn mode(mode: Mode) -> Cell {
@@ -46,8 +47,10 @@ pub fn namespace(page: &mut Page, explained: &Explained, snapshot: &Snapshot, la
         (None, _) => page.line([title, plain("none; Istio is not installed")]),
     }
 
-    let attached =
-        status.attached.iter().filter(|it| labels.is_none_or(|labels| crate::mesh::selects(&it.selector, labels)));
+    let attached = status
+        .attached
+        .iter()
+        .filter(|it| labels.is_none_or(|labels| crate::policy::mesh::selects(&it.selector, labels)));
     section(page, "Attached", attached, |it| {
         let scope = match (&it.targets[..], it.selector.is_empty()) {
             ([], true) => "every workload".into(),

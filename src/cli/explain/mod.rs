@@ -14,14 +14,15 @@ use super::{
     world::{self, Loader},
 };
 use crate::{
-    admission,
-    api::{
-        Key, Labels, Name, core::Namespace, effective_policy::EffectivePolicyStatus, executor, field,
-        guardrail::Verdict, status::ready,
-    },
+    base::{Key, Labels, Name, field},
+    crd::{effective_policy::EffectivePolicyStatus, executor, guardrail::Verdict, status::ready},
     effective::{self, Facts},
-    lint::Rule,
-    mesh::{self, chain::Level},
+    finding::Rule,
+    model::core::Namespace,
+    policy::{
+        admission,
+        mesh::{self, chain::Level},
+    },
     snapshot::{Kind, Settings, Snapshot},
 };
 
@@ -187,7 +188,7 @@ async fn read(world: &mut Loader, namespace: &str, admission_only: bool) -> Resu
     let root = mesh::root_namespace(&world.snapshot).to_owned();
     let scopes = if namespace.is_empty() { vec![""] } else { vec![namespace, &root] };
     world.need(&[Kind::PeerAuthentication, Kind::AuthorizationPolicy, Kind::RequestAuthentication], &scopes).await;
-    let config = world.snapshot.only::<crate::api::istio::MeshConfig>(Kind::MeshConfig);
+    let config = world.snapshot.only::<crate::model::istio::MeshConfig>(Kind::MeshConfig);
     if !namespace.is_empty() && config.is_some_and(|config| !config.discovery_selectors.is_empty()) {
         world.need_namespaces(&[&root]).await;
     }

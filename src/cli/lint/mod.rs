@@ -15,12 +15,14 @@ use rayon::prelude::*;
 
 use super::{Answer, Connection, output, world};
 use crate::{
-    admission,
-    api::{Name, effective_policy::Severity},
-    lint::{self, Issue, Rule},
-    manifest::{Detail, File, Files, Manifest, Step},
-    mesh,
+    base::Name,
+    crd::effective_policy::Severity,
+    finding::Rule,
+    manifest::{Files, Manifest},
+    policy::{admission, mesh},
+    report::lint::{self, Issue},
     snapshot::{Kind, Settings, Snapshot, Unreadable},
+    yaml::{Detail, File, Step},
 };
 
 /// On an object: the ids of rules to silence for it, separated by commas.
@@ -189,7 +191,7 @@ fn in_context<'a>(world: &Snapshot, manifests: &'a [Manifest], whole: bool) -> V
             );
         }
     }
-    let issue = |finding: crate::api::effective_policy::Finding| {
+    let issue = |finding: crate::crd::effective_policy::Finding| {
         let (manifest, rule) = (*by_title.get(&finding.object)?, finding.rule.parse().ok()?);
         let steps = finding.path.split(['.', '[']).filter(|step| !step.is_empty());
         let path = steps.map(|step| {

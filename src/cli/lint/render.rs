@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Format, Located};
 use crate::{
-    api::effective_policy::Severity,
+    base::text::{counted, escape_controls, is_active},
     cli::output::{self, Marked},
-    lint::{Rule, show_path},
-    text::{counted, escape_controls, is_active},
+    crd::effective_policy::Severity,
+    finding::{Rule, show_path},
 };
 
 /// How much of a long line is shown on either side of the place.

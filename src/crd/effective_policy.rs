@@ -1,0 +1,300 @@
+//! The EffectivePolicy resource. Doc comments on fields are what `kubectl explain` prints.
+
+use anyhow::Result;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    base::{Key, Labels, Name, Read, field},
+    crd::{
+        guardrail::Verdict,
+        status::{Condition, Published, Status, cap, ready},
+    },
+    model::istio::Mode,
+};
+
+/// The name of every EffectivePolicy.
+pub const NAME: &str = "default";
+
+/// Empty: there is nothing to configure.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "inforce.dev",
+    version = "v1alpha1",
+    kind = "EffectivePolicy",
+    plural = "effectivepolicies",
+    shortname = "epol",
+    category = "inforce",
+    namespaced,
+    status = "EffectivePolicyStatus",
+    doc = "What is in force in one namespace. The operator makes one per namespace, named default.",
+    validation = Rule::new("self.metadata.name == 'default'").message("a namespace has one EffectivePolicy, named default"),
+    printcolumn(name = "mTLS", type_ = "string", json_path = ".status.summary.mtls"),
+    printcolumn(name = "Source", type_ = "string", json_path = ".status.mtls.source"),
+    printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.mtls.workloadCount"),
+    printcolumn(name = "Admission", type_ = "integer", json_path = ".status.admissionCount"),
+    printcolumn(name = "Executors", type_ = "string", json_path = ".status.summary.executors"),
+    printcolumn(name = "Guardrails", type_ = "string", json_path = ".status.summary.guardrails"),
+    printcolumn(name = "Findings", type_ = "integer", json_path = ".status.findingCount"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+pub struct EffectivePolicySpec {}
+
+/// What is in force. Lists are capped; each has its true count beside it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct EffectivePolicyStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Short texts for the printer columns.
+    pub summary: Summary,
+    /// Mutual TLS. Absent without Istio, outside its discoverySelectors, or when it could not be told (Ready is then False).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mtls: Option<Mtls>,
+    /// The AuthorizationPolicies and RequestAuthentications that attach here.
+    pub attached: Vec<Attached>,
+    /// How many policies attach.
+    pub attached_count: usize,
+    /// The admission policies that apply here, once for each of their actions.
+    pub admission: Vec<Admission>,
+    /// How many admission entries there are.
+    pub admission_count: usize,
+    /// The Executors of this namespace, those that lack a right first.
+    pub executors: Vec<ExecutorSummary>,
+    /// How many Executors there are.
+    pub executor_count: usize,
+    /// The result here of each Guardrail assertion, failures first.
+    pub guardrails: Vec<GuardrailResult>,
+    /// How many assertions apply.
+    pub guardrail_count: usize,
+    /// Policies that are broken, ignored or surprising, the most severe first.
+    pub findings: Vec<Finding>,
+    /// How many findings there are.
+    pub finding_count: usize,
+    /// Whether a list was cut. `inforce explain` prints all of it.
+    pub truncated: bool,
+    /// Ready: computed from current inputs.
+    pub conditions: Vec<Condition>,
+}
+
+/// Short texts for the printer columns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The namespace's mode, None outside the mesh, or Unknown.
+    pub mtls: Name,
+    /// Authorized Executors, out of all.
+    pub executors: Name,
+    /// Passing assertions, out of all.
+    pub guardrails: Name,
+}
+
+/// The namespace's mutual TLS mode, and the workloads that have a policy of their own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Mtls {
+    /// The mode of workloads that no workload policy selects.
+    pub mode: Mode,
+    /// The PeerAuthentication that sets the mode. Absent when Istio's default applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Workload policies in order of precedence: the first whose selector matches wins.
+    pub workloads: Vec<Workload>,
+    /// How many workload policies there are.
+    pub workload_count: usize,
+}
+
+/// A workload-level PeerAuthentication, resolved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Workload {
+    /// The PeerAuthentication.
+    pub policy: String,
+    /// The labels that a pod must carry.
+    pub selector: Labels,
+    /// The mode of the ports that are not listed.
+    pub mode: Mode,
+    /// The PeerAuthentication that sets the mode. Absent when Istio's default applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The ports that the policy names.
+    pub ports: Vec<Port>,
+}
+
+/// One port of a workload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Port {
+    /// The port that the workload listens on: a Service's targetPort.
+    pub port: u16,
+    /// The port's mode.
+    pub mode: Mode,
+    /// The PeerAuthentication that sets the mode. Absent when Istio's default applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+/// An Istio policy that attaches to workloads here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Attached {
+    /// AuthorizationPolicy or RequestAuthentication.
+    pub kind: String,
+    /// The policy, as namespace/name.
+    pub policy: String,
+    /// ALLOW, DENY, AUDIT or CUSTOM, for an AuthorizationPolicy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
+    /// The labels that a pod must carry. Absent for every workload.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub selector: Labels,
+    /// The gateways or waypoint services that it attaches to instead of pods, as Kind/name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
+    /// Whether it only logs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+}
+
+/// An admission policy that applies here.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Admission {
+    /// Deny, Warn, Audit, Mutate, Generate or Delete.
+    pub action: Action,
+    /// The policy's kind, or PodSecurity.
+    pub kind: String,
+    /// The policy's name, or the Pod Security level.
+    pub name: String,
+    /// Full, or Partial when it also depends on the request or an exception cuts into it.
+    pub coverage: Coverage,
+    /// Why the coverage is partial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    Deny,
+    Warn,
+    Audit,
+    Mutate,
+    Generate,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Coverage {
+    Full,
+    Partial,
+}
+
+/// The counts of one Executor.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExecutorSummary {
+    /// The Executor.
+    pub name: Name,
+    /// Its service account.
+    pub service_account_name: Name,
+    /// Whether it holds every right that it needs. Absent when that could not be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authorized: Option<bool>,
+    /// Checks that passed.
+    pub allowed: usize,
+    /// Checks that were refused.
+    pub denied: usize,
+    /// Checks that could not be made.
+    pub unknown: usize,
+}
+
+/// The result of one assertion in this namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct GuardrailResult {
+    /// Pass, Fail or Error. An error is never a pass.
+    pub result: Verdict,
+    /// The Guardrail.
+    pub name: Name,
+    /// The assertion.
+    pub assertion: Name,
+    /// Why it failed, or could not be evaluated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The bindings behind the rights that a failed assertion saw.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bindings: Vec<String>,
+}
+
+/// Something wrong or surprising about a policy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// error, warning or info.
+    pub severity: Severity,
+    /// The rule's id, as `inforce lint --list-rules` lists it.
+    pub rule: Name,
+    /// The object, as Kind/namespace/name or Kind/name.
+    pub object: String,
+    /// The field.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub path: String,
+    /// What is wrong.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+impl std::fmt::Display for Severity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl EffectivePolicyStatus {
+    /// The status of a namespace of which nothing is known.
+    pub fn unknown(gaps: &[String]) -> Self {
+        let summary = Summary { mtls: "Unknown".into(), executors: "-".into(), guardrails: "-".into() };
+        Self { summary, conditions: vec![ready(gaps)], ..Self::default() }
+    }
+
+    /// Cuts every list to what a status may hold.
+    pub fn cap(&mut self) {
+        let cuts = [
+            self.mtls.as_mut().is_some_and(|mtls| cap(&mut mtls.workloads)),
+            cap(&mut self.attached),
+            cap(&mut self.admission),
+            cap(&mut self.executors),
+            cap(&mut self.guardrails),
+            cap(&mut self.findings),
+        ];
+        self.truncated = cuts.contains(&true);
+    }
+}
+
+impl Status for EffectivePolicyStatus {
+    fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>) {
+        (&mut self.observed_generation, &mut self.conditions)
+    }
+}
+
+/// An EffectivePolicy as the snapshot keeps it.
+#[derive(Debug, PartialEq)]
+pub struct Stored {
+    pub published: Published,
+    pub summary: Option<Summary>,
+}
+
+impl Read for Stored {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        Ok(Self {
+            published: Published::read(key, object)?,
+            summary: field(object, "status.summary").unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,272 @@
+//! The Executor resource. Doc comments on fields are what `kubectl explain` prints.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use kube::{CustomResource, KubeSchema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    base::{Key, Name, Read, field},
+    crd::{
+        effective_policy::ExecutorSummary,
+        status::{Condition, Published, Status, digest},
+    },
+    policy::executor::Requirements,
+};
+
+pub const AUTHORIZED: &str = "Authorized";
+/// On an Executor that mirrors a ManifestWork: the name of the managed cluster on the hub.
+pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
+
+/// A service account and the job that it must be able to do.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "inforce.dev",
+    version = "v1alpha1",
+    kind = "Executor",
+    category = "inforce",
+    namespaced,
+    status = "ExecutorStatus",
+    doc = "Whether a service account of this namespace may do its job, kept current as RBAC changes.",
+    printcolumn(name = "Account", type_ = "string", json_path = ".spec.serviceAccountName"),
+    printcolumn(
+        name = "Authorized",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Authorized\")].status"
+    ),
+    printcolumn(name = "Allowed", type_ = "integer", json_path = ".status.allowed"),
+    printcolumn(name = "Denied", type_ = "integer", json_path = ".status.denied"),
+    printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"),
+    printcolumn(name = "Missing", type_ = "string", json_path = ".status.missing"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ExecutorSpec {
+    /// A service account of this namespace. It need not exist yet.
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$")
+    )]
+    pub service_account_name: Name,
+    /// Rights that it needs, each by kind, by resource or by path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10000))]
+    pub needs: Vec<Need>,
+    /// Objects that it applies: each needs get, create, update and patch, and Roles and bindings also get the
+    /// escalation check. Of other objects only apiVersion, kind, name and namespace are read (of a CRD, also its
+    /// group, names and scope), so leave the rest out, and never paste Secret data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "manifests_schema")]
+    pub manifests: Vec<Value>,
+    /// Whether it owns what it applies, and so needs delete too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prune: bool,
+    /// Manifests that it does not own, in spite of prune.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10000))]
+    pub orphans: Vec<Orphan>,
+    /// Report a namespaced manifest that has no namespace, instead of placing it in the Executor's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub require_namespaces: bool,
+}
+
+fn manifests_schema(_: &mut SchemaGenerator) -> Schema {
+    let text = |description: &str| serde_json::json!({"type": "string", "minLength": 1, "maxLength": 320, "description": description});
+    json_schema!({
+        "type": "array",
+        "maxItems": 10000,
+        "items": {
+            "type": "object",
+            "x-kubernetes-preserve-unknown-fields": true,
+            "required": ["apiVersion", "kind", "metadata"],
+            "properties": {
+                "apiVersion": text("The object's group and version."),
+                "kind": text("The object's kind."),
+                "metadata": {
+                    "description": "The object's name and namespace.",
+                    "type": "object",
+                    "x-kubernetes-preserve-unknown-fields": true,
+                    "required": ["name"],
+                    "properties": {
+                        "name": text("The object's name."),
+                        "namespace": {"type": "string", "maxLength": 63, "description": "Default: the Executor's."},
+                    },
+                },
+            },
+        },
+    })
+}
+
+/// Verbs on one kind, resource or path.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(
+    validation = Rule::new("[has(self.kind), has(self.resource), has(self.path)].exists_one(set, set)").message("set exactly one of kind, resource and path"),
+    validation = Rule::new("!has(self.group) || has(self.resource)").message("group goes with resource; a kind carries its own, as in apps/v1/Deployment"),
+    validation = Rule::new("!has(self.path) || !(has(self.__namespace__) || has(self.name) || has(self.subresource))").message("a path has no namespace, name or subresource")
+)]
+pub struct Need {
+    /// A kind that discovery knows: Deployment, v1/Pod or apps/v1/Deployment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 400))]
+    pub kind: Option<Name>,
+    /// The resource's API group. Default: the core group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub group: Option<Name>,
+    /// A resource as RBAC spells it, such as pods. Put log or scale in subresource.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern("^[^/]+$"))]
+    pub resource: Option<Name>,
+    /// A subresource, such as log or scale.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub subresource: Option<Name>,
+    /// The namespace. Absent, the right is needed in every namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub namespace: Option<Name>,
+    /// One object. Absent, the right is needed for every object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 320))]
+    pub name: Option<Name>,
+    /// A non-resource URL, such as /metrics.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024), pattern("^/"))]
+    pub path: Option<Name>,
+    /// The verbs, in lower case.
+    #[schemars(length(min = 1, max = 32), inner(length(min = 1, max = 63)))]
+    pub verbs: Vec<Name>,
+}
+
+/// One object, matched exactly.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Orphan {
+    /// Its API group.
+    pub group: Name,
+    /// Its resource, such as deployments.
+    pub resource: Name,
+    /// Its namespace, if it has one.
+    pub namespace: Name,
+    /// Its name.
+    pub name: Name,
+}
+
+/// The outcome of every check. Lists are capped; the counts are true.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct ExecutorStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Checks that passed.
+    pub allowed: usize,
+    /// Checks that were refused.
+    pub denied: usize,
+    /// Checks that could not be made.
+    pub unknown: usize,
+    /// The first missing right, for the printer column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing: Option<String>,
+    /// Every missing right.
+    pub denials: Vec<Check>,
+    /// Every check that could not be made.
+    pub unknowns: Vec<Check>,
+    /// Whether a list was cut.
+    pub truncated: bool,
+    /// Ready: computed from current inputs. Authorized: every check passed; Unknown when one could not be made.
+    pub conditions: Vec<Condition>,
+}
+
+/// A check that did not pass.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    /// The namespace. Absent for a cluster-wide check.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub namespace: Name,
+    /// The API group. Empty for the core group.
+    pub group: Name,
+    /// The resource.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub resource: Name,
+    /// The subresource.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub subresource: Name,
+    /// The kind, when it could not be mapped to a resource.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub kind: Name,
+    /// The object's name.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub name: Name,
+    /// The non-resource URL.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub path: Name,
+    /// The verb; escalate or bind for the escalation check.
+    pub verb: Name,
+    /// Why.
+    pub reason: String,
+}
+
+impl ExecutorStatus {
+    /// `None` when it could not be told.
+    pub fn authorized(&self) -> Option<bool> {
+        let condition = self.conditions.iter().find(|condition| condition.type_ == AUTHORIZED)?;
+        (condition.status != "Unknown").then(|| condition.status == "True")
+    }
+}
+
+impl Status for ExecutorStatus {
+    fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>) {
+        (&mut self.observed_generation, &mut self.conditions)
+    }
+}
+
+/// An Executor as the snapshot keeps it.
+#[derive(Debug, PartialEq)]
+pub struct Stored {
+    pub published: Published,
+    /// An error here is published as `Ready=False`.
+    pub requirements: Result<Arc<Requirements>, String>,
+    /// The published counts, if they describe the current spec.
+    pub summary: Option<ExecutorSummary>,
+    pub service_account_name: Name,
+    /// For a mirror of a ManifestWork: the cluster's name on the hub, and a digest of the spec.
+    pub mirror: Option<(Name, u64)>,
+}
+
+impl Stored {
+    pub fn summarize(&self, name: &Name, status: &ExecutorStatus) -> ExecutorSummary {
+        ExecutorSummary {
+            name: name.clone(),
+            service_account_name: self.service_account_name.clone(),
+            authorized: status.authorized(),
+            allowed: status.allowed,
+            denied: status.denied,
+            unknown: status.unknown,
+        }
+    }
+}
+
+impl Read for Stored {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        let requirements = field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
+        let cluster = object["metadata"]["labels"][MIRROR_LABEL].as_str();
+        let mut stored = Self {
+            published: Published::read(key, object)?,
+            requirements: requirements.map(Arc::new).map_err(|error| format!("{error:#}")),
+            summary: None,
+            service_account_name: field(object, "spec.serviceAccountName").unwrap_or_default(),
+            mirror: cluster.map(|cluster| (cluster.into(), digest(&object["spec"]))),
+        };
+        let status: ExecutorStatus = field(object, "status").unwrap_or_default();
+        if status.observed_generation == Some(stored.published.generation) {
+            stored.summary = Some(stored.summarize(&key.name, &status));
+        }
+        Ok(stored)
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads aggregated discovery. Polling it needs no right to read CRDs, and sees aggregated APIs too.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use http::{HeaderValue, Request, StatusCode, header};
+use http_body_util::BodyExt;
+use kube::{Client, client::Body, core::discovery::v2::APIGroupDiscoveryList};
+use tokio::time::timeout;
+
+use crate::{
+    base::Name,
+    catalog::{Catalog, Resource},
+    kube_io::list::describe,
+};
+
+pub const MEDIA_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+pub const PATHS: [&str; 2] = ["/api", "/apis"];
+const DEADLINE: Duration = Duration::from_secs(10);
+
+pub struct Discovery {
+    client: Client,
+    documents: [(Option<HeaderValue>, Bytes); 2],
+}
+
+impl Discovery {
+    pub fn new(client: Client) -> Self {
+        Self { client, documents: Default::default() }
+    }
+
+    /// Returns whether anything changed. If nothing did, it costs two empty replies.
+    pub async fn poll(&mut self) -> Result<bool> {
+        let mut documents = self.documents.clone();
+        for (path, (tag, body)) in PATHS.into_iter().zip(&mut documents) {
+            let mut request = Request::get(path).header(header::ACCEPT, MEDIA_TYPE).body(Body::empty())?;
+            request.headers_mut().extend(tag.clone().map(|tag| (header::IF_NONE_MATCH, tag)));
+            let fetch = async {
+                let (head, reply) = self.client.send(request).await.map_err(describe)?.into_parts();
+                match head.status {
+                    StatusCode::NOT_MODIFIED => {}
+                    StatusCode::OK => {
+                        (*tag, *body) = (head.headers.get(header::ETAG).cloned(), reply.collect().await?.to_bytes())
+                    }
+                    StatusCode::UNAUTHORIZED => {
+                        bail!("the server rejected the credentials; they may have expired, so log in again")
+                    }
+                    status => bail!("discovery at {path} answered {status}"),
+                }
+                Ok(())
+            };
+            timeout(DEADLINE, fetch).await.context("the server did not answer within 10 s")??;
+        }
+        let changed = documents != self.documents;
+        self.documents = documents;
+        Ok(changed)
+    }
+
+    /// False while the server is starting, when its discovery may still lack the CRDs.
+    pub async fn server_is_up(&self) -> bool {
+        let Ok(request) = Request::get("/readyz").body(Body::empty()) else { return false };
+        matches!(timeout(DEADLINE, self.client.send(request)).await, Ok(Ok(reply)) if !reply.status().is_server_error())
+    }
+
+    pub fn catalog(&self) -> Result<Catalog> {
+        let documents = self.documents.clone().map(|(_, body)| body);
+        let mut catalog = Catalog::default();
+        for document in &documents {
+            let list: APIGroupDiscoveryList = serde_json::from_slice(document)
+                .context("aggregated discovery is unreadable; it needs Kubernetes 1.30")?;
+            add_groups(&mut catalog, list);
+        }
+        Ok(Catalog { documents: Some(documents), ..catalog })
+    }
+}
+
+fn add_groups(catalog: &mut Catalog, list: APIGroupDiscoveryList) {
+    let name = |text: Option<String>| Name::from(text.unwrap_or_default());
+    for item in list.items {
+        let group = name(item.metadata.and_then(|metadata| metadata.name));
+        let first = catalog.resources.len();
+        for served in item.versions {
+            let version = name(served.version);
+            if served.freshness.as_deref() == Some("Stale") {
+                catalog.stale_groups.push(group.clone());
+            }
+            for found in served.resources {
+                let plural = name(found.resource);
+                if let Some(known) = catalog.resources[first..].iter_mut().find(|known| known.plural == plural) {
+                    known.versions.push(version.clone());
+                    continue;
+                }
+                catalog.resources.push(Resource {
+                    group: group.clone(),
+                    versions: vec![version.clone()],
+                    kind: name(found.response_kind.and_then(|kind| kind.kind)),
+                    plural,
+                    singular: name(found.singular_resource),
+                    short_names: found.short_names.into_iter().map(Name::from).collect(),
+                    namespaced: found.scope.as_deref() == Some("Namespaced"),
+                    subresources: found.subresources.into_iter().map(|it| name(it.subresource)).collect(),
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Istio's security policies and mesh configuration.
+
+pub mod validate;
+
+use std::{collections::BTreeMap, fmt};
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    base::{Key, Labels, Name, Read, Selector, field, text::join},
+    report::lint,
+};
+
+pub const GROUP: &str = "security.istio.io";
+pub const REVISION_LABEL: &str = "istio.io/rev";
+
+/// Whether a workload demands mutual TLS (STRICT), accepts it (PERMISSIVE) or refuses it (DISABLE).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Mode {
+    Disable,
+    Permissive,
+    Strict,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A policy. A mode of `None` is unset, and inherits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PeerAuthentication {
+    pub key: Key,
+    /// In whole seconds. A manifest that was never applied is newer than anything that exists.
+    pub created: i64,
+    pub revision: Option<Name>,
+    pub selector: Labels,
+    /// `selector: {}`, which ambient mode does not take for an absent selector.
+    pub blank_selector: bool,
+    pub mode: Option<Mode>,
+    pub ports: BTreeMap<u16, Option<Mode>>,
+}
+
+impl Read for PeerAuthentication {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        if let Some(error) = lint::first_peer_authentication_error(object) {
+            bail!(error);
+        }
+        let mode = |mtls: &Value| Mode::deserialize(&mtls["mode"]).ok();
+        let spec = &object["spec"];
+        let ports = spec["portLevelMtls"].as_object().into_iter().flatten();
+        let selector: Labels = field(object, "spec.selector.matchLabels")?;
+        let created: Option<Time> = field(object, "metadata.creationTimestamp")?;
+        Ok(Self {
+            key: key.clone(),
+            created: created.map_or(Timestamp::MAX, |time| time.0).as_second(),
+            revision: revision(object),
+            blank_selector: selector.is_empty() && spec["selector"].is_object(),
+            selector,
+            mode: mode(&spec["mtls"]),
+            ports: ports.map(|(port, mtls)| Ok((port.parse()?, mode(mtls)))).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn revision(object: &Value) -> Option<Name> {
+    object["metadata"]["labels"][REVISION_LABEL].as_str().map(Name::from)
+}
+
+/// An AuthorizationPolicy or a RequestAuthentication: only what decides where it attaches.
+#[derive(Debug, PartialEq)]
+pub struct Attachable {
+    pub revision: Option<Name>,
+    pub selector: Labels,
+    pub targets: Vec<Target>,
+    pub action: Option<String>,
+    pub dry_run: bool,
+    pub spec_digest: u64,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Target {
+    pub kind: String,
+    pub name: String,
+}
+
+impl Read for Attachable {
+    fn read(_: &Key, object: &Value) -> Result<Self> {
+        let mut targets: Vec<Target> = field(object, "spec.targetRefs")?;
+        targets.extend(field::<Option<Target>>(object, "spec.targetRef")?);
+        let dry_run = object["metadata"]["annotations"]["istio.io/dry-run"].as_str();
+        Ok(Self {
+            revision: revision(object),
+            selector: field(object, "spec.selector.matchLabels")?,
+            targets,
+            action: field(object, "spec.action")?,
+            spec_digest: crate::crd::status::spec_digest(&object["spec"]),
+            dry_run: matches!(dry_run, Some("true" | "True" | "TRUE" | "t" | "T" | "1")),
+        })
+    }
+}
+
+/// The YAML under the key `mesh` of Istio's ConfigMap.
+#[derive(Debug, Default, PartialEq)]
+pub struct MeshConfig {
+    pub root_namespace: Name,
+    pub discovery_selectors: Vec<Selector>,
+}
+
+impl Read for MeshConfig {
+    fn read(_: &Key, object: &Value) -> Result<Self> {
+        let mesh = crate::yaml::parse_embedded(&field::<String>(object, "data.mesh")?).context("data.mesh")?;
+        Ok(Self {
+            root_namespace: field(&mesh, "rootNamespace").context("data.mesh")?,
+            discovery_selectors: field(&mesh, "discoverySelectors").context("data.mesh")?,
+        })
+    }
+}
+
+/// `app=web,tier=front`.
+pub fn show_labels(labels: &Labels) -> String {
+    join(labels.iter().map(|(key, value)| format!("{key}={value}")), ",")
+}

@@ -1,0 +1,91 @@
+//! Kyverno's ways to spell a kind, from `Pod` to `apps/v1/Deployment/scale`.
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::{
+    base::Name,
+    catalog::{Catalog, Resource},
+};
+
+/// `*` and `?`, as in Kyverno.
+pub fn glob(pattern: &str, text: &str) -> bool {
+    if pattern.contains(['*', '?']) { pattern == "*" || WildMatch::new(pattern).matches(text) } else { pattern == text }
+}
+
+/// Each part may be a glob.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Name")]
+pub struct KindPattern {
+    pub group: Name,
+    pub version: Name,
+    pub kind: Name,
+    pub subresource: Name,
+}
+
+impl<T: AsRef<str>> From<T> for KindPattern {
+    fn from(text: T) -> Self {
+        let mut parts: Vec<&str> = text.as_ref().split('/').collect();
+        let last = parts.pop().unwrap_or_default();
+        parts.extend(last.split('.'));
+        let is_version = |part: &str| {
+            part == "*" || part.strip_prefix('v').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        let (group, version, kind, subresource) = match parts[..] {
+            [kind] => ("*", "*", kind, ""),
+            ["*", subresource] if subresource == subresource.to_lowercase() => ("*", "*", "*", subresource),
+            [version, kind] if is_version(version) => ("*", version, kind, ""),
+            [kind, subresource] => ("*", "*", kind, subresource),
+            [version, kind, subresource] if is_version(version) => ("*", version, kind, subresource),
+            [group, version, kind] => (group, version, kind, ""),
+            [group, version, kind, subresource] => (group, version, kind, subresource),
+            _ => ("", "", "", ""),
+        };
+        Self { group: group.into(), version: version.into(), kind: kind.into(), subresource: subresource.into() }
+    }
+}
+
+impl KindPattern {
+    /// The kind of a generate rule or a mutate target, whose `apiVersion` is a separate field.
+    pub fn of_target(api_version: &str, kind: &str) -> Self {
+        match api_version {
+            "" => kind.into(),
+            _ => Self {
+                group: crate::base::split_api_version(api_version).0.into(),
+                ..format!("{api_version}/{kind}").into()
+            },
+        }
+    }
+
+    /// Whether it selects all that `other` does. A group or version that `other` leaves open is taken to agree.
+    pub fn covers(&self, other: &Self) -> bool {
+        let agrees = |own: &str, theirs: &str| theirs == "*" || glob(own, theirs);
+        glob(&self.kind, &other.kind)
+            && glob(&self.subresource, &other.subresource)
+            && agrees(&self.group, &other.group)
+            && agrees(&self.version, &other.version)
+    }
+
+    /// Whether every known kind that it selects is of the other's group, as a core Service is not of Knative's.
+    pub fn stays_in(&self, other: &Self, catalog: &Catalog) -> bool {
+        glob(&other.group, &self.group) || self.resources(catalog).all(|resource| glob(&other.group, &resource.group))
+    }
+
+    pub fn is_wildcard(&self) -> bool {
+        self.kind.contains(['*', '?'])
+    }
+
+    pub fn resources<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Resource> {
+        catalog.resources.iter().filter(|it| {
+            glob(&self.kind, &it.kind)
+                && glob(&self.group, &it.group)
+                && (it.versions.is_empty() || it.versions.iter().any(|version| glob(&self.version, version)))
+        })
+    }
+
+    /// `None` if the kind is unknown, or names resources of both scopes.
+    pub fn is_namespaced(&self, catalog: &Catalog) -> Option<bool> {
+        let mut scopes = self.resources(catalog).map(|resource| resource.namespaced);
+        scopes.next().filter(|&first| scopes.all(|scope| scope == first))
+    }
+}

@@ -1,0 +1,6 @@
+//! Other projects' kinds, trimmed to the fields that we read.
+
+pub mod core;
+pub mod istio;
+pub mod kyverno;
+pub mod vap;

@@ -1,0 +1,99 @@
+//! Kubernetes Events, sent in the background at a modest rate so that they never slow a status down.
+
+use std::{convert::Infallible, time::Duration};
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::{
+    Client,
+    runtime::events::{Event, EventType, Recorder},
+};
+use prometheus::IntCounter;
+use tokio::{sync::mpsc, time::timeout};
+use tracing::{debug, info};
+
+use super::Priority;
+use crate::{
+    base::{
+        Key,
+        rate::RateLimiter,
+        text::{clip, escape_controls},
+    },
+    crd::{API_VERSION, status::Published},
+    snapshot::Kind,
+};
+
+const QUEUE_LENGTH: usize = 10_000;
+const PER_SECOND: u32 = 40;
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Events {
+    /// By priority, so that a mesh-wide change does not bury a denial.
+    queues: [mpsc::Sender<Box<(Event, ObjectReference)>>; 2],
+    dropped: IntCounter,
+}
+
+/// Each event gets a recorder of its own, since one merges events by reason and would lose the later note.
+pub async fn publish(client: &Client, event: &Event, about: &ObjectReference) -> anyhow::Result<()> {
+    Ok(timeout(DEADLINE, Recorder::new(client.clone(), "inforce".into()).publish(event, about)).await??)
+}
+
+pub fn event(kind: EventType, reason: &str, note: &str) -> Event {
+    Event {
+        type_: kind,
+        reason: reason.into(),
+        note: Some(clip(&escape_controls(note), 1000)),
+        action: "Evaluate".into(),
+        secondary: None,
+    }
+}
+
+impl Events {
+    /// The queue, and the task that empties it.
+    pub fn new(client: Client, dropped: IntCounter) -> (Self, impl Future<Output = Infallible>) {
+        let ((routine, mut routine_events), (urgent, mut urgent_events)) =
+            (mpsc::channel(QUEUE_LENGTH), mpsc::channel(QUEUE_LENGTH));
+        let events = Self { queues: [routine, urgent], dropped: dropped.clone() };
+        let sender = async move {
+            let limiter = RateLimiter::new(PER_SECOND, PER_SECOND);
+            loop {
+                let (event, about) = *tokio::select! {
+                    biased;
+                    Some(next) = urgent_events.recv() => next,
+                    Some(next) = routine_events.recv() => next,
+                    else => std::future::pending().await,
+                };
+                limiter.wait().await;
+                if let Err(error) = publish(&client, &event, &about).await {
+                    dropped.inc();
+                    debug!(error = error.to_string(), "could not send an event");
+                }
+            }
+        };
+        (events, sender)
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "an object, and what is said about it")]
+    pub fn send(
+        &self,
+        priority: Priority,
+        kind: Kind,
+        key: &Key,
+        object: &Published,
+        level: EventType,
+        reason: &str,
+        note: &str,
+    ) {
+        info!(object = kind.title(key), reason, note, "transition");
+        let about = ObjectReference {
+            api_version: Some(API_VERSION.into()),
+            kind: Some(kind.name().into()),
+            namespace: (!key.is_cluster()).then(|| key.namespace.to_string()),
+            name: Some(key.name.to_string()),
+            uid: Some(object.uid.to_string()),
+            ..ObjectReference::default()
+        };
+        if self.queues[priority as usize].try_send(Box::new((event(level, reason, note), about))).is_err() {
+            self.dropped.inc();
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Renews the decisions behind published statuses, oldest first and within a budget.
+//!
+//! RBAC events need no refresh. This is for the changes that RBAC cannot show.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::{Controller, Priority, Work};
+use crate::{
+    access::{Answer, Lane},
+    base::rate::RateLimiter,
+};
+
+const ROUND: Duration = Duration::from_secs(1);
+
+impl Controller {
+    pub(super) async fn refresh(self: Arc<Self>) -> Infallible {
+        let budget = self.shared.refreshes_per_second;
+        let limiter = RateLimiter::new(budget, 1);
+        let mut warned = false;
+        loop {
+            self.view().synced(crate::snapshot::Kind::WATCHED).await;
+            let round = sleep(ROUND);
+            for ((kind, key), answer) in self.overdue(budget as usize) {
+                limiter.wait().await;
+                // An answer that has expired and cannot be renewed is no longer known.
+                if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_err() {
+                    answer.distrust();
+                }
+                self.queue(kind).add(key, Priority::Routine);
+            }
+
+            if !warned && self.shared.cache.metrics().evictions.get() > 0 {
+                warn!("the decision cache is full, so decisions are asked for again; raise --cache-mib");
+                warned = true;
+            }
+            round.await;
+        }
+    }
+
+    fn overdue(&self, most: usize) -> Vec<(Work, Arc<Answer>)> {
+        let (state, now) = (self.shared.state.lock(), Instant::now());
+        let answers = state
+            .read_sets
+            .iter()
+            .flat_map(|(work, read_set)| read_set.answers.iter().map(move |answer| (work, answer)));
+        let mut overdue: Vec<_> = answers.filter(|(_, answer)| answer.expires <= now && !answer.provisional).collect();
+        if overdue.len() > most {
+            overdue.select_nth_unstable_by_key(most, |(_, answer)| answer.asked);
+        }
+        overdue.into_iter().take(most).map(|(work, answer)| (work.clone(), answer.clone())).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! The two HTTP servers: metrics and health on one address; reviews and the webhook on the other.
+
+mod authenticate;
+mod health;
+mod impersonate;
+mod listener;
+mod protobuf;
+mod reviews;
+mod status;
+mod tls;
+mod webhook;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use tokio::{sync::Semaphore, time::timeout};
+
+pub use authenticate::identity;
+pub use health::Health;
+pub use listener::Listener;
+pub use tls::Tls;
+
+use self::{
+    authenticate::{Authenticator, Session},
+    status::Refusal,
+};
+use crate::{
+    access::Cache,
+    operator::{controller::Shared, metrics::Metrics},
+};
+
+const BODY_DEADLINE: Duration = Duration::from_secs(10);
+const JSON: &str = "application/json";
+
+type Request = http::Request<Incoming>;
+type Response = http::Response<Full<Bytes>>;
+
+pub trait Handler: Send + Sync + 'static {
+    fn handle(&self, request: Request, session: &Session) -> impl Future<Output = Response> + Send;
+}
+
+pub struct Api {
+    cache: Cache,
+    authenticator: Authenticator,
+    metrics: Metrics,
+    /// Counted apart from the rest, to spare the common case a label lookup.
+    created: prometheus::IntCounter,
+    /// Bytes of admission requests that may be held at once.
+    webhook_memory: Semaphore,
+}
+
+impl Api {
+    pub fn new(shared: &Shared) -> Self {
+        Self {
+            cache: shared.cache.clone(),
+            authenticator: Authenticator::new(shared.client.clone()),
+            metrics: shared.metrics.clone(),
+            created: shared.metrics.requests.with_label_values(&["201"]),
+            webhook_memory: Semaphore::new(2 * webhook::MAX_BODY_BYTES),
+        }
+    }
+}
+
+impl Handler for Api {
+    async fn handle(&self, request: Request, session: &Session) -> Response {
+        let format = status::Format::accepted_by(request.headers());
+        let result = match request.uri().path() {
+            "/validate" => Box::pin(self.validate(request)).await,
+            // For load balancers, which see only this address.
+            "/livez" => {
+                read_body(request.into_body(), 4096).await.map(|_| respond(StatusCode::OK, "text/plain", "ok\n"))
+            }
+            _ => self.serve_api(request, session, format).await,
+        };
+        let response = result.unwrap_or_else(|refusal| refusal.respond(format));
+        match response.status() {
+            StatusCode::CREATED => self.created.inc(),
+            other => self.metrics.requests.with_label_values(&[other.as_str()]).inc(),
+        }
+        response
+    }
+}
+
+fn respond(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+}
+
+async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+    let too_large =
+        || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {limit} bytes"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match timeout(BODY_DEADLINE, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err(Refusal::bad_request(error)),
+        Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 10 s")),
+    }
+}

@@ -1,0 +1,89 @@
+//! Errors as the API server reports them: a `Status` object, in the format that the client accepts.
+
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use serde_json::json;
+
+use super::{JSON, Response, protobuf, respond};
+use crate::{access as review, base::text::clip};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Json,
+    Protobuf,
+}
+
+impl Format {
+    fn of(media_type: &str) -> Option<Self> {
+        match media_type.split(';').next().unwrap_or_default().trim() {
+            "" | JSON | "*/*" | "application/*" => Some(Self::Json),
+            protobuf::MEDIA_TYPE => Some(Self::Protobuf),
+            _ => None,
+        }
+    }
+
+    pub fn accepted_by(headers: &HeaderMap) -> Option<Self> {
+        text(headers, header::ACCEPT).split(',').find_map(Self::of)
+    }
+
+    pub fn of_body(headers: &HeaderMap) -> Option<Self> {
+        Self::of(text(headers, header::CONTENT_TYPE))
+    }
+}
+
+pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    code: StatusCode,
+    message: String,
+}
+
+impl Refusal {
+    pub fn new(code: StatusCode, message: impl ToString) -> Self {
+        Self { code, message: clip(&message.to_string(), 2000) }
+    }
+
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn respond(self, format: Option<Format>) -> Response {
+        let Self { code, message } = self;
+        let reason = match code {
+            StatusCode::UNPROCESSABLE_ENTITY => "Invalid".into(),
+            StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge".into(),
+            StatusCode::REQUEST_TIMEOUT => "Timeout".into(),
+            StatusCode::INTERNAL_SERVER_ERROR => "InternalError".into(),
+            _ => code.canonical_reason().unwrap_or_default().replace(' ', ""),
+        };
+        let mut response = match format {
+            Some(Format::Protobuf) => {
+                respond(code, protobuf::MEDIA_TYPE, protobuf::failure(code.as_u16(), reason, message))
+            }
+            _ => {
+                let status = json!({
+                    "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+                    "message": message, "reason": reason, "code": code.as_u16(),
+                });
+                respond(code, JSON, status.to_string())
+            }
+        };
+        if code == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+impl From<review::Error> for Refusal {
+    fn from(error: review::Error) -> Self {
+        let code = match error {
+            review::Error::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            review::Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(code, error)
+    }
+}

@@ -1,0 +1,132 @@
+//! Roles and bindings. The cluster-scoped twins share these types and have a key with no namespace.
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::{Key, Labels, Name, Read, Selector, field, text::join};
+
+pub const GROUP: &str = "rbac.authorization.k8s.io";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub api_groups: Box<[Name]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub resources: Box<[Name]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub resource_names: Box<[Name]>,
+    #[serde(rename = "nonResourceURLs", skip_serializing_if = "<[_]>::is_empty")]
+    pub non_resource_urls: Box<[Name]>,
+    pub verbs: Box<[Name]>,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let resources =
+            self.api_groups.iter().flat_map(|group| self.resources.iter().map(move |it| qualified(it, group)));
+        let mut targets = resources.chain(self.non_resource_urls.iter().map(Name::to_string));
+        write!(f, "{} {}", join(&self.verbs, ","), join(targets.by_ref().take(64), ","))?;
+        targets.next().map_or(Ok(()), |_| f.write_str(",..."))?;
+        if !self.resource_names.is_empty() {
+            write!(f, " named {}", join(&self.resource_names, ","))?;
+        }
+        Ok(())
+    }
+}
+
+/// kubectl's spelling of a resource: `deployments.apps/scale`.
+pub fn qualified(resource: &str, group: &str) -> String {
+    match resource.split_once('/') {
+        _ if group.is_empty() => resource.to_owned(),
+        Some((resource, subresource)) => format!("{resource}.{group}/{subresource}"),
+        None => format!("{resource}.{group}"),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Role {
+    pub key: Key,
+    pub rules: Box<[Rule]>,
+    /// Kept for ClusterRoles only, which aggregation selects by label.
+    pub labels: Labels,
+    pub aggregates: Vec<Selector>,
+}
+
+impl Read for Role {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        let mut role =
+            Self { key: key.clone(), rules: field(object, "rules")?, labels: Labels::new(), aggregates: Vec::new() };
+        if key.is_cluster() {
+            role.labels = field(object, "metadata.labels")?;
+            role.aggregates = field(object, "aggregationRule.clusterRoleSelectors")?;
+        }
+        Ok(role)
+    }
+}
+
+/// `Role shop/reader` or `ClusterRole view`.
+pub fn role_title(role: &Key) -> String {
+    format!("{}Role {role}", if role.is_cluster() { "Cluster" } else { "" })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum SubjectKind {
+    Group,
+    User,
+    ServiceAccount,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Subject {
+    pub kind: SubjectKind,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.kind, Key::new(self.namespace.clone(), self.name.clone()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub key: Key,
+    pub role: Key,
+    /// Every service account here has its namespace filled in.
+    pub subjects: Box<[Subject]>,
+}
+
+impl Read for Binding {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        let name: Name = field(object, "roleRef.name")?;
+        let role = match field::<Name>(object, "roleRef.kind")?.as_str() {
+            _ if name.is_empty() => bail!("roleRef.name: name the role that is bound"),
+            "ClusterRole" => Key::cluster(name),
+            "Role" if !key.is_cluster() => Key::new(key.namespace.clone(), name),
+            _ => bail!("roleRef.kind: write ClusterRole or, in a RoleBinding, Role"),
+        };
+        let mut subjects: Box<[Subject]> = field(object, "subjects")?;
+        for (index, subject) in subjects.iter_mut().enumerate() {
+            if subject.kind != SubjectKind::ServiceAccount {
+                subject.namespace = Name::default();
+            } else if subject.namespace.is_empty() && key.is_cluster() {
+                bail!("subjects[{index}].namespace: a ClusterRoleBinding must name the service account's namespace");
+            } else if subject.namespace.is_empty() {
+                subject.namespace = key.namespace.clone();
+            }
+        }
+        Ok(Self { key: key.clone(), role, subjects })
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}RoleBinding {}", if self.key.is_cluster() { "Cluster" } else { "" }, self.key)
+    }
+}

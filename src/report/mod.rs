@@ -1,0 +1,6 @@
+//! What a status, a command or the webhook says. Each is a pure function of a snapshot, with typed output.
+
+pub mod diff;
+pub mod lint;
+pub mod preflight;
+pub mod webhook;

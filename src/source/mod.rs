@@ -1,0 +1,7 @@
+//! The ways to fill a snapshot.
+
+mod files;
+mod live;
+pub mod openapi;
+
+pub use live::LiveSnapshot;

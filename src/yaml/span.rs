@@ -1,0 +1,92 @@
+//! Where in a file each value was written.
+
+use std::{ops::Range, sync::OnceLock};
+
+use crate::base::Name;
+
+pub struct File {
+    pub name: String,
+    pub text: String,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl File {
+    pub fn new(name: String, text: String) -> Self {
+        Self { name, text, line_starts: OnceLock::new() }
+    }
+
+    /// The number of the line that holds the offset, and the offset at which that line starts.
+    pub fn line(&self, offset: usize) -> (usize, usize) {
+        let after_breaks = || {
+            let breaks = self.text.match_indices(['\n', '\r']).map(|(at, _)| at + 1);
+            breaks.filter(|&next| !self.text[next - 1..].starts_with("\r\n"))
+        };
+        let starts = self.line_starts.get_or_init(|| [0].into_iter().chain(after_breaks()).collect());
+        let number = starts.partition_point(|&start| start <= offset);
+        (number, starts[number - 1])
+    }
+
+    pub fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.name, self.line(offset).0)
+    }
+}
+
+/// How much position data to keep. Only lint points at fields.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Objects,
+    Fields,
+}
+
+impl Detail {
+    /// Whether a value at this depth records its children. Two levels reach the items of a List.
+    pub(super) fn reaches(self, depth: usize) -> bool {
+        matches!(self, Self::Fields) || depth < 2
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Field(Name),
+    Index(usize),
+}
+
+/// The bytes that stand for a value: a field's key, or the start of an item or document.
+#[derive(Clone, Debug, Default)]
+pub struct Span {
+    pub(super) range: Range<usize>,
+    pub(super) children: Vec<(Step, Span)>,
+}
+
+impl Span {
+    pub(super) fn at(range: Range<usize>) -> Self {
+        Self { range, children: Vec::new() }
+    }
+
+    pub fn start(&self) -> usize {
+        self.range.start
+    }
+
+    fn child(&self, step: &Step) -> Option<&Self> {
+        let found = match step {
+            Step::Index(index) => self.children.get(*index),
+            Step::Field(_) => self.children.iter().rfind(|(own, _)| own == step),
+        };
+        found.map(|(_, span)| span)
+    }
+
+    /// The place of the value at the path, or of its nearest ancestor that was written out.
+    pub fn locate(&self, path: &[Step]) -> Range<usize> {
+        match path.split_first().and_then(|(step, rest)| Some((self.child(step)?, rest))) {
+            Some((child, rest)) => child.locate(rest),
+            None => self.range.clone(),
+        }
+    }
+
+    /// The spans of a List's items, and then its own place for any that came through an alias.
+    pub fn take_items(&mut self) -> impl Iterator<Item = Self> + use<> {
+        let items = self.children.iter_mut().rfind(|(step, _)| *step == Step::Field("items".into()));
+        let items = items.map(|(_, items)| std::mem::take(&mut items.children)).unwrap_or_default();
+        items.into_iter().map(|(_, span)| span).chain(std::iter::repeat(Self::at(self.range.clone())))
+    }
+}
