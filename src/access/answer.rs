@@ -50,7 +50,7 @@ impl Answer {
         let mut answer =
             Self { question, decision, grant, checked_at, asked, expires: asked, disputes: 0, provisional: false };
         let ttl = if answer.decision.allowed { options.allow_ttl } else { options.deny_ttl };
-        let failing = answer.decision.conclusive().is_err();
+        let failing = answer.decision.truth().known().is_none();
         if rbac.is_some() && (answer.is_disputed() || failing) {
             let same = |it: &&Self| {
                 it.grant.is_some() == answer.grant.is_some() && it.decision.allowed == answer.decision.allowed

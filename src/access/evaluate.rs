@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::{Answer, Cache, Error, Lane};
 use crate::{
-    rbac::{Oracle, Outcome, Question, Rbac, SharedOracle},
+    base::Gap,
+    rbac::{Decision, Oracle, Question, Rbac, SharedOracle},
     snapshot::Snapshot,
 };
 
@@ -65,18 +66,18 @@ struct State {
 }
 
 impl Oracle for Pinned {
-    fn ask(&self, question: &Question) -> Outcome {
+    fn ask(&self, question: &Question) -> Result<Decision, Gap> {
         let mut state = self.state.lock();
         if !state.known.contains_key(question) {
             let Some(answer) = self.cache.peek(question, self.may_be_expired) else {
                 state.missed.insert(question.clone());
-                return Err("the check has not been made yet".into());
+                return Err(Gap::new("the check has not been made yet"));
             };
             self.cache.metrics().hits.inc();
             state.known.insert(question.clone(), Ok(answer));
         }
         state.read.insert(question.clone());
-        state.known[question].as_ref().map(|answer| answer.decision.clone()).map_err(Error::to_string)
+        state.known[question].as_ref().map(|answer| answer.decision.clone()).map_err(Gap::new)
     }
 }
 

@@ -136,7 +136,7 @@ async fn a_failed_authorizer_is_passed_on_and_not_kept() {
     assert!(
         answer.provisional
             && answer.decision.evaluation_error() == Some("webhook down")
-            && answer.decision.conclusive().is_err()
+            && answer.decision.truth().known().is_none()
     );
 }
 

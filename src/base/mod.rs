@@ -1,7 +1,14 @@
 //! What every layer shares. Nothing here knows of any policy.
 
+pub mod json;
 mod key;
+mod labels;
+pub mod names;
 pub mod rate;
 pub mod text;
+mod truth;
 
-pub use key::*;
+pub use json::{Read, field};
+pub use key::{Key, Name, split_api_version};
+pub use labels::{Labels, Selector, selects, show_labels};
+pub use truth::{Gap, Gaps, Truth};

@@ -40,3 +40,28 @@ impl RateLimiter {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn after_the_burst_waiters_pass_at_the_steady_rate() {
+        let (limiter, started) = (RateLimiter::new(10, 3), Instant::now());
+        let mut passed = Vec::new();
+        for _ in 0..5 {
+            limiter.wait().await;
+            passed.push(started.elapsed().as_millis());
+        }
+        assert_eq!(passed, [0, 0, 0, 100, 200]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_impatient_waiter_takes_no_turn() {
+        let (limiter, started) = (RateLimiter::new(1, 1), Instant::now());
+        limiter.wait().await;
+        assert!(!limiter.wait_at_most(Duration::from_millis(500)).await);
+        limiter.wait().await;
+        assert_eq!(started.elapsed(), Duration::from_secs(1));
+    }
+}

@@ -71,8 +71,14 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clip(word, 64).to_lowercase();
-    let scored = candidates.into_iter().map(|it| (strsim::osa_distance(&word, &it.to_lowercase()), it));
-    scored.min().filter(|(distance, _)| *distance <= 2).map(|(_, it)| it)
+    let scored = candidates.into_iter().map(|known| (strsim::osa_distance(&word, &known.to_lowercase()), known));
+    let (distance, nearest) = scored.min()?;
+    (distance <= 2).then_some(nearest)
+}
+
+/// `; did you mean pods?`, or nothing if no candidate is near.
+pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, candidates).map(|guess| format!("; did you mean {guess}?")).unwrap_or_default()
 }
 
 #[cfg(test)]

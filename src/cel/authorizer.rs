@@ -10,7 +10,7 @@ use super::{
     meter::{METER, charge, error, give_up},
 };
 use crate::{
-    base::{is_dns_label, is_dns_subdomain},
+    base::names::{is_dns_label, is_dns_subdomain},
     rbac::{Action, Decision, Identity, Question, Selectors, SharedOracle},
 };
 
@@ -133,7 +133,7 @@ fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult 
     charge(1, 0, 64 << 10)?;
     let version = if action.path.is_none() { "*" } else { "" }.into();
     let question = Question::new(&authorizer.who, Action { verb: verb.into(), version, ..action.clone() });
-    let decision = authorizer.oracle.ask(&question).map_err(give_up)?;
+    let decision = authorizer.oracle.ask(&question).map_err(|gap| give_up(gap.to_string()))?;
     match (authorizer_error(&decision), authorizer.accounts) {
         _ if decision.allowed() => METER.with_borrow_mut(|meter| meter.allowed.push(question)),
         // `!allowed()` would turn a failed authorizer into a passing guardrail.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    rbac::{Identity, Oracle, Outcome, Question},
+    rbac::{Identity, Oracle, Question},
     snapshot::Snapshot,
 };
 
@@ -50,8 +50,8 @@ fn a_guardrails_account_is_authenticated_and_a_policys_is_not() {
 fn what_we_cannot_tell_is_never_a_verdict() {
     struct Down;
     impl Oracle for Down {
-        fn ask(&self, _: &Question) -> Outcome {
-            Err("down".into())
+        fn ask(&self, _: &Question) -> Result<crate::rbac::Decision, crate::base::Gap> {
+            Err(crate::base::Gap::new("down"))
         }
     }
     let unanswered = evaluate_with(Arc::new(Down), ServiceAccountGroups::Real, &[CHECK], "variables.v0 || true");

@@ -81,7 +81,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
 
     // On a cluster the answer is the server's, and RBAC only explains it.
     let mut gaps = if world.is_cluster() { Vec::new() } else { unread.clone() };
-    gaps.extend(decision.conclusive().err());
+    gaps.extend(match decision.truth() {
+        crate::base::Truth::Unknown(gap) => Some(gap.to_string()),
+        _ => None,
+    });
     let allowed = gaps.is_empty().then_some(decision.allowed());
     let mut grants: Vec<Shown<'_>> =
         world.snapshot.rbac.grants(&question).filter(|_| decision.allowed()).map(Shown::from).collect();

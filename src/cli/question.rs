@@ -4,15 +4,13 @@ use anyhow::{Result, bail};
 
 use super::{output::complain, world::Loader};
 use crate::{
-    base::{Key, Name},
-    catalog::{Catalog, Resource},
+    base::Key,
+    catalog::Target,
     rbac::{Action, Identity},
 };
 
 /// Verbs that Kubernetes itself asks about.
 const VERBS: &str = "* get list watch create update patch delete deletecollection proxy use bind escalate impersonate approve sign attest";
-/// Resources that RBAC guards but nobody serves.
-const UNSERVED: [&str; 6] = ["*", "users", "groups", "uids", "userextras", "signers"];
 
 #[derive(clap::Args)]
 pub struct Who {
@@ -66,7 +64,11 @@ impl What {
         if !VERBS.split(' ').any(|known| known == verb) {
             complain("warning", &format!("{verb:?} is not a verb that Kubernetes uses; it is asked as written"));
         }
-        let (resource, name) = split(&world.snapshot.catalog, target)?;
+        let Target { resource, name, unresolved } = world.snapshot.catalog.target(target)?;
+        if let Some(unresolved) = unresolved {
+            let stop = if unresolved.suggestion.is_some() { "" } else { "." };
+            complain("warning", &format!("{unresolved}{stop} It is asked as written."));
+        }
         let name = self.name.as_deref().unwrap_or(name);
         if self.subresource.is_empty() && resource.subresources.iter().any(|known| known == name) {
             complain(
@@ -80,29 +82,4 @@ impl What {
             ..resource.action("get", &self.subresource, &Key::new(self.namespace(world), name))
         })
     }
-}
-
-/// The resource, and the object's name if there is one.
-pub fn split<'t>(catalog: &Catalog, target: &'t str) -> Result<(Resource, &'t str)> {
-    let (head, name) = target.rsplit_once('/').unwrap_or((target, ""));
-    let error = match (catalog.resolve(target), catalog.resolve(head)) {
-        (Ok(resource), _) => return Ok((resource.clone(), "")),
-        (_, Ok(resource)) => return Ok((resource.clone(), name)),
-        // A kind can be mapped only by discovery, whereas a plural can be asked as it is written.
-        (Err(error), _)
-            if head.contains('/') || head.starts_with(char::is_uppercase) || name.starts_with(char::is_uppercase) =>
-        {
-            return Err(error);
-        }
-        (_, Err(error)) => error,
-    };
-    let (plural, group) = head.split_once('.').unwrap_or((head, ""));
-    if !UNSERVED.contains(&plural) {
-        complain(
-            "warning",
-            &format!("{error}{} It is asked as written.", if error.to_string().ends_with('?') { "" } else { "." }),
-        );
-    }
-    let namespaced = plural == "*" || !UNSERVED.contains(&plural);
-    Ok((Resource { group: Name::new(group), plural: plural.into(), namespaced, ..Resource::default() }, name))
 }

@@ -112,7 +112,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         None => config.clone(),
     };
     ensure!(
-        args.cluster_name.as_deref().is_none_or(crate::base::is_dns_label),
+        args.cluster_name.as_deref().is_none_or(crate::base::names::is_dns_label),
         "--cluster-name must be the name of a namespace on the hub"
     );
     let operator = Operator {

@@ -254,7 +254,7 @@ impl Loader {
             .await?
             .map_err(describe);
         let user = review.context("cannot tell who you are")?.status.and_then(|status| status.user_info);
-        Ok(crate::operator::server::identity(user.unwrap_or_default()))
+        Ok(Identity::authenticated(user.unwrap_or_default()))
     }
 
     /// Runs logic that asks access questions: against the API server on a cluster, and local RBAC for files.
@@ -278,7 +278,7 @@ impl Loader {
 fn stored(manifest: &Manifest) -> Value {
     let mut object = manifest.value.clone();
     object["metadata"]["namespace"] = Some(manifest.key.namespace.as_str()).filter(|it| !it.is_empty()).into();
-    crate::manifest::drop_nulls(&mut object);
+    crate::base::json::drop_nulls(&mut object);
     crate::policy::admission::defaults::apply(manifest.group(), manifest.kind(), &mut object);
     object
 }

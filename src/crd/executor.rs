@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Name, Read, field},
+    base::{Key, Name, Read, field, json::digest},
     crd::{
         effective_policy::ExecutorSummary,
-        status::{Condition, Published, Status, digest},
+        status::{Condition, Published, Status},
     },
     policy::executor::Requirements,
 };

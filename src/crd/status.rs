@@ -1,17 +1,12 @@
 //! What the statuses of our kinds share: conditions, caps, and a memory of what is published.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::LazyLock,
-};
-
 use anyhow::Result;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::{Key, Name, Read, field, text::clip};
+use crate::base::{Key, Name, Read, field, json::digest, text::clip};
 
 pub const READY: &str = "Ready";
 pub const MAX_MESSAGE_BYTES: usize = 1000;
@@ -94,12 +89,6 @@ impl Read for Published {
             conditions: field(object, "status.conditions").unwrap_or_default(),
         })
     }
-}
-
-/// Keyed for this process, so that nobody can craft a status that passes for ours.
-pub fn digest(value: &Value) -> u64 {
-    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEY.hash_one(value)
 }
 
 /// A digest of what a policy's spec says, whatever the order of its lists, its messages and the names of its rules.

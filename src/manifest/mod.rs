@@ -57,13 +57,8 @@ impl Manifest {
     }
 
     pub fn defines(&self) -> Option<Resource> {
-        is_definition(&self.value).then(|| Resource::defined_by(&self.value).ok()).flatten()
+        Resource::defined_by(&self.value)
     }
-}
-
-pub fn is_definition(object: &Value) -> bool {
-    let group = split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0;
-    object["kind"] == "CustomResourceDefinition" && group == "apiextensions.k8s.io"
 }
 
 impl std::fmt::Display for Broken {
@@ -160,16 +155,5 @@ impl Files {
         assert_eq!(crate::base::text::join(&input.broken, "\n"), "");
         input.place(&Catalog::built_in(), "default");
         input
-    }
-}
-
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => fields.retain(|_, field| {
-            drop_nulls(field);
-            !field.is_null()
-        }),
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }

@@ -1,35 +1,65 @@
-//! What the aggregation controller would write, for worlds in which it has not run.
+//! What the aggregation controller would write, where it has not run yet.
+//!
+//! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/#aggregated-clusterroles>
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use super::Rbac;
-use crate::rbac::{Role, Rule};
+use super::{Rbac, Role, Rule};
+use crate::base::Key;
 
-/// The aggregated ClusterRoles whose rules differ from those that their selectors gather.
-pub fn outdated(rbac: &Rbac) -> Vec<Role> {
-    let roles: Vec<&Role> = rbac.cluster_roles().map(AsRef::as_ref).collect();
-    let selected = |by: usize| {
-        let picks =
-            |other: &usize| *other != by && roles[by].aggregates.iter().any(|it| it.matches(&roles[*other].labels));
-        (0..roles.len()).filter(picks).collect::<Vec<_>>()
-    };
-    let aggregated = (0..roles.len()).filter(|&index| !roles[index].aggregates.is_empty());
-    let sources: BTreeMap<usize, Vec<usize>> = aggregated.map(|index| (index, selected(index))).collect();
-    let reach = |from: usize| {
-        let (mut seen, mut next) = (BTreeSet::new(), vec![from]);
-        while let Some(index) = next.pop() {
-            next.extend(sources.get(&index).into_iter().flatten().filter(|&&source| seen.insert(source)));
+/// For each aggregated ClusterRole, some other ClusterRoles.
+type Graph<'a> = BTreeMap<&'a Key, BTreeSet<&'a Key>>;
+
+impl Rbac {
+    /// Gives each aggregated ClusterRole the rules that its selectors gather. Returns those that changed.
+    pub fn aggregate(&mut self) -> Vec<Arc<Role>> {
+        let filled = self.outdated_aggregates();
+        for role in &filled {
+            self.set_role(&role.key, Some(role.clone()));
         }
-        seen
-    };
-    let affected: BTreeMap<usize, BTreeSet<usize>> = sources.keys().map(|&index| (index, reach(index))).collect();
-    // Roles that select each other pass their own rules back and forth, and so keep them.
-    let keeps_own_rules = |index: &&usize| affected.get(index).is_none_or(|own| own.contains(index));
-    let gather = |(&index, affected): (&usize, &BTreeSet<usize>)| {
-        let rules: BTreeSet<&Rule> = affected.iter().filter(keeps_own_rules).flat_map(|&it| &roles[it].rules).collect();
-        let role = roles[index];
-        (rules != role.rules.iter().collect())
-            .then(|| Role { rules: rules.into_iter().cloned().collect(), ..role.clone() })
-    };
-    affected.iter().filter_map(gather).collect()
+        filled
+    }
+
+    fn outdated_aggregates(&self) -> Vec<Arc<Role>> {
+        let aggregated = || self.cluster_roles().filter(|role| role.is_aggregated());
+        let selected: Graph<'_> = aggregated().map(|role| (&role.key, self.selected_by(role))).collect();
+        let reached: Graph<'_> = selected.keys().map(|&key| (key, reachable(&selected, key))).collect();
+        // The controller overwrites an aggregated role's own rules, unless a cycle hands them back to it.
+        let keeps_own_rules = |key: &Key| reached.get(key).is_none_or(|own| own.contains(key));
+
+        let mut outdated = Vec::new();
+        for role in aggregated() {
+            let sources = reached[&role.key].iter().filter(|key| keeps_own_rules(key));
+            let gathered: BTreeSet<&Rule> =
+                sources.filter_map(|key| self.role(key)).flat_map(|source| &source.rules).collect();
+            if gathered != role.rules.iter().collect() {
+                outdated.push(Arc::new(Role { rules: gathered.into_iter().cloned().collect(), ..Role::clone(role) }));
+            }
+        }
+        outdated
+    }
+
+    fn selected_by(&self, role: &Role) -> BTreeSet<&Key> {
+        self.cluster_roles()
+            .filter(|other| other.key != role.key)
+            .filter(|other| role.aggregates.iter().any(|selector| selector.matches(&other.labels)))
+            .map(|other| &other.key)
+            .collect()
+    }
+}
+
+fn reachable<'a>(selected: &Graph<'a>, from: &'a Key) -> BTreeSet<&'a Key> {
+    let mut seen = BTreeSet::new();
+    let mut pending = vec![from];
+    while let Some(role) = pending.pop() {
+        for &source in selected.get(role).into_iter().flatten() {
+            if seen.insert(source) {
+                pending.push(source);
+            }
+        }
+    }
+    seen
 }

@@ -1,123 +1,137 @@
 //! Kubernetes' rule that nobody may hand out rights that they do not hold.
+//!
+//! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/#privilege-escalation-prevention-and-bootstrapping>
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::{collections::BTreeSet, fmt};
 
-use super::{Action, Identity, Oracle, Question, Rbac, covers, rights::compact, split};
-use crate::{
-    base::{Key, Name, text::some_of},
-    rbac::{Binding, GROUP, Role, Rule, role_title},
+use super::{
+    Action, Binding, GROUP, Identity, Oracle, Rbac, RbacWrite, Role, Rule,
+    rights::{Held, MAX_RIGHTS, compact},
+    role_title,
+    rules::split,
 };
+use crate::base::{Gap, Key, Name, Truth, text::some_of};
 
-/// More single rights than this are not compared, for one Executor or one preflighted object.
-pub const MAX_RIGHTS: usize = 100_000;
-
-/// A write that hands out rights.
-#[derive(Debug, PartialEq)]
-pub enum RbacWrite {
-    Role(Role),
-    Binding(Binding),
-}
-
-impl std::fmt::Display for RbacWrite {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Role(role) => f.write_str(&role_title(&role.key)),
-            Self::Binding(binding) => binding.fmt(f),
-        }
-    }
-}
-
+/// A write that the escalation check refuses, or might.
 #[derive(Debug, PartialEq)]
 pub struct Escalation {
     /// The `escalate` or `bind` right that would let the write through whatever it hands out.
     pub override_right: Action,
-    pub verdict: Verdict,
+    pub cause: Cause,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Allowed,
-    /// The writer lacks these rules, in the namespace of the waiver.
+pub enum Cause {
+    /// The writer lacks these rules, in the namespace of the write.
     Missing(Vec<Rule>),
     NoSuchRole(Key),
-    Unknown(String),
+    Unknown(Gap),
 }
 
-impl Verdict {
-    /// Why the write is not allowed.
-    pub fn reason(&self) -> Option<String> {
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Allowed => None,
-            Self::Missing(rules) => {
-                Some(format!("it grants rights that the writer lacks: {}", some_of(rules, 20, "; ")))
-            }
-            Self::NoSuchRole(role) => Some(format!("{} does not exist", role_title(role))),
-            Self::Unknown(why) => Some(why.clone()),
+            Self::Missing(rules) => write!(f, "it grants rights that the writer lacks: {}", some_of(rules, 20, "; ")),
+            Self::NoSuchRole(role) => write!(f, "{} does not exist", role_title(role)),
+            Self::Unknown(gap) => gap.fmt(f),
         }
     }
 }
 
-pub struct Writer<'a> {
-    pub who: &'a Identity,
+/// Checks the writes of one apply.
+pub struct Checker<'a> {
+    who: &'a Identity,
     /// What the writer holds is read from here, so no impersonation is needed.
-    pub rbac: &'a Rbac,
-    /// The same, with the roles that arrive together with the write.
-    pub arriving: &'a Rbac,
-    pub oracle: &'a dyn Oracle,
+    before: &'a Rbac,
+    /// A binding finds its role here, since the two may arrive together.
+    after: Rbac,
+    oracle: &'a dyn Oracle,
     /// Server-side apply names the object in its URL even when it creates it; a POST does not.
     pub creates_by_name: bool,
     /// How many more rights may be compared.
-    pub budget: Cell<usize>,
+    budget: usize,
 }
 
-impl Writer<'_> {
-    pub fn check(&self, rbac_write: &RbacWrite) -> Escalation {
-        let resource = |role: &Key| if role.is_cluster() { "clusterroles" } else { "roles" };
-        let (override_right, held) = match rbac_write {
-            RbacWrite::Role(role) => {
-                let old = self.rbac.role(&role.key);
-                let name = if old.is_some() || self.creates_by_name { role.key.name.as_str() } else { "" };
-                // An aggregation rule can gather anything, so setting or dropping one takes every right there is.
-                let aggregates = !role.aggregates.is_empty() || old.is_some_and(|old| !old.aggregates.is_empty());
-                let rules = if aggregates { &everything()[..] } else { &role.rules };
-                let override_right = Action::resource("escalate", GROUP, resource(&role.key)).name(name);
-                (override_right.namespace(&role.key.namespace), self.holds(rules, &role.key.namespace))
-            }
-            RbacWrite::Binding(Binding { key, role, .. }) => {
-                let held = match self.arriving.role(role) {
-                    Some(role) => self.holds(&role.rules, &key.namespace),
-                    None => Verdict::NoSuchRole(role.clone()),
-                };
-                (Action::resource("bind", GROUP, resource(role)).name(&role.name).namespace(&key.namespace), held)
-            }
-        };
-        if held == Verdict::Allowed || self.who.is_privileged() {
-            return Escalation { override_right, verdict: Verdict::Allowed };
-        }
-        let verdict =
-            match self.oracle.ask(&Question::new(self.who, override_right.clone())).and_then(|it| it.conclusive()) {
-                Ok(true) => Verdict::Allowed,
-                Ok(false) => held,
-                Err(why) => Verdict::Unknown(why),
-            };
-        Escalation { override_right, verdict }
+impl<'a> Checker<'a> {
+    pub fn new<'w>(
+        who: &'a Identity,
+        rbac: &'a Rbac,
+        writes: impl IntoIterator<Item = &'w RbacWrite>,
+        oracle: &'a dyn Oracle,
+    ) -> Self {
+        Self { who, before: rbac, after: rbac.after(writes), oracle, creates_by_name: false, budget: MAX_RIGHTS }
     }
 
-    fn holds(&self, rules: &[Rule], namespace: &str) -> Verdict {
-        let bindings = self.rbac.bindings_for(self.who, namespace);
-        let held: Vec<&Rule> = bindings.flat_map(|(binding, _)| self.rbac.rules(binding)).collect();
-        let mut missing = BTreeSet::new();
-        for wanted in rules.iter().filter(|rule| !held.contains(rule)).flat_map(split) {
-            if self.budget.replace(self.budget.get().saturating_sub(1)) == 0 {
-                return Verdict::Unknown(format!(
-                    "more than {MAX_RIGHTS} single rights are handed out, which is too many to compare"
-                ));
+    pub fn renew_budget(&mut self) {
+        self.budget = MAX_RIGHTS;
+    }
+
+    pub fn check(&mut self, write: &RbacWrite) -> Result<(), Box<Escalation>> {
+        if self.who.is_privileged() {
+            return Ok(());
+        }
+        let held = match write {
+            RbacWrite::Role(role) => self.holds_role(role),
+            RbacWrite::Binding(binding) => self.holds_bound_role(binding),
+        };
+        let Err(cause) = held else { return Ok(()) };
+        let override_right = self.override_right(write);
+        let cause = match self.oracle.allows(self.who, override_right.clone()) {
+            Truth::Yes => return Ok(()),
+            Truth::No => cause,
+            Truth::Unknown(gap) => Cause::Unknown(gap),
+        };
+        Err(Box::new(Escalation { override_right, cause }))
+    }
+
+    fn override_right(&self, write: &RbacWrite) -> Action {
+        let resource = |role: &Key| if role.is_cluster() { "clusterroles" } else { "roles" };
+        match write {
+            RbacWrite::Role(role) => {
+                let named = self.creates_by_name || self.before.role(&role.key).is_some();
+                Action::resource("escalate", GROUP, resource(&role.key)).namespace(&role.key.namespace).name(if named {
+                    &role.key.name
+                } else {
+                    ""
+                })
             }
-            if !held.iter().any(|rule| covers(rule, &wanted)) {
-                missing.insert(wanted);
+            RbacWrite::Binding(binding) => Action::resource("bind", GROUP, resource(&binding.role))
+                .namespace(&binding.key.namespace)
+                .name(&binding.role.name),
+        }
+    }
+
+    fn holds_role(&mut self, role: &Role) -> Result<(), Cause> {
+        // An aggregation rule can gather anything, so setting or dropping one takes every right there is.
+        if role.is_aggregated() || self.before.role(&role.key).is_some_and(|old| old.is_aggregated()) {
+            self.holds(&everything(), &role.key.namespace)
+        } else {
+            self.holds(&role.rules, &role.key.namespace)
+        }
+    }
+
+    fn holds_bound_role(&mut self, binding: &Binding) -> Result<(), Cause> {
+        match self.after.role(&binding.role).cloned() {
+            Some(role) => self.holds(&role.rules, &binding.key.namespace),
+            None => Err(Cause::NoSuchRole(binding.role.clone())),
+        }
+    }
+
+    fn holds(&mut self, rules: &[Rule], namespace: &str) -> Result<(), Cause> {
+        let held = Held::new(self.before, self.who, namespace);
+        let mut missing = BTreeSet::new();
+        for right in rules.iter().filter(|rule| !held.has_same(rule)).flat_map(split) {
+            if self.budget == 0 {
+                return Err(Cause::Unknown(Gap::new(format_args!(
+                    "more than {MAX_RIGHTS} single rights are handed out, which is too many to compare"
+                ))));
+            }
+            self.budget -= 1;
+            if !held.covers(&right) {
+                missing.insert(right);
             }
         }
-        if missing.is_empty() { Verdict::Allowed } else { Verdict::Missing(compact(missing)) }
+        if missing.is_empty() { Ok(()) } else { Err(Cause::Missing(compact(missing))) }
     }
 }
 

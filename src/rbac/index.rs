@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use super::{Action, Decision, Identity, Question, rules::allows};
 use crate::{
     base::{Key, Name, text::join},
-    rbac::{Binding, Role, Rule, Subject, SubjectKind, role_title},
+    rbac::{Binding, Role, Rule, Subject, role_title},
 };
 
 /// Subjects share stamps by hash. A collision costs a local re-evaluation, never a wrong answer.
@@ -20,7 +20,7 @@ pub struct Rbac {
     bindings: OrdMap<Key, Arc<Binding>>,
     by_subject: OrdMap<(u64, Key), Arc<Binding>>,
     by_role: OrdMap<(Key, Key), Arc<Binding>>,
-    /// Counts the changes that can alter a verdict. It starts at 1.
+    /// Counts the changes to roles and bindings. It starts at 1.
     generation: u64,
     /// The generation at which each subject's grants last changed.
     stamps: Arc<[u64; STAMPS]>,
@@ -57,13 +57,19 @@ impl Rbac {
             Some(role) => self.roles.insert(key.clone(), role),
             None => self.roles.remove(key),
         };
-        if old.as_ref().map(|it| &it.rules) != role.as_ref().map(|it| &it.rules) {
-            let bound: Vec<_> = self.bindings_of(key).cloned().collect();
-            self.stamp(&bound);
+        if old == role {
+            return;
         }
+        // Labels and aggregation rules grant nothing, so they stamp nobody. The escalation check reads them, though.
+        let same_rules = old.as_ref().map(|old| &old.rules) == role.as_ref().map(|new| &new.rules);
+        let bound: Vec<_> = if same_rules { Vec::new() } else { self.bindings_of(key).cloned().collect() };
+        self.stamp(&bound);
     }
 
     pub fn set_binding(&mut self, key: &Key, binding: Option<Arc<Binding>>) {
+        if self.bindings.get(key) == binding.as_ref() {
+            return;
+        }
         let old = self.bindings.remove(key);
         if let Some(old) = &old {
             self.by_role.remove(&(old.role.clone(), key.clone()));
@@ -93,7 +99,8 @@ impl Rbac {
         self.generation
     }
 
-    /// False if nothing that is granted to `who` has changed after that generation.
+    /// False if nothing that is granted to `who` has changed after that generation, which must be one of this
+    /// value's own past.
     pub fn changed_since(&self, generation: u64, who: &Identity) -> bool {
         who.fingerprints().iter().any(|&fingerprint| self.stamps[slot(fingerprint)] > generation)
     }
@@ -104,6 +111,14 @@ impl Rbac {
 
     pub fn binding(&self, key: &Key) -> Option<&Arc<Binding>> {
         self.bindings.get(key)
+    }
+
+    pub fn roles(&self) -> impl Iterator<Item = &Arc<Role>> {
+        self.roles.values()
+    }
+
+    pub fn bindings(&self) -> impl Iterator<Item = &Arc<Binding>> {
+        self.bindings.values()
     }
 
     pub fn cluster_roles(&self) -> impl Iterator<Item = &Arc<Role>> {
@@ -142,7 +157,9 @@ impl Rbac {
         who.fingerprints().iter().flat_map(move |&wanted| {
             let from_first = self.by_subject.range((wanted, Key::new(scope.unwrap_or_default(), ""))..);
             from_first
-                .take_while(move |((found, key), _)| *found == wanted && scope.is_none_or(|it| it == key.namespace))
+                .take_while(move |((found, key), _)| {
+                    *found == wanted && scope.is_none_or(|scope| scope == key.namespace)
+                })
                 .filter_map(|(_, binding)| Some((binding, binding.subjects.iter().find(|subject| who.is(subject))?)))
         })
     }
@@ -175,7 +192,8 @@ impl Rbac {
             return Decision { allowed: true, reason: grant.server_reason(), ..Decision::default() };
         }
         let bindings = self.bindings_for(&question.who, &question.action.namespace);
-        let mut missing: Vec<_> = bindings.map(|(it, _)| &it.role).filter(|role| self.role(role).is_none()).collect();
+        let mut missing: Vec<_> =
+            bindings.map(|(binding, _)| &binding.role).filter(|role| self.role(role).is_none()).collect();
         missing.dedup();
         let errors = missing.iter().map(|role| {
             let kind = if role.is_cluster() { "clusterrole" } else { "role" };
@@ -191,7 +209,7 @@ impl Rbac {
 }
 
 fn scopes(namespace: &str) -> impl Iterator<Item = &str> {
-    [""].into_iter().chain(Some(namespace).filter(|namespace| !namespace.is_empty()))
+    std::iter::once("").chain((!namespace.is_empty()).then_some(namespace))
 }
 
 impl Grant<'_> {
@@ -202,8 +220,7 @@ impl Grant<'_> {
             "" => name.to_owned(),
             _ => format!("{name}/{namespace}"),
         };
-        let subject_namespace =
-            if subject.kind == SubjectKind::ServiceAccount { subject.namespace.as_str() } else { "" };
+
         smol_str::format_smolstr!(
             "RBAC: allowed by {}RoleBinding {:?} of {}Role {:?} to {:?} {:?}",
             cluster(&binding.key),
@@ -211,7 +228,7 @@ impl Grant<'_> {
             cluster(&binding.role),
             binding.role.name,
             subject.kind,
-            backwards(&subject.name, subject_namespace),
+            backwards(&subject.name, &subject.namespace),
         )
     }
 }

@@ -1,34 +1,52 @@
 //! A local RBAC evaluator that answers as the API server's RBAC authorizer does.
 //!
 //! On a cluster the server is the authority, and this says when to ask it again and why it answered as it did.
+//! The rules are those of <https://kubernetes.io/docs/reference/access-authn-authz/rbac/>.
 
-pub mod aggregation;
+mod aggregation;
 pub mod escalation;
+mod identity;
 mod index;
 mod objects;
 mod question;
 pub mod rights;
 mod rules;
+#[cfg(test)]
+mod tests;
+mod write;
 
 use std::sync::Arc;
 
+pub use identity::Identity;
 pub use index::{Grant, Rbac};
 pub use objects::{Binding, GROUP, Role, Rule, Subject, SubjectKind, qualified, role_title};
-pub use question::{Action, Decision, Identity, Question, Selectors};
-pub use rules::{covers, split};
+pub use question::{Action, Decision, Question, Selectors};
+pub use write::RbacWrite;
 
-/// A decision, or why there is none.
-pub type Outcome = Result<Decision, String>;
+use crate::base::{Gap, Truth};
+
+/// The roles and bindings that every cluster starts with, one JSON object a line.
+pub const DEFAULTS: &str = include_str!("defaults.jsonl");
 
 /// Answers access questions for pure logic, from local RBAC or from what the API server has said.
 pub trait Oracle: Send + Sync {
-    fn ask(&self, question: &Question) -> Outcome;
+    fn ask(&self, question: &Question) -> Result<Decision, Gap>;
+
+    fn allows(&self, who: &Identity, action: Action) -> Truth {
+        self.ask(&Question::new(who, action)).map_or_else(Truth::Unknown, |decision| decision.truth())
+    }
 }
 
 pub type SharedOracle = Arc<dyn Oracle>;
 
 impl Oracle for Rbac {
-    fn ask(&self, question: &Question) -> Outcome {
+    fn ask(&self, question: &Question) -> Result<Decision, Gap> {
         Ok(self.decide(question))
+    }
+}
+
+impl Rbac {
+    pub fn to_oracle(&self) -> SharedOracle {
+        Arc::new(self.clone())
     }
 }

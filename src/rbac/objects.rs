@@ -27,10 +27,12 @@ pub struct Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let resources =
-            self.api_groups.iter().flat_map(|group| self.resources.iter().map(move |it| qualified(it, group)));
+            self.api_groups.iter().flat_map(|group| self.resources.iter().map(move |name| qualified(name, group)));
         let mut targets = resources.chain(self.non_resource_urls.iter().map(Name::to_string));
         write!(f, "{} {}", join(&self.verbs, ","), join(targets.by_ref().take(64), ","))?;
-        targets.next().map_or(Ok(()), |_| f.write_str(",..."))?;
+        if targets.next().is_some() {
+            f.write_str(",...")?;
+        }
         if !self.resource_names.is_empty() {
             write!(f, " named {}", join(&self.resource_names, ","))?;
         }
@@ -54,6 +56,12 @@ pub struct Role {
     /// Kept for ClusterRoles only, which aggregation selects by label.
     pub labels: Labels,
     pub aggregates: Vec<Selector>,
+}
+
+impl Role {
+    pub fn is_aggregated(&self) -> bool {
+        !self.aggregates.is_empty()
+    }
 }
 
 impl Read for Role {

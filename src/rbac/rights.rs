@@ -2,8 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Identity, Rbac, covers, escalation::MAX_RIGHTS, split};
-use crate::{base::Name, rbac::Rule};
+use super::{
+    Action, Identity, Rbac, Rule,
+    rules::{covers, split},
+};
+use crate::base::Name;
+
+/// More single rights than this are not compared one by one.
+pub const MAX_RIGHTS: usize = 100_000;
+
+/// The rules that somebody holds in one namespace, or cluster-wide.
+pub struct Held<'a>(Vec<&'a Rule>);
+
+impl<'a> Held<'a> {
+    pub fn new(rbac: &'a Rbac, who: &'a Identity, namespace: &'a str) -> Self {
+        Self(rbac.bindings_for(who, namespace).flat_map(|(binding, _)| rbac.rules(binding)).collect())
+    }
+
+    /// A rule that is held as it stands need not be taken apart.
+    pub fn has_same(&self, rule: &Rule) -> bool {
+        self.0.contains(&rule)
+    }
+
+    /// `right` is one verb on one thing.
+    pub fn covers(&self, right: &Rule) -> bool {
+        self.0.iter().any(|rule| covers(rule, right))
+    }
+}
 
 /// The narrowest rule that allows the action.
 pub fn rule_for(action: &Action) -> Rule {
@@ -14,7 +39,7 @@ pub fn rule_for(action: &Action) -> Rule {
             verbs,
             api_groups: [action.group.clone()].into(),
             resources: [action.rule_resource()].into(),
-            resource_names: Some(action.name.clone()).into_iter().filter(|name| !name.is_empty()).collect(),
+            resource_names: if action.name.is_empty() { [].into() } else { [action.name.clone()].into() },
             ..Rule::default()
         },
     }
@@ -34,23 +59,29 @@ fn merge(rules: impl IntoIterator<Item = Rule>, list: impl Fn(&mut Rule) -> &mut
         let items = std::mem::take(list(&mut rule));
         merged.entry((rule, items.is_empty())).or_default().extend(items);
     }
-    let restore = |((mut rule, _), items): ((Rule, bool), BTreeSet<Name>)| {
+    let mut rules = Vec::new();
+    for ((mut rule, _), items) in merged {
         *list(&mut rule) = items.into_iter().collect();
-        rule
-    };
-    merged.into_iter().map(restore).collect()
+        rules.push(rule);
+    }
+    rules
 }
 
 /// Those of `rules` that `rbac` does not give to `who` in the namespace.
 pub fn lacking<'a>(rbac: &Rbac, who: &Identity, namespace: &str, rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {
-    let held: Vec<&Rule> = rbac.bindings_for(who, namespace).flat_map(|(binding, _)| rbac.rules(binding)).collect();
-    // A rule that is too broad to take apart is reported whole.
-    let (broad, narrow): (Vec<&Rule>, _) =
-        rules.filter(|rule| !held.contains(rule)).partition(|rule| split(rule).nth(MAX_RIGHTS).is_some());
-    let single = narrow.into_iter().flat_map(split);
-    // URLs belong to no namespace, so a RoleBinding cannot grant them.
-    let effective = single.filter(|rule| namespace.is_empty() || rule.non_resource_urls.is_empty());
-    compact(effective.filter(|wanted| !held.iter().any(|rule| covers(rule, wanted))).chain(broad.into_iter().cloned()))
+    let held = Held::new(rbac, who, namespace);
+    let mut lacking = Vec::new();
+    for rule in rules.filter(|rule| !held.has_same(rule)) {
+        // A rule that is too broad to take apart is reported whole.
+        if split(rule).nth(MAX_RIGHTS).is_some() {
+            lacking.push(rule.clone());
+            continue;
+        }
+        // URLs belong to no namespace, so a RoleBinding cannot grant them.
+        let granted = split(rule).filter(|right| namespace.is_empty() || right.non_resource_urls.is_empty());
+        lacking.extend(granted.filter(|right| !held.covers(right)));
+    }
+    compact(lacking)
 }
 
 #[cfg(test)]

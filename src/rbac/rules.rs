@@ -16,7 +16,7 @@ fn has_resource(list: &[Name], resource: &str, subresource: &str) -> bool {
         "*" => true,
         item if subresource.is_empty() => item == resource,
         item => {
-            let parent = item.strip_suffix(subresource).and_then(|it| it.strip_suffix('/'));
+            let parent = item.strip_suffix(subresource).and_then(|rest| rest.strip_suffix('/'));
             parent.is_some_and(|parent| parent == resource || parent == "*")
         }
     })
@@ -36,11 +36,11 @@ pub fn allows(rule: &Rule, action: &Action) -> bool {
 
 /// Whether `held` covers a rule that [`split`] made. A wildcard is covered only by a wildcard.
 pub fn covers(held: &Rule, wanted: &Rule) -> bool {
-    let resource = |it: &Name| match it.split_once('/') {
+    let resource = |name: &Name| match name.split_once('/') {
         Some((resource, subresource)) if !subresource.is_empty() => {
             has_resource(&held.resources, resource, subresource)
         }
-        _ => has(&held.resources, it),
+        _ => has(&held.resources, name),
     };
     let named = |name: &Name| held.resource_names.contains(name);
     wanted.verbs.iter().all(|verb| has(&held.verbs, verb))

@@ -7,7 +7,6 @@ use crate::{
     base::{Key, Name},
     model::{core::Namespace, istio::PeerAuthentication},
     policy::mesh::{self, Resolver},
-    rbac::aggregation,
 };
 
 /// A batch of changes. The mesh index is brought up to date once, when the batch ends.
@@ -118,8 +117,8 @@ impl Edit<'_> {
 
     /// Fills in aggregated ClusterRoles, as the controller manager would.
     pub fn aggregate(&mut self) {
-        for role in aggregation::outdated(&self.snapshot.rbac) {
-            self.put(Kind::ClusterRole, &role.key.clone(), Some(Object::new(role)));
+        for role in self.snapshot.rbac.aggregate() {
+            self.put(Kind::ClusterRole, &role.key, Some(Object::new(crate::rbac::Role::clone(&role))));
         }
     }
 }

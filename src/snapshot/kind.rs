@@ -155,7 +155,7 @@ impl Kind {
 
     /// Trims an object. Null fields are dropped from it first, as the API server drops them.
     pub fn read(self, key: &Key, object: &mut Value) -> Object {
-        crate::manifest::drop_nulls(object);
+        crate::base::json::drop_nulls(object);
         (self.row().read)(key, object).unwrap_or_else(|error| Object::new(Unreadable(clip(&format!("{error:#}"), 500))))
     }
 }

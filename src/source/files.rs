@@ -17,7 +17,7 @@ impl Snapshot {
         snapshot.catalog = Catalog::built_in();
         snapshot.edit(|edit| {
             Kind::ALL.iter().for_each(|&kind| edit.set_state(kind, SyncState::Live));
-            let rows = include_str!("../rbac/defaults.jsonl").lines().filter(|_| default_rbac);
+            let rows = crate::rbac::DEFAULTS.lines().filter(|_| default_rbac);
             for mut object in rows.filter_map(|row| serde_json::from_str::<Value>(row).ok()) {
                 let key = Key::of(&object);
                 let name = object["kind"].as_str().unwrap_or_default();

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 pub use span::{Detail, File, Span, Step};
 
-use crate::manifest::drop_nulls;
+use crate::base::json::drop_nulls;
 
 /// How deeply values may nest.
 const MAX_DEPTH: usize = 100;

@@ -6,7 +6,7 @@ use ::cel::{Value, objects::OptionalValue};
 use k8s_openapi::jiff::{Timestamp, civil::Date};
 
 use super::{Function, get, opaque, opaque_types, url};
-use crate::base::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
+use crate::base::names::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
 
 #[derive(Debug, PartialEq, Eq)]
 struct Format(&'static str);

@@ -2,13 +2,13 @@
 
 use super::Explained;
 use crate::{
-    base::{Labels, Name, text::join},
+    base::{Labels, Name, show_labels, text::join},
     cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled},
     crd::{
         effective_policy::{Admission, Mtls, Severity},
         guardrail::Verdict,
     },
-    model::istio::{Mode, show_labels},
+    model::istio::Mode,
     policy::{
         admission::Applicability,
         mesh::{Membership, chain::Level},
@@ -47,10 +47,8 @@ pub fn namespace(page: &mut Page, explained: &Explained, snapshot: &Snapshot, la
         (None, _) => page.line([title, plain("none; Istio is not installed")]),
     }
 
-    let attached = status
-        .attached
-        .iter()
-        .filter(|it| labels.is_none_or(|labels| crate::policy::mesh::selects(&it.selector, labels)));
+    let attached =
+        status.attached.iter().filter(|it| labels.is_none_or(|labels| crate::base::selects(&it.selector, labels)));
     section(page, "Attached", attached, |it| {
         let scope = match (&it.targets[..], it.selector.is_empty()) {
             ([], true) => "every workload".into(),

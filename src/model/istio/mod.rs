@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Labels, Name, Read, Selector, field, text::join},
+    base::{Key, Labels, Name, Read, Selector, field},
     report::lint,
 };
 
@@ -121,9 +121,4 @@ impl Read for MeshConfig {
             discovery_selectors: field(&mesh, "discoverySelectors").context("data.mesh")?,
         })
     }
-}
-
-/// `app=web,tier=front`.
-pub fn show_labels(labels: &Labels) -> String {
-    join(labels.iter().map(|(key, value)| format!("{key}={value}")), ",")
 }

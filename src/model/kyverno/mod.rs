@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    base::{Key, Labels, Name, Read, Selector, field},
+    base::{Key, Labels, Name, Read, Selector, field, json::holds_something},
     crd::effective_policy::Action,
     model::vap::MatchResources,
 };
@@ -62,17 +62,6 @@ pub struct Present(pub bool);
 impl From<Value> for Present {
     fn from(value: Value) -> Self {
         Self(holds_something(&value))
-    }
-}
-
-/// False for what Go would decode to a zero value.
-pub fn holds_something(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(fields) => fields.values().any(holds_something),
-        _ => true,
     }
 }
 

@@ -17,11 +17,8 @@ use tracing::{debug, warn};
 
 use super::{Controller, events, writer};
 use crate::{
-    base::{Key, Name, text::short_digest},
-    crd::{
-        executor::{MIRROR_LABEL, Stored},
-        status::digest,
-    },
+    base::{Key, Name, json::digest, text::short_digest},
+    crd::executor::{MIRROR_LABEL, Stored},
     policy::executor::ocm::ManifestWork,
     snapshot::{Kind, Snapshot, SyncState, Unreadable},
     source::LiveSnapshot,

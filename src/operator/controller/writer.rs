@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use tokio::{sync::RwLock, time::timeout};
 
 use crate::{
-    base::Key,
+    base::{Key, json::digest},
     crd::{
         API_VERSION,
-        status::{Published, Status, digest},
+        status::{Published, Status},
     },
     kube_io::list::describe,
     snapshot::Kind,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use http::{HeaderMap, StatusCode, header};
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use kube::{Api, Client, api::PostParams};
 use moka::{future, policy::EvictionPolicy, sync};
 use parking_lot::Mutex;
@@ -34,12 +34,6 @@ pub struct Authenticator {
 /// What a connection last presented, whom that was, and when it was checked. It spares a digest on each request.
 #[derive(Default)]
 pub struct Session(Mutex<Option<(Vec<u8>, Identity, Instant)>>);
-
-pub fn identity(user: UserInfo) -> Identity {
-    Identity::user(user.username.unwrap_or_default(), user.groups.unwrap_or_default())
-        .with_uid(user.uid.unwrap_or_default())
-        .with_extra(user.extra.unwrap_or_default())
-}
 
 impl Authenticator {
     pub fn new(client: Client) -> Self {
@@ -103,7 +97,7 @@ impl Authenticator {
             .status
             .filter(|status| status.authenticated == Some(true))
             .and_then(|status| status.user)
-            .map(|user| (identity(user), Instant::now()));
+            .map(|user| (Identity::authenticated(user), Instant::now()));
         match &who {
             Some(who) => self.accepted.insert(key, who.clone()),
             None => self.accepted.invalidate(&key),

@@ -18,7 +18,6 @@ use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use tokio::{sync::Semaphore, time::timeout};
 
-pub use authenticate::identity;
 pub use health::Health;
 pub use listener::Listener;
 pub use tls::Tls;

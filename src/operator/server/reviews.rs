@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     access::wire::{Spec, Status},
+    base::{Truth, json::holds_something},
     kube_io::discovery,
-    model::kyverno::holds_something,
     rbac::{Action, Identity, Question},
 };
 
@@ -97,13 +97,13 @@ impl Api {
     /// Goes through the cache on every request, so a caller that loses the right is refused from the next one.
     async fn authorize(&self, who: &Identity, action: Action) -> Result<(), Refusal> {
         let question = Question::new(who, action);
-        match self.cache.check(&question).await?.decision.conclusive() {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(Refusal::new(
+        match self.cache.check(&question).await?.decision.truth() {
+            Truth::Yes => Ok(()),
+            Truth::No => Err(Refusal::new(
                 StatusCode::FORBIDDEN,
                 format!("forbidden: User {:?} cannot {}", who.name(), question.action),
             )),
-            Err(why) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, why)),
+            Truth::Unknown(why) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, why)),
         }
     }
 

@@ -113,7 +113,7 @@ impl Request<'_> {
             "operation": self.operation(), "dryRun": false, "options": {"apiVersion": "meta.k8s.io/v1", "kind": options},
             "userInfo": {"username": self.who.name(), "uid": filled(self.who.uid()), "groups": self.who.groups(), "extra": extra},
         });
-        crate::manifest::drop_nulls(&mut request);
+        crate::base::json::drop_nulls(&mut request);
         request
     }
 }

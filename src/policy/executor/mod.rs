@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use crate::{
     base::{
-        Key, Name, Read, field, is_dns_subdomain, split_api_version,
+        Key, Name, Truth, field,
+        names::is_dns_subdomain,
+        split_api_version,
         text::{clip, counted},
     },
     catalog::{Catalog, Resource},
@@ -17,10 +19,9 @@ use crate::{
         executor::{AUTHORIZED, Check, ExecutorSpec, ExecutorStatus, Need, Orphan},
         status::{READY, cap, condition, ready},
     },
-    manifest,
     rbac::{
-        self, Action, Binding, Identity, Oracle, Question, Rbac, Role, Rule,
-        escalation::{MAX_RIGHTS, RbacWrite, Verdict, Writer},
+        self, Action, Identity, Oracle, Question, RbacWrite,
+        escalation::{Cause, Checker},
     },
     snapshot::Snapshot,
 };
@@ -58,38 +59,13 @@ pub fn identity_of(manifest: &Value) -> Result<Value> {
         for body in ["rules", "aggregationRule", "roleRef", "subjects"] {
             kept[body] = manifest[body].clone();
         }
-    } else if manifest::is_definition(manifest) {
+    } else if crate::catalog::is_definition(manifest) {
         let spec = &manifest["spec"];
         let names = json!({"kind": spec["names"]["kind"], "plural": spec["names"]["plural"]});
         kept["spec"] = json!({"group": spec["group"], "scope": spec["scope"], "names": names});
     }
-    manifest::drop_nulls(&mut kept);
+    crate::base::json::drop_nulls(&mut kept);
     Ok(kept)
-}
-
-/// What a manifest hands out, if it is a role or a binding. `namespace` is where it goes if it is namespaced.
-pub fn rbac_write(manifest: &Value, namespace: &str) -> Result<Option<RbacWrite>> {
-    let text = |field: &str| manifest[field].as_str().unwrap_or_default();
-    let key = Key::new(if text("kind").starts_with("Cluster") { "" } else { namespace }, Key::of(manifest).name);
-    Ok(match (split_api_version(text("apiVersion")).0, text("kind")) {
-        (rbac::GROUP, "Role" | "ClusterRole") => Some(RbacWrite::Role(Role::read(&key, manifest)?)),
-        (rbac::GROUP, "RoleBinding" | "ClusterRoleBinding") => Some(RbacWrite::Binding(Binding::read(&key, manifest)?)),
-        _ => None,
-    })
-}
-
-/// RBAC with the roles that arrive together, so that a binding finds the role beside it.
-pub fn with_roles<'a>(rbac: &Rbac, rbac_writes: impl Iterator<Item = &'a RbacWrite>) -> Rbac {
-    let mut rbac = rbac.clone();
-    for rbac_write in rbac_writes {
-        if let RbacWrite::Role(role) = rbac_write {
-            // An aggregated role's rules are the controller's to write.
-            let gathered = rbac.role(&role.key).filter(|_| !role.aggregates.is_empty()).map(|old| old.rules.clone());
-            let rules: Box<[Rule]> = gathered.unwrap_or_else(|| role.rules.clone());
-            rbac.set_role(&role.key, Some(Arc::new(Role { rules, ..role.clone() })));
-        }
-    }
-    rbac
 }
 
 impl Requirements {
@@ -106,7 +82,7 @@ impl Requirements {
         let applied = |manifest: &Value| {
             let key = Key::of(&identity_of(manifest)?);
             let rbac_write =
-                rbac_write(manifest, if key.is_cluster() { namespace } else { &key.namespace })?.map(Box::new);
+                RbacWrite::of(manifest, if key.is_cluster() { namespace } else { &key.namespace })?.map(Box::new);
             anyhow::Ok(Applied {
                 api_version: field(manifest, "apiVersion")?,
                 kind: field(manifest, "kind")?,
@@ -119,12 +95,12 @@ impl Requirements {
             .iter()
             .enumerate()
             .map(|(index, it)| applied(it).with_context(|| format!("spec.manifests[{index}]")));
-        let definitions = spec.manifests.iter().filter(|it| manifest::is_definition(it));
+
         Ok(Self {
             who: Identity::service_account(namespace, &spec.service_account_name),
             namespace: namespace.clone(),
             objects: objects.collect::<Result<_>>()?,
-            defines: definitions.filter_map(|it| Resource::defined_by(it).ok()).collect(),
+            defines: spec.manifests.iter().filter_map(Resource::defined_by).collect(),
             needs: spec.needs.into(),
             prune: spec.prune,
             orphans: spec.orphans.into_iter().collect(),
@@ -163,12 +139,9 @@ impl Requirements {
             let text = |field: &Option<Name>| field.clone().unwrap_or_default();
             let (key, group, plural) =
                 (Key::new(text(&need.namespace), text(&need.name)), text(&need.group), text(&need.resource));
-            // RBAC also guards things that are not served, such as `users`.
-            let unserved =
-                Resource { namespaced: true, group: group.clone(), plural: plural.clone(), ..Resource::default() };
             let resource = match &need.kind {
-                Some(kind) => catalog.resolve(kind).map_err(|error| error.to_string()),
-                None => Ok(catalog.by_plural(&group, &plural).unwrap_or(&unserved)),
+                Some(kind) => catalog.resolve(kind).map(std::borrow::Cow::Borrowed).map_err(|error| error.to_string()),
+                None => Ok(catalog.of_rule(&group, &plural)),
             };
             for verb in &need.verbs {
                 let action = match &need.path {
@@ -214,34 +187,28 @@ impl Requirements {
         let mut status = ExecutorStatus { unknowns, ..ExecutorStatus::default() };
         for action in actions {
             let question = Question::new(&self.who, action);
-            let outcome = oracle.ask(&question).and_then(|decision| Ok((decision.conclusive()?, decision)));
-            match outcome {
-                Ok((true, _)) => status.allowed += 1,
-                Ok((false, decision)) => {
+            match oracle.ask(&question).map(|decision| (decision.truth(), decision)) {
+                Ok((Truth::Yes, _)) => status.allowed += 1,
+                Ok((Truth::No, decision)) => {
                     let reason = Some(decision.reason()).filter(|it| !it.is_empty()).unwrap_or("no binding allows it");
                     status.deny(&question.action, reason);
                 }
-                Err(why) => status.unknowns.push(check(&question.action, &why)),
+                Ok((Truth::Unknown(gap), _)) | Err(gap) => {
+                    status.unknowns.push(check(&question.action, &gap.to_string()))
+                }
             }
         }
         if self.hands_out_rights() {
-            let arriving = with_roles(&snapshot.rbac, self.rbac_writes());
-            let writer = Writer {
-                who: &self.who,
-                rbac: &snapshot.rbac,
-                arriving: &arriving,
-                oracle,
-                creates_by_name: false,
-                budget: MAX_RIGHTS.into(),
-            };
-            for rbac_write in self.rbac_writes() {
-                let escalation = writer.check(rbac_write);
-                match escalation.verdict.reason().map(|why| format!("escalation by {rbac_write}: {why}")) {
-                    None => status.allowed += 1,
-                    Some(why) if matches!(escalation.verdict, Verdict::Unknown(_)) => {
-                        status.unknowns.push(check(&escalation.override_right, &why))
-                    }
-                    Some(why) => status.deny(&escalation.override_right, &why),
+            let mut checker = Checker::new(&self.who, &snapshot.rbac, self.rbac_writes(), oracle);
+            for write in self.rbac_writes() {
+                let Err(escalation) = checker.check(write) else {
+                    status.allowed += 1;
+                    continue;
+                };
+                let why = format!("escalation by {write}: {}", escalation.cause);
+                match escalation.cause {
+                    Cause::Unknown(_) => status.unknowns.push(check(&escalation.override_right, &why)),
+                    _ => status.deny(&escalation.override_right, &why),
                 }
             }
         }

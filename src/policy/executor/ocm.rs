@@ -4,7 +4,10 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Name, Read, field, is_dns_label, is_dns_subdomain},
+    base::{
+        Key, Name, Read, field,
+        names::{is_dns_label, is_dns_subdomain},
+    },
     crd::executor::{ExecutorSpec, Orphan},
     policy::executor::identity_of,
 };

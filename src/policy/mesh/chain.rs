@@ -4,11 +4,8 @@ use serde::Serialize;
 
 use super::{Policy, Resolver, precedence, selects};
 use crate::{
-    base::Labels,
-    model::{
-        core::Namespace,
-        istio::{Mode, show_labels},
-    },
+    base::{Labels, show_labels},
+    model::{core::Namespace, istio::Mode},
     snapshot::Snapshot,
 };
 

@@ -6,12 +6,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Membership, Policy, Resolved, Resolver, ambient, precedence, selects};
 use crate::{
-    base::Labels,
+    base::{Labels, show_labels},
     crd::effective_policy::Finding,
     finding::Rule,
     model::{
         core::{Namespace, Service},
-        istio::{Mode, show_labels},
+        istio::Mode,
     },
     snapshot::{Kind, Snapshot},
 };

@@ -13,7 +13,7 @@ pub use attached::attached;
 pub use findings::findings;
 
 use crate::{
-    base::Labels,
+    base::{Labels, selects},
     crd::effective_policy::{Mtls, Port, Workload},
     model::{
         core::Namespace,
@@ -114,10 +114,6 @@ impl Resolved {
             workload_count: self.workloads.len(),
         }
     }
-}
-
-pub fn selects(selector: &Labels, labels: &Labels) -> bool {
-    selector.iter().all(|(key, value)| labels.get(key) == Some(value))
 }
 
 pub fn root_namespace(snapshot: &Snapshot) -> &str {

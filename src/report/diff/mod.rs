@@ -14,10 +14,10 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    base::{Key, Name, text::some_of},
+    base::{Key, Name, show_labels, text::some_of},
     crd::{effective_policy::EffectivePolicyStatus, executor},
     effective::Facts,
-    model::{core::Namespace, istio::show_labels},
+    model::core::Namespace,
     rbac::{Binding, Rbac, SharedOracle, Subject, rights::lacking},
     snapshot::{Kind, Snapshot},
 };

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{base::Labels, model::istio::show_labels, policy::mesh::Resolved};
+use crate::{
+    base::{Labels, show_labels},
+    policy::mesh::Resolved,
+};
 
 /// Up to this many selectors in a namespace, pods that carry two of them are considered too.
 const MAX_PAIRED_SELECTORS: usize = 64;
@@ -19,7 +22,7 @@ pub fn changed(old: Option<&Resolved>, new: Option<&Resolved>) -> Vec<(String, [
         let winners = [old, new]
             .into_iter()
             .flatten()
-            .filter_map(|it| it.workloads().iter().find(|it| crate::policy::mesh::selects(&it.selector, labels)));
+            .filter_map(|it| it.workloads().iter().find(|it| crate::base::selects(&it.selector, labels)));
         winners.flat_map(|winner| winner.ports.keys().copied().map(Some)).chain([None]).collect()
     };
     let selectors: BTreeSet<&Labels> = policies().map(|policy| &policy.selector).collect();
@@ -31,7 +34,7 @@ pub fn changed(old: Option<&Resolved>, new: Option<&Resolved>) -> Vec<(String, [
         .flat_map(|a| selectors.iter().map(move |b| (*a, *b)))
     {
         let both: Labels = one.clone().into_iter().chain(other.clone()).collect();
-        if crate::policy::mesh::selects(one, &both) {
+        if crate::base::selects(one, &both) {
             probes.entry(both).or_insert_with(|| vec![one, other]);
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, json};
 
 use super::{Document, Findings, Node, Rule, expressions, schema::check_top_level};
 use crate::{
-    base::{Selector, is_dns_subdomain},
+    base::{Selector, names::is_dns_subdomain},
     guardrail,
     policy::executor,
 };
@@ -59,8 +59,9 @@ fn check_executor(findings: &mut Findings, namespace: &str, spec: &Node<'_>) {
     }
     for manifest in spec.list("manifests") {
         let mut value = manifest.value.clone();
-        crate::manifest::drop_nulls(&mut value);
-        if let Err(error) = executor::rbac_write(&value, if namespace.is_empty() { "default" } else { namespace }) {
+        crate::base::json::drop_nulls(&mut value);
+        if let Err(error) = crate::rbac::RbacWrite::of(&value, if namespace.is_empty() { "default" } else { namespace })
+        {
             findings.flag(rule, &manifest, format!("{error:#}"));
         }
         for field in

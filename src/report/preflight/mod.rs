@@ -6,20 +6,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    base::{Key, Name, split_api_version, text::short_digest},
+    base::{Key, Name, Truth, split_api_version, text::short_digest},
     catalog::Resource,
     manifest::{Manifest, applied_over},
-    policy::{
-        admission::{
-            defaults,
-            request::Request,
-            verdict::{Params, Validator, Verdict},
-        },
-        executor,
+    policy::admission::{
+        defaults,
+        request::Request,
+        verdict::{Params, Validator, Verdict},
     },
     rbac::{
-        self, Action, Identity, Question, Rule, SharedOracle,
-        escalation::{self, RbacWrite, Writer},
+        self, Action, Identity, RbacWrite, Rule, SharedOracle,
+        escalation::{self, Checker},
         rights::{compact, rule_for},
     },
     snapshot::Snapshot,
@@ -103,9 +100,9 @@ impl<'a> Write<'a> {
             _ => manifest.value.clone(),
         };
         object["metadata"]["namespace"] = json!(Some(namespace).filter(|it| !it.is_empty()));
-        crate::manifest::drop_nulls(&mut object);
+        crate::base::json::drop_nulls(&mut object);
         defaults::apply(manifest.group(), manifest.kind(), &mut object);
-        match executor::rbac_write(&object, namespace) {
+        match RbacWrite::of(&object, namespace) {
             Ok(rbac_write) => Self { manifest, target, object, rbac_write },
             Err(error) => {
                 Self { manifest, target: Err(format!("{}: {error:#}", manifest.place())), object, rbac_write: None }
@@ -135,15 +132,9 @@ impl Apply<'_> {
         params: &Params,
         oracle: &SharedOracle,
     ) -> Vec<Outcome> {
-        let arriving = &self.arriving.rbac;
-        let writer = Writer {
-            who: self.who,
-            rbac: &snapshot.rbac,
-            arriving,
-            oracle: &**oracle,
-            creates_by_name: self.method == Method::ServerSide,
-            budget: 0.into(),
-        };
+        let rbac_writes = self.writes.iter().filter_map(|write| write.rbac_write.as_ref());
+        let mut checker = Checker::new(self.who, &snapshot.rbac, rbac_writes, &**oracle);
+        checker.creates_by_name = self.method == Method::ServerSide;
         let check = |write: &Write<'_>| {
             let Key { namespace, name } = write.manifest.key.clone();
             let mut outcome = Outcome {
@@ -164,7 +155,10 @@ impl Apply<'_> {
             if let Some(request) = self.request(write) {
                 outcome.operation = Some(request.operation());
                 self.check_access(&request, oracle, &mut outcome);
-                write.rbac_write.iter().for_each(|rbac_write| check_escalation(&writer, rbac_write, &mut outcome));
+                write
+                    .rbac_write
+                    .iter()
+                    .for_each(|rbac_write| check_escalation(&mut checker, &snapshot.rbac, rbac_write, &mut outcome));
                 outcome.escalation = std::mem::take(&mut outcome.escalation).conclude();
                 outcome.admission = validator.validate(&request, params, oracle);
                 // Files need not name their namespaces, but a cluster has to have them.
@@ -201,13 +195,13 @@ impl Apply<'_> {
             // Server-side apply creates through the object's own URL.
             let url_of = if self.method == Method::ServerSide && !request.key.name.is_empty() { "patch" } else { verb };
             let action = Action { verb: verb.into(), ..request.resource.action(url_of, "", request.key) };
-            match oracle.ask(&Question::new(self.who, action.clone())).and_then(|decision| decision.conclusive()) {
-                Ok(true) => {}
-                Ok(false) => {
+            match oracle.allows(self.who, action.clone()) {
+                Truth::Yes => {}
+                Truth::No => {
                     outcome.access.missing.push(action.to_string());
                     outcome.fix.push((request.key.namespace.clone(), rule_for(&action)));
                 }
-                Err(why) => outcome.access.unknown.push(format!("{action}: {why}")),
+                Truth::Unknown(why) => outcome.access.unknown.push(format!("{action}: {why}")),
             }
         }
     }
@@ -256,20 +250,21 @@ impl Apply<'_> {
     }
 }
 
-fn check_escalation(writer: &Writer<'_>, rbac_write: &RbacWrite, outcome: &mut Outcome) {
+fn check_escalation(checker: &mut Checker<'_>, rbac: &rbac::Rbac, rbac_write: &RbacWrite, outcome: &mut Outcome) {
     if let RbacWrite::Binding(new) = rbac_write
-        && writer.rbac.binding(&new.key).is_some_and(|old| old.role != new.role)
+        && rbac.binding(&new.key).is_some_and(|old| old.role != new.role)
     {
         outcome.errors.push("roleRef cannot be changed; delete the binding first".into());
     }
-    writer.budget.set(escalation::MAX_RIGHTS);
-    let escalation::Escalation { override_right, verdict } = writer.check(rbac_write);
-    let Some(reason) = verdict.reason() else { return };
+    checker.renew_budget();
+    let Err(escalation) = checker.check(rbac_write) else { return };
+    let escalation::Escalation { override_right, cause: verdict } = *escalation;
+    let reason = verdict.to_string();
     let namespace = &override_right.namespace;
     match verdict {
-        escalation::Verdict::Unknown(_) => return outcome.escalation.unknown.push(reason),
+        escalation::Cause::Unknown(_) => return outcome.escalation.unknown.push(reason),
         // Holding the rules is the narrower grant, unless it is every right there is, or no Role can hold them.
-        escalation::Verdict::Missing(rules)
+        escalation::Cause::Missing(rules)
             if !matches!(rbac_write, RbacWrite::Role(role) if !role.aggregates.is_empty())
                 && (namespace.is_empty() || rules.iter().all(|rule| rule.non_resource_urls.is_empty())) =>
         {

@@ -1,10 +1,7 @@
 //! Generate rules: their sources, and whether their namespaces fit.
 
 use super::{Findings, Node, Policy, Rule, has_variable, is_type};
-use crate::{
-    model::kyverno::{KindPattern, holds_something},
-    schema::anchor,
-};
+use crate::{base::json::holds_something, model::kyverno::KindPattern, schema::anchor};
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let generate = rule.get("generate");

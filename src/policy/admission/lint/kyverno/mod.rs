@@ -17,9 +17,9 @@ mod variables;
 pub use mutate::mutated_resources;
 
 use crate::{
+    base::json::holds_something,
     catalog::Catalog,
     finding::{Node, Rule},
-    model::kyverno::holds_something,
     report::lint::{Cluster, Findings},
     schema::check_top_level,
 };

@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::{Findings, Node, Policy, Rule, filters};
-use crate::model::kyverno::{KindPattern, glob, holds_something};
+use crate::{
+    base::json::holds_something,
+    model::kyverno::{KindPattern, glob},
+};
 
 pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
     let (included, excluded) = (rule.get("match"), rule.get("exclude"));

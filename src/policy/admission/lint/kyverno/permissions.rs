@@ -2,10 +2,10 @@
 
 use super::{Findings, Node, Policy, Rule, generate, has_variable, is_type, kinds_of};
 use crate::{
-    base::{Key, Name},
+    base::{Key, Name, Truth},
     crd::effective_policy::Severity,
     model::kyverno::{Controller, KindPattern},
-    rbac::{Identity, Question},
+    rbac::Identity,
     report::lint::Cluster,
     snapshot::Kind,
 };
@@ -84,10 +84,10 @@ fn ask(
     };
     let mut missing = Vec::new();
     for &verb in wanted.verbs {
-        let question = Question::new(wanted.who, resource.action(verb, &kind.subresource, key));
-        match cluster.oracle.ask(&question).and_then(|decision| decision.conclusive()) {
-            Ok(allowed) => missing.extend((!allowed).then_some(verb)),
-            Err(why) => findings.flag(
+        match cluster.oracle.allows(wanted.who, resource.action(verb, &kind.subresource, key)) {
+            Truth::Yes => {}
+            Truth::No => missing.push(verb),
+            Truth::Unknown(why) => findings.flag(
                 Rule::CheckFailed,
                 at,
                 format!("could not check the rights of {}: {why}", wanted.who.subject()),

@@ -4,9 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
 use super::{Findings, Node, Policy, Rule, filters, has_variable};
-use crate::{
-    base::{is_label_value, is_qualified_name},
-    model::kyverno::holds_something,
+use crate::base::{
+    json::holds_something,
+    names::{is_label_value, is_qualified_name},
 };
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {

@@ -1,0 +1,54 @@
+//! Writes of roles and bindings, and RBAC as they would leave it.
+
+use std::{fmt, sync::Arc};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Binding, GROUP, Rbac, Role, role_title};
+use crate::base::{Key, Read, json::group_and_kind};
+
+/// A role or a binding that is written.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RbacWrite {
+    Role(Arc<Role>),
+    Binding(Arc<Binding>),
+}
+
+impl RbacWrite {
+    /// `None` for a manifest of any other kind. `namespace` is where it goes if it is namespaced.
+    pub fn of(manifest: &Value, namespace: &str) -> Result<Option<Self>> {
+        let (group, kind) = group_and_kind(manifest);
+        let namespace = if kind.starts_with("Cluster") { "" } else { namespace };
+        let key = Key::new(namespace, Key::of(manifest).name);
+        Ok(match (group, kind) {
+            (GROUP, "Role" | "ClusterRole") => Some(Self::Role(Role::read(&key, manifest)?.into())),
+            (GROUP, "RoleBinding" | "ClusterRoleBinding") => Some(Self::Binding(Binding::read(&key, manifest)?.into())),
+            _ => None,
+        })
+    }
+}
+
+impl fmt::Display for RbacWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Role(role) => f.write_str(&role_title(&role.key)),
+            Self::Binding(binding) => binding.fmt(f),
+        }
+    }
+}
+
+impl Rbac {
+    /// RBAC once these writes are stored, and the aggregation controller has caught up with them.
+    pub fn after<'a>(&self, writes: impl IntoIterator<Item = &'a RbacWrite>) -> Self {
+        let mut after = self.clone();
+        for write in writes {
+            match write {
+                RbacWrite::Role(role) => after.set_role(&role.key, Some(role.clone())),
+                RbacWrite::Binding(binding) => after.set_binding(&binding.key, Some(binding.clone())),
+            }
+        }
+        after.aggregate();
+        after
+    }
+}
