@@ -2,6 +2,7 @@
 
 mod authorizer;
 mod library;
+pub mod lint;
 mod meter;
 mod rewrite;
 mod scope;

@@ -238,7 +238,11 @@ impl Loader {
     pub async fn schemas(&self, policies: Vec<&Value>) -> (Schemas, Vec<String>) {
         match &self.origin {
             Origin::Cluster { client, .. } => {
-                OpenApi::new(client.clone()).for_policies(&self.snapshot.catalog, policies).await
+                let schemas = OpenApi::new(client.clone())
+                    .fetch(crate::policy::admission::lint::wanted_schemas(policies, &self.snapshot.catalog))
+                    .await;
+                let gaps = schemas.gaps().map(ToString::to_string).collect();
+                (schemas, gaps)
             }
             Origin::Files { .. } => Default::default(),
         }

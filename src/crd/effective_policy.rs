@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Labels, Name, Read, field},
+    base::{Key, Labels, Name, Read, field, text::clip},
     crd::{
         guardrail::Verdict,
         status::{Condition, Published, Status, cap, ready},
     },
+    finding::{Finding, Severity},
     model::istio::Mode,
 };
 
@@ -73,7 +74,7 @@ pub struct EffectivePolicyStatus {
     /// How many assertions apply.
     pub guardrail_count: usize,
     /// Policies that are broken, ignored or surprising, the most severe first.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<FindingEntry>,
     /// How many findings there are.
     pub finding_count: usize,
     /// Whether a list was cut. `inforce explain` prints all of it.
@@ -228,7 +229,7 @@ pub struct GuardrailResult {
 
 /// Something wrong or surprising about a policy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+pub struct FindingEntry {
     /// error, warning or info.
     pub severity: Severity,
     /// The rule's id, as `inforce lint --list-rules` lists it.
@@ -242,17 +243,15 @@ pub struct Finding {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Error,
-    Warning,
-    Info,
-}
-
-impl std::fmt::Display for Severity {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
+impl From<&Finding> for FindingEntry {
+    fn from(finding: &Finding) -> Self {
+        Self {
+            severity: finding.severity,
+            rule: finding.rule.id().into(),
+            object: finding.object.to_string(),
+            path: clip(&finding.path.to_string(), 300),
+            message: finding.message.clone(),
+        }
     }
 }
 

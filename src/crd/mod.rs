@@ -5,6 +5,7 @@
 pub mod effective_policy;
 pub mod executor;
 pub mod guardrail;
+pub mod lint;
 pub mod status;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

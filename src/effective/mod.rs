@@ -8,20 +8,19 @@ use serde_json::{Map, Value, json};
 use crate::{
     base::Name,
     crd::{
-        effective_policy::{EffectivePolicyStatus, ExecutorSummary, Finding, Mtls, Summary},
+        effective_policy::{EffectivePolicyStatus, ExecutorSummary, FindingEntry, Mtls, Summary},
         executor::{self, ExecutorStatus},
         guardrail::Verdict,
         status::ready,
     },
-    finding::Rule,
+    finding::{Finding, Findings, Node, ObjectRef, Rule},
     guardrail,
     model::{core::Namespace, kyverno},
     policy::{
-        admission,
+        admission::{self, lint},
         mesh::{self, Membership},
     },
     rbac::SharedOracle,
-    report::lint,
     schema::Schemas,
     snapshot::{Kind, Snapshot, Unreadable},
 };
@@ -39,7 +38,7 @@ pub struct Facts<'a> {
     now: Timestamp,
     schemas: Option<&'a Schemas>,
     executors: OnceCell<Vec<ExecutorSummary>>,
-    findings: OnceCell<Vec<Finding>>,
+    findings: OnceCell<Vec<FindingEntry>>,
 }
 
 /// The scopes whose objects a namespace's findings are about.
@@ -48,7 +47,7 @@ pub fn scopes(namespace: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The Kyverno policies that a namespace's findings lint.
-pub fn linted<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
+pub fn linted<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
     let objects = scopes(namespace).flat_map(move |scope| {
         Kind::ADMISSION
             .iter()
@@ -57,7 +56,7 @@ pub fn linted<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<I
     objects.filter_map(|(kind, key, object)| {
         let classic = object.get::<kyverno::Policy>().map(|policy| &policy.manifest);
         let manifest = classic.or(object.get::<kyverno::CelPolicy>().map(|policy| &policy.manifest))?;
-        Some((kind.title(key), manifest))
+        Some((kind.object(key), manifest))
     })
 }
 
@@ -99,7 +98,7 @@ impl<'a> Facts<'a> {
         })
     }
 
-    fn findings(&self) -> &[Finding] {
+    fn findings(&self) -> &[FindingEntry] {
         self.findings.get_or_init(|| {
             let Self { snapshot, namespace, .. } = self;
             let mut found = mesh::findings(snapshot, namespace);
@@ -107,8 +106,9 @@ impl<'a> Facts<'a> {
                 found.extend(admission::findings(snapshot, scope, self.now));
                 for &kind in Kind::INPUTS {
                     let unreadable = snapshot.within::<Unreadable>(kind, scope);
-                    found
-                        .extend(unreadable.map(|(key, cause)| Rule::Unreadable.finding(kind.title(key), "", &cause.0)));
+                    found.extend(
+                        unreadable.map(|(key, cause)| Finding::new(Rule::Unreadable, kind.object(key), &cause.0)),
+                    );
                 }
             }
             let cluster = snapshot.catalog.is_live().then(|| lint::Cluster {
@@ -116,13 +116,12 @@ impl<'a> Facts<'a> {
                 oracle: &**self.oracle,
                 schemas: self.schemas,
             });
-            for (title, manifest) in linted(snapshot, &namespace.name) {
-                found.extend(
-                    lint::check(manifest, &snapshot.catalog, cluster)
-                        .into_iter()
-                        .map(|issue| issue.into_finding(title.clone())),
-                );
+            for (object, manifest) in linted(snapshot, &namespace.name) {
+                let mut findings = Findings::about(object);
+                lint::check(&mut findings, &Node::root(manifest), &snapshot.catalog, cluster);
+                found.extend(findings.finish());
             }
+            let mut found: Vec<_> = found.iter().map(FindingEntry::from).collect();
             found.sort();
             found.dedup();
             found

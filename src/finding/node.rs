@@ -1,10 +1,11 @@
 //! A value that knows its path, and that never fails to be walked.
 
-use std::{fmt::Write, rc::Rc};
+use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::yaml::Step;
+use super::Path;
+use crate::{base::json::items, yaml::Step};
 
 #[derive(Clone)]
 pub struct Node<'a> {
@@ -57,12 +58,7 @@ impl<'a> Node<'a> {
 
     pub fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
         let parent = self.clone();
-        self.value
-            .as_array()
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .map(move |(index, item)| parent.child(Step::Index(index), item))
+        items(self.value).iter().enumerate().map(move |(index, item)| parent.child(Step::Index(index), item))
     }
 
     pub fn list(&self, field: &str) -> impl Iterator<Item = Self> + use<'a> {
@@ -81,26 +77,15 @@ impl<'a> Node<'a> {
             visit(name, &child);
             child.walk(visit);
         }
-        self.items().for_each(|item| item.walk(visit));
+        for item in self.items() {
+            item.walk(visit);
+        }
     }
 
-    pub fn path(&self) -> Vec<Step> {
+    pub fn path(&self) -> Path {
         let links = std::iter::successors(self.link.as_deref(), |link| link.parent.as_deref());
-        let mut path: Vec<Step> = links.map(|link| link.step.clone()).collect();
-        path.reverse();
-        path
+        let mut steps: Vec<Step> = links.map(|link| link.step.clone()).collect();
+        steps.reverse();
+        Path(steps)
     }
-}
-
-/// `spec.rules[0].name`, with a key that holds a dot or bracket in quotes.
-pub fn show_path(path: &[Step]) -> String {
-    path.iter().fold(String::new(), |mut shown, step| {
-        _ = match step {
-            Step::Index(index) => write!(shown, "[{index}]"),
-            Step::Field(name) if name.is_empty() || name.contains(['.', '[', ']']) => write!(shown, "[{name:?}]"),
-            Step::Field(name) if shown.is_empty() => write!(shown, "{name}"),
-            Step::Field(name) => write!(shown, ".{name}"),
-        };
-        shown
-    })
 }

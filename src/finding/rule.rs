@@ -1,9 +1,7 @@
 //! Every rule that a finding can carry. `docs/rules.md` is generated from this table.
 
-use crate::{
-    base::text::{clip, nearest},
-    crd::effective_policy::{Finding, Severity},
-};
+use super::Severity;
+use crate::base::text::nearest;
 
 struct Row {
     id: &'static str,
@@ -15,7 +13,7 @@ struct Row {
 
 macro_rules! rules {
     ($($family:literal { $($variant:ident $id:literal $severity:ident $summary:literal, $hint:literal;)* })*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Rule { $($($variant,)*)* }
 
         impl Rule {
@@ -147,16 +145,6 @@ impl Rule {
 
     pub fn hint(self) -> &'static str {
         self.row().hint
-    }
-
-    pub fn finding(self, object: String, path: &str, message: &str) -> Finding {
-        Finding {
-            severity: self.severity(),
-            rule: self.id().into(),
-            object,
-            path: clip(path, 300),
-            message: clip(message, 500),
-        }
     }
 }
 

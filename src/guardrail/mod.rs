@@ -1,5 +1,6 @@
 //! Guardrails: compiling their assertions, and evaluating them for a namespace.
 
+pub mod lint;
 pub mod proposal;
 pub mod status;
 

@@ -1,6 +1,8 @@
 //! Checks a value against a schema: one from OpenAPI, from our CRDs, or from a terse table.
 
-use std::{collections::BTreeMap, sync::Arc};
+mod schemas;
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,12 +13,10 @@ use crate::{
         text::{join, nearest},
     },
     catalog::Resource,
-    finding::{Node, Rule},
-    report::lint::Findings,
+    finding::{Findings, Node, Rule},
 };
 
-/// OpenAPI documents by group and version.
-pub type Schemas = BTreeMap<(Name, Name), Arc<Document>>;
+pub use schemas::{GroupVersion, Schemas};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -127,9 +127,12 @@ impl Kind {
         rbac::qualified(self.plural(), self.group())
     }
 
-    /// `Kind/namespace/name`, as findings name an object.
+    pub fn object(self, key: &Key) -> crate::finding::ObjectRef {
+        crate::finding::ObjectRef::new(self.name(), key)
+    }
+
     pub fn title(self, key: &Key) -> String {
-        format!("{}/{key}", self.name())
+        self.object(key).to_string()
     }
 
     /// The one object that is read, for kinds of which we need, and may read, no other.

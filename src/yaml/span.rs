@@ -45,7 +45,7 @@ impl Detail {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Field(Name),
     Index(usize),

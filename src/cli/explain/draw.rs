@@ -5,9 +5,10 @@ use crate::{
     base::{Labels, Name, show_labels, text::join},
     cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled},
     crd::{
-        effective_policy::{Admission, Mtls, Severity},
+        effective_policy::{Admission, Mtls},
         guardrail::Verdict,
     },
+    finding::Severity,
     model::istio::Mode,
     policy::{
         admission::Applicability,

@@ -16,13 +16,12 @@ use rayon::prelude::*;
 use super::{Answer, Connection, output, world};
 use crate::{
     base::Name,
-    crd::effective_policy::Severity,
-    finding::Rule,
+    finding::{Finding, Rule, Severity},
     manifest::{Files, Manifest},
     policy::{admission, mesh},
-    report::lint::{self, Issue},
+    report::lint,
     snapshot::{Kind, Settings, Snapshot, Unreadable},
-    yaml::{Detail, File, Step},
+    yaml::{Detail, File},
 };
 
 /// On an object: the ids of rules to silence for it, separated by commas.
@@ -68,7 +67,7 @@ enum Format {
 
 /// An issue, and where it was written.
 struct Located {
-    issue: Issue,
+    issue: Finding,
     object: String,
     file: Arc<File>,
     range: Range<usize>,
@@ -83,9 +82,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
     let (issues, after, mut gaps) =
         if args.cluster { against_cluster(&args, connection, &mut input).await? } else { alone(&args, &mut input) };
 
-    let mut found: Vec<(&Manifest, Issue)> = Vec::new();
+    let checked = issues.iter().flatten().count();
+    let mut found: Vec<(&Manifest, Finding)> = Vec::new();
     for (manifest, issues) in input.manifests.iter().zip(issues) {
-        found.extend(issues.into_iter().map(|issue| (manifest, issue)));
+        found.extend(issues.into_iter().flatten().map(|issue| (manifest, issue)));
     }
     let mut related = in_context(&after, &input.manifests, args.cluster);
     // What lint has already explained need not also be called unreadable.
@@ -101,19 +101,18 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         .map(|(it, issue)| Located {
             object: title(it),
             file: it.file.clone(),
-            range: it.span.locate(&issue.path),
+            range: it.span.locate(&issue.path.0),
             issue,
         })
         .collect();
     located.extend(input.broken.iter().map(|it| Located {
-        issue: Issue { rule: Rule::Unreadable, severity: Severity::Error, path: Vec::new(), message: it.cause.clone() },
+        issue: Finding::new(Rule::Unreadable, Default::default(), &it.cause),
         object: String::new(),
         file: it.file.clone(),
         range: it.offset..it.offset,
     }));
     located.sort_by(|a, b| (&a.file.name, a.range.start).cmp(&(&b.file.name, b.range.start)));
 
-    let checked = input.manifests.iter().filter(|it| lint::covers(&it.value)).count();
     gaps.extend(
         located
             .iter()
@@ -134,12 +133,13 @@ fn title(manifest: &Manifest) -> String {
 }
 
 /// Each manifest's issues, the world with the manifests in it, and what could not be read.
-type Linted = (Vec<Vec<Issue>>, Snapshot, Vec<String>);
+type Linted = (Vec<Option<Vec<Finding>>>, Snapshot, Vec<String>);
 
 fn alone(args: &Args, input: &mut Files) -> Linted {
     let mut snapshot = Snapshot::offline(args.settings.clone(), false);
     snapshot.catalog = input.place(&snapshot.catalog, args.namespace.as_deref().unwrap_or("default"));
-    let issues = input.manifests.par_iter().map(|it| lint::check(&it.value, &snapshot.catalog, None)).collect();
+    let issues =
+        input.manifests.par_iter().map(|it| lint::check(&it.value, &it.key, &snapshot.catalog, None)).collect();
     snapshot.load(&mut input.manifests, Kind::INPUTS);
     (issues, snapshot, Vec::new())
 }
@@ -168,7 +168,7 @@ async fn against_cluster(args: &Args, connection: &Connection, input: &mut Files
     let (schemas, unfetched) = world.schemas(input.manifests.iter().map(|it| &it.value).collect()).await;
     let check = world.evaluate(None, |snapshot, oracle| {
         let cluster = lint::Cluster { snapshot, oracle: &**oracle, schemas: Some(&schemas) };
-        input.manifests.iter().map(|it| lint::check(&it.value, &catalog, Some(cluster))).collect()
+        input.manifests.iter().map(|it| lint::check(&it.value, &it.key, &catalog, Some(cluster))).collect()
     });
     let issues = check.await?;
     let after = world.snapshot.proposing(&world.snapshot, &mut input.manifests);
@@ -176,7 +176,7 @@ async fn against_cluster(args: &Args, connection: &Connection, input: &mut Files
 }
 
 /// The findings about these manifests that depend on other objects.
-fn in_context<'a>(world: &Snapshot, manifests: &'a [Manifest], whole: bool) -> Vec<(&'a Manifest, Issue)> {
+fn in_context<'a>(world: &Snapshot, manifests: &'a [Manifest], whole: bool) -> Vec<(&'a Manifest, Finding)> {
     let by_title: BTreeMap<String, &Manifest> = manifests.iter().map(|it| (title(it), it)).collect();
     let scopes: BTreeSet<&str> = manifests.iter().map(|it| it.key.namespace.as_str()).collect();
     let mut findings = Vec::new();
@@ -187,21 +187,17 @@ fn in_context<'a>(world: &Snapshot, manifests: &'a [Manifest], whole: bool) -> V
             findings.extend(
                 world
                     .within::<Unreadable>(kind, scope)
-                    .map(|(key, cause)| Rule::Unreadable.finding(kind.title(key), "", &cause.0)),
+                    .map(|(key, cause)| Finding::new(Rule::Unreadable, kind.object(key), &cause.0)),
             );
         }
     }
-    let issue = |finding: crate::crd::effective_policy::Finding| {
-        let (manifest, rule) = (*by_title.get(&finding.object)?, finding.rule.parse().ok()?);
-        let steps = finding.path.split(['.', '[']).filter(|step| !step.is_empty());
-        let path = steps.map(|step| {
-            step.strip_suffix(']').and_then(|it| it.parse().ok()).map_or_else(|| Step::Field(step.into()), Step::Index)
-        });
+    let issue = |finding: Finding| {
+        let (manifest, rule) = (*by_title.get(&finding.object.to_string())?, finding.rule);
         // Files alone may be a part of what a cluster has.
         let absent =
             matches!(rule, Rule::BindingWithoutPolicy | Rule::PolicyWithoutBinding | Rule::ExceptionWithoutPolicy);
         let message = format!("{}{}", finding.message, if absent && !whole { " (among these files)" } else { "" });
-        Some((manifest, Issue { rule, severity: finding.severity, path: path.collect(), message }))
+        Some((manifest, Finding { message, ..finding }))
     };
     findings.into_iter().filter_map(issue).collect()
 }

@@ -9,8 +9,7 @@ use super::{Format, Located};
 use crate::{
     base::text::{counted, escape_controls, is_active},
     cli::output::{self, Marked},
-    crd::effective_policy::Severity,
-    finding::{Rule, show_path},
+    finding::{Rule, Severity},
 };
 
 /// How much of a long line is shown on either side of the place.
@@ -46,7 +45,7 @@ impl Located {
     fn to_json(&self) -> Value {
         let issue = &self.issue;
         json!({
-            "rule": issue.rule.id(), "severity": issue.severity, "path": show_path(&issue.path), "message": issue.message,
+            "rule": issue.rule.id(), "severity": issue.severity, "path": issue.path.to_string(), "message": issue.message,
             "file": self.file.name, "line": self.line(), "object": self.object, "hint": issue.rule.hint(),
         })
     }
@@ -65,7 +64,7 @@ impl Located {
             Severity::Warning => Level::WARNING,
             Severity::Info => Level::INFO,
         };
-        let label = escape_controls(format!("{} {}", self.object, show_path(&self.issue.path)).trim());
+        let label = escape_controls(format!("{} {}", self.object, self.issue.path).trim());
         let mark = AnnotationKind::Primary.span(before.len()..before.len() + shown(marked).len()).label(label);
         let group = level
             .primary_title(escape_controls(&self.issue.message))
@@ -89,12 +88,19 @@ fn sarif(findings: &[Located]) -> Value {
     let results = findings.iter().map(|it| {
         let uri = utf8_percent_encode(it.file.name.trim_start_matches("./"), IN_URI).to_string();
         // In a SARIF message, brackets make a link and braces a placeholder.
-        let text = it.issue.message.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}");
+        let text = it
+            .issue
+            .message
+            .replace('\\', "\\\\")
+            .replace('[', "\\[")
+            .replace(']', "\\]")
+            .replace('{', "{{")
+            .replace('}', "}}");
         json!({
             "ruleId": it.issue.rule.id(), "level": level(it.issue.severity), "message": {"text": text},
             "locations": [{
                 "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": it.line()}},
-                "logicalLocations": [{"fullyQualifiedName": format!("{} {}", it.object, show_path(&it.issue.path)).trim()}],
+                "logicalLocations": [{"fullyQualifiedName": format!("{} {}", it.object, it.issue.path).trim()}],
             }],
         })
     });

@@ -4,16 +4,13 @@ pub mod validate;
 
 use std::{collections::BTreeMap, fmt};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    base::{Key, Labels, Name, Read, Selector, field},
-    report::lint,
-};
+use crate::base::{Key, Labels, Name, Read, Selector, field};
 
 pub const GROUP: &str = "security.istio.io";
 pub const REVISION_LABEL: &str = "istio.io/rev";
@@ -49,9 +46,7 @@ pub struct PeerAuthentication {
 
 impl Read for PeerAuthentication {
     fn read(key: &Key, object: &Value) -> Result<Self> {
-        if let Some(error) = lint::first_peer_authentication_error(object) {
-            bail!(error);
-        }
+        validate::ensure_valid(object)?;
         let mode = |mtls: &Value| Mode::deserialize(&mtls["mode"]).ok();
         let spec = &object["spec"];
         let ports = spec["portLevelMtls"].as_object().into_iter().flatten();

@@ -2,10 +2,12 @@
 
 use std::sync::LazyLock;
 
+use anyhow::{Result, bail};
+use serde_json::Value;
+
 use crate::{
-    finding::{Node, Rule},
-    report::lint::Findings,
-    schema::{Document, check_top_level},
+    finding::{Findings, Node, Rule, Severity},
+    schema::Document,
 };
 
 const MAX_LABELS: usize = 4096;
@@ -18,9 +20,14 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
     )
 });
 
-pub fn check(findings: &mut Findings, root: &Node<'_>) {
-    check_top_level(findings, root);
-    check_spec(findings, &root.get("spec"));
+/// Fails if the API server would refuse the policy, or if we could not tell what Istio makes of it.
+pub(super) fn ensure_valid(policy: &Value) -> Result<()> {
+    let mut findings = Findings::default();
+    check_spec(&mut findings, &Node::root(policy).get("spec"));
+    match findings.finish().iter().find(|finding| finding.severity == Severity::Error) {
+        Some(error) => bail!("{}: {}", error.path, error.message),
+        None => Ok(()),
+    }
 }
 
 pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {

@@ -31,8 +31,9 @@ impl Controller {
     pub(super) async fn reconcile_namespace(&self, key: &Key, lane: Lane) -> Result<()> {
         let (name, work) = (&key.namespace, (Kind::EffectivePolicy, key.clone()));
         let snapshot = self.view().synced(Kind::WATCHED).await;
-        let policies = effective::linted(&snapshot, name).map(|(_, policy)| policy).collect();
-        let (schemas, unfetched) = self.openapi.for_policies(&snapshot.catalog, policies).await;
+        let policies = effective::linted(&snapshot, name).map(|(_, policy)| policy);
+        let wanted = admission::lint::wanted_schemas(policies, &snapshot.catalog);
+        let schemas = self.openapi.fetch(wanted).await;
         drop(snapshot);
 
         let now = Timestamp::now();
@@ -59,7 +60,8 @@ impl Controller {
         };
 
         let until_expiry = expiry.and_then(|at| Duration::try_from(at.duration_since(now)).ok());
-        let until_schemas = [(!unfetched.is_empty(), super::LAST_RETRY), (!schemas.is_empty(), openapi::LIFETIME)];
+        let until_schemas =
+            [(schemas.gaps().next().is_some(), super::LAST_RETRY), (!schemas.0.is_empty(), openapi::LIFETIME)];
         if let Some(wait) =
             until_schemas.into_iter().filter_map(|(due, wait)| due.then_some(wait)).chain(until_expiry).min()
         {

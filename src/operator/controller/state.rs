@@ -13,10 +13,11 @@ use crate::{
     access::ReadSet,
     base::{Key, Name},
     crd::{
-        effective_policy::{GuardrailResult, Severity},
+        effective_policy::GuardrailResult,
         executor,
         guardrail::{self, Verdict},
     },
+    finding::Severity,
     guardrail::Compiled,
     operator::metrics::{gauge, single},
     snapshot::{Kind, Snapshot},

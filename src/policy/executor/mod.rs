@@ -1,5 +1,6 @@
 //! Turns an Executor's spec into the questions that its real requests would raise, and their answers into a status.
 
+pub mod lint;
 pub mod ocm;
 
 use std::{collections::BTreeSet, sync::Arc};

@@ -2,8 +2,7 @@
 
 use super::{Policy, Resolved, findings::finding};
 use crate::{
-    crd::effective_policy::{Finding, Severity},
-    finding::Rule,
+    finding::{Finding, Rule, Severity},
     model::{
         core::Namespace,
         istio::Mode::{self, Disable, Permissive, Strict},
@@ -15,7 +14,7 @@ fn is_ambient(namespace: &Namespace) -> bool {
 }
 
 fn differs(namespace: &Namespace, policy: &Policy, how: &str) -> Option<Finding> {
-    let found = finding(Rule::AmbientDiffers, policy, "", format!("in ambient mode {how}"));
+    let found = finding(Rule::AmbientDiffers, policy, &[], format!("in ambient mode {how}"));
     Some(if is_ambient(namespace) { Finding { severity: Severity::Warning, ..found } } else { found })
 }
 

@@ -7,8 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::{Membership, Policy, Resolved, Resolver, ambient, precedence, selects};
 use crate::{
     base::{Labels, show_labels},
-    crd::effective_policy::Finding,
-    finding::Rule,
+    finding::{Finding, Path, Rule},
     model::{
         core::{Namespace, Service},
         istio::Mode,
@@ -19,8 +18,8 @@ use crate::{
 /// Partial overlaps are sought among this many of the oldest policies, which keeps the search linear.
 const OVERLAP_CANDIDATES: usize = 200;
 
-pub(super) fn finding(rule: Rule, policy: &Policy, path: &str, message: String) -> Finding {
-    rule.finding(Kind::PeerAuthentication.title(&policy.key), path, &message)
+pub(super) fn finding(rule: Rule, policy: &Policy, path: &[&str], message: String) -> Finding {
+    Finding::new(rule, Kind::PeerAuthentication.object(&policy.key), message).at(Path::of(path))
 }
 
 /// Each finding is about a policy of this namespace, so one about a mesh-wide policy appears once.
@@ -31,7 +30,7 @@ pub fn findings(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Finding> {
         Some(Membership::Member(resolved)) => resolved,
         Some(Membership::Undiscovered) => {
             let message = || format!("ignored: {} is outside the mesh's discoverySelectors", namespace.name);
-            return policies.iter().map(|policy| finding(Rule::Undiscovered, policy, "", message())).collect();
+            return policies.iter().map(|policy| finding(Rule::Undiscovered, policy, &[], message())).collect();
         }
         _ => return Vec::new(),
     };
@@ -41,12 +40,12 @@ pub fn findings(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Finding> {
     for policy in &policies {
         if let Some(other) = policy.revision.as_ref().filter(|it| !resolver.serves(namespace, Some(it))) {
             let message = format!("ignored here: it is for revision {other}, not {}", resolver.revision(namespace));
-            found.push(finding(Rule::OtherRevision, policy, "metadata.labels", message));
+            found.push(finding(Rule::OtherRevision, policy, &["metadata", "labels"], message));
         } else if is_root && !policy.selector.is_empty() {
             let message = "ignored: in the root namespace a policy with a selector does nothing".into();
-            found.push(finding(Rule::RootSelector, policy, "spec.selector", message));
+            found.push(finding(Rule::RootSelector, policy, &["spec", "selector"], message));
         } else if let Some(winner) = winner.as_ref().filter(|it| policy.selector.is_empty() && it.key != policy.key) {
-            found.push(finding(Rule::Shadowed, policy, "", format!("has no effect: {}", precedence(winner, policy))));
+            found.push(finding(Rule::Shadowed, policy, &[], format!("has no effect: {}", precedence(winner, policy))));
             found.extend(ambient::tie(namespace, winner, policy));
         } else if policy.selector.is_empty() {
             found.extend(ambient::whole(namespace, policy, is_root));
@@ -62,7 +61,7 @@ fn workload_findings(snapshot: &Snapshot, namespace: &Namespace, resolved: &Reso
         if let Some(winner) = shadow {
             let message =
                 format!("has no effect: {}, and selects every pod that this does", precedence(winner, policy));
-            found.push(finding(Rule::Shadowed, policy, "", message));
+            found.push(finding(Rule::Shadowed, policy, &[], message));
             found.extend(ambient::tie(namespace, winner, policy));
             continue;
         }
@@ -74,7 +73,7 @@ fn workload_findings(snapshot: &Snapshot, namespace: &Namespace, resolved: &Reso
                 show_labels(&winner.selector),
                 precedence(winner, policy)
             );
-            found.push(finding(Rule::PartlyShadowed, policy, "spec.selector", message));
+            found.push(finding(Rule::PartlyShadowed, policy, &["spec", "selector"], message));
         }
         found.extend(rejects_clients(resolved, policy));
         found.extend(service_ports(snapshot, policy));
@@ -107,15 +106,15 @@ fn rejects_clients(resolved: &Resolved, policy: &Policy) -> Option<Finding> {
     let disabled_by = Some(resolved.under(None, None)).filter(|it| it.mode == Mode::Disable)?.source?;
     let strict_port = policy.ports.iter().find(|(_, mode)| **mode == Some(Mode::Strict));
     let path = match (policy.mode, strict_port) {
-        (Some(Mode::Strict), _) => "spec.mtls.mode".to_owned(),
-        (_, Some((port, _))) => format!("spec.portLevelMtls.{port}"),
+        (Some(Mode::Strict), _) => ["spec", "mtls", "mode"].map(String::from),
+        (_, Some((port, _))) => ["spec".into(), "portLevelMtls".into(), port.to_string()],
         _ => return None,
     };
     let message = format!(
         "STRICT will reject its clients: {} sets DISABLE for the namespace, so they send plaintext",
         disabled_by.key
     );
-    Some(finding(Rule::StrictUnderDisable, policy, &path, message))
+    Some(finding(Rule::StrictUnderDisable, policy, &path.each_ref().map(String::as_str), message))
 }
 
 fn service_ports(snapshot: &Snapshot, policy: &Policy) -> impl Iterator<Item = Finding> {
@@ -138,6 +137,6 @@ fn service_ports(snapshot: &Snapshot, policy: &Policy) -> impl Iterator<Item = F
         })?;
         let message =
             format!("{port} is the port of Service {service}, but the workload listens on its targetPort, {target}");
-        Some(finding(Rule::ServicePort, policy, &format!("spec.portLevelMtls.{port}"), message))
+        Some(finding(Rule::ServicePort, policy, &["spec", "portLevelMtls", &port.to_string()], message))
     })
 }

@@ -4,6 +4,7 @@ mod ambient;
 mod attached;
 pub mod chain;
 mod findings;
+pub mod lint;
 #[cfg(test)]
 mod tests;
 

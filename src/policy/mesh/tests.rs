@@ -31,7 +31,7 @@ fn lookup(world: &Snapshot, namespace: &str, pod: &[(&str, &str)], port: Option<
 
 fn found(world: &Snapshot, namespace: &str) -> Vec<String> {
     let all = findings(world, world.namespace(namespace).unwrap());
-    all.iter().map(|it| format!("{} {}", it.rule, it.object.rsplit('/').next().unwrap())).collect()
+    all.iter().map(|it| format!("{} {}", it.rule.id(), it.object.key.name)).collect()
 }
 
 const LAYERS: &str = "istio-system/z mtls: {mode: STRICT}

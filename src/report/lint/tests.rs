@@ -1,11 +1,13 @@
 use super::*;
+use crate::yaml::Step;
 
 fn issues(text: &str) -> Vec<String> {
     let input = crate::manifest::Files::of_text(text);
-    let issues = check(&input.manifests[0].value, &Catalog::built_in(), None);
+    let issues =
+        check(&input.manifests[0].value, &input.manifests[0].key, &Catalog::built_in(), None).unwrap_or_default();
     issues
         .iter()
-        .map(|issue| format!("{} {}", issue.rule.id(), show_path(&issue.path).replace("spec.rules[0]", "~")))
+        .map(|issue| format!("{} {}", issue.rule.id(), issue.path.to_string().replace("spec.rules[0]", "~")))
         .collect()
 }
 
@@ -137,13 +139,13 @@ fn no_shape_of_policy_panics() {
         let sound = crate::manifest::Files::of_text(&kyverno("Policy", line[1], line[2])).manifests.remove(0).value;
         for mut policy in vec![sound; 25] {
             mangle(&mut policy["spec"], &mut random);
-            for issue in check(&policy, &Catalog::built_in(), None) {
+            for issue in check(&policy, &Key::default(), &Catalog::built_in(), None).unwrap_or_default() {
                 let step = |value: &'_ Value, step: &Step| match step {
                     Step::Field(name) => value.get(name.as_str()).cloned(),
                     Step::Index(index) => value.get(index).cloned(),
                 };
                 assert!(
-                    issue.path.iter().try_fold(policy.clone(), |value, it| step(&value, it)).is_some(),
+                    issue.path.0.iter().try_fold(policy.clone(), |value, it| step(&value, it)).is_some(),
                     "{issue:?} has no true path"
                 );
             }

@@ -8,11 +8,8 @@ use serde_json::Value;
 
 use crate::{
     base::{Key, Name, text::some_of},
-    crd::{
-        effective_policy::{Finding, Severity},
-        guardrail::{Enforcement, Stored},
-    },
-    finding::Rule,
+    crd::guardrail::{Enforcement, Stored},
+    finding::{Finding, Rule, Severity},
     guardrail::proposal::{Breach, breaches},
     policy::{admission, mesh},
     report::lint,
@@ -116,8 +113,8 @@ impl Write {
                 .into_iter()
                 .filter(|it| it.severity != Severity::Info && old.binary_search(it).is_err());
             // A policy has to be written before its binding can be.
-            let news = new.filter(|it| !(kind == Kind::Vap && it.rule == Rule::PolicyWithoutBinding.id()));
-            decision.warnings.extend(news.map(|it| format!("{}: {} {}", it.rule, it.object, it.message)));
+            let news = new.filter(|it| !(kind == Kind::Vap && it.rule == Rule::PolicyWithoutBinding));
+            decision.warnings.extend(news.map(|it| format!("{}: {} {}", it.rule.id(), it.object, it.message)));
         }
         if guarded {
             self.guard(breaches(&before, &after, kind, &key), kind, &mut decision);
@@ -127,8 +124,8 @@ impl Write {
 
     fn lint(&self, snapshot: &Snapshot, current: bool, decision: &mut Decision) {
         let cluster = current.then_some(lint::Cluster { snapshot, oracle: &snapshot.rbac, schemas: None });
-        for issue in lint::check(&self.object, &snapshot.catalog, cluster) {
-            let text = format!("{}: {}: {}", issue.rule.id(), crate::finding::show_path(&issue.path), issue.message);
+        for issue in lint::check(&self.object, &self.key(), &snapshot.catalog, cluster).unwrap_or_default() {
+            let text = format!("{}: {}: {}", issue.rule.id(), issue.path, issue.message);
             match issue.severity {
                 // The right may be granted by the next object of the same apply.
                 Severity::Error if issue.rule != Rule::PermissionMissing => decision.refusals.push(text),

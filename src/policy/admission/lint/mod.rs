@@ -1,114 +1,49 @@
-//! Compiles the CEL in policies. There is no type checker, so an ill-typed expression is not found here.
+//! What is wrong with the manifest of an admission policy.
 
-pub mod kyverno;
+mod cel_policies;
+mod kyverno;
 
-use std::sync::LazyLock;
+use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 use crate::{
-    cel::{self, CompileError, Declared, Expression},
-    finding::{Node, Rule},
-    policy::admission::verdict::NAMES,
-    report::lint::Findings,
-    schema::{Document, check_top_level},
+    base::json::group_and_kind,
+    catalog::Catalog,
+    finding::{Findings, Node},
+    model::{
+        kyverno::{CEL_GROUP, GROUP},
+        vap,
+    },
+    rbac::Oracle,
+    schema::{GroupVersion, Schemas},
+    snapshot::Snapshot,
 };
 
-/// What Kyverno adds is not known to us, so only what does not parse is flagged in its kinds.
-const KYVERNO_UNSUPPORTED: Option<Rule> = None;
+/// What a cluster adds to lint.
+#[derive(Clone, Copy)]
+pub struct Cluster<'a> {
+    pub snapshot: &'a Snapshot,
+    pub oracle: &'a dyn Oracle,
+    pub schemas: Option<&'a Schemas>,
+}
 
-static SHAPE: LazyLock<Document> = LazyLock::new(|| {
-    Document::from_table(
-        "Shared = matchConstraints:Resources matchConditions:[Named] variables:[Named] validations:[Validation] auditAnnotations:[Annotation] failurePolicy:Fail|Ignore
-         Native = +Shared paramKind:ParamKind
-         Validating = +Shared validationActions:[Deny|Audit|Warn] autogen:any evaluation:any webhookConfiguration:any
-         Resources = namespaceSelector:Selector objectSelector:Selector resourceRules:[Rule] excludeResourceRules:[Rule] matchPolicy:Exact|Equivalent
-         Rule = apiGroups:[text] apiVersions:[text] operations:[CREATE|UPDATE|DELETE|CONNECT|*] resources:[text] resourceNames:[text] scope
-         Selector = matchLabels:{text} matchExpressions:[Requirement]
-         Requirement = key! operator!:In|NotIn|Exists|DoesNotExist values:[text]
-         Named = name! expression!
-         Validation = expression! message messageExpression reason
-         Annotation = key! valueExpression!
-         Binding = policyName! validationActions!:[Deny|Warn|Audit] matchResources:Resources paramRef:ParamRef
-         ParamRef = name namespace selector:Selector parameterNotFoundAction!:Allow|Deny
-         ParamKind = apiVersion! kind!",
-    )
-});
-
-/// Compiles the variables and then the expressions. `unsupported` is the rule for names that we do not know.
-pub fn compile_all<'a>(
-    findings: &mut Findings,
-    names: &[&str],
-    variables: &Node<'a>,
-    expressions: impl Iterator<Item = Node<'a>>,
-    unsupported: Option<Rule>,
-) {
-    let mut flag = |node: &Node<'_>, compiled: &Result<Expression, CompileError>| match (compiled, unsupported) {
-        (Err(CompileError::Invalid(why)), _) if node.value.is_string() => findings.flag(Rule::CelInvalid, node, why),
-        (Err(CompileError::Undeclared(why)), Some(_)) => findings.flag(Rule::CelInvalid, node, why),
-        (Err(CompileError::Unsupported(why)), Some(rule)) => findings.flag(rule, node, why),
-        _ => {}
-    };
-    let sources: Vec<_> = variables.items().map(|it| (it.text_of("name").into(), it.get("expression"))).collect();
-    let variables = cel::compile_variables(sources.iter().map(|(name, node)| (name, node.text())), names);
-    sources.iter().zip(&variables).for_each(|((_, node), (_, compiled))| flag(node, compiled));
-    for node in expressions.filter(|node| node.value.is_string()) {
-        flag(&node, &Expression::compile(node.text(), Declared { names, variables: &variables }));
+/// Returns whether the manifest is an admission policy's.
+pub fn check<'a>(findings: &mut Findings, root: &Node<'a>, catalog: &'a Catalog, cluster: Option<Cluster<'a>>) -> bool {
+    match group_and_kind(root.value) {
+        (GROUP, "ClusterPolicy" | "Policy") => kyverno::check(findings, root, catalog, cluster),
+        (GROUP, "PolicyException") => kyverno::check_exception(findings, root),
+        (GROUP, _) => {}
+        (CEL_GROUP, _) => cel_policies::check_kyverno(findings, root),
+        (vap::GROUP, "ValidatingAdmissionPolicy") => cel_policies::check_native(findings, root),
+        (vap::GROUP, "ValidatingAdmissionPolicyBinding") => cel_policies::check_binding(findings, root),
+        _ => return false,
     }
+    true
 }
 
-/// The validations, messages and annotations of a block that lists its validations under `list`.
-pub fn check_block(findings: &mut Findings, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
-    let validations = block.list(list).flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
-    let annotations = block.list("auditAnnotations").map(|it| it.get("valueExpression"));
-    compile_all(findings, NAMES, &block.get("variables"), validations.chain(annotations), unsupported);
-}
-
-pub fn check_conditions(findings: &mut Findings, conditions: &Node<'_>, rule: Rule) {
-    for expression in conditions.items().map(|condition| condition.get("expression")) {
-        if let Err(CompileError::Invalid(why)) =
-            Expression::compile(expression.text(), Declared { names: NAMES, variables: &[] })
-        {
-            findings.flag(rule, &expression, why);
-        }
-    }
-}
-
-pub fn check_native(findings: &mut Findings, root: &Node<'_>) {
-    let spec = root.get("spec");
-    check_top_level(findings, root);
-    SHAPE.check_as(findings, &spec, "Native");
-    findings.require(Rule::PolicySchema, &spec.get("matchConstraints"), &["resourceRules"]);
-    check_conditions(findings, &spec.get("matchConditions"), Rule::CelInvalid);
-    check_block(findings, &spec, "validations", Some(Rule::CelUnsupported));
-}
-
-pub fn check_binding(findings: &mut Findings, root: &Node<'_>) {
-    let spec = root.get("spec");
-    check_top_level(findings, root);
-    SHAPE.check_as(findings, &spec, "Binding");
-    let both = ["Deny", "Warn"].iter().all(|action| spec.list("validationActions").any(|it| it.text() == *action));
-    findings.flag_if(both, Rule::PolicySchema, &spec.get("validationActions"), "Deny and Warn cannot be used together");
-}
-
-pub fn check_kyverno(findings: &mut Findings, root: &Node<'_>) {
-    let spec = root.get("spec");
-    check_top_level(findings, root);
-    match root.text_of("kind").trim_start_matches("Namespaced") {
-        "ValidatingPolicy" => SHAPE.check_as(findings, &spec, "Validating"),
-        _ => SHAPE.check_as(findings, &spec.get("matchConstraints"), "Resources"),
-    }
-    // Unlike the native kind, these let match conditions read variables.
-    let lists =
-        ["matchConditions", "conditions", "validations", "generate"].into_iter().flat_map(|list| spec.list(list));
-    let expressions = lists.flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
-    let annotations = spec.list("auditAnnotations").map(|it| it.get("valueExpression"));
-    let mutations = spec
-        .list("mutations")
-        .flat_map(|it| ["applyConfiguration", "jsonPatch"].map(|form| it.get(form).get("expression")));
-    compile_all(
-        findings,
-        NAMES,
-        &spec.get("variables"),
-        expressions.chain(annotations).chain(mutations),
-        KYVERNO_UNSUPPORTED,
-    );
+/// The OpenAPI documents that these policies' mutations are checked against.
+pub fn wanted_schemas<'a>(policies: impl IntoIterator<Item = &'a Value>, catalog: &Catalog) -> BTreeSet<GroupVersion> {
+    let mutated = policies.into_iter().flat_map(|policy| kyverno::mutated_resources(policy, catalog));
+    mutated.filter_map(GroupVersion::of).collect()
 }

@@ -19,8 +19,8 @@ pub use mutate::mutated_resources;
 use crate::{
     base::json::holds_something,
     catalog::Catalog,
-    finding::{Node, Rule},
-    report::lint::{Cluster, Findings},
+    finding::{Findings, Node, Rule},
+    policy::admission::lint::Cluster,
     schema::check_top_level,
 };
 

@@ -38,7 +38,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
 
     let documents = policy.cluster.and_then(|cluster| cluster.schemas);
     let schemas = targets(rule, policy.catalog).into_iter().filter_map(|resource| {
-        let document = documents?.get(&(resource.group.clone(), resource.versions.first()?.clone()))?;
+        let document = documents?.get(&crate::schema::GroupVersion::of(resource)?).ok()?;
         Some((document, document.of(resource)?))
     });
     let schemas: Vec<_> = schemas.collect();
@@ -111,7 +111,7 @@ fn check_json_patch(findings: &mut Findings, node: &Node<'_>) {
             "needs a path that starts with /",
         );
         // A foreach needs `{{elementIndex}}` in its paths, and is allowed it.
-        let in_foreach = node.path().iter().any(|step| *step == crate::yaml::Step::Field("foreach".into()));
+        let in_foreach = node.path().0.iter().any(|step| *step == crate::yaml::Step::Field("foreach".into()));
         flag(path.contains(VARIABLE) && !in_foreach, Rule::VariableForbiddenHere, "has a variable in its path");
     }
 }
@@ -137,12 +137,8 @@ fn check_patched_fields(
             schema,
             Reading::Patch,
         );
-        for issue in found.0 {
-            findings.flag(
-                Rule::MutationSchema,
-                node,
-                format!("{}: {}", crate::finding::show_path(&issue.path), issue.message),
-            );
+        for issue in found.finish() {
+            findings.flag(Rule::MutationSchema, node, format!("{}: {}", issue.path, issue.message));
         }
     }
 }

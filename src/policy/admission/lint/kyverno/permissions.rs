@@ -3,10 +3,10 @@
 use super::{Findings, Node, Policy, Rule, generate, has_variable, is_type, kinds_of};
 use crate::{
     base::{Key, Name, Truth},
-    crd::effective_policy::Severity,
+    finding::Severity,
     model::kyverno::{Controller, KindPattern},
+    policy::admission::lint::Cluster,
     rbac::Identity,
-    report::lint::Cluster,
     snapshot::Kind,
 };
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Findings, Node, Policy, RULE_TYPES, Rule, is_type, selection};
 use crate::{
     model::kyverno::{AUTOGEN_ANNOTATION, glob},
-    policy::admission::lint as expressions,
+    policy::admission::lint::cel_policies,
 };
 
 pub fn check(findings: &mut Findings, root: &Node<'_>, policy: &Policy<'_>) {
@@ -37,7 +37,7 @@ pub fn check(findings: &mut Findings, root: &Node<'_>, policy: &Policy<'_>) {
     }
     let removed = spec.get("generateExistingOnPolicyUpdate");
     findings.flag_if(removed.is_set(), Rule::DeprecatedField, &removed, "use generate.generateExisting in the rule");
-    expressions::check_conditions(findings, &webhook.get("matchConditions"), Rule::MatchConditionCel);
+    cel_policies::check_conditions(findings, &webhook.get("matchConditions"), Rule::MatchConditionCel);
 
     if spec.value["admission"] == false {
         let writes = spec.list("rules").any(|rule| RULE_TYPES[1..].iter().any(|kind| is_type(&rule, kind)));

@@ -1,7 +1,7 @@
 //! Validate rules: their bodies, patterns, Pod Security exclusions and CEL.
 
 use super::{Findings, Node, Policy, Rule, foreach_entries, is_type, overlays};
-use crate::{policy::admission::lint as expressions, schema::anchor};
+use crate::{policy::admission::lint::cel_policies, schema::anchor};
 
 const BODIES: [&str; 8] = ["pattern", "anyPattern", "deny", "foreach", "podSecurity", "cel", "manifests", "assert"];
 const POD_CONTROLS: [&str; 5] = ["Host Namespaces", "HostPath Volumes", "Sysctls", "AppArmor", "Volume Types"];
@@ -120,6 +120,6 @@ fn check_cel(findings: &mut Findings, rule: &Node<'_>, cel: &Node<'_>) {
         findings.one_of(Rule::CelMisuse, &cel.get("paramRef"), &["name", "selector"], true);
         findings.require(Rule::CelMisuse, &cel.get("paramRef"), &["parameterNotFoundAction"]);
     }
-    expressions::check_conditions(findings, &preconditions, Rule::CelInvalid);
-    expressions::check_block(findings, cel, "expressions", None);
+    cel_policies::check_conditions(findings, &preconditions, Rule::CelInvalid);
+    cel_policies::check_block(findings, cel, "expressions", None);
 }
