@@ -35,6 +35,7 @@ mod guardrail;
 pub mod internals;
 mod kube_io;
 mod manifest;
+mod metrics;
 mod model;
 mod operator;
 mod policy;

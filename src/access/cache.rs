@@ -1,10 +1,6 @@
 //! Stores answers, and makes sure that none is used after local RBAC has moved from under it.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use foldhash::quality::RandomState;
 use futures::{
@@ -13,14 +9,20 @@ use futures::{
 };
 use moka::{notification::RemovalCause, policy::EvictionPolicy};
 use parking_lot::Mutex;
-use tokio::{sync::OwnedSemaphorePermit, time::sleep};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, sleep},
+};
 
-use super::{Answer, Error, Lane, Options, Reviewer, front::FrontCache};
+use super::{
+    Answer, Error, Lane, Metrics, Options, RbacView,
+    dispute::Agreement,
+    front::FrontCache,
+    reviewer::{Authorizer, Reviewer},
+};
 use crate::{
-    operator::metrics::ReviewMetrics,
+    metrics::{self, Registry},
     rbac::Question,
-    snapshot::{Kind, Snapshot},
-    source::LiveSnapshot,
 };
 
 /// The server's authorizer usually catches up with a revoke within these waits, so a caller seldom sees it lag.
@@ -29,6 +31,15 @@ const LAG_WAITS: [Duration; 3] = [Duration::from_millis(5), Duration::from_milli
 const MAX_RACES: usize = 8;
 
 type Reply = Result<Arc<Answer>, Error>;
+type Flight = Shared<BoxFuture<'static, Reply>>;
+
+/// Whether a reader takes an answer past its TTL.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Age {
+    WithinTtl,
+    /// For statuses, whose answers a refresher renews within a budget. A provisional answer still expires.
+    MayBeExpired,
+}
 
 #[derive(Clone)]
 pub struct Cache(Arc<Inner>);
@@ -36,16 +47,31 @@ pub struct Cache(Arc<Inner>);
 struct Inner {
     front: FrontCache,
     answers: moka::sync::Cache<Arc<Question>, Arc<Answer>, RandomState>,
-    /// moka's own coalescing would tie a load to its first caller, who may hang up, and cannot replace a stale entry.
-    flights: Mutex<HashMap<Arc<Question>, Shared<BoxFuture<'static, Reply>>>>,
+    /// moka's own coalescing would tie a load to its first caller, who may hang up.
+    flights: Mutex<HashMap<Arc<Question>, Flight>>,
     reviewer: Reviewer,
-    view: LiveSnapshot,
+    rbac: Arc<RbacView>,
     options: Options,
 }
 
+/// Ends a flight when its load does, even by a panic. A flight left behind would answer for ever.
+struct Landing<'a>(&'a Cache, &'a Question);
+
+impl Drop for Landing<'_> {
+    fn drop(&mut self) {
+        self.0.0.flights.lock().remove(self.1);
+    }
+}
+
 impl Cache {
-    pub fn new(reviewer: Reviewer, view: LiveSnapshot, options: Options) -> Self {
-        let evictions = reviewer.metrics.evictions.clone();
+    pub fn new(
+        authorizer: impl Authorizer,
+        rbac: Arc<RbacView>,
+        options: Options,
+        registry: &Registry,
+    ) -> metrics::Result<Self> {
+        let metrics = Metrics::register(registry)?;
+        let evictions = metrics.evictions.clone();
         let answers = moka::sync::Cache::builder()
             .max_capacity(options.capacity_bytes)
             .weigher(|_, answer: &Arc<Answer>| answer.weight())
@@ -53,55 +79,52 @@ impl Cache {
             .eviction_policy(EvictionPolicy::lru())
             .eviction_listener(move |_, _, cause| evictions.inc_by((cause == RemovalCause::Size).into()))
             .build_with_hasher(RandomState::default());
-        Self(Arc::new(Inner {
-            front: FrontCache::default(),
-            answers,
-            flights: Mutex::default(),
-            reviewer,
-            view,
-            options,
-        }))
+        let counted = answers.clone();
+        registry.gauge("cache_entries", "Decisions in the cache.", move || {
+            counted.run_pending_tasks();
+            counted.entry_count() as f64
+        })?;
+        let weighed = answers.clone();
+        registry.gauge("cache_bytes", "Estimated memory of the decisions in the cache.", move || {
+            weighed.run_pending_tasks();
+            weighed.weighted_size() as f64
+        })?;
+        let reviewer = Reviewer::new(authorizer, options.reviews_per_second, metrics);
+        let front = FrontCache::default();
+        Ok(Self(Arc::new(Inner { front, answers, flights: Mutex::default(), reviewer, rbac, options })))
     }
 
-    pub fn view(&self) -> &LiveSnapshot {
-        &self.0.view
-    }
-
-    pub fn metrics(&self) -> &ReviewMetrics {
+    pub fn metrics(&self) -> &Metrics {
         &self.0.reviewer.metrics
     }
 
-    /// The number of entries, and their bytes.
-    pub fn size(&self) -> (u64, u64) {
-        self.0.answers.run_pending_tasks();
-        (self.0.answers.entry_count(), self.0.answers.weighted_size())
+    pub(super) fn rbac(&self) -> &RbacView {
+        &self.0.rbac
     }
 
     /// The answer for somebody who is waiting. A hit allocates nothing.
     pub async fn check(&self, question: &Question) -> Reply {
-        let front = self.0.front.get(question).filter(|answer| self.is_usable(answer, false));
-        if let Some(answer) = front.or_else(|| self.peek(question, false).inspect(|answer| self.0.front.put(answer))) {
+        if let Some(answer) = self.0.front.get(question).filter(|answer| self.is_usable(answer, Age::WithinTtl)) {
+            self.metrics().hits.inc();
+            return Ok(answer);
+        }
+        if let Some(answer) = self.peek(question, Age::WithinTtl) {
+            self.0.front.put(&answer);
             self.metrics().hits.inc();
             return Ok(answer);
         }
         Box::pin(self.fetch(question, Lane::Caller)).await
     }
 
-    pub(super) fn peek(&self, question: &Question, may_be_expired: bool) -> Option<Arc<Answer>> {
-        self.0.answers.get(question).filter(|answer| self.is_usable(answer, may_be_expired))
+    pub(super) fn peek(&self, question: &Question, age: Age) -> Option<Arc<Answer>> {
+        self.0.answers.get(question).filter(|answer| self.is_usable(answer, age))
     }
 
-    /// A `may_be_expired` reader keeps a settled answer past its TTL, because a refresher renews it within a budget.
-    fn is_usable(&self, answer: &Answer, may_be_expired: bool) -> bool {
+    fn is_usable(&self, answer: &Answer, age: Age) -> bool {
         let now = Instant::now();
-        let Some(generation) = self.0.view.rbac_generation(now) else { return false };
-        (now < answer.expires || (may_be_expired && !answer.provisional))
-            && (answer.checked_at() == generation || self.0.view.with_snapshot(|it| answer.holds(&it.rbac)))
-    }
-
-    /// The snapshot, if its RBAC is synced and connected.
-    pub(super) fn trusted(&self) -> Option<Arc<Snapshot>> {
-        self.0.view.current(Kind::RBAC).filter(|snapshot| snapshot.is_live(Kind::RBAC))
+        let Some(generation) = self.rbac().trusted_generation(now) else { return false };
+        let is_fresh = now < answer.expires || (age == Age::MayBeExpired && !answer.is_provisional());
+        is_fresh && (answer.checked_at() == Some(generation) || self.rbac().with_latest(|rbac| answer.holds(rbac)))
     }
 
     /// An answer within its TTL, from the API server unless another caller has just fetched one.
@@ -109,74 +132,75 @@ impl Cache {
         self.metrics().misses.inc();
         for _ in 0..MAX_RACES {
             let place = self.0.reviewer.admit(lane).await?;
-            if self.trusted().is_none() {
+            if self.rbac().trusted().is_none() {
                 // With no events to go by, nothing is stored, and no request that is already under way will do.
                 return self.ask(Arc::new(question.clone()), None).await.map(Arc::new);
             }
             let flight = {
                 let mut flights = self.0.flights.lock();
-                match (flights.get(question), self.peek(question, false)) {
-                    (_, Some(answer)) => return Ok(answer),
-                    (Some(flight), None) => {
-                        drop(place);
-                        flight.clone()
-                    }
-                    (None, None) => {
-                        let question = Arc::new(question.clone());
-                        let task = tokio::spawn(self.clone().load(question.clone(), place));
-                        let flight =
-                            task.map(|ended| ended.unwrap_or_else(|error| Err(Error::Unavailable(error.to_string()))));
-                        flights.entry(question).or_insert(flight.boxed().shared()).clone()
-                    }
+                // A load stores its answer before it ends its flight, so under this lock one of the two shows.
+                if let Some(answer) = self.peek(question, Age::WithinTtl) {
+                    return Ok(answer);
                 }
+                let flight = flights.entry(Arc::new(question.clone()));
+                flight.or_insert_with_key(|question| self.start_flight(question.clone(), place)).clone()
             };
             let answer = flight.await?;
-            if self.trusted().is_some_and(|now| answer.holds(&now.rbac)) {
+            if self.rbac().trusted().is_some_and(|rbac| answer.holds(&rbac)) {
                 return Ok(answer);
             }
         }
         Err(Error::Unavailable("RBAC kept changing while the review was in flight".into()))
     }
 
+    fn start_flight(&self, question: Arc<Question>, place: OwnedSemaphorePermit) -> Flight {
+        let task = tokio::spawn(self.clone().load(question, place));
+        task.map(|ended| ended.unwrap_or_else(|error| Err(Error::Unavailable(error.to_string())))).boxed().shared()
+    }
+
     async fn load(self, question: Arc<Question>, _place: OwnedSemaphorePermit) -> Reply {
+        let _landing = Landing(&self, &question);
         let previous = self.0.answers.get(&question);
-        if previous.as_ref().is_some_and(|it| self.0.view.with_snapshot(|now| !it.holds(&now.rbac))) {
+        let previous = previous.as_deref();
+        if previous.is_some_and(|previous| !self.rbac().with_latest(|rbac| previous.holds(rbac))) {
             self.metrics().invalidations.inc();
         }
         // moka keeps the first key of an entry, so the answer shares that one.
-        let key = previous.as_ref().map_or(&question, |previous| &previous.question).clone();
-        let mut reply = self.ask(key.clone(), previous.as_deref()).await;
-        for wait in LAG_WAITS.into_iter().filter(|_| previous.as_ref().is_none_or(|it| !it.is_lagging_allow())) {
-            if !reply.as_ref().is_ok_and(Answer::is_lagging_allow) {
-                break;
-            }
-            sleep(wait).await;
-            reply = self.ask(key.clone(), previous.as_deref()).await;
-        }
-        let reply = reply.map(Arc::new);
-        if let Ok(answer) = &reply {
-            self.0.answers.insert(key, answer.clone());
-            // An older answer could hold again after a grant has come back, but this one is the better.
-            if self.0.front.get(&question).is_some() {
-                self.0.front.put(answer);
+        let key = previous.map_or(&question, |previous| &previous.question);
+        let mut answer = self.ask(key.clone(), previous).await?;
+        // A server that has already lagged through these waits is not waited for again.
+        if !previous.is_some_and(Answer::is_lagging_allow) {
+            for wait in LAG_WAITS {
+                if !answer.is_lagging_allow() {
+                    break;
+                }
+                sleep(wait).await;
+                answer = self.ask(key.clone(), previous).await?;
             }
         }
-        self.0.flights.lock().remove(&question);
-        reply
+        let answer = Arc::new(answer);
+        self.0.answers.insert(key.clone(), answer.clone());
+        // An older answer could hold again after a grant has come back, but this one is the better.
+        if self.0.front.get(&question).is_some() {
+            self.0.front.put(&answer);
+        }
+        Ok(answer)
     }
 
     async fn ask(&self, question: Arc<Question>, previous: Option<&Answer>) -> Result<Answer, Error> {
-        let (rbac, asked) = (self.trusted().map(|snapshot| snapshot.rbac.clone()), Instant::now());
+        let before = self.rbac().trusted();
+        let asked = Instant::now();
         let decision = self.0.reviewer.review(&question).await?;
-        let answer = Answer::new(question, decision, rbac.as_ref(), asked, previous, &self.0.options);
-        if let Some(then) = rbac.filter(|_| answer.is_disputed()) {
+        let answer = Answer::new(question, decision, before.as_deref(), asked, previous, &self.0.options);
+        if matches!(answer.agreement, Agreement::Disagrees | Agreement::LaggingAllow) {
             self.metrics().disputes.inc();
-            // A grant that came and went in flight leaves the local verdict as it was, and shows only as a dispute.
-            if answer.is_lagging_allow()
-                && self.0.view.with_snapshot(|now| now.rbac.changed_since(then.generation(), &answer.question.who))
-            {
-                answer.distrust();
-            }
+        }
+        // A grant that came and went in flight leaves the local verdict as it was, and shows only in the stamp.
+        if let Some(before) = before
+            && answer.is_lagging_allow()
+            && self.rbac().with_latest(|now| now.changed_since(before.generation(), &answer.question.who))
+        {
+            answer.distrust();
         }
         Ok(answer)
     }

@@ -2,18 +2,22 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::{Client, Config};
-use tokio::time::timeout;
+use kube::Config;
+use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Asking, Cache, Error, Options, Reviewer};
+use super::{
+    Asking, Cache, Error, Options, RbacView, Server,
+    store::{State, Store},
+};
 use crate::{
     base::Key,
-    kube_io::watch::Watcher,
-    operator::metrics::Metrics,
+    kube_io::{
+        self,
+        watch::{Heartbeat, Watcher, error_counter},
+    },
+    metrics::Registry,
     rbac::{Decision, Identity, Question},
-    snapshot::{Kind, Snapshot},
-    source::LiveSnapshot,
 };
 
 const DISCOVERY_WAIT: Duration = Duration::from_secs(10);
@@ -26,7 +30,8 @@ const DISCOVERY_WAIT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct AccessCache {
     cache: Cache,
-    metrics: Metrics,
+    state: watch::Sender<State>,
+    registry: Registry,
     _watcher: Arc<AbortOnDropHandle<()>>,
 }
 
@@ -35,35 +40,33 @@ impl AccessCache {
     ///
     /// # Errors
     /// If no client can be built from the configuration.
-    pub fn start(mut config: Config, options: Options) -> Result<Self, Error> {
-        let runtime = tokio::runtime::Handle::try_current().map_err(|error| Error::Setup(error.to_string()))?;
-        let metrics = Metrics::new().map_err(|error| Error::Setup(error.to_string()))?;
-        let reviewer =
-            Reviewer::connect(config.clone(), Asking::AboutOthers, options.reviews_per_second, metrics.review.clone())?;
-        config.default_retry = false;
-        let client = Client::try_from(config).map_err(|error| Error::Setup(error.to_string()))?;
-        let view = LiveSnapshot::new(Snapshot::default());
-        let watcher = Watcher {
-            client,
-            view: view.clone(),
-            kinds: Kind::RBAC,
-            namespace: "".into(),
-            metrics: metrics.watch.clone(),
-        };
+    pub fn start(config: Config, options: Options) -> Result<Self, Error> {
+        Self::set_up(config, options).map_err(|error| Error::Setup(error.to_string()))
+    }
+
+    fn set_up(config: Config, options: Options) -> anyhow::Result<Self> {
+        let runtime = Handle::try_current()?;
+        let registry = Registry::default();
+        let heartbeat = Heartbeat::default();
+        let view = Arc::new(RbacView::new(heartbeat.clone()));
+        let server = Server::new(kube_io::client(config.clone())?, Asking::AboutOthers);
+        let cache = Cache::new(server, view.clone(), options, &registry)?;
+
+        let state = watch::Sender::default();
+        let store = Store { state: state.clone(), view };
+        let errors = error_counter(&registry)?;
+        let watcher = Watcher::new(kube_io::client(config)?, store, Store::watches(), heartbeat, errors);
+        watcher.register_gauges(&registry)?;
         let task = runtime.spawn(async move {
             let Err(error) = watcher.run().await;
             tracing::error!(%error, "the RBAC watch died; every question now goes to the API server");
         });
-        Ok(Self {
-            cache: Cache::new(reviewer, view, options),
-            metrics,
-            _watcher: Arc::new(AbortOnDropHandle::new(task)),
-        })
+        Ok(Self { cache, state, registry, _watcher: Arc::new(AbortOnDropHandle::new(task)) })
     }
 
     /// Waits until answers are being cached. Checks are right before then too, only slower.
     pub async fn ready(&self) {
-        self.wait_for(|snapshot| snapshot.is_live(Kind::RBAC)).await;
+        self.wait_for(State::is_live).await;
     }
 
     /// The API server's decision, from the cache if it still holds.
@@ -87,23 +90,21 @@ impl AccessCache {
         namespace: &str,
         name: &str,
     ) -> Result<Decision, Error> {
-        let discovered = timeout(DISCOVERY_WAIT, self.wait_for(|snapshot| snapshot.catalog.is_live())).await;
+        let discovered = timeout(DISCOVERY_WAIT, self.wait_for(|state| state.catalog.is_live())).await;
         discovered.map_err(|_| Error::Unavailable("discovery has not succeeded yet".into()))?;
-        let action = self
-            .cache
-            .view()
-            .with_snapshot(|it| it.catalog.resolve(kind).map(|it| it.action(verb, "", &Key::new(namespace, name))));
-        self.check(&Question::new(who, action.map_err(|error| Error::UnknownKind(error.to_string()))?)).await
+        let catalog = self.state.borrow().catalog.clone();
+        let resource = catalog.resolve(kind).map_err(|error| Error::UnknownKind(error.to_string()))?;
+        self.check(&Question::new(who, resource.action(verb, "", &Key::new(namespace, name)))).await
     }
 
     /// The cache's and the watches' metrics, in Prometheus' text format.
     pub fn metrics(&self) -> String {
-        self.metrics.render(&self.cache, Vec::new())
+        self.registry.render()
     }
 
-    async fn wait_for(&self, condition: impl Fn(&Snapshot) -> bool) {
-        // The view outlives this call, so the channel cannot close.
-        drop(self.cache.view().subscribe().wait_for(|snapshot| condition(snapshot)).await);
+    async fn wait_for(&self, condition: impl Fn(&State) -> bool) {
+        // The sender lives in `self`, so this cannot fail.
+        drop(self.state.subscribe().wait_for(condition).await);
     }
 }
 

@@ -2,18 +2,19 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    mem::take,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use super::{Answer, Cache, Error, Lane};
+use super::{Answer, Cache, Error, Lane, cache::Age};
 use crate::{
     base::Gap,
     rbac::{Decision, Oracle, Question, Rbac, SharedOracle},
-    snapshot::Snapshot,
 };
 
 /// A check that depends on another takes a pass of its own.
@@ -23,7 +24,6 @@ const CONCURRENT_FETCHES: usize = 4;
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
 
 /// What an evaluation read, which tells when it must run again.
-#[derive(Default)]
 pub struct ReadSet {
     pub answers: Box<[Arc<Answer>]>,
     /// The RBAC generation that it saw.
@@ -37,12 +37,19 @@ pub struct ReadSet {
 }
 
 impl ReadSet {
+    pub fn is_empty(&self) -> bool {
+        self.answers.is_empty() && !self.reads_roles
+    }
+
     pub fn holds(&self, rbac: &Rbac) -> bool {
-        let holds = |it: &Arc<Answer>| {
-            !rbac.changed_since(self.generation, &it.question.who)
-                || (!self.causes_moved && it.holds(rbac) && it.has_same_cause(rbac))
-        };
-        self.generation >= rbac.generation() || (!self.reads_roles && self.answers.iter().all(holds))
+        if self.generation >= rbac.generation() {
+            return true;
+        }
+        !self.reads_roles
+            && self.answers.iter().all(|answer| {
+                !rbac.changed_since(self.generation, &answer.question.who)
+                    || (!self.causes_moved && answer.holds(rbac) && answer.has_same_cause(rbac))
+            })
     }
 
     /// Notes that it holds for this generation, so that the next check starts from there.
@@ -54,13 +61,19 @@ impl ReadSet {
 /// The answers of one evaluation. They are pinned, so that a short life cannot keep it from finishing.
 struct Pinned {
     cache: Cache,
-    may_be_expired: bool,
+    age: Age,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     known: HashMap<Question, Result<Arc<Answer>, Error>>,
+    pass: Pass,
+}
+
+/// What one run of the logic asked.
+#[derive(Default)]
+struct Pass {
     read: HashSet<Question>,
     missed: HashSet<Question>,
 }
@@ -69,75 +82,88 @@ impl Oracle for Pinned {
     fn ask(&self, question: &Question) -> Result<Decision, Gap> {
         let mut state = self.state.lock();
         if !state.known.contains_key(question) {
-            let Some(answer) = self.cache.peek(question, self.may_be_expired) else {
-                state.missed.insert(question.clone());
+            let Some(answer) = self.cache.peek(question, self.age) else {
+                state.pass.missed.insert(question.clone());
                 return Err(Gap::new("the check has not been made yet"));
             };
             self.cache.metrics().hits.inc();
             state.known.insert(question.clone(), Ok(answer));
         }
-        state.read.insert(question.clone());
+        state.pass.read.insert(question.clone());
         state.known[question].as_ref().map(|answer| answer.decision.clone()).map_err(Gap::new)
     }
 }
 
 impl Cache {
-    /// The result of a pass that missed nothing. That pass saw the latest snapshot, and answers that hold in it.
-    pub async fn evaluate<T>(&self, lane: Lane, evaluate: impl Fn(&Snapshot, &SharedOracle) -> T) -> (T, ReadSet) {
-        let pinned =
-            Arc::new(Pinned { cache: self.clone(), may_be_expired: lane != Lane::Caller, state: Mutex::default() });
+    /// The result of a pass that missed nothing. That pass saw the `latest` state, and answers that hold in its RBAC,
+    /// which must be what the cache's view is fed from.
+    pub async fn evaluate<S: AsRef<Rbac>, T>(
+        &self,
+        lane: Lane,
+        latest: impl Fn() -> Arc<S>,
+        logic: impl Fn(&S, &SharedOracle) -> T,
+    ) -> (T, ReadSet) {
+        let age = if lane == Lane::Caller { Age::WithinTtl } else { Age::MayBeExpired };
+        let pinned = Arc::new(Pinned { cache: self.clone(), age, state: Mutex::default() });
         let oracle: SharedOracle = pinned.clone();
-        let mut passes = 1..MAX_PASSES;
+        let mut passes = 0;
         loop {
-            let trusted = self.trusted();
-            if let Some(now) = &trusted {
-                pinned
-                    .state
-                    .lock()
-                    .known
-                    .retain(|_, known| known.as_ref().is_err() || known.as_ref().is_ok_and(|it| it.holds(&now.rbac)));
+            let state = latest();
+            let rbac = S::as_ref(&state);
+            if self.rbac().trusted().is_some() {
+                pinned.forget_outdated(rbac);
             }
-            let snapshot = trusted.unwrap_or_else(|| self.view().snapshot());
-            let result = evaluate(&snapshot, &oracle);
-            let (read, missed) = {
-                let mut state = pinned.state.lock();
-                (std::mem::take(&mut state.read), std::mem::take(&mut state.missed))
-            };
-            if missed.is_empty() || passes.next().is_none() {
-                return (result, pinned.read_set(&read, !missed.is_empty(), &snapshot.rbac));
+            let result = logic(&state, &oracle);
+            let pass = take(&mut pinned.state.lock().pass);
+            passes += 1;
+            if pass.missed.is_empty() || passes == MAX_PASSES {
+                return (result, pinned.read_set(&pass, rbac));
             }
-            drop((result, snapshot));
-            self.fetch_all(&pinned, missed, lane).await;
+            drop((result, state));
+            pinned.fetch_all(pass.missed, lane).await;
         }
+    }
+}
+
+impl Pinned {
+    fn forget_outdated(&self, rbac: &Rbac) {
+        self.state.lock().known.retain(|_, reply| match reply {
+            Ok(answer) => answer.holds(rbac),
+            Err(_) => true,
+        });
     }
 
     /// After one failure the rest share it, since thousands of checks would each wait out their own deadline.
-    async fn fetch_all(&self, pinned: &Pinned, missed: HashSet<Question>, lane: Lane) {
+    async fn fetch_all(&self, missed: HashSet<Question>, lane: Lane) {
         let outage: Mutex<Option<Error>> = Mutex::default();
         let fetch = |question: Question| async {
             let known = outage.lock().clone();
             let reply = match known {
                 Some(error) => Err(error),
-                None => self.fetch(&question, lane).await,
+                None => self.cache.fetch(&question, lane).await,
             };
             if let Err(error @ (Error::Unavailable(_) | Error::Refused(_))) = &reply {
                 *outage.lock() = Some(error.clone());
             }
-            pinned.state.lock().known.insert(question, reply);
+            self.state.lock().known.insert(question, reply);
         };
         stream::iter(missed).for_each_concurrent(CONCURRENT_FETCHES, fetch).await;
     }
-}
 
-impl Pinned {
-    fn read_set(&self, read: &HashSet<Question>, unfinished: bool, rbac: &Rbac) -> ReadSet {
-        let state = self.state.lock();
-        let answers: Box<[_]> = read.iter().filter_map(|question| state.known.get(question)?.clone().ok()).collect();
-        let unwatched = answers.iter().any(|answer| answer.checked_at() == 0);
-        let retry = (unfinished || unwatched || answers.len() < read.len()).then(|| Instant::now() + RETRY_AFTER_ERROR);
-        let recheck =
-            answers.iter().filter(|answer| answer.provisional).map(|answer| answer.expires).chain(retry).min();
-        let causes_moved = answers.iter().any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac));
-        ReadSet { answers, generation: rbac.generation(), causes_moved, reads_roles: false, recheck }
+    fn read_set(&self, pass: &Pass, rbac: &Rbac) -> ReadSet {
+        let known = &self.state.lock().known;
+        let answers: Box<[_]> = pass.read.iter().filter_map(|question| known.get(question)?.clone().ok()).collect();
+        let is_complete = pass.missed.is_empty()
+            && answers.len() == pass.read.len()
+            && answers.iter().all(|answer| answer.checked_at().is_some());
+        let retry = (!is_complete).then(|| Instant::now() + RETRY_AFTER_ERROR);
+        let expiries = answers.iter().filter(|answer| answer.is_provisional()).map(|answer| answer.expires);
+        ReadSet {
+            generation: rbac.generation(),
+            causes_moved: answers.iter().any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac)),
+            reads_roles: false,
+            recheck: expiries.chain(retry).min(),
+            answers,
+        }
     }
 }

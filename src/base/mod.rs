@@ -5,10 +5,12 @@ mod key;
 mod labels;
 pub mod names;
 pub mod rate;
+mod sync;
 pub mod text;
 mod truth;
 
 pub use json::{Read, field};
 pub use key::{Key, Name, split_api_version};
 pub use labels::{Labels, Selector, selects, show_labels};
+pub use sync::SyncState;
 pub use truth::{Gap, Gaps, Truth};

@@ -71,11 +71,4 @@ impl Catalog {
     pub fn by_plural(&self, group: &str, plural: &str) -> Option<&Resource> {
         self.resources.iter().find(|resource| resource.plural == plural && resource.group == group)
     }
-
-    /// Where a kind of ours is served, if it is and matters on this cluster.
-    pub fn serving(&self, kind: Kind) -> Option<&Resource> {
-        let product = kind.accompanies();
-        let matters = product.is_empty() || self.resources.iter().any(|it| product.contains(&it.group.as_str()));
-        self.by_plural(kind.group(), kind.plural()).filter(|_| matters)
-    }
 }

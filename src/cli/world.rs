@@ -15,20 +15,16 @@ use super::{
     output::{complain, with_progress},
 };
 use crate::{
-    access as review,
-    access::{Asking, Cache, Lane, Reviewer},
+    access,
+    access::{Asking, Cache, Lane},
     base::{Key, Name},
     catalog::Resource,
-    kube_io::{
-        discovery::Discovery,
-        list::{Collection, Failure, describe},
-    },
+    kube_io::{Collection, Failure, discovery::Discovery},
     manifest::{Files, Manifest},
-    operator::metrics::Metrics,
     rbac::{Identity, SharedOracle},
     schema::Schemas,
     snapshot::{Kind, Settings, Snapshot, SyncState},
-    source::{LiveSnapshot, openapi::OpenApi},
+    source::openapi::OpenApi,
     yaml::Detail,
 };
 
@@ -76,7 +72,7 @@ impl Args {
     pub async fn open(&self, connection: &Connection, settings: Settings, kinds: &[Kind]) -> Result<Loader> {
         if self.from.is_empty() {
             let config = connection.config().await?;
-            let client = crate::operator::client(config.clone())?;
+            let client = crate::kube_io::client(config.clone())?;
             let mut discovery = Discovery::new(client.clone());
             let affected = with_progress("reaching the cluster", discovery.poll()).await;
             affected.with_context(|| format!("cannot use the cluster at {}", config.cluster_url))?;
@@ -133,12 +129,11 @@ impl Loader {
     pub async fn need(&mut self, kinds: &[Kind], namespaces: &[&str]) {
         let Origin::Cluster { client, .. } = &self.origin else { return };
         let Snapshot { catalog, settings, .. } = self.snapshot.clone();
-        let served = kinds.iter().filter_map(|&kind| Some((kind, catalog.serving(kind)?)));
-        let mut collections: Vec<(Kind, Collection)> = served
-            .flat_map(|(kind, it)| namespaces.iter().map(move |ns| (kind, it, *ns)))
-            .map(|(kind, it, ns)| (kind, Collection::of(kind, it, &settings, ns)))
+        let targets = kinds.iter().flat_map(|&kind| namespaces.iter().map(move |namespace| (kind, namespace)));
+        let mut collections: Vec<(Kind, Collection)> = targets
+            .filter_map(|(kind, namespace)| Some((kind, kind.target(&settings, namespace).served_by(&catalog)?)))
             .collect();
-        collections.dedup_by(|a, b| (a.0, &a.1.scope) == (b.0, &b.1.scope));
+        collections.dedup_by(|a, b| (a.0, &a.1.filter) == (b.0, &b.1.filter));
         let list = |(kind, collection): (Kind, Collection)| async move {
             let mut objects = Vec::new();
             let listed =
@@ -163,7 +158,7 @@ impl Loader {
 
     /// Reads Namespaces one by one, which a user who may not list them can often still do.
     pub async fn need_namespaces(&mut self, names: &[&str]) {
-        let Some(resource) = self.snapshot.catalog.serving(Kind::Namespace).cloned().filter(|_| self.is_cluster())
+        let Some(resource) = self.snapshot.catalog.by_plural("", "namespaces").cloned().filter(|_| self.is_cluster())
         else {
             return;
         };
@@ -173,7 +168,7 @@ impl Loader {
                     let object = found.map(|mut object| (Kind::Namespace.read(&key, &mut object), key));
                     self.store(Kind::Namespace, object.into_iter().collect(), SyncState::Live);
                 }
-                Err(why) => self.store(Kind::Namespace, Vec::new(), SyncState::Forbidden(why.into())),
+                Err(why) => self.store(Kind::Namespace, Vec::new(), SyncState::Forbidden(crate::base::Gap::new(why))),
             }
         }
     }
@@ -196,7 +191,7 @@ impl Loader {
         let fetch = async {
             let request =
                 Request::get(resource.object_url(version, key)).body(Vec::new()).map_err(Failure::unreachable)?;
-            timeout(DEADLINE, client.request(request)).await.map_err(Failure::unreachable)?.map_err(describe)
+            timeout(DEADLINE, client.request(request)).await.map_err(Failure::unreachable)?.map_err(Failure::from)
         };
         match fetch.await {
             Ok(object) => Ok(Some(object)),
@@ -228,7 +223,7 @@ impl Loader {
             }
             Origin::Cluster { client, .. } => {
                 let (collection, mut objects) =
-                    (Collection { resource: resource.clone(), scope: Key::new(namespace, "") }, Vec::new());
+                    (Collection { resource: resource.clone(), filter: Key::new(namespace, "") }, Vec::new());
                 let listed = collection.list(client, |_, object| objects.push(object)).await;
                 listed.map(|_| objects).map_err(|failure| format!("could not list {}: {failure}", resource.plural))
             }
@@ -256,7 +251,7 @@ impl Loader {
         let reviews = Api::<SelfSubjectReview>::all(client.clone());
         let review = timeout(DEADLINE, reviews.create(&PostParams::default(), &SelfSubjectReview::default()))
             .await?
-            .map_err(describe);
+            .map_err(Failure::from);
         let user = review.context("cannot tell who you are")?.status.and_then(|status| status.user_info);
         Ok(Identity::authenticated(user.unwrap_or_default()))
     }
@@ -271,10 +266,10 @@ impl Loader {
         let Origin::Cluster { config, .. } = &self.origin else {
             return Ok(evaluate(&self.snapshot, &(Arc::new(self.snapshot.rbac.clone()) as SharedOracle)));
         };
-        let (options, asking) = (review::Options::default(), Asking::AsUser { own, must_impersonate: false.into() });
-        let reviewer = Reviewer::connect(*config.clone(), asking, options.reviews_per_second, Metrics::new()?.review)?;
-        let cache = Cache::new(reviewer, LiveSnapshot::new(self.snapshot.clone()), options);
-        Ok(with_progress("asking the API server", cache.evaluate(Lane::Caller, evaluate)).await.0)
+        let server = access::Server::new(crate::kube_io::client(*config.clone())?, Asking::AsUser { own });
+        let cache = Cache::new(server, Arc::default(), access::Options::default(), &Default::default())?;
+        let snapshot = Arc::new(self.snapshot.clone());
+        Ok(with_progress("asking the API server", cache.evaluate(Lane::Caller, || snapshot.clone(), evaluate)).await.0)
     }
 }
 

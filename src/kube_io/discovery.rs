@@ -9,10 +9,10 @@ use http_body_util::BodyExt;
 use kube::{Client, client::Body, core::discovery::v2::APIGroupDiscoveryList};
 use tokio::time::timeout;
 
+use super::Failure;
 use crate::{
     base::Name,
     catalog::{Catalog, Resource},
-    kube_io::list::describe,
 };
 
 pub const MEDIA_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -21,7 +21,14 @@ const DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Discovery {
     client: Client,
-    documents: [(Option<HeaderValue>, Bytes); 2],
+    /// One for each of `PATHS`.
+    documents: [Document; 2],
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Document {
+    etag: Option<HeaderValue>,
+    body: Bytes,
 }
 
 impl Discovery {
@@ -32,28 +39,34 @@ impl Discovery {
     /// Returns whether anything changed. If nothing did, it costs two empty replies.
     pub async fn poll(&mut self) -> Result<bool> {
         let mut documents = self.documents.clone();
-        for (path, (tag, body)) in PATHS.into_iter().zip(&mut documents) {
-            let mut request = Request::get(path).header(header::ACCEPT, MEDIA_TYPE).body(Body::empty())?;
-            request.headers_mut().extend(tag.clone().map(|tag| (header::IF_NONE_MATCH, tag)));
-            let fetch = async {
-                let (head, reply) = self.client.send(request).await.map_err(describe)?.into_parts();
-                match head.status {
-                    StatusCode::NOT_MODIFIED => {}
-                    StatusCode::OK => {
-                        (*tag, *body) = (head.headers.get(header::ETAG).cloned(), reply.collect().await?.to_bytes())
-                    }
-                    StatusCode::UNAUTHORIZED => {
-                        bail!("the server rejected the credentials; they may have expired, so log in again")
-                    }
-                    status => bail!("discovery at {path} answered {status}"),
-                }
-                Ok(())
-            };
-            timeout(DEADLINE, fetch).await.context("the server did not answer within 10 s")??;
+        for (path, document) in PATHS.into_iter().zip(&mut documents) {
+            timeout(DEADLINE, self.refresh(path, document))
+                .await
+                .context("the server did not answer within 10 s")??;
         }
         let changed = documents != self.documents;
         self.documents = documents;
         Ok(changed)
+    }
+
+    async fn refresh(&self, path: &str, document: &mut Document) -> Result<()> {
+        let mut request = Request::get(path).header(header::ACCEPT, MEDIA_TYPE);
+        if let Some(etag) = &document.etag {
+            request = request.header(header::IF_NONE_MATCH, etag);
+        }
+        let (head, body) = self.client.send(request.body(Body::empty())?).await.map_err(Failure::from)?.into_parts();
+        match head.status {
+            StatusCode::NOT_MODIFIED => {}
+            StatusCode::OK => {
+                document.etag = head.headers.get(header::ETAG).cloned();
+                document.body = body.collect().await?.to_bytes();
+            }
+            StatusCode::UNAUTHORIZED => {
+                bail!("the server rejected the credentials; they may have expired, so log in again")
+            }
+            status => bail!("discovery at {path} answered {status}"),
+        }
+        Ok(())
     }
 
     /// False while the server is starting, when its discovery may still lack the CRDs.
@@ -63,7 +76,7 @@ impl Discovery {
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
-        let documents = self.documents.clone().map(|(_, body)| body);
+        let documents = self.documents.clone().map(|document| document.body);
         let mut catalog = Catalog::default();
         for document in &documents {
             let list: APIGroupDiscoveryList = serde_json::from_slice(document)
@@ -98,7 +111,7 @@ fn add_groups(catalog: &mut Catalog, list: APIGroupDiscoveryList) {
                     singular: name(found.singular_resource),
                     short_names: found.short_names.into_iter().map(Name::from).collect(),
                     namespaced: found.scope.as_deref() == Some("Namespaced"),
-                    subresources: found.subresources.into_iter().map(|it| name(it.subresource)).collect(),
+                    subresources: found.subresources.into_iter().map(|part| name(part.subresource)).collect(),
                 });
             }
         }

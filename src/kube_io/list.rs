@@ -2,95 +2,84 @@
 
 use std::time::Duration;
 
-use http::Request;
-use kube::{Client, core::Status};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use kube::{
+    Client,
+    core::{ListMeta, Request, params::ListParams},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 use tokio::time::timeout;
 
+use super::Failure;
 use crate::{
-    base::Key,
-    catalog::Resource,
-    snapshot::{Kind, Settings, SyncState},
+    base::{Gap, Key, SyncState},
+    catalog::{Catalog, Resource},
+    rbac::Action,
 };
 
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(15);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("{}", .0.message)]
-    Answered(Box<Status>),
-    #[error("{0}")]
-    Unreachable(String),
+/// Objects that are wanted, whether or not the cluster serves them.
+#[derive(Clone, PartialEq)]
+pub struct Target {
+    pub group: &'static str,
+    pub plural: &'static str,
+    /// An empty namespace means all of them, and an empty name every object.
+    pub filter: Key,
+    /// If it matters only beside a product: that product's API groups.
+    pub beside: &'static [&'static str],
 }
 
-impl Failure {
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Answered(status) => Some(status.code),
-            Self::Unreachable(_) => None,
+impl Target {
+    /// Where it is served, if it is and matters on this cluster.
+    pub fn served_by(&self, catalog: &Catalog) -> Option<Collection> {
+        let installed = |group: &&str| catalog.resources.iter().any(|resource| resource.group == *group);
+        if !self.beside.is_empty() && !self.beside.iter().any(installed) {
+            return None;
         }
-    }
-
-    pub fn unreachable(cause: impl ToString) -> Self {
-        Self::Unreachable(cause.to_string())
+        let resource = catalog.by_plural(self.group, self.plural)?.clone();
+        Some(Collection { resource, filter: self.filter.clone() })
     }
 }
 
-/// kube's errors repeat their causes at every level; the innermost says it best.
-pub fn describe(error: kube::Error) -> Failure {
-    match error {
-        kube::Error::Api(status) => Failure::Answered(status),
-        other => Failure::unreachable(anyhow::Error::new(other).root_cause()),
-    }
-}
-
-/// The part of a kind that is read.
-#[derive(Clone)]
+/// The part of a served resource that is read.
 pub struct Collection {
     pub resource: Resource,
-    /// An empty namespace means all of them, and an empty name every object.
-    pub scope: Key,
+    /// As in [`Target`].
+    pub filter: Key,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
 impl Collection {
-    pub fn of(kind: Kind, resource: &Resource, settings: &Settings, namespace: &str) -> Self {
-        let namespace = if resource.namespaced { namespace } else { "" };
-        Self { resource: resource.clone(), scope: kind.pinned(settings).unwrap_or_else(|| Key::new(namespace, "")) }
+    pub(super) fn requests(&self) -> Request {
+        Request::new(self.resource.url(None, &self.filter.namespace))
     }
 
-    pub fn request(&self, parameters: &[(&str, &str)]) -> Result<Request<Vec<u8>>, Failure> {
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
-        if !self.scope.name.is_empty() {
-            query.append_pair("fieldSelector", &format!("metadata.name={}", self.scope.name));
-        }
-        let url = format!("{}?{}", self.resource.url(None, &self.scope.namespace), query.finish());
-        Request::get(url).body(Vec::new()).map_err(Failure::unreachable)
+    pub(super) fn field_selector(&self) -> Option<String> {
+        (!self.filter.name.is_empty()).then(|| format!("metadata.name={}", self.filter.name))
     }
 
     /// A consistent list. Returns the resource version from which to watch.
     pub async fn list(&self, client: &Client, mut each: impl FnMut(Key, Value)) -> Result<String, Failure> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: kube::core::ListMeta,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        let mut next = String::new();
+        let mut params = ListParams { field_selector: self.field_selector(), ..ListParams::default().limit(PAGE_SIZE) };
         loop {
-            let request = self.request(&[("limit", PAGE_SIZE), ("continue", &next)])?;
+            let request = self.requests().list(&params).map_err(Failure::unreachable)?;
             let reply = timeout(PAGE_DEADLINE, client.request_text(request)).await;
-            let text =
-                reply.map_err(|_| Failure::unreachable("the server did not answer in time"))?.map_err(describe)?;
+            let text = reply.map_err(|_| Failure::unreachable("the server did not answer in time"))??;
             let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::unreachable)?;
             for item in page.items.unwrap_or_default() {
                 let object = parse_object(item);
                 each(Key::of(&object), object);
             }
-            next = page.metadata.continue_.unwrap_or_default();
-            if next.is_empty() {
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
                 return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
@@ -99,18 +88,17 @@ impl Collection {
     /// What a failure to read the collection means for those who depend on it.
     pub fn state_after(&self, failure: &Failure, verbs: &str) -> SyncState {
         let Resource { group, plural, .. } = &self.resource;
-        let action =
-            crate::rbac::Action::resource(verbs, group, plural).namespace(&self.scope.namespace).name(&self.scope.name);
+        let action = Action::resource(verbs, group, plural).namespace(&self.filter.namespace).name(&self.filter.name);
         match failure.code() {
-            Some(403) => SyncState::Forbidden(format!("missing the right to {action}").into()),
-            _ => SyncState::Failed(format!("could not {action}: {failure}").into()),
+            Some(403) => SyncState::Forbidden(Gap::new(format_args!("missing the right to {action}"))),
+            _ => SyncState::Failed(Gap::new(format_args!("could not {action}: {failure}"))),
         }
     }
 }
 
 /// An object that is nested too deeply to parse keeps its name, and gets a spec that no reader accepts.
-pub fn parse_object(raw: &RawValue) -> Value {
-    #[derive(Default, Deserialize, serde::Serialize)]
+pub(super) fn parse_object(raw: &RawValue) -> Value {
+    #[derive(Default, Deserialize, Serialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Metadata {
         name: String,
@@ -123,6 +111,6 @@ pub fn parse_object(raw: &RawValue) -> Value {
     }
     serde_json::from_str(raw.get()).unwrap_or_else(|error| {
         let shallow: Shallow = serde_json::from_str(raw.get()).unwrap_or_default();
-        serde_json::json!({"metadata": shallow.metadata, "spec": error.to_string()})
+        json!({"metadata": shallow.metadata, "spec": error.to_string()})
     })
 }

@@ -1,5 +1,11 @@
 //! Reading from the API server: discovery, lists and watches.
 
+mod client;
 pub mod discovery;
-pub mod list;
+mod list;
+#[cfg(test)]
+pub mod scripted;
 pub mod watch;
+
+pub use client::{Failure, client};
+pub use list::{Collection, Target};

@@ -17,10 +17,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::info;
 
 use crate::{
-    access as review,
-    access::{Asking, Cache, Reviewer},
+    access,
+    access::{Asking, Cache},
     base::Name,
-    kube_io::watch::Watcher,
     operator::{
         controller::{
             Shared, Writer,
@@ -39,7 +38,7 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
 pub struct Operator {
     pub config: Config,
     pub settings: Settings,
-    pub cache: review::Options,
+    pub cache: access::Options,
     pub refreshes_per_second: u32,
     pub metrics_addr: SocketAddr,
     pub per_namespace_metrics: bool,
@@ -52,10 +51,8 @@ pub struct Operator {
     pub hub: Option<(Config, Name)>,
 }
 
-/// Callers here keep their own deadlines and retries.
-pub fn client(mut config: Config) -> Result<Client> {
-    config.default_retry = false;
-    Client::try_from(config).map_err(crate::kube_io::list::describe).context("cannot set up a client")
+fn client(config: Config) -> Result<Client> {
+    crate::kube_io::client(config).context("cannot set up a client")
 }
 
 impl Operator {
@@ -63,17 +60,13 @@ impl Operator {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (client, metrics, view) =
             (client(self.config.clone())?, Metrics::new()?, LiveSnapshot::new(Snapshot::new(self.settings.clone())));
-        let reviewer = Reviewer::connect(
-            self.config.clone(),
-            Asking::AboutOthers,
-            self.cache.reviews_per_second,
-            metrics.review.clone(),
-        )?;
+        let server = access::Server::new(self::client(self.config.clone())?, Asking::AboutOthers);
         let hub = self.hub.map(|(config, cluster)| {
             anyhow::Ok(Hub { client: self::client(config)?, view: LiveSnapshot::new(Snapshot::default()), cluster })
         });
         let shared = Shared {
-            cache: Cache::new(reviewer, view.clone(), self.cache),
+            cache: Cache::new(server, view.rbac_view(), self.cache, &metrics.registry)?,
+            live: view.clone(),
             writer: Arc::new(Writer::new(
                 client.clone(),
                 metrics.writes.clone(),
@@ -100,12 +93,12 @@ impl Operator {
             tasks.spawn(listen(address).await?.serve(Some(tls.clone()), Arc::new(server::Api::new(&shared))));
             tasks.spawn(tls.reload());
         }
-        let watcher = |client, view, kinds, namespace| {
-            Watcher { client, view, kinds, namespace, metrics: metrics.watch.clone() }.run()
-        };
-        tasks.spawn(watcher(client.clone(), view, Kind::WATCHED, Name::default()));
+        let errors = crate::kube_io::watch::error_counter(&metrics.registry)?;
+        let watcher = view.watcher(client.clone(), Kind::WATCHED, "", errors.clone());
+        watcher.register_gauges(&metrics.registry)?;
+        tasks.spawn(watcher.run());
         if let Some(Hub { client, view, cluster }) = shared.hub.clone() {
-            tasks.spawn(watcher(client, view, &[Kind::ManifestWork], cluster));
+            tasks.spawn(view.watcher(client, &[Kind::ManifestWork], &cluster, errors).run());
         }
         info!(version = env!("CARGO_PKG_VERSION"), server = %self.config.cluster_url, "started");
 

@@ -147,6 +147,12 @@ impl Kind {
         }
     }
 
+    pub fn target(self, settings: &Settings, namespace: &str) -> crate::kube_io::Target {
+        let filter =
+            self.pinned(settings).unwrap_or_else(|| Key::new(if self.is_namespaced() { namespace } else { "" }, ""));
+        crate::kube_io::Target { group: self.group(), plural: self.plural(), filter, beside: self.accompanies() }
+    }
+
     /// For a built-in kind that matters only beside a product: that product's API groups.
     pub fn accompanies(self) -> &'static [&'static str] {
         match self {

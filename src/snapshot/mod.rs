@@ -51,31 +51,11 @@ impl Default for Settings {
     }
 }
 
-/// How far the objects of one kind can be trusted.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum SyncState {
-    /// Not listed yet, or being listed again after a break. The objects may be out of date.
-    #[default]
-    Syncing,
-    Live,
-    /// The cluster does not serve the kind.
-    Absent,
-    /// The server refuses to list it. Each holds the cause and the cure.
-    Forbidden(Arc<str>),
-    Failed(Arc<str>),
-}
+pub use crate::base::SyncState;
 
-impl SyncState {
-    pub const LABELS: [&str; 5] = ["syncing", "live", "absent", "forbidden", "failed"];
-
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Syncing => "syncing",
-            Self::Live => "live",
-            Self::Absent => "absent",
-            Self::Forbidden(_) => "forbidden",
-            Self::Failed(_) => "failed",
-        }
+impl AsRef<Rbac> for Snapshot {
+    fn as_ref(&self) -> &Rbac {
+        &self.rbac
     }
 }
 
@@ -115,7 +95,7 @@ impl Snapshot {
     }
 
     pub fn is_syncing(&self, kinds: &[Kind]) -> bool {
-        kinds.iter().any(|&kind| *self.state(kind) == SyncState::Syncing)
+        kinds.iter().any(|&kind| self.state(kind).is_syncing())
     }
 
     pub fn objects(&self, kind: Kind) -> &OrdMap<Key, Object> {
@@ -170,7 +150,7 @@ impl Snapshot {
     pub fn unlisted(&self, kinds: &[Kind]) -> Vec<String> {
         let cause = |&kind: &Kind| match self.state(kind) {
             SyncState::Live | SyncState::Absent => None,
-            SyncState::Syncing => Some(format!("{} are not synced", kind.resource())),
+            SyncState::NotFetched | SyncState::Relisting => Some(format!("{} are not synced", kind.resource())),
             SyncState::Forbidden(cause) | SyncState::Failed(cause) => Some(cause.to_string()),
         };
         kinds.iter().filter_map(cause).collect()

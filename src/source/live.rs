@@ -1,20 +1,18 @@
 //! The latest snapshot of a watched cluster, shared between those who fill it and those who read it.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use serde_json::Value;
+use tokio::{sync::watch, time::Instant};
 
-use crate::snapshot::{Edit, Kind, Snapshot};
-
-/// A process that was paused for longer than this has missed events, whatever its sockets say.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+use crate::{
+    access::RbacView,
+    base::{Key, SyncState},
+    catalog::Catalog,
+    kube_io::watch::{Heartbeat, Sink, Watch},
+    snapshot::{Edit, Kind, Object, Snapshot},
+};
 
 #[derive(Clone)]
 pub struct LiveSnapshot(Arc<Shared>);
@@ -22,22 +20,20 @@ pub struct LiveSnapshot(Arc<Shared>);
 struct Shared {
     latest: watch::Sender<Arc<Snapshot>>,
     editing: Mutex<()>,
-    /// The RBAC generation, or 0 while an RBAC watch is down. It lets a cache hit skip the snapshot.
-    rbac_generation: AtomicU64,
-    started: Instant,
-    /// In milliseconds after `started`.
-    awake_until: AtomicU64,
+    rbac: Arc<RbacView>,
+    heartbeat: Heartbeat,
 }
 
 impl LiveSnapshot {
     /// Nothing in it is trusted to be current until a watcher runs on it.
     pub fn new(snapshot: Snapshot) -> Self {
+        let heartbeat = Heartbeat::default();
+        let rbac = Arc::new(RbacView::new(heartbeat.clone()));
         Self(Arc::new(Shared {
             latest: watch::Sender::new(Arc::new(snapshot)),
             editing: Mutex::new(()),
-            rbac_generation: AtomicU64::new(0),
-            started: Instant::now(),
-            awake_until: AtomicU64::new(0),
+            rbac,
+            heartbeat,
         }))
     }
 
@@ -52,7 +48,7 @@ impl LiveSnapshot {
 
     /// The latest snapshot, if these kinds are neither half-synced nor cut off.
     pub fn current(&self, kinds: &[Kind]) -> Option<Arc<Snapshot>> {
-        self.is_awake(Instant::now()).then(|| self.snapshot()).filter(|snapshot| !snapshot.is_syncing(kinds))
+        self.is_awake().then(|| self.snapshot()).filter(|snapshot| !snapshot.is_syncing(kinds))
     }
 
     /// Waits until [`current`](Self::current) has a snapshot.
@@ -75,24 +71,77 @@ impl LiveSnapshot {
         let _one_at_a_time = self.0.editing.lock();
         let mut snapshot = Snapshot::clone(&self.snapshot());
         if snapshot.edit(change) {
-            let generation = if snapshot.is_live(Kind::RBAC) { snapshot.rbac.generation() } else { 0 };
-            // Stored first, so that no reader who saw the new snapshot can pass a stamp of the old one.
-            self.0.rbac_generation.store(generation, Ordering::SeqCst);
+            self.0.rbac.publish(&snapshot.rbac, snapshot.is_live(Kind::RBAC));
             self.0.latest.send_replace(Arc::new(snapshot));
         }
     }
 
-    /// `None` while local RBAC cannot be trusted.
-    pub fn rbac_generation(&self, now: Instant) -> Option<u64> {
-        let awake = self.is_awake(now);
-        Some(self.0.rbac_generation.load(Ordering::SeqCst)).filter(|&generation| awake && generation != 0)
+    pub fn is_awake(&self) -> bool {
+        self.0.heartbeat.is_awake(Instant::now())
     }
 
-    pub fn is_awake(&self, now: Instant) -> bool {
-        now < self.0.started + Duration::from_millis(self.0.awake_until.load(Ordering::SeqCst))
+    pub fn rbac_view(&self) -> Arc<RbacView> {
+        self.0.rbac.clone()
     }
 
-    pub fn stay_awake(&self) {
-        self.0.awake_until.store((self.0.started.elapsed() + LONGEST_PAUSE).as_millis() as u64, Ordering::SeqCst);
+    pub fn watcher(
+        &self,
+        client: kube::Client,
+        kinds: &[Kind],
+        namespace: &str,
+        errors: prometheus::IntCounterVec,
+    ) -> Arc<crate::kube_io::watch::Watcher<Self>> {
+        let settings = self.snapshot().settings.clone();
+        let label = |kind: Kind| match kind {
+            Kind::MeshConfig => "configmaps/istio".into(),
+            Kind::KyvernoConfig => "configmaps/kyverno".into(),
+            _ => kind.resource(),
+        };
+        let watches = kinds.iter().map(|&kind| Watch::new(kind, kind.target(&settings, namespace), label(kind)));
+        crate::kube_io::watch::Watcher::new(client, self.clone(), watches.collect(), self.0.heartbeat.clone(), errors)
+    }
+}
+
+fn read(kind: Kind, key: &Key, mut object: Value) -> Object {
+    let object = kind.read(key, &mut object);
+    if let Some(crate::snapshot::Unreadable(cause)) = object.get() {
+        tracing::warn!(object = kind.title(key), cause, "object is unreadable");
+    }
+    object
+}
+
+impl Sink for LiveSnapshot {
+    type Kind = Kind;
+    type Listed = Vec<(Key, Object)>;
+
+    fn set_catalog(&self, catalog: Arc<Catalog>) {
+        self.edit(|edit| edit.set_catalog(catalog));
+    }
+
+    fn collect(&self, &kind: &Kind, listed: &mut Self::Listed, key: Key, object: Value) {
+        let object = read(kind, &key, object);
+        // Sharing what did not change keeps a relist from doubling memory.
+        let known = self.snapshot().objects(kind).get(&key).filter(|known| **known == object).cloned();
+        listed.push((key, known.unwrap_or(object)));
+    }
+
+    fn reset(&self, &kind: &Kind, listed: Self::Listed, state: SyncState) {
+        self.edit(|edit| {
+            edit.replace(kind, listed);
+            edit.set_state(kind, state);
+        });
+    }
+
+    fn apply(&self, &kind: &Kind, key: Key, object: Option<Value>) {
+        let object = object.map(|object| read(kind, &key, object));
+        self.edit(|edit| edit.put(kind, &key, object));
+    }
+
+    fn set_state(&self, &kind: &Kind, state: SyncState) {
+        self.edit(|edit| edit.set_state(kind, state));
+    }
+
+    fn count(&self, &kind: &Kind) -> usize {
+        self.snapshot().objects(kind).len()
     }
 }

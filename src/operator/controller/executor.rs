@@ -49,8 +49,11 @@ impl Controller {
         };
         drop(snapshot);
 
-        let mut settling =
-            pin!(self.shared.cache.evaluate(lane, |snapshot, oracle| requirements.evaluate(snapshot, &**oracle)));
+        let mut settling = pin!(self.shared.cache.evaluate(
+            lane,
+            || self.view().snapshot(),
+            |snapshot, oracle| requirements.evaluate(snapshot, &**oracle)
+        ));
         let (status, mut read_set) = loop {
             if let Ok(settled) = timeout(DOUBT_AFTER, &mut settling).await {
                 break settled;

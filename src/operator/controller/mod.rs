@@ -53,6 +53,7 @@ type Work = (Kind, Key);
 pub struct Shared {
     pub client: Client,
     pub cache: Cache,
+    pub live: LiveSnapshot,
     pub writer: Arc<Writer>,
     pub state: Arc<Mutex<LeaderState>>,
     pub metrics: Metrics,
@@ -92,7 +93,7 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
 
 impl Controller {
     fn view(&self) -> &LiveSnapshot {
-        self.shared.cache.view()
+        &self.shared.live
     }
 
     fn queue(&self, kind: Kind) -> &Arc<Queue<Key>> {
@@ -136,7 +137,7 @@ impl Controller {
     /// Files what an evaluation read. Returns false, and has it run again, if it is already out of date.
     fn record_reads(&self, (kind, key): Work, read_set: ReadSet, inputs: &[Kind]) -> bool {
         if let Some(at) = read_set.recheck {
-            self.queue(kind).add_at(key.clone(), Priority::Urgent, at);
+            self.queue(kind).add_at(key.clone(), Priority::Urgent, at.into());
         }
         // The dispatcher checks ledgers under this lock, so either it sees this one or we see its snapshot.
         let mut state = self.shared.state.lock();

@@ -50,7 +50,7 @@ impl Controller {
             let status = if guardrails.is_empty() { status() } else { block_in_place(status) };
             Some((status, guardrails, admission::next_expiry(snapshot, now)))
         };
-        let (evaluated, read_set) = self.shared.cache.evaluate(lane, evaluate).await;
+        let (evaluated, read_set) = self.shared.cache.evaluate(lane, || self.view().snapshot(), evaluate).await;
         if !self.record_reads(work, read_set, Kind::WATCHED) {
             return Ok(());
         }

@@ -2,11 +2,7 @@
 //!
 //! RBAC events need no refresh. This is for the changes that RBAC cannot show.
 
-use std::{
-    convert::Infallible,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use tracing::warn;
@@ -45,12 +41,13 @@ impl Controller {
     }
 
     fn overdue(&self, most: usize) -> Vec<(Work, Arc<Answer>)> {
-        let (state, now) = (self.shared.state.lock(), Instant::now());
+        let (state, now) = (self.shared.state.lock(), tokio::time::Instant::now());
         let answers = state
             .read_sets
             .iter()
             .flat_map(|(work, read_set)| read_set.answers.iter().map(move |answer| (work, answer)));
-        let mut overdue: Vec<_> = answers.filter(|(_, answer)| answer.expires <= now && !answer.provisional).collect();
+        let mut overdue: Vec<_> =
+            answers.filter(|(_, answer)| answer.expires <= now && !answer.is_provisional()).collect();
         if overdue.len() > most {
             overdue.select_nth_unstable_by_key(most, |(_, answer)| answer.asked);
         }

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Instant,
 };
 
 use prometheus::proto::MetricFamily;
@@ -53,7 +52,7 @@ fn count<K: Ord, const N: usize>(
 
 impl LeaderState {
     pub(super) fn record_reads(&mut self, work: Work, read_set: ReadSet) {
-        match read_set.answers.is_empty() && !read_set.reads_roles {
+        match read_set.is_empty() {
             true => self.read_sets.remove(&work),
             false => self.read_sets.insert(work, read_set),
         };
@@ -116,7 +115,7 @@ impl LeaderState {
             single(
                 "oldest_decision_age_seconds",
                 "Age of the oldest decision behind a published status.",
-                oldest.map_or(0.0, |asked| Instant::now().duration_since(asked).as_secs_f64()),
+                oldest.map_or(0.0, |asked| asked.elapsed().as_secs_f64()),
             ),
         ];
         if per_namespace {

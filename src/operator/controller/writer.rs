@@ -16,7 +16,7 @@ use crate::{
         API_VERSION,
         status::{Published, Status},
     },
-    kube_io::list::describe,
+    kube_io::Failure,
     snapshot::Kind,
 };
 
@@ -110,7 +110,7 @@ impl Writer {
             .header(header::ACCEPT, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
             .body(crate::base::text::escape_json_controls(&serde_json::to_string(body)?).into_bytes())?;
         let reply = timeout(self.deadline, self.client.request_text(request)).await.context("the write timed out");
-        let result = reply.and_then(|reply| match reply.map_err(describe) {
+        let result = reply.and_then(|reply| match reply.map_err(Failure::from) {
             Ok(_) => Ok(true),
             Err(failure) if failure.code() == Some(409) || (failure.code() == Some(404) && !creates) => Ok(false),
             Err(failure) => Err(failure.into()),

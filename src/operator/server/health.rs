@@ -1,7 +1,5 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
-use std::time::Instant;
-
 use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
@@ -28,18 +26,18 @@ impl Health {
             SyncState::Absent if essential(kind) => {
                 vec![format!("{} are not served; install the CRDs", kind.resource())]
             }
-            source if essential(kind) || *source == SyncState::Syncing => snapshot.unlisted(&[*kind]),
+            source if essential(kind) || source.is_syncing() => snapshot.unlisted(&[*kind]),
             _ => Vec::new(),
         });
-        let paused = (!self.shared.cache.view().is_awake(Instant::now())).then(|| "the process was paused".into());
+        let paused = (!self.shared.live.is_awake()).then(|| "the process was paused".into());
         causes.chain(paused).chain(self.stopping.is_cancelled().then(|| "stopping".into())).collect()
     }
 }
 
 impl Handler for Health {
     async fn handle(&self, request: Request, _: &Session) -> Response {
-        let Shared { cache, writer, state, metrics, hub, .. } = &self.shared;
-        let snapshot = cache.view().snapshot();
+        let Shared { live, writer, state, metrics, hub, .. } = &self.shared;
+        let snapshot = live.snapshot();
         match request.uri().path() {
             "/healthz" => respond(StatusCode::OK, TEXT, "ok\n"),
             "/readyz" => match &self.unready(&snapshot)[..] {
@@ -55,7 +53,7 @@ impl Handler for Health {
                 gauges.extend(hub_live.map(|live| {
                     single("hub_watch_live", "1 while ManifestWorks are watched on the hub.", live.into())
                 }));
-                respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics.render(cache, gauges))
+                respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics.render(gauges))
             }
             _ => respond(StatusCode::NOT_FOUND, TEXT, "see /metrics, /healthz and /readyz\n"),
         }

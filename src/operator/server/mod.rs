@@ -43,6 +43,7 @@ pub trait Handler: Send + Sync + 'static {
 
 pub struct Api {
     cache: Cache,
+    live: crate::source::LiveSnapshot,
     authenticator: Authenticator,
     metrics: Metrics,
     /// Counted apart from the rest, to spare the common case a label lookup.
@@ -55,6 +56,7 @@ impl Api {
     pub fn new(shared: &Shared) -> Self {
         Self {
             cache: shared.cache.clone(),
+            live: shared.live.clone(),
             authenticator: Authenticator::new(shared.client.clone()),
             metrics: shared.metrics.clone(),
             created: shared.metrics.requests.with_label_values(&["201"]),

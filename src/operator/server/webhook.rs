@@ -47,7 +47,7 @@ impl Api {
         let body = read_body(request.into_body(), MAX_BODY_BYTES).await?;
         let AdmissionReview { request: write } = serde_json::from_slice(&body).map_err(Refusal::bad_request)?;
 
-        let view = self.cache.view();
+        let view = &self.live;
         if view.with_snapshot(crate::report::webhook::has_enforcing_guardrails) {
             let role = Binding::read(&write.key(), &write.object).ok().map(|binding| binding.role);
             let arrived = |now: &Arc<Snapshot>| {

@@ -1,0 +1,222 @@
+//! The rules of trust, against a scripted server and under a paused clock.
+
+use std::collections::BTreeSet;
+
+use futures::{FutureExt, StreamExt, future, stream};
+use serde_json::json;
+
+use super::*;
+use crate::kube_io::scripted::{self, Reply, Request};
+
+/// How the server treats a collection.
+#[derive(Clone, Copy, PartialEq)]
+enum Behaviour {
+    Healthy,
+    Silent,
+    Forbidden,
+    ForbidsWatching,
+    HangsUpEarly,
+    NotServed,
+}
+use Behaviour::*;
+
+/// It serves `pods`, whose behaviour the test sets, and `nodes`.
+struct Server {
+    pods: Behaviour,
+    nodes: Behaviour,
+    names: Vec<&'static str>,
+    pod_lists: usize,
+    pod_watches: Vec<Request>,
+}
+
+type SharedServer = Arc<Mutex<Server>>;
+
+fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, Reply> {
+    let mut server = shared.lock();
+    let is_pods = request.uri().path().ends_with("/pods");
+    let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+    let behaviour = move |server: &Server| if is_pods { server.pods } else { server.nodes };
+    let reply = match (request.uri().path(), behaviour(&server), is_watch) {
+        ("/api", ..) => {
+            let served = if server.pods == NotServed { &["nodes"][..] } else { &["nodes", "pods"] };
+            let resources: Vec<_> = served.iter().map(|plural| json!({"resource": plural})).collect();
+            scripted::ok(json!({"items": [{"versions": [{"version": "v1", "resources": resources}]}]}))
+        }
+        ("/apis" | "/readyz", ..) => scripted::ok(json!({"items": []})),
+        (_, Silent, _) => return future::pending().boxed(),
+        (_, Forbidden, _) | (_, ForbidsWatching, true) => scripted::refusal(403, "Forbidden"),
+        (_, NotServed, _) => scripted::refusal(404, "NotFound"),
+        (_, _, false) => {
+            server.pod_lists += usize::from(is_pods);
+            let items: Vec<_> = server.names.iter().map(|name| json!({"metadata": {"name": name}})).collect();
+            scripted::ok(json!({"metadata": {"resourceVersion": "1"}, "items": items}))
+        }
+        (_, opened_as, true) => {
+            if is_pods {
+                server.pod_watches.push(request);
+            }
+            let shared = shared.clone();
+            let last_event = async move {
+                sleep(Duration::from_secs(if opened_as == HangsUpEarly { 10 } else { 25 })).await;
+                if behaviour(&shared.lock()) == Silent {
+                    future::pending::<()>().await;
+                }
+                json!({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}})
+            };
+            scripted::lines(200, stream::once(last_event).boxed())
+        }
+    };
+    future::ready(reply).boxed()
+}
+
+/// The pods that the watcher has reported, and every state that they were in.
+#[derive(Default)]
+struct Pods {
+    names: BTreeSet<String>,
+    states: Vec<&'static str>,
+}
+
+impl Sink for Arc<Mutex<Pods>> {
+    type Kind = &'static str;
+    type Listed = BTreeSet<String>;
+
+    fn set_catalog(&self, _: Arc<Catalog>) {}
+
+    fn collect(&self, _: &Self::Kind, listed: &mut Self::Listed, key: Key, _: Value) {
+        listed.insert(key.to_string());
+    }
+
+    fn reset(&self, kind: &Self::Kind, listed: Self::Listed, state: SyncState) {
+        if *kind == "pods" {
+            self.lock().names = listed;
+        }
+        self.set_state(kind, state);
+    }
+
+    fn apply(&self, _: &Self::Kind, key: Key, _: Option<Value>) {
+        panic!("the server sends only bookmarks, yet {key} was applied");
+    }
+
+    fn set_state(&self, kind: &Self::Kind, state: SyncState) {
+        if *kind == "pods" {
+            self.lock().states.push(state.label());
+        }
+    }
+
+    fn count(&self, _: &Self::Kind) -> usize {
+        self.lock().names.len()
+    }
+}
+
+struct Stage {
+    server: SharedServer,
+    pods: Arc<Mutex<Pods>>,
+    heartbeat: Heartbeat,
+    started: Instant,
+}
+
+impl Stage {
+    async fn start(behaviour: Behaviour) -> Self {
+        let server = Server { pods: behaviour, nodes: Healthy, names: vec!["a"], pod_lists: 0, pod_watches: vec![] };
+        let server = Arc::new(Mutex::new(server));
+        let shared = server.clone();
+        let client = scripted::client(move |request| serve(&shared, request));
+        let watches = ["pods", "nodes"].map(|plural| {
+            Watch::new(plural, Target { group: "", plural, filter: Key::default(), beside: &[] }, plural.into())
+        });
+        let stage = Self { server, pods: Arc::default(), heartbeat: Heartbeat::default(), started: Instant::now() };
+        let errors = error_counter(&Registry::default()).unwrap();
+        tokio::spawn(Watcher::new(client, stage.pods.clone(), watches.into(), stage.heartbeat.clone(), errors).run());
+        stage.states_at(1).await;
+        stage
+    }
+
+    /// The states that the pods have been in by this second.
+    async fn states_at(&self, second: u64) -> Vec<&'static str> {
+        tokio::time::sleep_until(self.started + Duration::from_secs(second)).await;
+        self.pods.lock().states.clone()
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.pods.lock().names.iter().cloned().collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_runs_its_time_is_resumed_from_its_bookmark() {
+    let stage = Stage::start(Healthy).await;
+    assert_eq!(stage.states_at(60).await, ["live"]);
+    let server = stage.server.lock();
+    assert_eq!((server.pod_lists, server.pod_watches.len()), (1, 3));
+    assert!(server.pod_watches[1].uri().query().unwrap().ends_with("resourceVersion=7"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn watches_opt_out_of_compression() {
+    let stage = Stage::start(Healthy).await;
+    assert_eq!(stage.server.lock().pod_watches[0].headers()["accept-encoding"], "identity");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_ends_early_is_listed_again_and_loses_what_was_deleted() {
+    let stage = Stage::start(HangsUpEarly).await;
+    stage.server.lock().names = vec!["b"];
+    assert_eq!(stage.states_at(11).await, ["live", "syncing", "live"]);
+    assert_eq!(stage.names(), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_watch_is_distrusted_after_35_seconds_and_keeps_its_objects() {
+    let stage = Stage::start(Healthy).await;
+    stage.server.lock().pods = Silent;
+    assert_eq!(stage.states_at(34).await, ["live"]);
+    assert_eq!(stage.states_at(36).await, ["live", "syncing"]);
+    assert_eq!(stage.names(), ["a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_that_alone_stays_silent_has_failed() {
+    let stage = Stage::start(Healthy).await;
+    stage.server.lock().pods = Silent;
+    assert_eq!(stage.states_at(90).await, ["live", "syncing", "failed"]);
+    assert_eq!(stage.names(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_the_whole_server_is_away_no_kind_has_failed() {
+    let stage = Stage::start(Healthy).await;
+    stage.server.lock().pods = Silent;
+    stage.server.lock().nodes = Silent;
+    assert_eq!(stage.states_at(600).await, ["live", "syncing"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_believed_only_after_8_seconds_and_is_not_final() {
+    let stage = Stage::start(Forbidden).await;
+    assert_eq!(stage.states_at(7).await, [""; 0]);
+    assert_eq!(stage.states_at(9).await, ["forbidden"]);
+    stage.server.lock().pods = Healthy;
+    assert_eq!(stage.states_at(14).await, ["forbidden", "live"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_is_not_trusted_without_its_watch() {
+    let stage = Stage::start(ForbidsWatching).await;
+    assert_eq!(stage.states_at(9).await, ["forbidden"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_is_absent_until_discovery_has_it() {
+    let stage = Stage::start(NotServed).await;
+    stage.server.lock().pods = Healthy;
+    assert_eq!(stage.states_at(3).await, ["absent", "syncing", "live"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_pause_nothing_is_trusted_until_it_is_listed_again() {
+    let stage = Stage::start(Healthy).await;
+    assert!(!stage.heartbeat.is_awake(Instant::now() + Duration::from_secs(4)));
+    tokio::time::advance(Duration::from_secs(4)).await;
+    assert_eq!(stage.states_at(6).await, ["live", "syncing", "live"]);
+    assert!(stage.heartbeat.is_awake(Instant::now()));
+}
