@@ -3,8 +3,9 @@
 #
 #   PATH=$(scripts/tools.sh etcd kube-apiserver)
 #
-# Each is looked for in $INFORCE_TOOLS and on PATH. Failing that it is installed under $INFORCE_CACHE: from
-# conda-forge if micromamba, mamba or conda is there, else from its official release, with its checksum verified.
+# Each is looked for in $INFORCE_TOOLS and on PATH. Failing that it is put under $INFORCE_CACHE, which needs no root:
+# from conda-forge if micromamba, mamba or conda is there, or for Prometheus out of the system's package if apt is;
+# else from its official release, with its checksum verified.
 set -euo pipefail
 
 kubernetes=1.34.3 etcd=3.6.5 helm=3.19.0 prometheus=3.5.0
@@ -25,12 +26,39 @@ from_conda() {
     kube-apiserver | kube-controller-manager) package=kubernetes-server=$kubernetes ;;
     kubectl) package=kubernetes-client=$kubernetes ;;
     helm) package='kubernetes-helm' ;;
-    promtool) package=prometheus ;;
     *) package=$1 ;;
   esac
   [[ -d $cache/tools/conda-meta ]] && verb=install
   "$conda" "$verb" --yes --quiet --prefix "$cache/tools" --override-channels --channel conda-forge "$package" >&2
   command -v "$1" >/dev/null
+}
+
+# Unpacks the package without installing it, so no service starts and apt's own state is left alone.
+from_apt() {
+  local state=$scratch/apt package
+  command -v apt-get >/dev/null || return 1
+  mkdir -p "$state/lists/partial" "$state/cache" "$state/debs"
+  # Run by root, apt downloads as a user of its own.
+  if [[ $EUID == 0 ]]; then
+    chmod go+x "$scratch" && chown _apt "$state/debs"
+  fi
+  # The system's update hooks act on the whole machine.
+  cat >"$state/apt.conf" <<CONFIG
+#clear APT::Update;
+Dir::State::Lists "$state/lists";
+Dir::Cache "$state/cache";
+CONFIG
+  local apt=(apt-get -qq --config-file "$state/apt.conf")
+  "${apt[@]}" update >&2 || return 1
+  # Newer distributions give promtool a package of its own.
+  for package in prometheus promtool; do
+    (cd "$state/debs" && "${apt[@]}" download "$package" >&2 && dpkg -x "$package"_*.deb ../root) || return 1
+    if "$state/root/usr/bin/$1" --version >/dev/null 2>&1; then
+      install "$state"/root/usr/bin/prom* "$cache/downloads/"
+      return
+    fi
+  done
+  return 1
 }
 
 # fetch URL CHECKSUM_URL: leaves the verified file in $scratch, under its own name.
@@ -51,9 +79,6 @@ unpack() {
 
 from_release() {
   local url
-  scratch=$(mktemp -d)
-  trap 'rm -rf "$scratch"' EXIT
-  mkdir -p "$cache/downloads"
   case $1 in
     kube*)
       url=https://dl.k8s.io/release/v$kubernetes/bin/$os/$arch/$1
@@ -74,12 +99,23 @@ from_release() {
       ;;
     *) fail "$1 is needed; install it, or put it in \$INFORCE_TOOLS" ;;
   esac
-  rm -rf "$scratch"
 }
 
-for program in "$@"; do
+programs=("$@")
+# It makes the control plane's certificates, and verifies downloads.
+[[ $* == *kube-apiserver* ]] && programs=(openssl "$@")
+
+for program in ${programs[@]+"${programs[@]}"}; do
   command -v "$program" >/dev/null && continue
   echo "Installing $program under $cache" >&2
-  from_conda "$program" || from_release "$program"
+  mkdir -p "$cache/downloads"
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  case $program in
+    # conda-forge has no promtool.
+    prometheus | promtool) from_apt "$program" || from_release "$program" ;;
+    *) from_conda "$program" || from_release "$program" ;;
+  esac
+  rm -rf "$scratch"
 done
 echo "$PATH"
