@@ -12,4 +12,5 @@ mod faults;
 mod guardrails;
 mod install;
 mod operator;
+mod released;
 mod support;
