@@ -1,6 +1,6 @@
-//! The manifests, the chart, and monitoring.
+//! The manifests and the chart.
 
-use std::{collections::BTreeMap, process::Stdio};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
@@ -39,6 +39,10 @@ fn the_chart_and_kustomize_give_the_same_objects() {
             .chain(theirs.keys())
             .for_each(|name| assert_eq!(ours.get(name), theirs.get(name), "run make generate"));
     }
+}
+
+#[test]
+fn the_chart_refuses_wrong_values() {
     for wrong in ["replica=3", "webhook.failurePolicy=Open", "reviews.enabled=true,tls.source=secret"] {
         assert_eq!(
             run(&mut command("helm", &format!("template inforce config/chart --set {wrong}")), "").code,
@@ -48,21 +52,55 @@ fn the_chart_and_kustomize_give_the_same_objects() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn the_chart_installs_runs_and_leaves_nothing_stuck() {
+const VALUES: &str = "--set webhook.enabled=true,webhook.failurePolicy=Fail,networkPolicy.enabled=true";
+
+fn helm(cluster: &Cluster, args: &str) {
+    run(&mut cluster.command("helm", &format!("{args} -n inforce-system")), "").ok();
+}
+
+fn with_chart() -> Cluster {
     let cluster = Cluster::bare("");
     cluster.control("controllers", "");
     cluster.kubectl("apply -f config/default/namespace.yaml", "").ok();
-    let helm = |args: &str| run(&mut cluster.command("helm", &format!("{args} -n inforce-system")), "").ok();
-    let values = "--set webhook.enabled=true,webhook.failurePolicy=Fail,networkPolicy.enabled=true";
-    helm(&format!("install inforce config/chart {values}"));
-    let secret = async || cluster.get(&named("Secret", "inforce-system/inforce-tls")).await["data"].clone();
-    let certificate = secret().await;
+    helm(&cluster, &format!("install inforce config/chart {VALUES}"));
+    cluster
+}
+
+async fn tls_secret(cluster: &Cluster) -> Value {
+    cluster.get(&named("Secret", "inforce-system/inforce-tls")).await["data"].clone()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upgrade_keeps_the_certificate_and_passes_a_webhook_that_is_down() {
+    let cluster = with_chart();
+    let certificate = tls_secret(&cluster).await;
     // With nothing behind a webhook that fails closed, its own objects can still be written, and others cannot.
     until(500, async || cluster.admin.dry_create(&role("default/other", &[])).await.0).await;
-    helm(&format!("upgrade inforce config/chart {values},istio.revision=canary"));
-    assert_eq!(secret().await, certificate);
+    helm(&cluster, &format!("upgrade inforce config/chart {VALUES},istio.revision=canary"));
+    assert_eq!(tls_secret(&cluster).await, certificate);
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn its_account_holds_no_dangerous_right() {
+    let cluster = with_chart();
+    let account = "--as system:serviceaccount:inforce-system:inforce";
+    for right in [
+        "get secrets",
+        "list secrets -A",
+        "impersonate users",
+        "list configmaps -A",
+        "patch executors",
+        "escalate clusterroles",
+    ] {
+        assert!(cluster.kubectl(&format!("auth can-i {right} {account}"), "").out.starts_with("no"), "{right}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_chart_runs_and_uninstalls_with_nothing_stuck() {
+    let cluster = with_chart();
+    helm(&cluster, &format!("upgrade inforce config/chart {VALUES},istio.revision=canary"));
+    let certificate = tls_secret(&cluster).await;
     let pod = cluster.get(&named("Deployment", "inforce-system/inforce")).await["spec"]["template"]["spec"].take();
     assert_eq!(
         cluster.admin.dry_create(&with_spec("Pod", "inforce-system/p", pod.clone())).await.0,
@@ -84,77 +122,15 @@ async fn the_chart_installs_runs_and_leaves_nothing_stuck() {
     let mut operator = Operator::with_args(&cluster, &cluster.server, &args, metrics).await;
     operator.ready().await;
     converged(&cluster).await;
-
-    let account = "--as system:serviceaccount:inforce-system:inforce";
-    for right in [
-        "get secrets",
-        "list secrets -A",
-        "impersonate users",
-        "list configmaps -A",
-        "patch executors",
-        "escalate clusterroles",
-    ] {
-        assert!(cluster.kubectl(&format!("auth can-i {right} {account}"), "").out.starts_with("no"), "{right}");
-    }
     assert_eq!(operator.stop(), Some(0));
     cluster.kubectl("delete validatingwebhookconfiguration inforce", "").ok();
     until(true, async || {
         cluster.get(&named("ClusterRole", "view")).await["rules"].to_string().contains("effectivepolicies")
     })
     .await;
-    helm("uninstall inforce");
+    helm(&cluster, "uninstall inforce");
     cluster.kubectl("delete -f crds -f config/default/namespace.yaml --timeout 60s", "").ok();
     assert!(
         !cluster.kubectl("get clusterroles,clusterrolebindings,crds,namespaces -o name", "").ok().contains("inforce")
     );
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn prometheus_scrapes_it_and_every_query_has_an_answer() {
-    run(&mut command("promtool", "test rules config/monitoring/alerts_test.yaml"), "").ok();
-    let cluster = Cluster::start().await;
-    cluster.kubectl("apply -R -f examples", "").ok();
-    cluster.delete(&named("RoleBinding", "shop/deployer")).await;
-    let operator = Operator::start(&cluster, "").await;
-    converged(&cluster).await;
-    run(&mut command("promtool", "check metrics"), &operator.health.text("/metrics").await).ok();
-
-    struct Prometheus(std::process::Child);
-    impl Drop for Prometheus {
-        fn drop(&mut self) {
-            self.0.kill().and_then(|()| self.0.wait()).ok();
-        }
-    }
-    let job = json!({"job_name": "inforce", "static_configs": [{"targets": [operator.metrics_addr]}]});
-    let settings = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [format!("{ROOT}/config/monitoring/alerts.yaml")], "scrape_configs": [job]});
-    let address = format!("127.0.0.1:{}", free_port());
-    let flags = format!(
-        "--config.file {} --storage.tsdb.path {} --web.listen-address {address}",
-        cluster.file(&settings.to_string()),
-        cluster.path("tsdb")
-    );
-    let _prometheus = Prometheus(command("prometheus", &flags).stderr(Stdio::null()).spawn().unwrap());
-    let prometheus = cluster::Http::new(kube::Config::new(format!("http://{address}").parse().unwrap()));
-    let has_series = async |query: &str| {
-        let url = format!(
-            "/api/v1/query?{}",
-            form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish()
-        );
-        (query.to_owned(), prometheus.send("GET", &url, &Value::Null).await.1["data"]["result"][0].is_object())
-    };
-    let dashboard: Value = serde_json::from_str(include_str!("../config/monitoring/dashboard.json")).unwrap();
-    let queries = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| column(&panel["targets"], "expr"));
-    for query in queries.chain(["ALERTS{alertname='InforceExecutorDenied'}".into()]) {
-        until((query.clone(), true), async || has_series(&query).await).await;
-    }
-
-    assert_eq!(operator.metric("inforce_namespace_denied_executors shop").await, 1.0);
-    cluster.kubectl("delete executors,guardrails --all -A", "").ok();
-    for series in ["inforce_namespace_denied_executors", "inforce_guardrail_"] {
-        until(false, async || operator.health.text("/metrics").await.contains(series)).await;
-    }
-    drop(operator);
-    let operator = Operator::start(&cluster, "--no-namespace-metrics").await;
-    until(8.0, async || operator.metric("inforce_namespaces{").await).await;
-    assert!(!operator.health.text("/metrics").await.contains("namespace=\""));
 }

@@ -11,6 +11,8 @@ mod executors;
 mod faults;
 mod guardrails;
 mod install;
+mod monitoring;
 mod operator;
+mod preflight;
 mod released;
 mod support;

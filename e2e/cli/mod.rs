@@ -1,0 +1,13 @@
+//! The commands, as a user runs them.
+
+mod connection;
+mod diff;
+mod input;
+mod outputs;
+mod unix;
+
+use crate::support::*;
+
+fn offline(args: &str, input: &str) -> Output {
+    run(&mut command(INFORCE, args), input)
+}

@@ -1,0 +1,88 @@
+//! Every form of grant and revoke is noticed, with no help from the refresher.
+
+use serde_json::json;
+
+use crate::support::{
+    proxy::{Fault, Proxy},
+    *,
+};
+
+async fn becomes(cluster: &Cluster, state: &str) {
+    until(state, async || cluster.authorized("default/ci").await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn edits_to_roles_and_bindings_are_noticed_for_every_kind_of_subject() {
+    let cluster = Cluster::start().await;
+    let _operator = Operator::start(&cluster, "--refresh-qps 0").await;
+    let (reads, other) = ([rule("get", "", "pods")], [rule("get", "", "secrets")]);
+    cluster.put_all(&[executor("default/ci", 1), role("default/reader", &reads)]).await;
+    becomes(&cluster, "False").await;
+
+    let subjects = [
+        "ServiceAccount default/ci",
+        "ServiceAccount ci",
+        "User system:serviceaccount:default:ci",
+        "Group system:serviceaccounts:default",
+        "Group system:serviceaccounts",
+        "Group system:authenticated",
+    ];
+    for subject in subjects {
+        let (grant, reader) = (binding("default/grant", "default/reader", &[subject]), role("default/reader", &reads));
+        let edits = [binding("default/grant", "default/reader", &["User else"]), role("default/reader", &other)];
+        for (edited, restored) in edits.iter().zip([&grant, &reader]) {
+            cluster.put_all(&[grant.clone(), reader.clone()]).await;
+            becomes(&cluster, "True").await;
+            cluster.put(edited).await;
+            becomes(&cluster, "False").await;
+            cluster.put(restored).await;
+            becomes(&cluster, "True").await;
+            cluster.delete(restored).await;
+            becomes(&cluster, "False").await;
+        }
+        cluster.delete(&grant).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn aggregated_rules_are_noticed() {
+    let cluster = Cluster::start().await;
+    cluster.control("controllers", "");
+    let _operator = Operator::start(&cluster, "--refresh-qps 0").await;
+    cluster.put(&executor("default/ci", 1)).await;
+    becomes(&cluster, "False").await;
+    let mut part = role("part", &[rule("get", "", "pods")]);
+    part["metadata"]["labels"] = json!({"part": "yes"});
+    let whole = object(
+        "ClusterRole",
+        "whole",
+        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part": "yes"}}]}}),
+    );
+    cluster.put_all(&[whole, binding("grant", "whole", &["ServiceAccount default/ci"]), part.clone()]).await;
+    becomes(&cluster, "True").await;
+    cluster.delete(&part).await;
+    becomes(&cluster, "False").await;
+    cluster.put(&part).await;
+    becomes(&cluster, "True").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_revoke_that_cannot_be_confirmed_is_unknown() {
+    let cluster = Cluster::start().await;
+    let proxy = Proxy::start(&cluster).await;
+    let _operator = Operator::spawn(&cluster, &proxy.url, "--refresh-qps 0").await;
+    let grant = binding("grant", "reader", &["ServiceAccount default/ci"]);
+    cluster.put_all(&[executor("default/ci", 1), role("reader", &[rule("get", "", "pods")]), grant]).await;
+    becomes(&cluster, "True").await;
+    proxy.set(Fault::Code(500), "subjectaccessreviews");
+    cluster.delete(&named("ClusterRoleBinding", "grant")).await;
+    becomes(&cluster, "Unknown").await;
+    until(json!([0, 0, 1]), async || {
+        Some(cluster.status("Executor", "default/ci").await)
+            .map(|it| json!([it["allowed"], it["denied"], it["unknown"]]))
+            .unwrap()
+    })
+    .await;
+    proxy.set(Fault::None, "");
+    becomes(&cluster, "False").await;
+}

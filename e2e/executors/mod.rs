@@ -1,0 +1,26 @@
+//! Executors: what they notice, how they ask, and their mirrors of ManifestWorks.
+
+mod changes;
+mod escalation;
+mod fairness;
+mod manifests;
+mod mirrors;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn applying(place: &str, prune: bool, manifests: &[Value]) -> Value {
+    with_spec("Executor", place, json!({"serviceAccountName": "ci", "prune": prune, "manifests": manifests}))
+}
+
+/// Writes the Executor, and waits for the status of that spec.
+async fn checked(cluster: &Cluster, executor: &Value) -> Value {
+    cluster.put(executor).await;
+    let current = async || {
+        Some(cluster.get(executor).await)
+            .is_some_and(|it| it["status"]["observedGeneration"] == it["metadata"]["generation"])
+    };
+    until(true, current).await;
+    cluster.get(executor).await["status"].clone()
+}

@@ -1,0 +1,6 @@
+//! Watching and publishing.
+
+mod crds;
+mod repairs;
+mod sources;
+mod statuses;
