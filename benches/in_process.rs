@@ -9,21 +9,27 @@ use crate::{percentile, row, scale::Synthetic, support::*};
 
 const KEYS: usize = 1000;
 
+fn each_key(each: &mut impl FnMut(usize)) {
+    for key in 0..KEYS {
+        each(key);
+    }
+}
+
 fn pass(mut each: impl FnMut(usize)) -> f64 {
     let started = Instant::now();
-    (0..KEYS).for_each(&mut each);
+    each_key(&mut each);
     started.elapsed().as_nanos() as f64 / KEYS as f64
 }
 
 /// The median time of one call in nanoseconds, and the allocations in a pass over all keys.
 fn measure(mut each: impl FnMut(usize)) -> (f64, u64) {
     let median = percentile(&mut (0..201).map(|_| pass(&mut each)).collect::<Vec<_>>(), 50);
-    (median, allocation_counter::measure(|| (0..KEYS).for_each(&mut each)).count_total)
+    (median, allocation_counter::measure(|| each_key(&mut each)).count_total)
 }
 
 pub fn mesh() {
-    let (labels, names) =
-        (BTreeMap::from([("app".into(), "web".into())]), (0..100).map(|n| format!("n{n}")).collect::<Vec<_>>());
+    let labels = BTreeMap::from([("app".into(), "web".into())]);
+    let names = (0..100).map(|n| format!("n{n}")).collect::<Vec<_>>();
     let [small, large] = [100, 10_000].map(Mesh::new);
     let [(few, _), (many, allocations)] = [&small, &large]
         .map(|mesh| measure(|key| assert_eq!(black_box(mesh.lookup(&names[key % 100], &labels, 80)), Some(false))));
@@ -38,8 +44,8 @@ pub fn mesh() {
     );
 }
 
-pub async fn cache(it: &Synthetic) {
-    let cache = AccessCache::start(cluster::config(&it.cluster.path("kubeconfig")), Options::default()).unwrap();
+pub async fn cache(synthetic: &Synthetic) {
+    let cache = AccessCache::start(cluster::config(&synthetic.cluster.path("kubeconfig")), Options::default()).unwrap();
     let baseline: moka::future::Cache<Vec<String>, bool> =
         moka::future::Cache::builder().max_capacity(100_000).time_to_live(Options::default().allow_ttl).build();
     let question = |n: usize| {
@@ -58,8 +64,8 @@ pub async fn cache(it: &Synthetic) {
     // Both sets of keys are built beforehand, and share no memory with the stored ones.
     let (questions, keys): (Vec<Question>, Vec<Vec<String>>) = (0..KEYS).map(|n| (question(n), key(n))).unzip();
     let hit = |n: usize| assert!(cache.check(black_box(&questions[n])).now_or_never().unwrap().unwrap().allowed());
-    let ((ours, allocations), (theirs, _)) =
-        (measure(hit), measure(|n| assert_eq!(baseline.get(black_box(&keys[n])).now_or_never(), Some(Some(true)))));
+    let (ours, allocations) = measure(hit);
+    let (theirs, _) = measure(|n| assert_eq!(baseline.get(black_box(&keys[n])).now_or_never(), Some(Some(true))));
     let shown = format!("{ours:.0} ns, {:.2} of the time; {allocations} allocations in {KEYS}", ours / theirs);
     row(
         "Cache hit in process",
@@ -69,20 +75,24 @@ pub async fn cache(it: &Synthetic) {
         allocations == 0 && ours <= theirs / 2.0,
     );
 
-    let (mut firsts, mut after_a_pause) = (Vec::new(), Vec::new());
+    let mut firsts = Vec::new();
+    let mut after_a_pause = Vec::new();
     for event in 0..21 {
         let bindings = async || sum(&cache.metrics(), "inforce_watch_objects{resource=\"clusterrolebindings");
         let before = bindings().await;
-        it.cluster.put(&binding(&format!("unrelated-{event}"), "reader", &[&format!("User other-{event}")])).await;
+        synthetic
+            .cluster
+            .put(&binding(&format!("unrelated-{event}"), "reader", &[&format!("User other-{event}")]))
+            .await;
         until(before + 1.0, bindings).await;
         firsts.push(pass(hit));
         // Waiting for an event also empties the processor's caches. This shows how much of the cost is that.
-        it.cluster.put(&named("ConfigMap", &format!("default/unwatched-{event}"))).await;
+        synthetic.cluster.put(&named("ConfigMap", &format!("default/unwatched-{event}"))).await;
         until(before + 1.0, bindings).await;
         after_a_pause.push(pass(hit));
     }
     let first = percentile(&mut firsts, 50);
-    let measure = format!("First hit after an unrelated RBAC event, among {} bindings", 4 * it.size);
+    let measure = format!("First hit after an unrelated RBAC event, among {} bindings", 4 * synthetic.size);
     row(
         &measure,
         format!("{first:.0} ns, {:.1} times", first / ours),

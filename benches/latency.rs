@@ -27,14 +27,14 @@ impl Watch {
         let request = http::Request::get(format!("{url}?watch=true&resourceVersion={}", version.as_str().unwrap()))
             .body(vec![])
             .unwrap();
-        let (mut lines, (sender, events)) =
-            (Box::pin(cluster.admin.0.request_stream(request).await.unwrap().lines()), mpsc::unbounded_channel());
+        let mut lines = Box::pin(cluster.admin.0.request_stream(request).await.unwrap().lines());
+        let (sender, events) = mpsc::unbounded_channel();
         tokio::spawn(async move {
-            while lines
-                .next()
-                .await
-                .is_some_and(|line| line.is_ok_and(|line| sender.send((Instant::now(), line)).is_ok()))
-            {}
+            while let Some(Ok(line)) = lines.next().await {
+                if sender.send((Instant::now(), line)).is_err() {
+                    break;
+                }
+            }
         });
         Self(events)
     }
@@ -50,27 +50,30 @@ impl Watch {
 }
 
 /// Milliseconds from a bare watch seeing a revoke to the Executor's status showing it.
-async fn to_status(it: &Synthetic, watches: &mut [Watch; 2], namespace: usize) -> f64 {
+async fn to_status(synthetic: &Synthetic, watches: &mut [Watch; 2], namespace: usize) -> f64 {
     let place = format!("\"namespace\":\"n{namespace}\"");
-    it.cluster.delete(&grant(namespace)).await;
+    synthetic.cluster.delete(&grant(namespace)).await;
     let lag = watches[1]
         .sees(&[&place, "MissingPermissions"])
         .await
         .saturating_duration_since(watches[0].sees(&[&place, "DELETED"]).await);
-    it.cluster.put(&grant(namespace)).await;
+    synthetic.cluster.put(&grant(namespace)).await;
     watches[1].sees(&[&place, "AllAllowed"]).await;
     millis(lag)
 }
 
 fn lag_row(measure: &str, samples: &mut [f64], limit: f64) {
-    let (median, tail) = (percentile(samples, 50), percentile(samples, 99));
+    let median = percentile(samples, 50);
+    let tail = percentile(samples, 99);
     let ours = format!("p99 {tail:.1} ms later, median {median:.1} ({} revokes)", samples.len());
     row(measure, ours, "a bare watch".into(), &format!("p99 within {limit} ms"), tail <= limit);
 }
 
-pub async fn revokes(it: &Synthetic) {
-    let caller = it.cluster.client(&it.operator.api, &it.cluster.token("inforce-system/inforce").await);
-    let mut watches = [Watch::open(&it.cluster, BINDINGS).await, Watch::open(&it.cluster, EXECUTORS).await];
+pub async fn revokes(synthetic: &Synthetic) {
+    let caller =
+        synthetic.cluster.client(&synthetic.operator.api, &synthetic.cluster.token("inforce-system/inforce").await);
+    let mut watches =
+        [Watch::open(&synthetic.cluster, BINDINGS).await, Watch::open(&synthetic.cluster, EXECUTORS).await];
     let mut samples = Vec::new();
     for n in 0..200 {
         let question = json!({"user": format!("dev-{n}"), "resourceAttributes": {"verb": "get", "resource": "pods", "namespace": format!("n{n}")}});
@@ -82,62 +85,61 @@ pub async fn revokes(it: &Synthetic) {
             Instant::now()
         };
         let revoked = named("RoleBinding", &format!("n{n}/dev"));
-        let (changed, ()) = tokio::join!(changed, it.cluster.delete(&revoked));
+        let (changed, ()) = tokio::join!(changed, synthetic.cluster.delete(&revoked));
         samples.push(millis(changed.saturating_duration_since(watches[0].sees(&["DELETED"]).await)));
     }
     lag_row("Revoke to a changed answer at the endpoint", &mut samples, 20.0);
 
     samples.clear();
     for n in 0..100 {
-        samples.push(to_status(it, &mut watches, n).await);
+        samples.push(to_status(synthetic, &mut watches, n).await);
     }
     lag_row("Revoke to Executor status", &mut samples, 250.0);
 
     samples.clear();
     for mode in ["PERMISSIVE", "STRICT"].repeat(2) {
-        it.cluster.put(&peer("istio-system/mesh", mode)).await;
+        synthetic.cluster.put(&peer("istio-system/mesh", mode)).await;
         // The last namespace by name is written last.
-        while it.cluster.effective("n999").await["mtls"]["mode"] != mode {
-            samples.push(to_status(it, &mut watches, samples.len()).await);
+        while synthetic.cluster.effective("n999").await["mtls"]["mode"] != mode {
+            samples.push(to_status(synthetic, &mut watches, samples.len()).await);
         }
     }
     lag_row("The same while a mesh-wide change is written out", &mut samples, 250.0);
-    it.settled().await;
+    synthetic.settled().await;
 }
 
-pub async fn mesh_wide(it: &Synthetic) {
-    let reached = it.size - it.size / 10 + 6;
-    let (mut watch, writes, started) =
-        (Watch::open(&it.cluster, POLICIES).await, it.cluster.our_writes().await, Instant::now());
-    it.cluster.put(&peer("istio-system/mesh", "PERMISSIVE")).await;
+pub async fn mesh_wide(synthetic: &Synthetic) {
+    let reached = synthetic.size - synthetic.size / 10 + 6;
+    let mut watch = Watch::open(&synthetic.cluster, POLICIES).await;
+    let writes = synthetic.cluster.our_writes().await;
+    let started = Instant::now();
+    synthetic.cluster.put(&peer("istio-system/mesh", "PERMISSIVE")).await;
     for _ in 0..reached {
         watch.sees(&["MODIFIED"]).await;
     }
     let ours = started.elapsed().as_secs_f64();
-    it.settled().await;
-    let written = it.cluster.our_writes().await - writes;
+    synthetic.settled().await;
+    let written = synthetic.cluster.our_writes().await - writes;
 
     // The baseline has the server to itself: no operator, no watch and no events.
     drop(watch);
-    it.operator.signal("STOP");
-    let policies = it.cluster.admin.send("GET", POLICIES, &Value::Null).await.1;
-    let changed =
-        policies["items"].as_array().unwrap().iter().filter(|it| it["status"]["mtls"]["mode"] == "PERMISSIVE").map(
-            |it| {
-                let status: Value =
-                    serde_json::from_str(&it["status"].to_string().replace("PERMISSIVE", "STRICT")).unwrap();
-                object(
-                    "EffectivePolicy",
-                    &format!("{}/default", it["metadata"]["namespace"].as_str().unwrap()),
-                    json!({"status": status}),
-                )
-            },
-        );
-    let (changed, started) = (changed.collect::<Vec<_>>(), Instant::now());
+    synthetic.operator.signal("STOP");
+    let policies = synthetic.cluster.admin.send("GET", POLICIES, &Value::Null).await.1;
+    let mut changed = Vec::new();
+    for policy in policies["items"].as_array().unwrap() {
+        if policy["status"]["mtls"]["mode"] == "PERMISSIVE" {
+            let status: Value =
+                serde_json::from_str(&policy["status"].to_string().replace("PERMISSIVE", "STRICT")).unwrap();
+            let place = format!("{}/default", text(&policy["metadata"]["namespace"]));
+            changed.push(object("EffectivePolicy", &place, json!({"status": status})));
+        }
+    }
+    let started = Instant::now();
     let write = async |policy: &Value| {
         let url = format!("{}/status?fieldManager=inforce&force=true", url(policy));
         assert_eq!(
-            it.cluster
+            synthetic
+                .cluster
                 .admin
                 .raw("PATCH", &url, &[("content-type", "application/apply-patch+yaml")], policy.to_string().into())
                 .await
@@ -147,8 +149,8 @@ pub async fn mesh_wide(it: &Synthetic) {
     };
     stream::iter(&changed).for_each_concurrent(8, write).await;
     let theirs = started.elapsed().as_secs_f64();
-    it.cluster.put(&peer("istio-system/mesh", "STRICT")).await;
-    it.operator.signal("CONT");
+    synthetic.cluster.put(&peer("istio-system/mesh", "STRICT")).await;
+    synthetic.operator.signal("CONT");
     let shown = format!("{ours:.1} s, {:.2} times; {written} writes for {reached} changed", ours / theirs);
     row(
         "A mesh-wide mode change",
@@ -157,26 +159,30 @@ pub async fn mesh_wide(it: &Synthetic) {
         "within 1.5 times; one write each",
         ours <= 1.5 * theirs && written == reached as f64,
     );
-    it.operator.ready().await;
+    synthetic.operator.ready().await;
 }
 
-pub async fn webhook(it: &Synthetic) {
-    it.cluster
+pub async fn webhook(synthetic: &Synthetic) {
+    synthetic
+        .cluster
         .kubectl(
             "apply -f examples/guardrails/ci-cannot-read-secrets.yaml -f examples/guardrails/production-is-strict.yaml",
             "",
         )
         .ok();
-    until("True", async || condition(&it.cluster.status("Guardrail", "ci-cannot-read-secrets").await, "Satisfied"))
-        .await;
-    it.settled().await;
+    until("True", async || {
+        condition(&synthetic.cluster.status("Guardrail", "ci-cannot-read-secrets").await, "Satisfied")
+    })
+    .await;
+    synthetic.settled().await;
     let tails = async || {
         let mut tails = Vec::new();
         for (place, count) in [("n7/new", 1000), ("new", 100)] {
-            let (proposed, mut samples) = (binding(place, "reader", &["ServiceAccount ci/deployer"]), Vec::new());
+            let proposed = binding(place, "reader", &["ServiceAccount ci/deployer"]);
+            let mut samples = Vec::new();
             for _ in 0..count {
                 let started = Instant::now();
-                assert_eq!(it.cluster.admin.dry_create(&proposed).await.0, 201);
+                assert_eq!(synthetic.cluster.admin.dry_create(&proposed).await.0, 201);
                 samples.push(millis(started.elapsed()));
             }
             tails.push(percentile(&mut samples, 99));
@@ -184,7 +190,7 @@ pub async fn webhook(it: &Synthetic) {
         tails
     };
     let without = tails().await;
-    it.cluster.register_webhook(&it.operator).await;
+    synthetic.cluster.register_webhook(&synthetic.operator).await;
     for ((scope, limit), (with, without)) in
         [("namespaced", 5.0), ("cluster-wide", 250.0)].into_iter().zip(tails().await.into_iter().zip(without))
     {

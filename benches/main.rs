@@ -46,15 +46,15 @@ async fn main() {
     }
     let mut smaller = None;
     if wanted("cluster") {
-        let mut it = Synthetic::start(2000).await;
-        smaller = Some(it.footprint(None).await);
-        it.idle_and_restart().await;
-        throughput::reviews(&it).await;
-        in_process::cache(&it).await;
-        latency::revokes(&it).await;
-        latency::mesh_wide(&it).await;
-        throughput::dump(&it);
-        latency::webhook(&it).await;
+        let mut synthetic = Synthetic::start(2000).await;
+        smaller = Some(synthetic.footprint(None).await);
+        synthetic.idle_and_restart().await;
+        throughput::reviews(&synthetic).await;
+        in_process::cache(&synthetic).await;
+        latency::revokes(&synthetic).await;
+        latency::mesh_wide(&synthetic).await;
+        throughput::dump(&synthetic);
+        latency::webhook(&synthetic).await;
     }
     if wanted("large") {
         Synthetic::start(10_000).await.footprint(smaller).await;

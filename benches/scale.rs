@@ -49,17 +49,19 @@ impl Synthetic {
             .await;
         cluster.create_many((0..size).map(|n| namespace(&format!("n{n}"), json!({"env": "prod"})))).await;
         let others = |n: usize| {
-            ["User dev", "Group team", "User ops"]
-                .map(|it| binding(&format!("n{n}/{}", &it[it.len() - 3..]), "reader", &[&format!("{it}-{n}")]))
+            ["User dev", "Group team", "User ops"].map(|subject| {
+                binding(&format!("n{n}/{}", &subject[subject.len() - 3..]), "reader", &[&format!("{subject}-{n}")])
+            })
         };
         cluster.create_many((0..size).flat_map(|n| others(n).into_iter().chain([grant(n), job(n)]))).await;
         // One namespace in ten has a mode of its own, which a mesh-wide change must leave alone.
         cluster.create_many((0..size).step_by(10).map(|n| peer(&format!("n{n}/own"), "STRICT"))).await;
         let started = Instant::now();
-        let mut it = Self { operator: Operator::start(&cluster, "").await, cluster, size, cold_start: Duration::ZERO };
-        it.settled().await;
-        it.cold_start = started.elapsed();
-        it
+        let mut synthetic =
+            Self { operator: Operator::start(&cluster, "").await, cluster, size, cold_start: Duration::ZERO };
+        synthetic.settled().await;
+        synthetic.cold_start = started.elapsed();
+        synthetic
     }
 
     /// Waits until every Executor is authorized from the cache, and nothing is left to do.
@@ -124,7 +126,9 @@ impl Synthetic {
         }
         let own =
             Footprint { cold_start: self.cold_start.as_secs_f64(), cpu_per_event: millis(self.cpu() - before) / 100.0 };
-        let (size, peak, limit) = (self.size, self.mebibytes("VmHWM"), if self.size > 2000 { 300.0 } else { 80.0 });
+        let size = self.size;
+        let peak = self.mebibytes("VmHWM");
+        let limit = if self.size > 2000 { 300.0 } else { 80.0 };
         let measure = format!(
             "Peak memory: {size} namespaces and Executors, {} bindings, {} decisions, a relist",
             4 * size,
@@ -155,13 +159,12 @@ impl Synthetic {
         while self.operator.metric("inforce_oldest_decision_age_seconds").await < 125.0 {
             sleep(Duration::from_secs(1)).await;
         }
-        let (writes, reviews, started) =
-            (self.cluster.our_writes().await, self.cluster.reviews().await, Instant::now());
+        let writes = self.cluster.our_writes().await;
+        let reviews = self.cluster.reviews().await;
+        let started = Instant::now();
         sleep(Duration::from_secs(15)).await;
-        let (rate, written) = (
-            (self.cluster.reviews().await - reviews) / started.elapsed().as_secs_f64(),
-            self.cluster.our_writes().await - writes,
-        );
+        let rate = (self.cluster.reviews().await - reviews) / started.elapsed().as_secs_f64();
+        let written = self.cluster.our_writes().await - writes;
         row(
             "Idle",
             format!("{written} writes, {rate:.1} reviews a second"),
@@ -196,11 +199,13 @@ impl Synthetic {
 
     pub async fn soak(&self) {
         println!("| Minute | Rounds | Resident memory |\n|---|---|---|");
-        let (started, mut rounds) = (Instant::now(), 0);
+        let started = Instant::now();
+        let mut rounds = 0;
         for minute in 1..=10 {
             while started.elapsed() < Duration::from_secs(60 * minute) {
                 // New names each round, so that anything that is kept for a name would show.
-                let (namespace, name) = (rounds % self.size, format!("n{}/brief-{rounds}", rounds % self.size));
+                let namespace = rounds % self.size;
+                let name = format!("n{}/brief-{rounds}", rounds % self.size);
                 let brief = [
                     peer(&name, "DISABLE"),
                     binding(&name, "reader", &[&format!("User u{rounds}")]),

@@ -26,8 +26,9 @@ function done(summary, latency)
     errors.connect + errors.read + errors.write + errors.status + errors.timeout))
 end"#;
 
-pub async fn reviews(it: &Synthetic) {
-    let (script, token) = (it.cluster.file(SCRIPT), it.cluster.token("inforce-system/inforce").await);
+pub async fn reviews(synthetic: &Synthetic) {
+    let script = synthetic.cluster.file(SCRIPT);
+    let token = synthetic.cluster.token("inforce-system/inforce").await;
     let wrk = |url: &str, seconds: u32| {
         let output = run(
             command("wrk", &format!("-t1 -c32 -d{seconds}s --timeout 10s -s {script} {url}")).env("TOKEN", &token),
@@ -40,11 +41,15 @@ pub async fn reviews(it: &Synthetic) {
         (figures[0], figures[1])
     };
     let urls = [
-        format!("{}{REVIEWS}", it.operator.api),
-        format!("{}{REVIEWS}", it.cluster.server),
-        format!("{}/livez", it.operator.api),
+        format!("{}{REVIEWS}", synthetic.operator.api),
+        format!("{}{REVIEWS}", synthetic.cluster.server),
+        format!("{}/livez", synthetic.operator.api),
     ];
-    let [(ours, our_tail), (theirs, their_tail), (constant, _)] = urls.map(|url| (wrk(&url, 3), wrk(&url, 8)).1);
+    let [(ours, our_tail), (theirs, their_tail), (constant, _)] = urls.map(|url| {
+        // The first run only warms up.
+        wrk(&url, 3);
+        wrk(&url, 8)
+    });
     let shown =
         format!("{ours:.0}, {:.1} times; {:.0}% of our own constant reply", ours / theirs, 100.0 * ours / constant);
     row(
@@ -63,13 +68,15 @@ pub async fn reviews(it: &Synthetic) {
     );
 }
 
-pub fn dump(it: &Synthetic) {
+pub fn dump(synthetic: &Synthetic) {
     let kinds = "namespaces,roles,clusterroles,rolebindings,clusterrolebindings,peerauthentications,executors";
-    let dump = it.cluster.file(&it.cluster.kubectl(&format!("get {kinds} -A -o yaml"), "").ok());
-    let change = it.cluster.file(&list(&[peer("n1/new", "DISABLE"), binding("n1/ci", "deployer", &["User other"])]));
+    let dump = synthetic.cluster.file(&synthetic.cluster.kubectl(&format!("get {kinds} -A -o yaml"), "").ok());
+    let change =
+        synthetic.cluster.file(&list(&[peer("n1/new", "DISABLE"), binding("n1/ci", "deployer", &["User other"])]));
     let time = |program: &str, args: &str| {
         let once = |_| {
-            let (started, output) = (Instant::now(), run(&mut command(program, args), ""));
+            let started = Instant::now();
+            let output = run(&mut command(program, args), "");
             assert!(output.code < 2, "{output:?}");
             started.elapsed().as_secs_f64()
         };

@@ -7,8 +7,10 @@ use crate::{admission::native, support::*};
 #[tokio::test(flavor = "multi_thread")]
 async fn the_libraries_agree_with_the_server() {
     let cluster = Cluster::bare("");
-    let expressions: Vec<&str> =
-        include_str!("fixtures/expressions.cel").lines().filter(|it| !it.is_empty() && !it.starts_with("//")).collect();
+    let expressions: Vec<&str> = include_str!("fixtures/expressions.cel")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("//"))
+        .collect();
     let validation = |(index, expression): (usize, &&str)| json!({"expression": "false", "message": format!("{index} fails"), "messageExpression": format!("'{index} is ' + string({expression}) + '.'")});
     let validations: Vec<Value> = expressions.iter().enumerate().map(validation).collect();
     // The server cuts warnings short once they are long in all, so each object meets only a few policies.
@@ -26,10 +28,10 @@ async fn the_libraries_agree_with_the_server() {
     let last = format!("'p{}'", probes.len() - 1);
     until(true, async || theirs().contains(&last)).await;
     let ours = cluster.inforce("preflight -f - -o json", &list(&probes)).json();
-    let ours =
-        ours["objects"].as_array().unwrap().iter().flat_map(|it| it["admission"]["warnings"].as_array().unwrap());
-    let (ours, theirs): (Vec<_>, String) =
-        (ours.map(|it| format!("Warning: {}", it.as_str().unwrap())).collect(), theirs());
+    let objects = ours["objects"].as_array().unwrap();
+    let warnings = objects.iter().flat_map(|object| texts(&object["admission"]["warnings"]));
+    let ours: Vec<String> = warnings.map(|warning| format!("Warning: {warning}")).collect();
+    let theirs = theirs();
     let differences: Vec<_> =
         expressions.iter().zip(ours.iter().zip(theirs.lines())).filter(|(_, (ours, theirs))| ours != theirs).collect();
     assert_eq!([ours.len(), theirs.lines().count()], [expressions.len(); 2], "{theirs}");

@@ -10,7 +10,7 @@ fn objects(yaml: &str) -> BTreeMap<String, Value> {
     let json = run(&mut command("kubectl", "annotate --local -f - compared=yes -o json"), yaml).ok();
     let objects = serde_json::Deserializer::from_str(&json).into_iter::<Value>().map(Result::unwrap);
     objects
-        .map(|it| (format!("{} {}", it["kind"], it["metadata"]["name"]), it))
+        .map(|object| (format!("{} {}", object["kind"], object["metadata"]["name"]), object))
         .filter(|(name, _)| !name.starts_with("\"Namespace"))
         .collect()
 }
@@ -33,11 +33,11 @@ fn the_chart_and_kustomize_give_the_same_objects() {
             "",
         )
         .ok();
-        let (ours, theirs) =
-            (objects(&run(&mut command("kubectl", &format!("kustomize {folder}")), "").ok()), objects(&chart));
-        ours.keys()
-            .chain(theirs.keys())
-            .for_each(|name| assert_eq!(ours.get(name), theirs.get(name), "run make generate"));
+        let ours = objects(&run(&mut command("kubectl", &format!("kustomize {folder}")), "").ok());
+        let theirs = objects(&chart);
+        for name in ours.keys().chain(theirs.keys()) {
+            assert_eq!(ours.get(name), theirs.get(name), "run make generate");
+        }
     }
 }
 
@@ -111,9 +111,7 @@ async fn the_chart_runs_and_uninstalls_with_nothing_stuck() {
         .map(|name| serde_json::from_value::<k8s_openapi::ByteString>(certificate[name].clone()).unwrap());
     let [certificate, key] = [certificate, key].map(|pem| cluster.file(&String::from_utf8(pem.0).unwrap()));
     let metrics = format!("127.0.0.1:{}", free_port());
-    let args: Vec<&str> =
-        pod["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
-    let args = args
+    let args = texts(&pod["containers"][0]["args"])
         .join(" ")
         .replace(":8080", &metrics)
         .replace(":8443", "127.0.0.1:0")

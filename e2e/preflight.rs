@@ -16,7 +16,8 @@ struct Deployer<'a> {
 
 impl<'a> Deployer<'a> {
     async fn new(cluster: &'a Cluster, method: &'a str) -> Self {
-        let (user, home) = (format!("system:serviceaccount:default:{method}"), format!("new-{method}"));
+        let user = format!("system:serviceaccount:default:{method}");
+        let home = format!("new-{method}");
         let existing = object("ConfigMap", &format!("default/{method}"), json!({"data": {"a": "1"}}));
         cluster.put(&named("ConfigMap", &format!("default/{method}"))).await;
         let place = format!("{home}/app");
@@ -98,9 +99,8 @@ async fn the_executor_that_it_emits_is_checked_and_can_be_asked_as() {
         assert_eq!(deployer.apply(), 0);
         cluster.kubectl("apply -f -", &deployer.preflight(&deployer.app, "--emit-executor").ok()).ok();
         until(18, async || {
-            Some(cluster.status("Executor", &format!("default/{method}")).await)
-                .map(|it| ["allowed", "denied"].iter().filter_map(|count| it[count].as_u64()).sum::<u64>())
-                .unwrap()
+            let status = cluster.status("Executor", &format!("default/{method}")).await;
+            ["allowed", "denied"].iter().filter_map(|count| status[count].as_u64()).sum::<u64>()
         })
         .await;
         let as_executor =

@@ -1,6 +1,6 @@
 //! Where a ValidatingAdmissionPolicy applies.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{native, writes};
 use crate::support::{operator::converged, *};
@@ -10,21 +10,23 @@ async fn coverage_is_what_the_server_enforces() {
     let cluster = Cluster::start().await;
     let prod = json!({"matchLabels": {"env": "prod"}});
     let not_prod = json!({"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["prod"]}]});
-    let named_a = |mut rule: Value| (rule["resourceNames"] = json!(["a"]), rule).1;
-    let scoped = |mut rule: Value| (rule["scope"] = json!("Cluster"), rule).1;
+    let mut named_a = writes("configmaps");
+    named_a["resourceNames"] = json!(["a"]);
+    let mut cluster_scoped = writes("configmaps");
+    cluster_scoped["scope"] = json!("Cluster");
     let scenarios = [
         ("everywhere", json!({}), json!({})),
         ("policy-selects", json!({"namespaceSelector": prod}), json!({})),
         ("binding-selects", json!({}), json!({"namespaceSelector": not_prod})),
         ("disjoint", json!({"namespaceSelector": prod}), json!({"namespaceSelector": not_prod})),
         ("by-label", json!({}), json!({"objectSelector": prod})),
-        ("by-name", json!({"resourceRules": [named_a(writes("configmaps"))]}), json!({})),
-        ("name-excluded", json!({"excludeResourceRules": [named_a(writes("configmaps"))]}), json!({})),
+        ("by-name", json!({"resourceRules": [named_a]}), json!({})),
+        ("name-excluded", json!({"excludeResourceRules": [named_a]}), json!({})),
         ("all-excluded", json!({}), json!({"excludeResourceRules": [writes("*")]})),
         ("other-excluded", json!({"excludeResourceRules": [writes("pods")]}), json!({})),
         ("binding-elsewhere", json!({}), json!({"resourceRules": [writes("pods")]})),
         ("binding-wider", json!({}), json!({"resourceRules": [writes("*")]})),
-        ("cluster-scope", json!({"resourceRules": [scoped(writes("configmaps"))]}), json!({})),
+        ("cluster-scope", json!({"resourceRules": [cluster_scoped]}), json!({})),
     ];
     for (name, constraints, narrowing) in &scenarios {
         let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false"}]});
@@ -40,13 +42,13 @@ async fn coverage_is_what_the_server_enforces() {
     for env in ["prod", "dev"] {
         cluster.put(&namespace("team", json!({"env": env}))).await;
         let disagreements = async || {
-            let (warnings, status) = (
-                cluster.kubectl("create --dry-run=server -f -", &list(&probes[..1])).err
-                    + &cluster.kubectl("create --dry-run=server -f -", &list(&probes[1..])).err,
-                cluster.effective("team").await,
-            );
+            let warnings = cluster.kubectl("create --dry-run=server -f -", &list(&probes[..1])).err
+                + &cluster.kubectl("create --dry-run=server -f -", &list(&probes[1..])).err;
+            let status = cluster.effective("team").await;
             let ours = |name: &str| {
-                status["admission"].as_array()?.iter().find(|it| it["name"] == name && it["action"] == "Warn")?["coverage"].as_str()
+                let mut entries = status["admission"].as_array()?.iter();
+                let entry = entries.find(|entry| entry["name"] == name && entry["action"] == "Warn")?;
+                entry["coverage"].as_str()
             };
             let theirs = |name: &str| {
                 [None, Some("Partial"), Some("Full")][warnings.matches(&format!("Policy '{name}'")).count()]

@@ -21,6 +21,7 @@ fn writes(resource: &str) -> Value {
 }
 
 fn kyverno(name: &str, kind: &str, mut rule: Value) -> Value {
-    (rule["name"], rule["match"]) = ("rule".into(), json!({"any": [{"resources": {"kinds": [kind]}}]}));
+    rule["name"] = "rule".into();
+    rule["match"] = json!({"any": [{"resources": {"kinds": [kind]}}]});
     with_spec("ClusterPolicy", name, json!({"rules": [rule]}))
 }

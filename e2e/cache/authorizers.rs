@@ -25,7 +25,8 @@ struct Authorized {
 }
 
 async fn with_authorizer() -> Authorized {
-    let (allows, calls) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
+    let allows = Arc::new(AtomicBool::new(true));
+    let calls = Arc::new(AtomicUsize::new(0));
     let state = (allows.clone(), calls.clone());
     let authorizer = serve(move |request| {
         let (allows, calls) = state.clone();
@@ -41,7 +42,11 @@ async fn with_authorizer() -> Authorized {
     });
     let folder = tempfile::tempdir().unwrap();
     let webhook = folder.path().join("webhook");
-    let kubeconfig = json!({"current-context": "it", "contexts": [{"name": "it", "context": {"cluster": "it"}}], "clusters": [{"name": "it", "cluster": {"server": authorizer.await}}]});
+    let kubeconfig = json!({
+        "current-context": "webhook",
+        "contexts": [{"name": "webhook", "context": {"cluster": "webhook"}}],
+        "clusters": [{"name": "webhook", "cluster": {"server": authorizer.await}}],
+    });
     std::fs::write(&webhook, kubeconfig.to_string()).unwrap();
     let uncached =
         "--authorization-webhook-cache-authorized-ttl=1ms --authorization-webhook-cache-unauthorized-ttl=1ms";
@@ -56,15 +61,21 @@ async fn with_authorizer() -> Authorized {
 async fn its_answers_are_cached_and_expire() {
     let Authorized { cluster, allows, calls } = with_authorizer().await;
     // However often it is asked, a disputed allow goes back to the server five times, and then rests until its TTL.
-    let cache = embed(&cluster.path("kubeconfig"), |it| {
-        (it.allow_ttl, it.deny_ttl) = (Duration::from_secs(8), Duration::from_secs(2))
+    let cache = embed(&cluster.path("kubeconfig"), |options| {
+        options.allow_ttl = Duration::from_secs(8);
+        options.deny_ttl = Duration::from_secs(2);
     })
     .await;
     let question = get_pod("ci", "default", "web");
-    let ask =
-        async || cache.check(&question).await.map(|it| (it.allowed(), it.denied(), it.reason().to_owned())).unwrap();
-    until(6, async || (assert_eq!(ask().await, (true, false, "the webhook says so".into())), calls.load(SeqCst)).1)
-        .await;
+    let ask = async || {
+        let decision = cache.check(&question).await.unwrap();
+        (decision.allowed(), decision.denied(), decision.reason().to_owned())
+    };
+    let calls_after_asking = async || {
+        assert_eq!(ask().await, (true, false, "the webhook says so".into()));
+        calls.load(SeqCst)
+    };
+    until(6, calls_after_asking).await;
     allows.store(false, SeqCst);
     until((false, true, "the webhook says so".to_owned()), ask).await;
     assert_eq!(calls.load(SeqCst), 7);

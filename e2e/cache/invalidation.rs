@@ -18,11 +18,13 @@ use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn local_rbac_equals_the_server_and_answers_converge_under_churn() {
-    let (cluster, mut random) = (Cluster::bare(""), Rng::with_seed(7));
+    let cluster = Cluster::bare("");
+    let mut random = Rng::with_seed(7);
     cluster.control("controllers", "");
     let cache = embed(&cluster.path("kubeconfig"), |_| {}).await;
     random_rbac(&cluster, &mut random).await;
-    let (asked, mut allowed): (Vec<_>, usize) = ((0..400).map(|_| random_question(&mut random)).collect(), 0);
+    let asked: Vec<_> = (0..400).map(|_| random_question(&mut random)).collect();
+    let mut allowed = 0;
     for _ in 0..4 {
         let churning = AtomicBool::new(true);
         let churn = async {
@@ -57,14 +59,17 @@ async fn local_rbac_equals_the_server_and_answers_converge_under_churn() {
 async fn no_answer_sticks_in_a_thousand_flips() {
     let cluster = Cluster::bare("");
     // A stuck answer outlives the test.
-    let cache = embed(&cluster.path("kubeconfig"), |it| {
-        (it.allow_ttl, it.deny_ttl) = (Duration::from_secs(3600), Duration::from_secs(3600))
+    let cache = embed(&cluster.path("kubeconfig"), |options| {
+        options.allow_ttl = Duration::from_secs(3600);
+        options.deny_ttl = Duration::from_secs(3600);
     })
     .await;
     cluster.put(&role("reader", &[rule("get", "", "pods")])).await;
-    let (grant, mut random) = (binding("default/flip", "reader", &["ServiceAccount ci"]), Rng::with_seed(1));
+    let grant = binding("default/flip", "reader", &["ServiceAccount ci"]);
+    let mut random = Rng::with_seed(1);
     for flip in 0..1000 {
-        let (granted, first) = (flip % 2 == 0, get_pod("ci", "default", &format!("pod-{flip}")));
+        let granted = flip % 2 == 0;
+        let first = get_pod("ci", "default", &format!("pod-{flip}"));
         let race = async {
             tokio::time::sleep(Duration::from_micros(random.u64(..4000))).await;
             cache.check(&first).await.unwrap();
@@ -112,9 +117,8 @@ async fn one_question_asked_by_many_at_once_costs_one_review() {
     let cluster = Cluster::bare("");
     let cache = embed(&cluster.path("kubeconfig"), |_| {}).await;
     let question = get_pod("other", "n3", "cold");
-    join_all((0..20).map(|_| cache.check(&question)))
-        .await
-        .into_iter()
-        .for_each(|decision| assert!(!decision.unwrap().allowed()));
+    for decision in join_all((0..20).map(|_| cache.check(&question))).await {
+        assert!(!decision.unwrap().allowed());
+    }
     until(1.0, async || cluster.reviews().await).await;
 }

@@ -32,7 +32,8 @@ fn get_pod(account: &str, namespace: &str, pod: &str) -> Question {
 async fn barrier(cluster: &Cluster, cache: &AccessCache) {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let name = format!("barrier-{}", COUNT.fetch_add(1, SeqCst));
-    let (local, user) = (format!("default/{name}"), format!("User {name}"));
+    let local = format!("default/{name}");
+    let user = format!("User {name}");
     let grants = [(&name, "nodes"), (&local, "pods")];
     for (place, resource) in grants {
         cluster.put_all(&[role(place, &[rule("list", "", resource)]), binding(place, place, &[&user])]).await;

@@ -1,5 +1,7 @@
 //! Random RBAC, and random questions about it.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use inforce::{Action, Identity, Question};
 use serde_json::{Value, json};
@@ -44,8 +46,8 @@ pub fn random_object(random: &mut Rng) -> Value {
         "User system:serviceaccounts",
     ];
     // A binding's role cannot change, so it follows from the name.
-    let (name, local) =
-        (pick(random, &["r0", "r1", "r2", "r3", "r4", "gathering", "missing"]), !scope.is_empty() && random.bool());
+    let name = pick(random, &["r0", "r1", "r2", "r3", "r4", "gathering", "missing"]);
+    let local = !scope.is_empty() && random.bool();
     let role = if local { format!("{scope}{name}") } else { name.into() };
     binding(&format!("{scope}{name}-{local}"), &role, &[pick(random, &subjects), pick(random, &subjects)])
 }
@@ -68,17 +70,17 @@ pub fn random_question(random: &mut Rng) -> (Value, Question) {
         user => (user.into(), if random.bool() { vec!["dev".to_owned()] } else { vec![] }),
     };
     let groups = [groups, vec!["system:authenticated".into()]].concat();
-    let (mut spec, verb) =
-        (json!({"user": user, "groups": groups}), pick(random, &["get", "list", "update", "create"]));
+    let mut spec = json!({"user": user, "groups": groups});
+    let verb = pick(random, &["get", "list", "update", "create"]);
     let action = if random.usize(..6) == 0 {
         let path = pick(random, &["/a", "/a/b", "/ab", "/b"]);
         spec["nonResourceAttributes"] = json!({"verb": verb, "path": path});
         Action::path(verb, path)
     } else {
         let (group, resource) = [("", "pods"), ("", "secrets"), ("apps", "deployments")][random.usize(..3)];
-        let [subresource, name, namespace] =
-            [&["", "", "log", "scale"][..], &["", "a", "c"], &["", "default", "kube-public"]]
-                .map(|it| pick(random, it));
+        let subresource = pick(random, &["", "", "log", "scale"]);
+        let name = pick(random, &["", "a", "c"]);
+        let namespace = pick(random, &["", "default", "kube-public"]);
         spec["resourceAttributes"] = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name, "namespace": namespace});
         Action::resource(verb, group, resource).subresource(subresource).name(name).namespace(namespace)
     };
@@ -87,18 +89,8 @@ pub fn random_question(random: &mut Rng) -> (Value, Question) {
 
 /// Waits until the aggregation controller has caught up with the labelled roles.
 pub async fn aggregated(cluster: &Cluster) {
-    let rules = |roles: &[Value]| {
-        roles
-            .iter()
-            .flat_map(|it| {
-                column(
-                    &json!(
-                        it["rules"].as_array().into_iter().flatten().map(|it| json!({"it": it})).collect::<Vec<_>>()
-                    ),
-                    "it",
-                )
-            })
-            .collect::<std::collections::BTreeSet<_>>()
+    let rules = |roles: &[Value]| -> BTreeSet<String> {
+        roles.iter().filter_map(|role| role["rules"].as_array()).flatten().map(Value::to_string).collect()
     };
     let sources = cluster
         .admin

@@ -6,76 +6,86 @@ use serde_json::Value;
 
 use crate::support::{operator::converged, *};
 
+/// One thing that a status or a diff says.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Statement {
+    namespace: String,
+    category: String,
+    subject: String,
+    value: String,
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn statements(policy: &Value) -> Vec<Statement> {
+    let status = &policy["status"];
+    let mut said = Vec::new();
+    let mut say = |category: &str, subject: String, value: String| {
+        let namespace = text(&policy["metadata"]["namespace"]);
+        said.push(Statement { namespace, category: category.to_owned(), subject, value });
+    };
+    say("mtls", "namespace".into(), text(&status["mtls"]["mode"]));
+    if let Some(workload) = items(&status["mtls"]["workloads"]).first() {
+        say("mtls", "workload app=legacy".into(), text(&workload["mode"]));
+        for port in items(&workload["ports"]) {
+            say("mtls", format!("workload app=legacy port {}", port["port"]), text(&port["mode"]));
+        }
+    }
+    for entry in items(&status["admission"]) {
+        let subject = format!("{}/{}", text(&entry["kind"]), text(&entry["name"]));
+        say("admission", subject, text(&entry["action"]));
+    }
+    for result in items(&status["guardrails"]) {
+        let subject = format!("Guardrail/{} {}", text(&result["name"]), text(&result["assertion"]));
+        say("guardrail", subject, text(&result["result"]));
+    }
+    for finding in items(&status["findings"]) {
+        let subject = format!("{} {}", text(&finding["rule"]), text(&finding["object"]));
+        say("finding", subject, text(&finding["severity"]));
+    }
+    for executor in items(&status["executors"]) {
+        let state = if executor["authorized"] == true { "Authorized" } else { "Denied" };
+        say("executor", format!("Executor/{}", text(&executor["name"])), state.into());
+    }
+    said
+}
+
+async fn published(cluster: &Cluster) -> BTreeSet<Statement> {
+    converged(cluster).await;
+    let policies = cluster.kubectl("get effectivepolicies -A -o json", "").json();
+    items(&policies["items"]).iter().flat_map(statements).collect()
+}
+
+/// `side` is `before` or `after`. Rights are left out, since no status lists them.
+fn predicted(diff: &Value, side: &str) -> BTreeSet<Statement> {
+    items(&diff["changes"])
+        .iter()
+        .filter(|change| change["category"] != "rights" && change[side].is_string())
+        .map(|change| Statement {
+            namespace: text(&change["namespace"]),
+            category: text(&change["category"]),
+            subject: text(&change["subject"]),
+            value: text(&change[side]).split([' ', ':']).next().unwrap().to_owned(),
+        })
+        .collect()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn diff_predicts_the_statuses_that_an_apply_brings() {
     let cluster = Cluster::start().await;
     cluster.kubectl("apply -R -f examples", "").ok();
     let _operator = Operator::start(&cluster, "").await;
-    // What the statuses say, as (namespace, category, subject, value).
-    let published = async || {
-        converged(&cluster).await;
-        let mut said = BTreeSet::new();
-        for policy in cluster.kubectl("get effectivepolicies -A -o json", "").json()["items"].as_array().unwrap() {
-            let (status, text) =
-                (&policy["status"], |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned));
-            let mut say = |category: &str, subject: String, value: String| {
-                said.insert((text(&policy["metadata"]["namespace"]), category.to_owned(), subject, value))
-            };
-            let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
-            say("mtls", "namespace".into(), text(&status["mtls"]["mode"]));
-            for workload in items(&status["mtls"]["workloads"]).iter().take(1) {
-                say("mtls", "workload app=legacy".into(), text(&workload["mode"]));
-                items(&workload["ports"]).iter().for_each(|it| {
-                    _ = say("mtls", format!("workload app=legacy port {}", it["port"]), text(&it["mode"]))
-                });
-            }
-            items(&status["admission"]).iter().for_each(|it| {
-                _ = say("admission", format!("{}/{}", text(&it["kind"]), text(&it["name"])), text(&it["action"]))
-            });
-            items(&status["guardrails"]).iter().for_each(|it| {
-                _ = say(
-                    "guardrail",
-                    format!("Guardrail/{} {}", text(&it["name"]), text(&it["assertion"])),
-                    text(&it["result"]),
-                )
-            });
-            items(&status["findings"]).iter().for_each(|it| {
-                _ = say("finding", format!("{} {}", text(&it["rule"]), text(&it["object"])), text(&it["severity"]))
-            });
-            items(&status["executors"]).iter().for_each(|it| {
-                _ = say(
-                    "executor",
-                    format!("Executor/{}", text(&it["name"])),
-                    if it["authorized"] == true { "Authorized" } else { "Denied" }.into(),
-                )
-            });
-        }
-        said
-    };
-    let before = published().await;
-    let predicted = cluster.inforce("diff -f e2e/fixtures/change.yaml -o json", "");
-    let side = |side: &str| -> BTreeSet<_> {
-        let changes = predicted.json()["changes"].as_array().unwrap().clone();
-        let stated = changes.into_iter().filter(|it| it["category"] != "rights" && it[side].is_string());
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        stated
-            .map(|it| {
-                (
-                    text(&it["namespace"]),
-                    text(&it["category"]),
-                    text(&it["subject"]),
-                    text(&it[side]).split([' ', ':']).next().unwrap().to_owned(),
-                )
-            })
-            .collect()
-    };
+    let before = published(&cluster).await;
+    let diff = cluster.inforce("diff -f e2e/fixtures/change.yaml -o json", "");
     cluster.kubectl("apply -f e2e/fixtures/change.yaml", "").ok();
-    let after = published().await;
-    assert_eq!((predicted.code, side("before"), side("after")), (1, &before - &after, &after - &before));
-    assert_eq!(
-        side("after").iter().map(|it| it.1.clone()).collect::<BTreeSet<_>>().len(),
-        5,
-        "the change must reach every category"
-    );
+    let after = published(&cluster).await;
+
+    assert_eq!(diff.code, 1);
+    assert_eq!(predicted(&diff.json(), "before"), &before - &after);
+    assert_eq!(predicted(&diff.json(), "after"), &after - &before);
+    let categories: BTreeSet<_> = after.difference(&before).map(|statement| &statement.category).collect();
+    assert_eq!(categories.len(), 5, "the change must reach every category");
     assert_eq!(cluster.inforce("diff -f e2e/fixtures/change.yaml", "").ok(), "No change in effect.\n");
 }

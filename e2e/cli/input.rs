@@ -12,7 +12,8 @@ use crate::{
 #[test]
 fn scalars_are_read_as_kubectl_reads_them() {
     let scalars = "on no Y ~ 010 08 0x1F 0o17 0b11 1_000 1e3 1.0 1.10 .5 +1 -0 1:30 2024-01-01 0x 1e400 '010' TRUE tRUE 9007199254740993";
-    let fields: String = scalars.split(' ').enumerate().map(|(index, it)| format!("  v{index}: {it}\n")).collect();
+    let fields: String =
+        scalars.split(' ').enumerate().map(|(index, scalar)| format!("  v{index}: {scalar}\n")).collect();
     let manifest = format!(
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\nspec:\n{fields}  keys: {{010: a, on: b}}\n  m: {{z: 1, <<: {{z: 2, w: 2}}, w: 3}}\n"
     );
@@ -35,9 +36,21 @@ fn scalars_are_read_as_kubectl_reads_them() {
     assert_eq!(verdict["allowed"], true, "{verdict:#}");
 }
 
+/// What a review's spec asks, as arguments of `can-i` and `who-can`.
+fn as_arguments(spec: &Value) -> String {
+    if let Some(attributes) = spec.get("nonResourceAttributes") {
+        return format!("{} {}", text(&attributes["verb"]), text(&attributes["path"]));
+    }
+    let [verb, resource, name, subresource, namespace] =
+        ["verb", "resource", "name", "subresource", "namespace"].map(|field| text(&spec["resourceAttributes"][field]));
+    let scope = if namespace.is_empty() { "-A".into() } else { format!("-n {namespace}") };
+    format!("{verb} {resource} {name} --subresource={subresource} {scope}")
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dump_gives_the_servers_answers() {
-    let (cluster, mut random) = (Cluster::bare(""), Rng::with_seed(11));
+    let cluster = Cluster::bare("");
+    let mut random = Rng::with_seed(11);
     cluster.control("controllers", "");
     random_rbac(&cluster, &mut random).await;
     aggregated(&cluster).await;
@@ -48,50 +61,29 @@ async fn a_dump_gives_the_servers_answers() {
                 .ok(),
         )
     };
-    let (dumps, mut allowed) = ([dump("yaml"), dump("json")], 0);
+    let dumps = [dump("yaml"), dump("json")];
+    let mut allowed = 0;
     for round in 0..80 {
         let (spec, _) = random_question(&mut random);
-        let (it, groups) = (
-            &spec["resourceAttributes"],
-            column(
-                &json!(spec["groups"].as_array().unwrap().iter().map(|it| json!({"g": it})).collect::<Vec<_>>()),
-                "g",
-            ),
-        );
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let what = match &spec["nonResourceAttributes"] {
-            Value::Null => {
-                let scope = if it["namespace"] == "" { "-A".into() } else { format!("-n {}", text(&it["namespace"])) };
-                format!(
-                    "{} {} {} --subresource={} {scope}",
-                    text(&it["verb"]),
-                    text(&it["resource"]),
-                    text(&it["name"]),
-                    text(&it["subresource"])
-                )
-            }
-            path => format!("{} {}", text(&path["verb"]), text(&path["path"])),
-        };
-        let (truth, user) = (cluster.admin.allows(&spec).await.unwrap(), text(&spec["user"]));
+        let what = as_arguments(&spec);
+        let user = text(&spec["user"]);
+        let groups = texts(&spec["groups"]);
+        let truth = cluster.admin.allows(&spec).await.unwrap();
         let who = format!("--as {user} --as-group {}", groups.join(" --as-group "));
         let from = format!("--from {}", dumps[round % 2]);
         let world = if round % 8 == 0 { "" } else { &from };
         let answer = cluster.inforce(&format!("can-i {what} {who} {world} -o json"), "");
         assert_eq!((answer.code, &answer.json()["allowed"]), (i32::from(!truth), &json!(truth)), "{spec}");
-        let names = |it: &Value| match it["kind"].as_str().unwrap() {
-            "Group" => groups.contains(&text(&it["name"])),
-            "User" => it["name"] == user,
-            _ => user == format!("system:serviceaccount:{}:{}", text(&it["namespace"]), text(&it["name"])),
+        let names_the_user = |subject: &Value| {
+            let name = text(&subject["name"]);
+            match subject["kind"].as_str().unwrap() {
+                "Group" => groups.contains(&name),
+                "User" => name == user,
+                _ => user == format!("system:serviceaccount:{}:{name}", text(&subject["namespace"])),
+            }
         };
-        assert_eq!(
-            cluster.inforce(&format!("who-can {what} {world} -o json"), "").json()["subjects"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(names),
-            truth,
-            "{spec}"
-        );
+        let listed = cluster.inforce(&format!("who-can {what} {world} -o json"), "").json();
+        assert_eq!(listed["subjects"].as_array().unwrap().iter().any(names_the_user), truth, "{spec}");
         allowed += usize::from(truth);
     }
     assert!((10..70).contains(&allowed), "too one-sided: {allowed}");

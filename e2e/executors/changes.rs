@@ -15,7 +15,8 @@ async fn becomes(cluster: &Cluster, state: &str) {
 async fn edits_to_roles_and_bindings_are_noticed_for_every_kind_of_subject() {
     let cluster = Cluster::start().await;
     let _operator = Operator::start(&cluster, "--refresh-qps 0").await;
-    let (reads, other) = ([rule("get", "", "pods")], [rule("get", "", "secrets")]);
+    let reads = [rule("get", "", "pods")];
+    let other = [rule("get", "", "secrets")];
     cluster.put_all(&[executor("default/ci", 1), role("default/reader", &reads)]).await;
     becomes(&cluster, "False").await;
 
@@ -28,7 +29,8 @@ async fn edits_to_roles_and_bindings_are_noticed_for_every_kind_of_subject() {
         "Group system:authenticated",
     ];
     for subject in subjects {
-        let (grant, reader) = (binding("default/grant", "default/reader", &[subject]), role("default/reader", &reads));
+        let grant = binding("default/grant", "default/reader", &[subject]);
+        let reader = role("default/reader", &reads);
         let edits = [binding("default/grant", "default/reader", &["User else"]), role("default/reader", &other)];
         for (edited, restored) in edits.iter().zip([&grant, &reader]) {
             cluster.put_all(&[grant.clone(), reader.clone()]).await;
@@ -78,9 +80,8 @@ async fn a_revoke_that_cannot_be_confirmed_is_unknown() {
     cluster.delete(&named("ClusterRoleBinding", "grant")).await;
     becomes(&cluster, "Unknown").await;
     until(json!([0, 0, 1]), async || {
-        Some(cluster.status("Executor", "default/ci").await)
-            .map(|it| json!([it["allowed"], it["denied"], it["unknown"]]))
-            .unwrap()
+        let status = cluster.status("Executor", "default/ci").await;
+        json!([status["allowed"], status["denied"], status["unknown"]])
     })
     .await;
     proxy.set(Fault::None, "");

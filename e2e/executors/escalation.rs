@@ -8,7 +8,8 @@ use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_escalation_check_equals_a_dry_run() {
-    let (cluster, mut random) = (Cluster::start().await, Rng::with_seed(3));
+    let cluster = Cluster::start().await;
+    let mut random = Rng::with_seed(3);
     let _operator = Operator::start(&cluster, "").await;
     let ci = cluster.client(&cluster.server, &cluster.token("default/ci").await);
     let some_rule = |random: &mut Rng, wide: bool| {
@@ -30,7 +31,9 @@ async fn the_escalation_check_equals_a_dry_run() {
             pick(&mut random, &["roles", "clusterroles"]),
         );
         let writes = rule("get,create,update,patch", "rbac.authorization.k8s.io", "*");
-        let [held, local, target] = [true, true, false].map(|wide| some_rule(&mut random, wide));
+        let held = some_rule(&mut random, true);
+        let local = some_rule(&mut random, true);
+        let target = some_rule(&mut random, false);
         let marker = |resource: &str| rule("list", "", resource);
         let [first, second] = if round % 2 == 0 { ["nodes", "services"] } else { ["namespaces", "endpoints"] };
         let target_role = format!("{}target-{round}", pick(&mut random, &["", scope]));
@@ -56,7 +59,8 @@ async fn the_escalation_check_equals_a_dry_run() {
         }
         checked(&cluster, &applying("default/ci", false, std::slice::from_ref(&manifest))).await;
         let agree = async || {
-            let (ours, (code, reply)) = (cluster.authorized("default/ci").await, ci.dry_create(&manifest).await);
+            let ours = cluster.authorized("default/ci").await;
+            let (code, reply) = ci.dry_create(&manifest).await;
             if (ours.as_str(), code) == ("True", 201) || (ours.as_str(), code) == ("False", 403) {
                 String::new()
             } else {

@@ -48,7 +48,8 @@ async fn a_named_right_to_escalate_counts_only_for_a_role_that_exists() {
     let cluster = Cluster::start().await;
     let _operator = Operator::start(&cluster, "").await;
     let ci = cluster.client(&cluster.server, &cluster.token("default/ci").await);
-    let (rbac, wide) = ("rbac.authorization.k8s.io", role("default/wide", &[rule("get", "", "secrets")]));
+    let rbac = "rbac.authorization.k8s.io";
+    let wide = role("default/wide", &[rule("get", "", "secrets")]);
     grant(
         &cluster,
         "default/rbac",

@@ -49,8 +49,8 @@ async fn hub() -> Cluster {
 /// The resources that a work's mirror needs to delete, or nothing if it has no mirror.
 async fn deletes(cluster: &Cluster, name: &str) -> Option<String> {
     let status = cluster.status("Executor", &format!("default/manifestwork-{name}")).await;
-    let denials = status["denials"].as_array()?.iter().filter(|it| it["verb"] == "delete");
-    Some(denials.map(|it| it["resource"].as_str().unwrap()).collect::<Vec<_>>().join(" "))
+    let denials = status["denials"].as_array()?.iter().filter(|denial| denial["verb"] == "delete");
+    Some(denials.map(|denial| denial["resource"].as_str().unwrap()).collect::<Vec<_>>().join(" "))
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -18,8 +18,8 @@ fn applying(place: &str, prune: bool, manifests: &[Value]) -> Value {
 async fn checked(cluster: &Cluster, executor: &Value) -> Value {
     cluster.put(executor).await;
     let current = async || {
-        Some(cluster.get(executor).await)
-            .is_some_and(|it| it["status"]["observedGeneration"] == it["metadata"]["generation"])
+        let stored = cluster.get(executor).await;
+        stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
     };
     until(true, current).await;
     cluster.get(executor).await["status"].clone()

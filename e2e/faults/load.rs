@@ -20,11 +20,9 @@ async fn large_and_busy_namespaces_are_capped_and_starve_no_other() {
     };
     cluster.create_many((0..3000).map(policy)).await;
     let counts = async || {
-        Some(cluster.effective("large").await)
-            .map(|it| {
-                json!([it["mtls"]["workloadCount"], it["findingCount"], it["executors"][0]["denied"], it["truncated"]])
-            })
-            .unwrap()
+        let status = cluster.effective("large").await;
+        let denied = &status["executors"][0]["denied"];
+        json!([status["mtls"]["workloadCount"], status["findingCount"], denied, status["truncated"]])
     };
     until(json!([3000, 1500, 3000, true]), counts).await;
     for (kind, place) in [("EffectivePolicy", "large/default"), ("Executor", "large/needy")] {
@@ -41,9 +39,8 @@ async fn large_and_busy_namespaces_are_capped_and_starve_no_other() {
     let quiet = async {
         scene.revoke().await;
         until(json!(["PERMISSIVE", 2]), async || {
-            Some(cluster.effective("default").await)
-                .map(|it| json!([it["mtls"]["mode"], it["executors"][0]["denied"]]))
-                .unwrap()
+            let status = cluster.effective("default").await;
+            json!([status["mtls"]["mode"], status["executors"][0]["denied"]])
         })
         .await;
     };

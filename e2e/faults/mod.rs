@@ -50,7 +50,9 @@ impl Scene {
     /// The very next answer must not be the old allow.
     async fn recovers(&self, operator: &Operator, caller: &Http) {
         until(Some(false), async || {
-            Some(caller.allows(&question()).await).inspect(|it| assert_ne!(*it, Some(true), "a stale allow")).flatten()
+            let answer = caller.allows(&question()).await;
+            assert_ne!(answer, Some(true), "a stale allow");
+            answer
         })
         .await;
         operator.ready().await;

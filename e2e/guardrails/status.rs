@@ -33,9 +33,8 @@ async fn a_label_brings_a_namespace_under_a_guardrail() {
     until(1, async || cluster.status("Guardrail", "production-is-strict").await["namespaces"].clone()).await;
     cluster.put(&namespace("staging", json!({"env": "prod"}))).await;
     until(json!([2, 1]), async || {
-        Some(cluster.status("Guardrail", "production-is-strict").await)
-            .map(|it| json!([it["namespaces"], it["failing"]]))
-            .unwrap()
+        let status = cluster.status("Guardrail", "production-is-strict").await;
+        json!([status["namespaces"], status["failing"]])
     })
     .await;
 }

@@ -75,7 +75,10 @@ async fn ordinary_work_logs_only_json_at_level_info() {
     let cluster = with_examples().await;
     let operator = stopped_after_changes(&cluster).await;
     assert!(
-        operator.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|it| it["level"] == "INFO")),
+        operator
+            .log()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).is_ok_and(|entry| entry["level"] == "INFO")),
         "{}",
         operator.log()
     );

@@ -1,4 +1,4 @@
-//! A control plane of a test's own, and clients of it.
+//! A control plane of a test's own.
 
 use std::{
     fs,
@@ -8,64 +8,12 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, stream};
-use http_body_util::BodyExt;
-use kube::{Client, Config, config::Kubeconfig};
+use kube::{Config, config::Kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use super::client::{Http, REVIEWS};
 use super::{INFORCE, Output, collection_url, column, command, condition, named, run, sum, until, url};
-
-pub const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-
-/// Sends raw requests to a server.
-#[derive(Clone)]
-pub struct Http(pub Client);
-
-impl Http {
-    pub fn new(mut config: Config) -> Self {
-        (config.default_retry, config.proxy_url) = (false, None);
-        Self(Client::try_from(config).unwrap())
-    }
-
-    /// The code is 0 if there was no reply.
-    pub async fn raw(&self, method: &str, url: &str, headers: &[(&str, &str)], body: Vec<u8>) -> (u16, String) {
-        let request =
-            headers.iter().fold(http::Request::builder().method(method).uri(url), |request, (name, value)| {
-                request.header(*name, *value)
-            });
-        let Ok(reply) = self.0.send(request.body(body.into()).unwrap()).await else { return (0, String::new()) };
-        let code = reply.status().as_u16();
-        reply
-            .into_body()
-            .collect()
-            .await
-            .map_or((0, String::new()), |body| (code, String::from_utf8_lossy(&body.to_bytes()).into()))
-    }
-
-    pub async fn send(&self, method: &str, url: &str, body: &Value) -> (u16, Value) {
-        let (media_type, url) = match method {
-            "APPLY" => ("application/apply-patch+yaml", format!("{url}?fieldManager=test&force=true")),
-            "PATCH" => ("application/merge-patch+json", url.into()),
-            _ => ("application/json", url.into()),
-        };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let (code, text) =
-            self.raw(&method.replace("APPLY", "PATCH"), &url, &[("content-type", media_type)], body).await;
-        (code, serde_json::from_str(&text).unwrap_or_default())
-    }
-
-    pub async fn text(&self, url: &str) -> String {
-        self.raw("GET", url, &[], Vec::new()).await.1
-    }
-
-    pub async fn allows(&self, spec: &Value) -> Option<bool> {
-        self.send("POST", REVIEWS, &json!({"spec": spec})).await.1["status"]["allowed"].as_bool()
-    }
-
-    pub async fn dry_create(&self, object: &Value) -> (u16, Value) {
-        self.send("POST", &format!("{}?dryRun=All", collection_url(object)), object).await
-    }
-}
 
 pub struct Cluster {
     dir: TempDir,
@@ -240,10 +188,10 @@ impl Cluster {
 
     pub fn kubeconfig(&self, server: &str, token: &str) -> String {
         let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": self.path("ca.crt")}}],
-            "users": [{"name": "it", "user": {"token": token}}],
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": self.path("ca.crt")}}],
+            "users": [{"name": "test", "user": {"token": token}}],
         });
         self.file(&config.to_string())
     }
@@ -254,8 +202,10 @@ impl Cluster {
 
     /// Sends the API server's writes of these resources to a webhook, and waits until it calls it.
     pub async fn register_webhook(&self, operator: &super::Operator) {
-        let rendered = self.command("helm", "template inforce config/chart -n inforce-system -s templates/webhook.yaml --set webhook.enabled=true,webhook.failurePolicy=Fail");
-        let mut webhook = self.kubectl("create --dry-run=client -o json -f -", &run(&mut { rendered }, "").ok()).json();
+        let values = "--set webhook.enabled=true,webhook.failurePolicy=Fail";
+        let template = format!("template inforce config/chart -n inforce-system -s templates/webhook.yaml {values}");
+        let rendered = run(&mut self.command("helm", &template), "").ok();
+        let mut webhook = self.kubectl("create --dry-run=client -o json -f -", &rendered).json();
         let bundle = k8s_openapi::ByteString(fs::read(self.path("ca.crt")).unwrap());
         webhook["webhooks"][0]["clientConfig"] =
             json!({"url": format!("{}/validate", operator.api), "caBundle": bundle});

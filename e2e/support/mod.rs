@@ -1,5 +1,6 @@
 //! What the tests and the benchmarks share.
 
+mod client;
 pub mod cluster;
 pub mod objects;
 pub mod operator;
@@ -21,7 +22,8 @@ pub const INFORCE: &str = env!("CARGO_BIN_EXE_inforce");
 
 /// Polls until the probe gives what is expected. The deadline only keeps a failing test from hanging.
 pub async fn until<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut probe: impl AsyncFnMut() -> T) {
-    let (deadline, mut pause) = (Instant::now() + Duration::from_secs(100), Duration::from_millis(1));
+    let deadline = Instant::now() + Duration::from_secs(100);
+    let mut pause = Duration::from_millis(1);
     loop {
         let seen = probe().await;
         if seen == expected {
@@ -90,16 +92,24 @@ pub fn sum(metrics: &str, words: &str) -> f64 {
     series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
+/// A string as it is, and any other value as JSON.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn texts(list: &Value) -> Vec<String> {
+    list.as_array().unwrap().iter().map(text).collect()
+}
+
 /// One field of each item of a list, as text.
 pub fn column(list: &Value, field: &str) -> Vec<String> {
-    let text = |item: &Value| item[field].as_str().map_or_else(|| item[field].to_string(), str::to_owned);
-    list.as_array().into_iter().flatten().map(text).collect()
+    list.as_array().into_iter().flatten().map(|item| text(&item[field])).collect()
 }
 
 /// `True`, `False`, `Unknown`, or empty.
 pub fn condition(status: &Value, kind: &str) -> String {
-    let found = status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == kind);
-    found.and_then(|it| it["status"].as_str()).unwrap_or_default().to_owned()
+    let found = status["conditions"].as_array().into_iter().flatten().find(|condition| condition["type"] == kind);
+    found.and_then(|condition| condition["status"].as_str()).unwrap_or_default().to_owned()
 }
 
 pub fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {

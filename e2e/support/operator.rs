@@ -28,7 +28,8 @@ impl Operator {
 
     /// `server` is the API server, or a proxy to it.
     pub async fn spawn(cluster: &Cluster, server: &str, flags: &str) -> Self {
-        let (metrics_addr, api) = (format!("127.0.0.1:{}", free_port()), format!("127.0.0.1:{}", free_port()));
+        let metrics_addr = format!("127.0.0.1:{}", free_port());
+        let api = format!("127.0.0.1:{}", free_port());
         let [certificate, key] = ["crt", "key"].map(|extension| cluster.path(&format!("serving.{extension}")));
         let tls = if flags.contains("--tls-cert") {
             String::new()
@@ -42,8 +43,8 @@ impl Operator {
     }
 
     pub async fn with_args(cluster: &Cluster, server: &str, args: &str, metrics_addr: String) -> Self {
-        let (kubeconfig, log) =
-            (cluster.kubeconfig(server, &cluster.token("inforce-system/inforce").await), cluster.file(""));
+        let kubeconfig = cluster.kubeconfig(server, &cluster.token("inforce-system/inforce").await);
+        let log = cluster.file("");
         let child = command(INFORCE, args)
             .env("KUBECONFIG", kubeconfig)
             .stderr(fs::File::create(&log).unwrap())
@@ -104,16 +105,16 @@ impl Drop for Operator {
 pub async fn converged(cluster: &Cluster) {
     let comparable = |status: &Value| {
         let parts = ["mtls", "attached", "admission", "executors", "guardrails", "findings", "summary"]
-            .map(|it| status[it].clone());
+            .map(|section| status[section].clone());
         json!([parts, super::condition(status, "Ready")])
     };
     let differences = async || {
         let mut differences = Vec::new();
         for fresh in cluster.inforce("explain -A -o json", "").json()["items"].as_array().unwrap() {
             let published = cluster.effective(fresh["namespace"].as_str().unwrap()).await;
-            differences.extend(
-                (comparable(&published) != comparable(fresh)).then(|| format!("published {published}, fresh {fresh}")),
-            );
+            if comparable(&published) != comparable(fresh) {
+                differences.push(format!("published {published}, fresh {fresh}"));
+            }
         }
         differences
     };

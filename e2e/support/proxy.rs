@@ -58,12 +58,16 @@ impl Proxy {
         let mut config = super::cluster::config(&cluster.path("kubeconfig"));
         config.auth_info = Default::default();
         let upstream = super::cluster::Http::new(config).0;
-        let (state, struck) = (Arc::new(watch::Sender::new((Fault::None, ""))), Arc::new(watch::Sender::new(0)));
+        let state = Arc::new(watch::Sender::new((Fault::None, "")));
+        let struck = Arc::new(watch::Sender::new(0));
         let shared = (state.clone(), struck.clone());
         let url = serve(move |request: Request<Incoming>| {
-            let (upstream, (state, struck), url) = (upstream.clone(), shared.clone(), request.uri().to_string());
+            let upstream = upstream.clone();
+            let (state, struck) = shared.clone();
+            let url = request.uri().to_string();
             let fault = move || {
-                Some(*state.borrow()).filter(|(_, part)| url.contains(part)).map_or(Fault::None, |(fault, _)| fault)
+                let (fault, url_part) = *state.borrow();
+                if url.contains(url_part) { fault } else { Fault::None }
             };
             async move {
                 struck.send_modify(|count| *count += usize::from(fault() != Fault::None));
