@@ -5,6 +5,7 @@ mod diff;
 mod input;
 mod outputs;
 mod unix;
+mod verdicts;
 
 use crate::support::*;
 
