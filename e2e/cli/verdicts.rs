@@ -38,3 +38,29 @@ fn an_unreadable_exception_in_another_namespace_is_not_taken_for_absent() {
     assert_eq!(guardrail_result(&world(json!(["*"]))), (0, "Fail".into()));
     assert_eq!(guardrail_result(&world(json!("*"))), (2, "Error".into()));
 }
+
+#[test]
+fn an_executor_aggregates_a_new_cluster_role_as_preflight_does() {
+    let selectors = json!({"clusterRoleSelectors": [{"matchLabels": {"part": "yes"}}]});
+    let app = list(&[
+        object("ClusterRole", "whole", json!({"aggregationRule": selectors})),
+        binding("shop/whole", "whole", &["User jane"]),
+    ]);
+    let mut part = role("part", &[rule("get", "", "secrets")]);
+    part["metadata"]["labels"] = json!({"part": "yes"});
+
+    for (verb, allowed) in [("bind", true), ("list", false)] {
+        let verbs = format!("get,create,update,patch,escalate,{verb}");
+        let writes = rule(&verbs, "rbac.authorization.k8s.io", "clusterroles,rolebindings");
+        let rbac = [part.clone(), role("ci", &[writes]), binding("ci", "ci", &["ServiceAccount shop/ci"])];
+        let world = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&world, list(&rbac)).unwrap();
+        let from = format!("--from {}", world.path().display());
+
+        let preflight = format!("preflight -f - --as system:serviceaccount:shop:ci {from}");
+        assert_eq!(offline(&format!("{preflight} -o json"), &app).json()["allowed"], allowed);
+        let executor = offline(&format!("{preflight} --emit-executor"), &app).ok();
+        let explained = offline(&format!("explain -n shop {from} --from - -o json"), &executor).json();
+        assert_eq!(explained["executors"][0]["authorized"], allowed, "with {verbs}");
+    }
+}
