@@ -64,3 +64,15 @@ fn an_executor_aggregates_a_new_cluster_role_as_preflight_does() {
         assert_eq!(explained["executors"][0]["authorized"], allowed, "with {verbs}");
     }
 }
+
+#[test]
+fn an_executor_asks_about_impersonating_a_user_cluster_wide_as_can_i_does() {
+    let need = json!({"resource": "users", "name": "jane", "namespace": "shop", "verbs": ["impersonate"]});
+    let executor = with_spec("Executor", "shop/ci", json!({"serviceAccountName": "ci", "needs": [need]}));
+    for (place, allowed) in [("admin", true), ("shop/admin", false)] {
+        let world = [binding(place, "cluster-admin", &["ServiceAccount shop/ci"]), executor.clone()];
+        let can_i = "can-i impersonate users/jane -n shop --as system:serviceaccount:shop:ci --from - -o json";
+        assert_eq!(offline(can_i, &list(&world)).json()["allowed"], allowed);
+        assert_eq!(explain(&world).json()["executors"][0]["authorized"], allowed, "with the binding {place}");
+    }
+}
