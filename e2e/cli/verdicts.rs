@@ -76,3 +76,15 @@ fn an_executor_asks_about_impersonating_a_user_cluster_wide_as_can_i_does() {
         assert_eq!(explain(&world).json()["executors"][0]["authorized"], allowed, "with the binding {place}");
     }
 }
+
+#[test]
+fn a_guardrail_never_passes_over_an_unreadable_binding() {
+    let world = |subject: &str| {
+        [
+            binding("shop/everyone", "admin", &["Group system:authenticated", subject]),
+            guardrail("!authorizer.group('').resource('secrets').namespace('shop').check('get').allowed()"),
+        ]
+    };
+    assert_eq!(guardrail_result(&world("ServiceAccount ci")), (0, "Fail".into()));
+    assert_eq!(guardrail_result(&world("Serviceaccount ci")), (2, "Error".into()));
+}
