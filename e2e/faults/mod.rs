@@ -2,6 +2,7 @@
 
 mod leadership;
 mod load;
+mod relist;
 mod server;
 
 use serde_json::{Value, json};

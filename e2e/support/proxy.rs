@@ -41,6 +41,8 @@ pub enum Fault {
     None,
     /// Nothing more is sent, and nothing is closed. A connection that has gone silent stays so.
     Silence,
+    /// Open streams end at once, and new requests hang until the fault is over.
+    Stall,
     Code(u16),
     Delay(Duration),
 }
@@ -65,6 +67,9 @@ impl Proxy {
             let upstream = upstream.clone();
             let (state, struck) = shared.clone();
             let url = request.uri().to_string();
+            let mut changes = state.subscribe();
+            let target = url.clone();
+            let stalls = move |&(fault, url_part): &(Fault, &str)| fault == Fault::Stall && target.contains(url_part);
             let fault = move || {
                 let (fault, url_part) = *state.borrow();
                 if url.contains(url_part) { fault } else { Fault::None }
@@ -74,6 +79,7 @@ impl Proxy {
                 match fault() {
                     Fault::None => {}
                     Fault::Silence => std::future::pending().await,
+                    Fault::Stall => drop(changes.wait_for(|state| !stalls(state)).await),
                     Fault::Delay(delay) => tokio::time::sleep(delay).await,
                     Fault::Code(code) => {
                         return reply(
@@ -93,7 +99,8 @@ impl Proxy {
                             let silent = fault() == Fault::Silence;
                             async move { if silent { std::future::pending().await } else { frame } }
                         });
-                    StreamBody::new(frames).boxed_unsync()
+                    let stalled = async move { drop(changes.wait_for(stalls).await) };
+                    StreamBody::new(frames.take_until(stalled)).boxed_unsync()
                 })
             }
         });
