@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
+use super::applying;
 use crate::support::{
+    operator::converged,
     proxy::{Fault, Proxy},
     *,
 };
@@ -85,5 +87,27 @@ async fn a_revoke_that_cannot_be_confirmed_is_unknown() {
     })
     .await;
     proxy.set(Fault::None, "");
+    becomes(&cluster, "False").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_role_that_becomes_aggregated_is_noticed() {
+    let cluster = Cluster::start().await;
+    let reads = rule("get", "", "pods");
+    let writes = rule("get,create,update,patch", "rbac.authorization.k8s.io", "clusterroles");
+    let mut applied = role("applied", std::slice::from_ref(&reads));
+    cluster.put_all(&[role("ci", &[reads, writes]), binding("ci", "ci", &["ServiceAccount default/ci"])]).await;
+    cluster.put_all(&[applied.clone(), applying("default/ci", false, std::slice::from_ref(&applied))]).await;
+    let operator = Operator::start(&cluster, "--refresh-qps 0").await;
+    becomes(&cluster, "True").await;
+    converged(&cluster).await;
+    operator.idle(1).await;
+
+    // No controller runs here, so the rules stay as they are. Only the right to escalate may drop this again.
+    let manifest = applied.clone();
+    applied["aggregationRule"] = json!({"clusterRoleSelectors": [{"matchLabels": {"part": "yes"}}]});
+    cluster.put(&applied).await;
+    let ci = cluster.client(&cluster.server, &cluster.token("default/ci").await);
+    until(403, async || ci.send("PUT", &format!("{}?dryRun=All", url(&manifest)), &manifest).await.0).await;
     becomes(&cluster, "False").await;
 }
