@@ -112,3 +112,27 @@ async fn its_own_rights_are_removed_and_restored() {
     scene.cluster.install("-k config/default --force-conflicts").await;
     scene.recovers(&operator, &caller).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_schema_that_cannot_be_fetched_is_a_gap_until_it_can() {
+    let scene = Scene::new().await;
+    let cluster = &scene.cluster;
+    let (_operator, _) = scene.warm(&scene.proxy.url, "").await;
+    let ready = async |namespace: &str| condition(&cluster.effective(namespace).await, "Ready");
+    assert_eq!(ready("default").await, "True");
+
+    scene.proxy.set(Fault::Code(500), "/openapi/");
+    let pods = json!({"any": [{"resources": {"kinds": ["Pod"]}}]});
+    let mutation = json!({"patchStrategicMerge": {"spec": {"hostPID": "no"}}});
+    let rules = json!([{"name": "rule", "match": pods, "mutate": mutation}]);
+    cluster.put(&with_spec("Policy", "default/mutates", json!({"background": false, "rules": rules}))).await;
+    scene.proxy.has_struck(1).await;
+    until("False", async || ready("default").await).await;
+    assert_eq!(ready("kube-public").await, "True");
+
+    scene.proxy.set(Fault::None, "");
+    until("True", async || ready("default").await).await;
+    let findings = column(&cluster.effective("default").await["findings"], "rule");
+    assert!(findings.contains(&"mutation-schema".into()), "{findings:?}");
+    converged(cluster).await;
+}
