@@ -1,6 +1,7 @@
 //! The cache's guarantees, through the library, with the API server as the oracle.
 
 mod authorizers;
+mod embedding;
 mod failures;
 mod invalidation;
 pub mod random;
