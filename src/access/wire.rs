@@ -114,21 +114,21 @@ impl Spec {
     /// `None` unless it has exactly one kind of attributes.
     pub fn action(&self) -> Option<Action> {
         let own = |text: &Text| text.clone().unwrap_or_default();
-        let it = match (&self.resource_attributes, &self.non_resource_attributes) {
+        let attributes = match (&self.resource_attributes, &self.non_resource_attributes) {
             (Some(attributes), None) => attributes,
             (None, Some(PathAttributes { path, verb })) => return Some(Action::path(&own(verb), &own(path))),
             _ => return None,
         };
-        let [field, label] =
-            [&it.field_selector, &it.label_selector].map(|selector| selector.as_ref().map(Value::to_string));
+        let [field, label] = [&attributes.field_selector, &attributes.label_selector]
+            .map(|selector| selector.as_ref().map(Value::to_string));
         Some(Action {
-            namespace: own(&it.namespace),
-            group: own(&it.group),
-            resource: own(&it.resource),
-            subresource: own(&it.subresource),
-            name: own(&it.name),
-            verb: own(&it.verb),
-            version: own(&it.version),
+            namespace: own(&attributes.namespace),
+            group: own(&attributes.group),
+            resource: own(&attributes.resource),
+            subresource: own(&attributes.subresource),
+            name: own(&attributes.name),
+            verb: own(&attributes.verb),
+            version: own(&attributes.version),
             path: None,
             selectors: (field.is_some() || label.is_some()).then(|| Arc::new(Selectors { field, label })),
         })

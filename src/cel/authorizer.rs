@@ -76,7 +76,9 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
         let (authorizer, path) = with_text::<Authorizer>(args)?;
         Some(not_blank("path", path).map(|()| authorizer.about(Action::path("", path))))
     }),
-    ("group", |args| with_text::<Authorizer>(args).map(|(it, group)| Ok(opaque(Group(it.clone(), group.clone()))))),
+    ("group", |args| {
+        with_text::<Authorizer>(args).map(|(authorizer, group)| Ok(opaque(Group(authorizer.clone(), group.clone()))))
+    }),
     ("resource", |args| {
         let (Group(authorizer, group), resource) = with_text(args)?;
         Some(not_blank("resource", resource).map(|()| authorizer.about(Action::resource("", group, resource))))
@@ -84,13 +86,13 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("subresource", |args| narrow(args, Action::subresource)),
     ("namespace", |args| narrow(args, Action::namespace)),
     ("name", |args| narrow(args, Action::name)),
-    ("fieldSelector", |args| narrow(args, |action, text| select(action, text, |it| &mut it.field))),
-    ("labelSelector", |args| narrow(args, |action, text| select(action, text, |it| &mut it.label))),
+    ("fieldSelector", |args| narrow(args, |action, text| select(action, text, |selectors| &mut selectors.field))),
+    ("labelSelector", |args| narrow(args, |action, text| select(action, text, |selectors| &mut selectors.label))),
     ("check", |args| with_text(args).map(|(builder, verb)| check(builder, verb))),
-    ("allowed", |args| decided(args, |it| Value::Bool(it.allowed()))),
-    ("reason", |args| decided(args, |it| it.reason().into())),
-    ("errored", |args| decided(args, |it| Value::Bool(authorizer_error(it).is_some()))),
-    ("error", |args| decided(args, |it| authorizer_error(it).unwrap_or_default().into())),
+    ("allowed", |args| decided(args, |decision| Value::Bool(decision.allowed()))),
+    ("reason", |args| decided(args, |decision| decision.reason().into())),
+    ("errored", |args| decided(args, |decision| Value::Bool(authorizer_error(decision).is_some()))),
+    ("error", |args| decided(args, |decision| authorizer_error(decision).unwrap_or_default().into())),
 ];
 
 fn with_text<T: 'static>(args: &[Value]) -> Option<(&T, &Arc<String>)> {

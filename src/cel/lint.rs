@@ -17,7 +17,8 @@ pub fn compile_all<'a>(
         (Err(CompileError::Unsupported(why)), Some(rule)) => findings.flag(rule, node, why),
         _ => {}
     };
-    let sources: Vec<_> = variables.items().map(|it| (it.text_of("name").into(), it.get("expression"))).collect();
+    let sources: Vec<_> =
+        variables.items().map(|variable| (variable.text_of("name").into(), variable.get("expression"))).collect();
     let variables = compile_variables(sources.iter().map(|(name, node)| (name, node.text())), names);
     sources.iter().zip(&variables).for_each(|((_, node), (_, compiled))| flag(node, compiled));
     for node in expressions.filter(|node| node.value.is_string()) {

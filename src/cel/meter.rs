@@ -113,7 +113,7 @@ fn length(value: &dyn Val) -> u64 {
 }
 
 fn last_int(call: &FunctionContext<'_, '_>) -> u64 {
-    call.args.last().and_then(|it| it.downcast_ref::<CelInt>()).map_or(0, |it| it.inner().unsigned_abs())
+    call.args.last().and_then(|arg| arg.downcast_ref::<CelInt>()).map_or(0, |int| int.inner().unsigned_abs())
 }
 
 type Passed<'a, 'v> = Result<CowVal<'a, 'v>, ExecutionError>;

@@ -54,8 +54,8 @@ pub fn children(expr: &mut IdedExpr) -> Vec<&mut IdedExpr> {
             });
             entries.flatten().collect()
         }
-        Expr::Comprehension(it) => {
-            vec![&mut it.iter_range, &mut it.accu_init, &mut it.loop_cond, &mut it.loop_step, &mut it.result]
+        Expr::Comprehension(fold) => {
+            vec![&mut fold.iter_range, &mut fold.accu_init, &mut fold.loop_cond, &mut fold.loop_step, &mut fold.result]
         }
         _ => Vec::new(),
     }
@@ -65,7 +65,9 @@ pub fn children(expr: &mut IdedExpr) -> Vec<&mut IdedExpr> {
 fn dotted(expr: &IdedExpr, most: usize) -> Option<String> {
     match &expr.expr {
         Expr::Ident(name) => Some(name.clone()),
-        Expr::Select(it) if !it.test => Some(format!("{}.{}", dotted(&it.operand, most.checked_sub(1)?)?, it.field)),
+        Expr::Select(select) if !select.test => {
+            Some(format!("{}.{}", dotted(&select.operand, most.checked_sub(1)?)?, select.field))
+        }
         _ => None,
     }
 }
@@ -87,7 +89,7 @@ impl Pass<'_> {
     }
 
     /// `line:column: message`, at the first use of the name.
-    fn at(&self, name: &str, message: &str) -> String {
+    fn at_first_use(&self, name: &str, message: &str) -> String {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let alone =
             |at: &usize| !self.source[..*at].ends_with(is_word) && !self.source[at + name.len()..].starts_with(is_word);
@@ -98,7 +100,7 @@ impl Pass<'_> {
 
     fn unknown<'n>(&self, what: &str, name: &str, known: impl IntoIterator<Item = &'n str>) -> String {
         let guess = nearest(name, known).map(|guess| format!("; did you mean {guess}?")).unwrap_or_default();
-        self.at(name, &format!("unknown {what} {name}{guess}"))
+        self.at_first_use(name, &format!("unknown {what} {name}{guess}"))
     }
 
     fn visit(&mut self, expr: &mut IdedExpr, depth: usize) -> Result<(), CompileError> {
@@ -108,10 +110,10 @@ impl Pass<'_> {
         self.nodes += 1;
         two_variables::expand(expr)?;
         match &mut expr.expr {
-            Expr::Ident(name) => self.name(name),
+            Expr::Ident(name) => self.check_name(name),
             Expr::Select(select) => match (self.global(&select.operand), select.field.as_str()) {
                 (Some("variables"), name) => {
-                    *expr = self.variable(name, select.test)?;
+                    *expr = self.guarded_variable(name, select.test)?;
                     Ok(())
                 }
                 (Some("effective"), field) if self.declared.names.contains(&"effective") => {
@@ -121,28 +123,28 @@ impl Pass<'_> {
                 (Some("authorizer"), "requestResource") => {
                     let name = "authorizer.requestResource";
                     expr.expr = Expr::Ident(name.into());
-                    self.name(name)
+                    self.check_name(name)
                 }
                 _ => self.visit(&mut select.operand, depth + 1),
             },
             Expr::Call(call) => {
-                self.call(call, depth)?;
+                self.visit_call(call, depth)?;
                 // These copy what they find.
                 if [op::OPT_SELECT, op::OPT_INDEX].contains(&call.func_name.as_str()) {
                     wrap("@weigh", expr);
                 }
                 Ok(())
             }
-            Expr::Comprehension(comprehension) => self.comprehension(comprehension, depth),
+            Expr::Comprehension(comprehension) => self.visit_comprehension(comprehension, depth),
             Expr::List(_) | Expr::Map(_) => {
-                children(expr).into_iter().try_for_each(|child| self.weighed(child, "@weigh", depth))
+                children(expr).into_iter().try_for_each(|child| self.visit_and_weigh(child, "@weigh", depth))
             }
             Expr::Literal(_) => Ok(()),
             _ => Err(CompileError::Unsupported("typed object literals are not supported".into())),
         }
     }
 
-    fn weighed(&mut self, expr: &mut IdedExpr, scale: &str, depth: usize) -> Result<(), CompileError> {
+    fn visit_and_weigh(&mut self, expr: &mut IdedExpr, weigher: &str, depth: usize) -> Result<(), CompileError> {
         self.visit(expr, depth + 1)?;
         let is_small = match &expr.expr {
             Expr::Literal(LiteralValue::String(text)) => text.inner().len() < 64,
@@ -150,12 +152,12 @@ impl Pass<'_> {
             _ => false,
         };
         if !is_small {
-            wrap(scale, expr);
+            wrap(weigher, expr);
         }
         Ok(())
     }
 
-    fn name(&mut self, name: &str) -> Result<(), CompileError> {
+    fn check_name(&mut self, name: &str) -> Result<(), CompileError> {
         if self.locals.iter().any(|local| local == name) || TYPE_NAMES.contains(&name) {
             return Ok(());
         }
@@ -168,13 +170,13 @@ impl Pass<'_> {
     }
 
     /// A variable is an ordinary name, behind a guard that has it computed on first use.
-    fn variable(&mut self, name: &str, test: bool) -> Result<IdedExpr, CompileError> {
+    fn guarded_variable(&mut self, name: &str, test: bool) -> Result<IdedExpr, CompileError> {
         let variables = self.declared.variables;
         let Some(index) = variables.iter().rposition(|(known, _)| known == name) else {
             return Err(CompileError::Invalid(self.unknown(
                 "variable",
                 name,
-                variables.iter().map(|(it, _)| it.as_str()),
+                variables.iter().map(|(known, _)| known.as_str()),
             )));
         };
         if let Ok(Expression { reads, .. }) = &variables[index].1 {
@@ -190,9 +192,11 @@ impl Pass<'_> {
         })
     }
 
-    fn call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), CompileError> {
+    fn visit_call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), CompileError> {
         let prefix = call.target.as_deref().and_then(|target| self.global(target));
-        if let Some(qualified) = prefix.map(|it| format!("{it}.{}", call.func_name)).filter(|it| library::has(it)) {
+        if let Some(qualified) =
+            prefix.map(|prefix| format!("{prefix}.{}", call.func_name)).filter(|name| library::has(name))
+        {
             (call.func_name, call.target) = (qualified, None);
         }
         let name = call.func_name.clone();
@@ -205,12 +209,12 @@ impl Pass<'_> {
         }
         // The crate appends to a loop's result in place only if it recognizes the shape.
         let appends =
-            name == op::ADD && call.args.first().and_then(|it| dotted(it, 0)).is_some_and(|it| it == "@result");
+            name == op::ADD && call.args.first().and_then(|left| dotted(left, 0)).is_some_and(|name| name == "@result");
         let indexes = [op::INDEX, op::OPT_INDEX, op::OPT_SELECT, "size"].contains(&name.as_str());
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
             match () {
                 () if appends || SHALLOW.contains(&name.as_str()) => self.visit(operand, depth + 1)?,
-                () => self.weighed(operand, if indexes { "@weighText" } else { "@weigh" }, depth)?,
+                () => self.visit_and_weigh(operand, if indexes { "@weighText" } else { "@weigh" }, depth)?,
             }
         }
         match name.as_str() {
@@ -222,7 +226,7 @@ impl Pass<'_> {
     }
 
     fn note_namespace(&mut self, argument: &IdedExpr) {
-        let own = dotted(argument, 2).is_some_and(|it| it == "namespaceObject.metadata.name")
+        let own = dotted(argument, 2).is_some_and(|path| path == "namespaceObject.metadata.name")
             && !self.locals.iter().any(|local| local == "namespaceObject");
         match &argument.expr {
             Expr::Literal(LiteralValue::String(name)) => self.reads.namespaces.insert(name.inner().into()),
@@ -231,20 +235,20 @@ impl Pass<'_> {
     }
 
     /// A loop pays for every step before it starts, so the crate's own loop needs no hook.
-    fn comprehension(&mut self, it: &mut ComprehensionExpr, depth: usize) -> Result<(), CompileError> {
-        self.visit(&mut it.iter_range, depth + 1)?;
-        self.weighed(&mut it.accu_init, "@weigh", depth)?;
+    fn visit_comprehension(&mut self, fold: &mut ComprehensionExpr, depth: usize) -> Result<(), CompileError> {
+        self.visit(&mut fold.iter_range, depth + 1)?;
+        self.visit_and_weigh(&mut fold.accu_init, "@weigh", depth)?;
         let outside = self.nodes;
-        self.locals.extend([it.accu_var.clone(), it.iter_var.clone()]);
-        self.visit(&mut it.loop_cond, depth + 1)?;
-        self.visit(&mut it.loop_step, depth + 1)?;
+        self.locals.extend([fold.accu_var.clone(), fold.iter_var.clone()]);
+        self.visit(&mut fold.loop_cond, depth + 1)?;
+        self.visit(&mut fold.loop_step, depth + 1)?;
         let step = self.nodes - outside;
         // A bare `result` is part of the shape that the crate recognizes.
-        if dotted(&it.result, 0).is_none_or(|name| name != it.accu_var) {
-            self.weighed(&mut it.result, "@weigh", depth)?;
+        if dotted(&fold.result, 0).is_none_or(|name| name != fold.accu_var) {
+            self.visit_and_weigh(&mut fold.result, "@weigh", depth)?;
         }
         self.locals.truncate(self.locals.len() - 2);
-        it.iter_range = call("@loop", vec![take(&mut it.iter_range), int(step as i64)]);
+        fold.iter_range = call("@loop", vec![take(&mut fold.iter_range), int(step as i64)]);
         Ok(())
     }
 }

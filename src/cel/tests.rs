@@ -98,7 +98,8 @@ fn reads_are_known_from_the_text() {
     let asking =
         |namespace: &str| reads(&format!("authorizer.group('').resource('x').namespace({namespace})")).namespaces;
     assert_eq!(
-        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"].map(|it| crate::base::text::join(asking(it), ",")),
+        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"]
+            .map(|namespace| crate::base::text::join(asking(namespace), ",")),
         ["", "a", "*"]
     );
     assert_eq!(

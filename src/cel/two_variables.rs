@@ -16,8 +16,8 @@ const PAIR: &str = "__pair";
 
 /// Leaves any other expression as it is.
 pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
-    let Expr::Call(it) = &mut expr.expr else { return Ok(()) };
-    let (template, finish) = match (it.func_name.as_str(), it.args.len()) {
+    let Expr::Call(macro_call) = &mut expr.expr else { return Ok(()) };
+    let (template, finish) = match (macro_call.func_name.as_str(), macro_call.args.len()) {
         ("all", 3) => ("range.all(__pair, body)", None),
         ("exists", 3) => ("range.exists(__pair, body)", None),
         ("existsOne" | "exists_one", 3) => ("range.exists_one(__pair, body)", None),
@@ -26,11 +26,15 @@ pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
         ("transformMapEntry", 3 | 4) => ("range.map(__pair, filter, body)", Some("@merge")),
         _ => return Ok(()),
     };
-    let (Some(range), [first, second, rest @ ..]) = (it.target.as_deref_mut(), it.args.as_mut_slice()) else {
+    let (Some(range), [first, second, rest @ ..]) = (macro_call.target.as_deref_mut(), macro_call.args.as_mut_slice())
+    else {
         return Ok(());
     };
     let (Expr::Ident(first), Expr::Ident(second)) = (&first.expr, &second.expr) else {
-        return Err(CompileError::Invalid(format!("the first two arguments of {} must be names", it.func_name)));
+        return Err(CompileError::Invalid(format!(
+            "the first two arguments of {} must be names",
+            macro_call.func_name
+        )));
     };
     let mut bound = rest.iter_mut().rev().map(|body| bind(first, 0, bind(second, 1, take(body))));
     let always = || node(Expr::Literal(LiteralValue::Boolean(true.into())));

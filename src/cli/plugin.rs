@@ -46,16 +46,19 @@ pub fn complete(mut root: clap::Command) -> Result<Answer> {
     let flags =
         || command.unwrap_or(&root).get_arguments().filter_map(|arg| Some((format!("--{}", arg.get_long()?), arg)));
     let valued = flags().find(|(long, arg)| {
-        words.last().is_some_and(|last| last == long || arg.get_short().is_some_and(|it| *last == format!("-{it}")))
+        words
+            .last()
+            .is_some_and(|last| last == long || arg.get_short().is_some_and(|short| *last == format!("-{short}")))
     });
     let candidates: Vec<String> = match (valued.filter(|(_, arg)| arg.get_action().takes_values()), command) {
         (Some((_, arg)), _) => arg.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
         _ if partial.starts_with('-') => flags().map(|(long, _)| long).collect(),
-        (None, None) => root.get_subcommands().map(|it| it.get_name().into()).collect(),
+        (None, None) => root.get_subcommands().map(|subcommand| subcommand.get_name().into()).collect(),
         (None, Some(_)) => Vec::new(),
     };
     // The last line tells the shell whether to offer file names too: 4 is no.
     let directive = if candidates.is_empty() { 0 } else { 4 };
-    let lines: String = candidates.into_iter().filter(|it| it.starts_with(&partial)).map(|it| it + "\n").collect();
+    let lines: String =
+        candidates.into_iter().filter(|word| word.starts_with(&partial)).map(|word| word + "\n").collect();
     output::print(&format!("{lines}:{directive}\n")).map(|()| Answer::Yes)
 }

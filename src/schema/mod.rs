@@ -75,7 +75,7 @@ impl Document {
         let object = |fields: &'static str| {
             let own = fields
                 .split(' ')
-                .flat_map(|it| it.strip_prefix('+').and_then(|name| rows.get(name)).unwrap_or(&it).split(' '));
+                .flat_map(|field| field.strip_prefix('+').and_then(|name| rows.get(name)).unwrap_or(&field).split(' '));
             let mut schema = Schema { r#type: "object".into(), ..Schema::default() };
             for (name, kind) in own.map(|field| field.split_once(':').unwrap_or((field, "text"))) {
                 schema.required.extend(name.strip_suffix('!').map(Name::new));
@@ -98,7 +98,7 @@ impl Document {
         self.components
             .schemas
             .values()
-            .find(|it| it.kinds.iter().any(|it| it.group == resource.group && it.kind == resource.kind))
+            .find(|schema| schema.kinds.iter().any(|tag| tag.group == resource.group && tag.kind == resource.kind))
     }
 
     pub fn check(&self, findings: &mut Findings, node: &Node<'_>, schema: &Schema, reading: Reading) {
@@ -130,7 +130,8 @@ impl Document {
                 format!("{} is not one of {}", node.value, join(choices, ", ")),
             );
         }
-        for name in schema.required.iter().filter(|it| reading == Reading::Object && node.value[it.as_str()].is_null())
+        for name in
+            schema.required.iter().filter(|name| reading == Reading::Object && node.value[name.as_str()].is_null())
         {
             findings.flag(Rule::PolicySchema, node, format!("{name} is required"));
         }

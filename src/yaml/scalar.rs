@@ -24,7 +24,9 @@ fn number(text: &str) -> Option<Number> {
         _ => (if unsigned.starts_with('0') { 8 } else { 10 }, unsigned),
     };
     let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).map(i128::from);
-    if let Some(integer) = magnitude.and_then(|it| Number::from_i128(if plain.starts_with('-') { -it } else { it })) {
+    if let Some(integer) =
+        magnitude.and_then(|magnitude| Number::from_i128(if plain.starts_with('-') { -magnitude } else { magnitude }))
+    {
         return Some(integer);
     }
     // kubectl goes on to JSON, where a whole float is written as an integer.

@@ -26,13 +26,13 @@ opaque_types!(Quantity => "kubernetes.Quantity");
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("quantity", |args| parser(args, "quantity", parse)),
     ("isQuantity", |args| tester(args, |text| parse(text).is_some())),
-    ("sign", |args| method(args, |it: &Quantity| it.nanos.signum() as i64)),
-    ("isInteger", |args| method(args, |it: &Quantity| it.integer().is_some())),
+    ("sign", |args| method(args, |quantity: &Quantity| quantity.nanos.signum() as i64)),
+    ("isInteger", |args| method(args, |quantity: &Quantity| quantity.integer().is_some())),
     ("asInteger", |args| {
         let [this] = args else { return None };
         Some(get::<Quantity>(this)?.integer().map(Value::Int).ok_or_else(|| error("cannot convert value to integer")))
     }),
-    ("asApproximateFloat", |args| method(args, |it: &Quantity| it.nanos as f64 / NANOS as f64)),
+    ("asApproximateFloat", |args| method(args, |quantity: &Quantity| quantity.nanos as f64 / NANOS as f64)),
     ("compareTo", |args| comparer(args, |a: &Quantity, b| a.nanos.cmp(&b.nanos) as i64)),
     ("isLessThan", |args| comparer(args, |a: &Quantity, b| a.nanos < b.nanos)),
     ("isGreaterThan", |args| comparer(args, |a: &Quantity, b| a.nanos > b.nanos)),

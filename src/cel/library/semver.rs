@@ -16,9 +16,9 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
         Some(parse(args)?.map(opaque).ok_or_else(|| error("the string is not a valid semantic version")))
     }),
     ("isSemver", |args| Some(Ok(parse(args)?.is_some().into()))),
-    ("major", |args| method(args, |Semver(it)| it.major as i64)),
-    ("minor", |args| method(args, |Semver(it)| it.minor as i64)),
-    ("patch", |args| method(args, |Semver(it)| it.patch as i64)),
+    ("major", |args| method(args, |Semver(version)| version.major as i64)),
+    ("minor", |args| method(args, |Semver(version)| version.minor as i64)),
+    ("patch", |args| method(args, |Semver(version)| version.patch as i64)),
     ("compareTo", |args| comparer(args, |Semver(a), Semver(b)| a.cmp(b) as i64)),
     ("isLessThan", |args| comparer(args, |Semver(a), Semver(b)| a < b)),
     ("isGreaterThan", |args| comparer(args, |Semver(a), Semver(b)| a > b)),

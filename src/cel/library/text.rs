@@ -23,8 +23,10 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
         let (args, most) = with_limit(args, 2)?;
         search(args, |pattern, text| {
             // Each match may have searched all the rest of the text.
-            let charged =
-                pattern.find_iter(text).take(most).map(|it| charge(0, 1, 8 * text.len() as u64).map(|()| it.as_str()));
+            let charged = pattern
+                .find_iter(text)
+                .take(most)
+                .map(|found| charge(0, 1, 8 * text.len() as u64).map(|()| found.as_str()));
             charged.collect::<Result<Vec<_>, _>>().map(Value::from)
         })
     }),

@@ -24,15 +24,15 @@ const ESCAPED_IN_PATH: &AsciiSet =
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("url", |args| parser(args, "URL", parse)),
     ("isURL", |args| tester(args, |text| parse(text).is_some())),
-    ("getScheme", |args| method(args, |it: &Url| it.scheme.to_lowercase())),
-    ("getHost", |args| method(args, |it: &Url| format!("{}{}", it.host, it.port))),
-    ("getHostname", |args| method(args, |it: &Url| it.host.trim_matches(['[', ']']).to_owned())),
-    ("getPort", |args| method(args, |it: &Url| it.port.trim_start_matches(':').to_owned())),
-    ("getEscapedPath", |args| method(args, |it: &Url| utf8_percent_encode(&it.path, ESCAPED_IN_PATH).to_string())),
+    ("getScheme", |args| method(args, |url: &Url| url.scheme.to_lowercase())),
+    ("getHost", |args| method(args, |url: &Url| format!("{}{}", url.host, url.port))),
+    ("getHostname", |args| method(args, |url: &Url| url.host.trim_matches(['[', ']']).to_owned())),
+    ("getPort", |args| method(args, |url: &Url| url.port.trim_start_matches(':').to_owned())),
+    ("getEscapedPath", |args| method(args, |url: &Url| utf8_percent_encode(&url.path, ESCAPED_IN_PATH).to_string())),
     ("getQuery", |args| {
-        method(args, |it: &Url| {
+        method(args, |url: &Url| {
             let mut query: HashMap<String, Vec<String>> = HashMap::new();
-            for (key, value) in form_urlencoded::parse(it.query.as_bytes()).into_owned() {
+            for (key, value) in form_urlencoded::parse(url.query.as_bytes()).into_owned() {
                 query.entry(key).or_default().push(value);
             }
             query
@@ -51,7 +51,7 @@ pub fn parse(text: &str) -> Option<Url> {
         .ok()
     });
     let found = URL.as_ref()?.captures(text).filter(|_| !text.contains(|c: char| c.is_ascii_control()))?;
-    let part = |name: &str| found.name(name).map_or("", |it| it.as_str()).to_owned();
+    let part = |name: &str| found.name(name).map_or("", |group| group.as_str()).to_owned();
     let hierarchical = found.name("host").or(found.name("path")).is_some();
     let sound = if hierarchical { part("opaque").is_empty() } else { found.name("scheme").is_some() };
     sound.then(|| Url {

@@ -68,7 +68,7 @@ pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {
         "portLevelMtls needs a selector with a label",
     );
     findings.flag_if(
-        ports.value.as_object().is_some_and(|it| it.is_empty()),
+        ports.value.as_object().is_some_and(|ports| ports.is_empty()),
         Rule::PeerPortsEmpty,
         &ports,
         "portLevelMtls needs a port",

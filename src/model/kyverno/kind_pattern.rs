@@ -29,7 +29,7 @@ impl<T: AsRef<str>> From<T> for KindPattern {
         let last = parts.pop().unwrap_or_default();
         parts.extend(last.split('.'));
         let is_version = |part: &str| {
-            part == "*" || part.strip_prefix('v').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+            part == "*" || part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         };
         let (group, version, kind, subresource) = match parts[..] {
             [kind] => ("*", "*", kind, ""),
@@ -76,10 +76,11 @@ impl KindPattern {
     }
 
     pub fn resources<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Resource> {
-        catalog.resources.iter().filter(|it| {
-            glob(&self.kind, &it.kind)
-                && glob(&self.group, &it.group)
-                && (it.versions.is_empty() || it.versions.iter().any(|version| glob(&self.version, version)))
+        catalog.resources.iter().filter(|resource| {
+            glob(&self.kind, &resource.kind)
+                && glob(&self.group, &resource.group)
+                && (resource.versions.is_empty()
+                    || resource.versions.iter().any(|version| glob(&self.version, version)))
         })
     }
 

@@ -160,7 +160,7 @@ impl Read for Policy {
         Ok(Self {
             spec: field(object, "spec")?,
             autogen: object["metadata"]["annotations"][AUTOGEN_ANNOTATION].as_str().map(Name::new),
-            unready: conditions.any(|it| it["type"] == "Ready" && it["status"] != "True"),
+            unready: conditions.any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
             generated: object["status"]["validatingadmissionpolicy"]["generated"] == true,
             manifest: for_lint(object),
         })
@@ -259,7 +259,7 @@ impl Read for CelException {
             policies: field(object, "spec.policyRefs")?,
             conditional: ["matchConditions", "images", "allowedValues"]
                 .iter()
-                .any(|it| holds_something(&object["spec"][it])),
+                .any(|field| holds_something(&object["spec"][field])),
             expires: field::<Option<Time>>(object, "spec.expiresAt")?.map(|time| time.0),
         })
     }
@@ -319,8 +319,11 @@ impl Read for Controller {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let pod = &object["spec"]["template"]["spec"];
         let containers = pod["containers"].as_array().into_iter().flatten();
-        let args: Vec<&str> =
-            containers.filter_map(|it| it["args"].as_array()).flatten().filter_map(Value::as_str).collect();
+        let args: Vec<&str> = containers
+            .filter_map(|container| container["args"].as_array())
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect();
         let flag = |wanted: &str| {
             let mut flags = args.iter().rev().map(|arg| arg.split_once('=').unwrap_or((arg, "true")));
             flags.find(|(name, _)| name.trim_start_matches('-') == wanted).map(|(_, value)| Name::new(value))

@@ -15,8 +15,8 @@ use crate::{base::rate::RateLimiter, rbac::Identity};
 
 /// As long as the API server itself trusts a token that it has checked.
 const TOKEN_TTL: Duration = Duration::from_secs(10);
-const DEADLINE: Duration = Duration::from_secs(4);
-const PATIENCE: Duration = Duration::from_millis(500);
+const REVIEW_DEADLINE: Duration = Duration::from_secs(4);
+const MAX_QUEUE_WAIT: Duration = Duration::from_millis(500);
 
 type Digest = [u8; 32];
 
@@ -27,7 +27,7 @@ pub struct Authenticator {
     /// Coalesces reviews of one token, and remembers the bad ones.
     recent: future::Cache<Digest, Option<(Identity, Instant)>>,
     /// Separate, so that a flood of bad tokens cannot lock out a caller that we know.
-    strangers: RateLimiter,
+    new_tokens: RateLimiter,
     renewals: RateLimiter,
 }
 
@@ -42,7 +42,7 @@ impl Authenticator {
             reviews: Api::all(client),
             accepted: accepted.build_with_hasher(Default::default()),
             recent: future::Cache::builder().max_capacity(4096).time_to_live(TOKEN_TTL).build(),
-            strangers: RateLimiter::new(20, 50),
+            new_tokens: RateLimiter::new(20, 50),
             renewals: RateLimiter::new(200, 200),
         }
     }
@@ -71,7 +71,7 @@ impl Authenticator {
         let limiter = match self.accepted.get(&key) {
             Some(known) if known.1.elapsed() < TOKEN_TTL => return Ok(known),
             Some(_) => &self.renewals,
-            None => &self.strangers,
+            None => &self.new_tokens,
         };
         let reviewed = self.recent.try_get_with(key, self.review(token, key, limiter)).await;
         reviewed.map_err(|refusal| Refusal::clone(&refusal))?.ok_or_else(unauthorized)
@@ -83,14 +83,14 @@ impl Authenticator {
         key: Digest,
         limiter: &RateLimiter,
     ) -> Result<Option<(Identity, Instant)>, Refusal> {
-        if !limiter.wait_at_most(PATIENCE).await {
+        if !limiter.wait_at_most(MAX_QUEUE_WAIT).await {
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many tokens are waiting to be reviewed"));
         }
         let review = TokenReview {
             spec: TokenReviewSpec { token: Some(token.into()), audiences: None },
             ..TokenReview::default()
         };
-        let Ok(Ok(reply)) = timeout(DEADLINE, self.reviews.create(&PostParams::default(), &review)).await else {
+        let Ok(Ok(reply)) = timeout(REVIEW_DEADLINE, self.reviews.create(&PostParams::default(), &review)).await else {
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the API server did not review the token"));
         };
         let who = reply

@@ -37,7 +37,7 @@ impl Listener {
     }
 
     pub async fn serve(self, tls: Option<Tls>, handler: Arc<impl Handler>) -> Result<Infallible> {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let stream = match self.socket.accept().await {
                 Ok((stream, _)) => stream,
@@ -48,26 +48,30 @@ impl Listener {
                 }
             };
             // Past the limit a connection is closed at once, so that its client can try another replica.
-            let Ok(place) = places.clone().try_acquire_owned() else { continue };
+            let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
             stream.set_nodelay(true).ok();
             let (acceptor, handler, stopping) =
                 (tls.as_ref().map(Tls::acceptor), handler.clone(), self.stopping.child_token());
             self.connections.spawn(async move {
                 match acceptor {
-                    None => converse(stream, &*handler, &stopping).await,
+                    None => serve_connection(stream, &*handler, &stopping).await,
                     Some(acceptor) => {
                         if let Ok(Ok(stream)) = timeout(HEADER_DEADLINE, acceptor.accept(stream)).await {
-                            converse(stream, &*handler, &stopping).await;
+                            serve_connection(stream, &*handler, &stopping).await;
                         }
                     }
                 }
-                drop(place);
+                drop(permit);
             });
         }
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, handler: &impl Handler, stopping: &CancellationToken) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    handler: &impl Handler,
+    stopping: &CancellationToken,
+) {
     let session = Session::default();
     let service = service_fn(|request| async { Ok::<_, Infallible>(handler.handle(request, &session).await) });
     let mut builder = http1::Builder::new();

@@ -80,20 +80,20 @@ pub fn review(body: &[u8]) -> Result<reviews::Review<'static>> {
         (envelope.kind.unwrap_or_default(), Review::decode(&envelope.raw[..])?);
     let spec = review.spec.unwrap_or_default();
     let spec = wire::Spec {
-        resource_attributes: spec.resource.map(|it| wire::ResourceAttributes {
-            namespace: text(&it.namespace),
-            verb: text(&it.verb),
-            group: text(&it.group),
-            version: text(&it.version),
-            resource: text(&it.resource),
-            subresource: text(&it.subresource),
-            name: text(&it.name),
-            field_selector: it.field_selector.map(|selector| json!(selector)),
-            label_selector: it.label_selector.map(|selector| json!(selector)),
+        resource_attributes: spec.resource.map(|attributes| wire::ResourceAttributes {
+            namespace: text(&attributes.namespace),
+            verb: text(&attributes.verb),
+            group: text(&attributes.group),
+            version: text(&attributes.version),
+            resource: text(&attributes.resource),
+            subresource: text(&attributes.subresource),
+            name: text(&attributes.name),
+            field_selector: attributes.field_selector.map(|selector| json!(selector)),
+            label_selector: attributes.label_selector.map(|selector| json!(selector)),
         }),
         non_resource_attributes: spec
             .path_and_verb
-            .map(|it| wire::PathAttributes { path: text(&it.first), verb: text(&it.second) }),
+            .map(|attributes| wire::PathAttributes { path: text(&attributes.first), verb: text(&attributes.second) }),
         user: text(&spec.user),
         groups: Some(spec.groups.into_iter().map(Into::into).collect()),
         extra: Some(spec.extra.into_iter().map(|(key, values)| (key, values.items)).collect()),
@@ -107,18 +107,20 @@ pub fn reply(api_version: &str, kind: &str, spec: wire::Spec, status: wire::Stat
     let own = |text: Option<crate::base::Name>| text.map(String::from).unwrap_or_default();
     let selector = |json: Option<serde_json::Value>| serde_json::from_value(json?).ok();
     let spec = Spec {
-        resource: spec.resource_attributes.map(|it| Attributes {
-            namespace: own(it.namespace),
-            verb: own(it.verb),
-            group: own(it.group),
-            version: own(it.version),
-            resource: own(it.resource),
-            subresource: own(it.subresource),
-            name: own(it.name),
-            field_selector: selector(it.field_selector),
-            label_selector: selector(it.label_selector),
+        resource: spec.resource_attributes.map(|attributes| Attributes {
+            namespace: own(attributes.namespace),
+            verb: own(attributes.verb),
+            group: own(attributes.group),
+            version: own(attributes.version),
+            resource: own(attributes.resource),
+            subresource: own(attributes.subresource),
+            name: own(attributes.name),
+            field_selector: selector(attributes.field_selector),
+            label_selector: selector(attributes.label_selector),
         }),
-        path_and_verb: spec.non_resource_attributes.map(|it| Pair { first: own(it.path), second: own(it.verb) }),
+        path_and_verb: spec
+            .non_resource_attributes
+            .map(|attributes| Pair { first: own(attributes.path), second: own(attributes.verb) }),
         user: own(spec.user),
         groups: spec.groups.into_iter().flatten().map(String::from).collect(),
         extra: spec.extra.into_iter().flatten().map(|(key, items)| (key, Values { items })).collect(),

@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde_json::json;
 
 use super::{JSON, Response, protobuf, respond};
-use crate::{access as review, base::text::clip};
+use crate::{access, base::text::clip};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -77,11 +77,11 @@ impl Refusal {
     }
 }
 
-impl From<review::Error> for Refusal {
-    fn from(error: review::Error) -> Self {
+impl From<access::Error> for Refusal {
+    fn from(error: access::Error) -> Self {
         let code = match error {
-            review::Error::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            review::Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            access::Error::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            access::Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(code, error)

@@ -8,33 +8,33 @@ fn fill(object: &mut Value, defaults: &Value) {
     }
 }
 
-fn each(object: &mut Value, list: &str, change: impl Fn(&mut Value)) {
+fn edit_items(object: &mut Value, list: &str, change: impl Fn(&mut Value)) {
     object.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(change);
 }
 
-fn at(object: &mut Value, pointer: &str, change: impl FnOnce(&mut Value)) {
+fn edit_at(object: &mut Value, pointer: &str, change: impl FnOnce(&mut Value)) {
     object.pointer_mut(pointer).into_iter().next().map(change);
 }
 
 pub fn apply(group: &str, kind: &str, object: &mut Value) {
     match (group, kind) {
-        ("", "Namespace") => at(object, "/metadata", |metadata| {
+        ("", "Namespace") => edit_at(object, "/metadata", |metadata| {
             let name = json!({"kubernetes.io/metadata.name": metadata["name"]});
             fill(metadata, &json!({"labels": {}}));
-            at(metadata, "/labels", |labels| fill(labels, &name));
+            edit_at(metadata, "/labels", |labels| fill(labels, &name));
         }),
         ("", "Secret") => secret(object),
-        ("", "Service") => at(object, "/spec", |spec| {
+        ("", "Service") => edit_at(object, "/spec", |spec| {
             fill(spec, &json!({"type": "ClusterIP", "sessionAffinity": "None"}));
-            each(spec, "ports", |port| fill(port, &json!({"protocol": "TCP", "targetPort": port["port"]})));
+            edit_items(spec, "ports", |port| fill(port, &json!({"protocol": "TCP", "targetPort": port["port"]})));
         }),
-        ("", "Pod") => at(object, "/spec", pod),
+        ("", "Pod") => edit_at(object, "/spec", pod),
         ("apps", "Deployment" | "StatefulSet" | "ReplicaSet") => {
-            at(object, "/spec", |spec| fill(spec, &json!({"replicas": 1})));
-            at(object, "/spec/template/spec", pod);
+            edit_at(object, "/spec", |spec| fill(spec, &json!({"replicas": 1})));
+            edit_at(object, "/spec/template/spec", pod);
         }
-        ("apps", "DaemonSet") | ("batch", "Job") => at(object, "/spec/template/spec", pod),
-        ("batch", "CronJob") => at(object, "/spec/jobTemplate/spec/template/spec", pod),
+        ("apps", "DaemonSet") | ("batch", "Job") => edit_at(object, "/spec/template/spec", pod),
+        ("batch", "CronJob") => edit_at(object, "/spec/jobTemplate/spec/template/spec", pod),
         _ => {}
     }
 }
@@ -55,7 +55,7 @@ fn pod(spec: &mut Value) {
         "schedulerName": "default-scheduler", "terminationGracePeriodSeconds": 30,
     });
     fill(spec, &defaults);
-    ["containers", "initContainers"].into_iter().for_each(|list| each(spec, list, container));
+    ["containers", "initContainers"].into_iter().for_each(|list| edit_items(spec, list, container));
 }
 
 fn container(container: &mut Value) {
@@ -64,9 +64,9 @@ fn container(container: &mut Value) {
     let tag = reference.rsplit('/').next().and_then(|name| name.split_once(':')).map(|(_, tag)| tag);
     let pull = if tag.map_or(!pinned, |tag| tag == "latest") { "Always" } else { "IfNotPresent" };
     fill(container, &json!({"imagePullPolicy": pull, "resources": {}}));
-    each(container, "ports", |port| fill(port, &json!({"protocol": "TCP"})));
+    edit_items(container, "ports", |port| fill(port, &json!({"protocol": "TCP"})));
     for list in ["/resources/limits", "/resources/requests"] {
-        at(container, list, |amounts| {
+        edit_at(container, list, |amounts| {
             let numbers = amounts.as_object_mut().into_iter().flatten().filter(|(_, amount)| amount.is_number());
             numbers.for_each(|(_, amount)| *amount = amount.to_string().into());
         });

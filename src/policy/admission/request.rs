@@ -51,20 +51,22 @@ impl Request<'_> {
     }
 
     /// With no `resourceRules` a binding keeps every resource, and a policy has none.
-    pub fn selected_by(&self, it: &MatchResources, is_binding: bool) -> Selected {
+    pub fn selected_by(&self, criteria: &MatchResources, is_binding: bool) -> Selected {
         let in_namespace = match self.namespace {
-            _ if self.resource.is_namespaces() => it.namespace_selector.matches(&labels(self.object)),
-            Some(namespace) => it.namespace_selector.matches(&namespace.labels),
+            _ if self.resource.is_namespaces() => criteria.namespace_selector.matches(&labels(self.object)),
+            Some(namespace) => criteria.namespace_selector.matches(&namespace.labels),
             None => true,
         };
-        let by_labels =
-            [self.object].into_iter().chain(self.old_object).any(|object| it.object_selector.matches(&labels(object)));
+        let by_labels = [self.object]
+            .into_iter()
+            .chain(self.old_object)
+            .any(|object| criteria.object_selector.matches(&labels(object)));
         let by_rules =
-            |rules: &[ResourceRule]| rules.iter().map(|rule| self.rule(rule, it.match_policy != "Exact")).max();
-        if !in_namespace || !by_labels || by_rules(&it.exclude_resource_rules) > Some(Selected::No) {
+            |rules: &[ResourceRule]| rules.iter().map(|rule| self.rule(rule, criteria.match_policy != "Exact")).max();
+        if !in_namespace || !by_labels || by_rules(&criteria.exclude_resource_rules) > Some(Selected::No) {
             return Selected::No;
         }
-        match by_rules(&it.resource_rules) {
+        match by_rules(&criteria.resource_rules) {
             // A binding's versions do not decide what the policy is shown.
             None | Some(Selected::Converted) if is_binding => Selected::Yes,
             selected => selected.unwrap_or(Selected::No),
@@ -80,7 +82,7 @@ impl Request<'_> {
             && rule.scope != if *namespaced { "Cluster" } else { "Namespaced" };
         match () {
             () if selected && has(&rule.api_versions, self.version) => Selected::Yes,
-            () if selected && equivalent && versions.iter().any(|it| has(&rule.api_versions, it)) => {
+            () if selected && equivalent && versions.iter().any(|version| has(&rule.api_versions, version)) => {
                 Selected::Converted
             }
             () => Selected::No,

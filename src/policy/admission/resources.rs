@@ -38,12 +38,15 @@ pub fn coverage(
     catalog: &Catalog,
     gate: impl Fn(Target<'_>) -> Coverage,
 ) -> Coverage {
-    let selectors = |it: &MatchResources, why_not: &'static str| {
-        Coverage::only_if(it.namespace_selector.matches(&namespace.labels), why_not)
-            .and(Coverage::partly_if(!it.object_selector.selects_all(), "it selects objects by label"))
+    let selectors = |criteria: &MatchResources, why_not: &'static str| {
+        Coverage::only_if(criteria.namespace_selector.matches(&namespace.labels), why_not)
+            .and(Coverage::partly_if(!criteria.object_selector.selects_all(), "it selects objects by label"))
     };
-    let selected = selectors(policy, "its namespaceSelector does not match")
-        .and(binding.map_or(Coverage::Full, |it| selectors(it, "its binding's namespaceSelector does not match")));
+    let selected =
+        selectors(policy, "its namespaceSelector does not match")
+            .and(binding.map_or(Coverage::Full, |binding| {
+                selectors(binding, "its binding's namespaceSelector does not match")
+            }));
     if selected.is_none() {
         return selected;
     }
@@ -54,15 +57,15 @@ pub fn coverage(
     });
     selected.and(Coverage::across(targets.map(|target| {
         let mut coverage = target.within(namespace, catalog).and(gate(target));
-        if let Some(rules) = binding.map(|it| &it.resource_rules).filter(|rules| !rules.is_empty()) {
+        if let Some(rules) = binding.map(|binding| &binding.resource_rules).filter(|rules| !rules.is_empty()) {
             coverage = coverage.and(match target.selected_by(rules, namespace) {
                 Coverage::Full => Coverage::Full,
                 Coverage::Partial(_) => Coverage::Partial("its binding keeps only some of its requests".into()),
                 _ => Coverage::Exempt("its binding's resourceRules leave resources out".into()),
             });
         }
-        [policy].into_iter().chain(binding).fold(coverage, |coverage, it| {
-            coverage.minus(&target.selected_by(&it.exclude_resource_rules, namespace), || {
+        [policy].into_iter().chain(binding).fold(coverage, |coverage, criteria| {
+            coverage.minus(&target.selected_by(&criteria.exclude_resource_rules, namespace), || {
                 "excludeResourceRules exempts requests".into()
             })
         })
@@ -87,9 +90,9 @@ impl Target<'_> {
         let mut known = catalog
             .resources
             .iter()
-            .filter(|it| it.plural == self.plural() && (self.group == "*" || it.group == self.group));
+            .filter(|resource| resource.plural == self.plural() && (self.group == "*" || resource.group == self.group));
         let cluster_scoped = self.rule.scope == "Cluster"
-            || known.next().is_some_and(|it| !it.namespaced && known.all(|it| !it.namespaced));
+            || known.next().is_some_and(|resource| !resource.namespaced && known.all(|resource| !resource.namespaced));
         Coverage::only_if(!cluster_scoped, "it matches only cluster-scoped resources")
             .and(Coverage::partly_if(!names.is_empty(), "it selects objects by name"))
     }
@@ -98,8 +101,9 @@ impl Target<'_> {
         let share = |all: bool, some: bool| Coverage::only_if(all || some, "").and(Coverage::partly_if(!all, ""));
         let of_list = |theirs: &[Name], own: &[Name]| {
             share(
-                own.iter().all(|it| has(theirs, it)),
-                own.iter().any(|it| has(theirs, it)) || theirs.iter().any(|it| has(own, it)),
+                own.iter().all(|operation| has(theirs, operation)),
+                own.iter().any(|operation| has(theirs, operation))
+                    || theirs.iter().any(|operation| has(own, operation)),
             )
         };
         let each = rules.iter().map(|rule| {
@@ -111,8 +115,8 @@ impl Target<'_> {
             };
             share(has(&rule.api_groups, self.group), self.group == "*")
                 .and(share(
-                    resources().any(|it| resource_covers(it, self.resource)),
-                    resources().any(|it| resource_covers(self.resource, it)),
+                    resources().any(|pattern| resource_covers(pattern, self.resource)),
+                    resources().any(|pattern| resource_covers(self.resource, pattern)),
                 ))
                 .and(of_list(&rule.operations, &self.rule.operations))
                 .and(Coverage::only_if(rule.scope != if self.is_namespaces() { "Namespaced" } else { "Cluster" }, ""))

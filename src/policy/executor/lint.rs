@@ -41,8 +41,9 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
         if let Err(error) = RbacWrite::of(&value, if namespace.is_empty() { "default" } else { namespace }) {
             findings.flag(rule, &manifest, format!("{error:#}"));
         }
-        for field in
-            ["data", "stringData"].into_iter().filter(|it| manifest.text_of("kind") == "Secret" && manifest.has(it))
+        for field in ["data", "stringData"]
+            .into_iter()
+            .filter(|field| manifest.text_of("kind") == "Secret" && manifest.has(field))
         {
             findings.flag(Rule::ExecutorSecretData, &manifest.get(field), "whoever can read Executors can read this");
         }

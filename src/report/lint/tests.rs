@@ -1,20 +1,20 @@
 use super::*;
 use crate::yaml::Step;
 
-fn issues(text: &str) -> Vec<String> {
+fn findings(text: &str) -> Vec<String> {
     let input = crate::manifest::Files::of_text(text);
-    let issues =
+    let findings =
         check(&input.manifests[0].value, &input.manifests[0].key, &Catalog::built_in(), None).unwrap_or_default();
-    issues
+    findings
         .iter()
-        .map(|issue| format!("{} {}", issue.rule.id(), issue.path.to_string().replace("spec.rules[0]", "~")))
+        .map(|finding| format!("{} {}", finding.rule.id(), finding.path.to_string().replace("spec.rules[0]", "~")))
         .collect()
 }
 
 /// A policy with one rule, which matches Pods and denies unless it says otherwise.
 fn kyverno(kind: &str, spec: &str, rule: &str) -> String {
     let matches = if rule.contains("match:") { "" } else { "match: {any: [{resources: {kinds: [Pod]}}]}, " };
-    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"].iter().any(|it| rule.contains(it)) {
+    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"].iter().any(|key| rule.contains(key)) {
         ""
     } else {
         "validate: {deny: {}}, "
@@ -71,7 +71,7 @@ fn each_kyverno_rule_fires_where_it_should_and_nowhere_else() {
             panic!("{line}")
         };
         let text = kyverno(if kind.is_empty() { "ClusterPolicy" } else { kind }, spec, rule);
-        assert_eq!(issues(&text).join(", "), expected, "{text}");
+        assert_eq!(findings(&text).join(", "), expected, "{text}");
     }
 }
 
@@ -118,7 +118,7 @@ fn other_kinds_are_checked_too() {
     for (kind, spec, expected) in cases {
         let (api_version, kind) = kind.split_once(' ').unwrap();
         let text = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{{spec}}}}}");
-        assert_eq!(issues(&text).join(", "), expected, "{text}");
+        assert_eq!(findings(&text).join(", "), expected, "{text}");
     }
 }
 
@@ -139,14 +139,14 @@ fn no_shape_of_policy_panics() {
         let sound = crate::manifest::Files::of_text(&kyverno("Policy", line[1], line[2])).manifests.remove(0).value;
         for mut policy in vec![sound; 25] {
             mangle(&mut policy["spec"], &mut random);
-            for issue in check(&policy, &Key::default(), &Catalog::built_in(), None).unwrap_or_default() {
+            for finding in check(&policy, &Key::default(), &Catalog::built_in(), None).unwrap_or_default() {
                 let step = |value: &'_ Value, step: &Step| match step {
                     Step::Field(name) => value.get(name.as_str()).cloned(),
                     Step::Index(index) => value.get(index).cloned(),
                 };
                 assert!(
-                    issue.path.0.iter().try_fold(policy.clone(), |value, it| step(&value, it)).is_some(),
-                    "{issue:?} has no true path"
+                    finding.path.0.iter().try_fold(policy.clone(), |value, next| step(&value, next)).is_some(),
+                    "{finding:?} has no true path"
                 );
             }
         }

@@ -32,8 +32,9 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
 
 /// The validations, messages and annotations of a block that lists its validations under `list`.
 pub fn check_block(findings: &mut Findings, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
-    let validations = block.list(list).flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
-    let annotations = block.list("auditAnnotations").map(|it| it.get("valueExpression"));
+    let validations =
+        block.list(list).flat_map(|validation| [validation.get("expression"), validation.get("messageExpression")]);
+    let annotations = block.list("auditAnnotations").map(|annotation| annotation.get("valueExpression"));
     compile_all(findings, NAMES, &block.get("variables"), validations.chain(annotations), unsupported);
 }
 
@@ -60,7 +61,8 @@ pub fn check_binding(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
     check_top_level(findings, root);
     SHAPE.check_as(findings, &spec, "Binding");
-    let both = ["Deny", "Warn"].iter().all(|action| spec.list("validationActions").any(|it| it.text() == *action));
+    let both =
+        ["Deny", "Warn"].iter().all(|action| spec.list("validationActions").any(|listed| listed.text() == *action));
     findings.flag_if(both, Rule::PolicySchema, &spec.get("validationActions"), "Deny and Warn cannot be used together");
 }
 
@@ -74,11 +76,11 @@ pub fn check_kyverno(findings: &mut Findings, root: &Node<'_>) {
     // Unlike the native kind, these let match conditions read variables.
     let lists =
         ["matchConditions", "conditions", "validations", "generate"].into_iter().flat_map(|list| spec.list(list));
-    let expressions = lists.flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
-    let annotations = spec.list("auditAnnotations").map(|it| it.get("valueExpression"));
+    let expressions = lists.flat_map(|entry| [entry.get("expression"), entry.get("messageExpression")]);
+    let annotations = spec.list("auditAnnotations").map(|annotation| annotation.get("valueExpression"));
     let mutations = spec
         .list("mutations")
-        .flat_map(|it| ["applyConfiguration", "jsonPatch"].map(|form| it.get(form).get("expression")));
+        .flat_map(|mutation| ["applyConfiguration", "jsonPatch"].map(|form| mutation.get(form).get("expression")));
     compile_all(
         findings,
         NAMES,

@@ -8,13 +8,13 @@ const OPERATORS: &str = "Equals NotEquals Equal NotEqual In NotIn AnyIn AllIn An
 
 pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
     let images = rule.list("verifyImages");
-    let of_images = images.flat_map(|it| {
-        let attested = it.list("attestations").flat_map(|attestation| attestation.list("conditions"));
-        attested.chain([it.get("validate").get("deny").get("conditions")])
+    let of_images = images.flat_map(|verify| {
+        let attested = verify.list("attestations").flat_map(|attestation| attestation.list("conditions"));
+        attested.chain([verify.get("validate").get("deny").get("conditions")])
     });
     let own = scopes(rule)
         .chain([rule.get("validate")])
-        .flat_map(|it| [it.get("preconditions"), it.get("deny").get("conditions")]);
+        .flat_map(|scope| [scope.get("preconditions"), scope.get("deny").get("conditions")]);
     for block in own.chain(of_images).filter(Node::is_set) {
         let sound = block.value.is_array() || block.value.is_object();
         findings.flag_if(!sound, Rule::MalformedPolicy, &block, "expected a list of conditions, or any and all");
@@ -36,11 +36,11 @@ pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
             .items()
             .chain(block.list("any"))
             .chain(block.list("all"))
-            .for_each(|condition| check_one(findings, &condition));
+            .for_each(|condition| check_condition(findings, &condition));
     }
 }
 
-fn check_one(findings: &mut Findings, condition: &Node<'_>) {
+fn check_condition(findings: &mut Findings, condition: &Node<'_>) {
     for part in ["key", "operator", "value"].into_iter().filter(|part| condition.value[part].is_null()) {
         findings.flag(Rule::ConditionInvalid, condition, format!("{part} is required"));
     }

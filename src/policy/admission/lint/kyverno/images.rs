@@ -27,7 +27,7 @@ fn check_attestors(findings: &mut Findings, set: &Node<'_>) {
     let possible = 1..=set.list("entries").count() as i64;
     findings.require(rule, set, &["entries"]);
     findings.flag_if(
-        count.value.as_i64().is_some_and(|it| !possible.contains(&it)),
+        count.value.as_i64().is_some_and(|count| !possible.contains(&count)),
         rule,
         &count,
         "count must be from 1 to the number of entries",

@@ -14,7 +14,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     {
         let (text, kind) = (node.text(), KindPattern::from(node.text()));
         let has_subresource = |known: &[crate::base::Name]| {
-            kind.subresource.is_empty() || known.iter().any(|it| glob(&kind.subresource, it))
+            kind.subresource.is_empty() || known.iter().any(|name| glob(&kind.subresource, name))
         };
         if !kind.resources(policy.catalog).any(|resource| has_subresource(&resource.subresources)) {
             let why = if policy.catalog.is_live() { "the cluster does not serve it" } else { "it is not built in" };
@@ -30,8 +30,10 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     }
     for node in kinds_of(&matched).filter(|_| policy.background && is_type(rule, "validate")) {
         let kind = KindPattern::from(node.text());
-        let known =
-            kind.resources(policy.catalog).flat_map(|it| &it.subresources).any(|it| glob(&kind.subresource, it));
+        let known = kind
+            .resources(policy.catalog)
+            .flat_map(|resource| &resource.subresources)
+            .any(|name| glob(&kind.subresource, name));
         findings.flag_if(
             known,
             Rule::BackgroundSubresource,
@@ -53,7 +55,7 @@ fn check_wildcard(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>,
     flag(kinds.items().count() > 1, "kind * cannot stand beside another kind");
     let needs_kinds = is_type(rule, "generate") || is_type(rule, "verifyImages") || rule.get("validate").has("foreach");
     flag(needs_kinds, "kind * does not work with generate, verifyImages or validate.foreach");
-    let overlaid = overlays(rule).iter().flat_map(Node::fields).any(|(key, _)| bare(key) != "metadata");
+    let overlaid = overlays(rule).iter().flat_map(Node::fields).any(|(key, _)| without_anchor(key) != "metadata");
     let patch = json_patch(&rule.get("mutate").get("patchesJson6902")).unwrap_or_default();
     let patched = patch
         .iter()
@@ -61,17 +63,18 @@ fn check_wildcard(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>,
     flag(overlaid || patched, "with kind *, a pattern or patch may touch only metadata");
 }
 
-fn bare(key: &str) -> &str {
+fn without_anchor(key: &str) -> &str {
     anchor(key).map_or(key, |(_, name)| name)
 }
 
 /// Writes to `status` and `replicas` mostly come through a subresource, which a rule on the kind does not see.
 fn check_subresources(findings: &mut Findings, rule: &Node<'_>) {
     let lacks = |subresource: &str| {
-        !kinds_of(&rule.get("match")).any(|it| glob(&KindPattern::from(it.text()).subresource, subresource))
+        !kinds_of(&rule.get("match")).any(|kind| glob(&KindPattern::from(kind.text()).subresource, subresource))
     };
     for (key, field) in overlays(rule).iter().flat_map(Node::fields) {
-        let replicas = field.fields().find(|(inner, _)| bare(key) == "spec" && bare(inner) == "replicas");
+        let replicas =
+            field.fields().find(|(inner, _)| without_anchor(key) == "spec" && without_anchor(inner) == "replicas");
         if let Some((_, replicas)) = replicas.filter(|_| lacks("scale")) {
             findings.flag(
                 Rule::SubresourceMissing,
@@ -80,6 +83,6 @@ fn check_subresources(findings: &mut Findings, rule: &Node<'_>) {
             );
         }
         let message = "status is written through its subresource, which this rule does not match";
-        findings.flag_if(bare(key) == "status" && lacks("status"), Rule::SubresourceMissing, &field, message);
+        findings.flag_if(without_anchor(key) == "status" && lacks("status"), Rule::SubresourceMissing, &field, message);
     }
 }

@@ -19,7 +19,8 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     findings.one_of(Rule::MutateBody, &mutate, &PATCHES, false);
     let entries = foreach_entries(&mutate);
     entries.iter().for_each(|entry| findings.one_of(Rule::MutateBody, entry, &PATCHES, true));
-    let on_update = [&mutate, &policy.spec].iter().find_map(|it| it.value["mutateExistingOnPolicyUpdate"].as_bool());
+    let on_update =
+        [&mutate, &policy.spec].iter().find_map(|block| block.value["mutateExistingOnPolicyUpdate"].as_bool());
     findings.flag_if(
         on_update == Some(true) && !mutate.has("targets"),
         Rule::MutateTargetsMissing,
@@ -61,7 +62,7 @@ fn targets<'c>(rule: &Node<'_>, catalog: &'c Catalog) -> Vec<&'c Resource> {
     let existing = rule
         .get("mutate")
         .list("targets")
-        .map(|it| KindPattern::of_target(it.text_of("apiVersion"), it.text_of("kind")));
+        .map(|target| KindPattern::of_target(target.text_of("apiVersion"), target.text_of("kind")));
     let mut kinds: Vec<_> = existing.collect();
     if kinds.is_empty() {
         kinds.extend(kinds_of(&rule.get("match")).map(|kind| KindPattern::from(kind.text())));

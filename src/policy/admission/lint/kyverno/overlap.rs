@@ -38,14 +38,16 @@ fn covers(cut: &Node<'_>, filter: &Node<'_>) -> bool {
     let selector = |field: &str| {
         let (ours, theirs) = (&ours[field], &theirs[field]);
         demands(&ours["matchLabels"], &theirs["matchLabels"])
-            && list(&theirs["matchExpressions"]).iter().all(|it| list(&ours["matchExpressions"]).contains(it))
+            && list(&theirs["matchExpressions"])
+                .iter()
+                .all(|requirement| list(&ours["matchExpressions"]).contains(requirement))
     };
     ["roles", "clusterRoles", "subjects"]
         .iter()
-        .all(|it| within(list(&filter.value[it]), list(&cut.value[it]), Value::eq))
+        .all(|field| within(list(&filter.value[field]), list(&cut.value[field]), Value::eq))
         && within(list(&ours["kinds"]), list(&theirs["kinds"]), by_kind)
         && within(names(ours), names(theirs), by_glob)
-        && ["namespaces", "operations"].iter().all(|it| within(list(&ours[it]), list(&theirs[it]), by_glob))
+        && ["namespaces", "operations"].iter().all(|field| within(list(&ours[field]), list(&theirs[field]), by_glob))
         && demands(&ours["annotations"], &theirs["annotations"])
         && selector("selector")
         && selector("namespaceSelector")

@@ -21,12 +21,12 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let flags = cluster.snapshot.only::<Controller>(Kind::KyvernoController);
     let account = |name: &str| Identity::service_account(&cluster.snapshot.settings.kyverno_namespace, name);
     let user = |flag: Option<&Name>, default: &str| {
-        flag.map_or_else(|| account(default), |it| Identity::impersonated(it, &[] as &[&str]))
+        flag.map_or_else(|| account(default), |name| Identity::impersonated(name, &[] as &[&str]))
     };
-    let background = user(flags.and_then(|it| it.background_user.as_ref()), "kyverno-background-controller");
-    let reports = user(flags.and_then(|it| it.reports_user.as_ref()), "kyverno-reports-controller");
+    let background = user(flags.and_then(|flags| flags.background_user.as_ref()), "kyverno-background-controller");
+    let reports = user(flags.and_then(|flags| flags.reports_user.as_ref()), "kyverno-reports-controller");
     let admission =
-        account(flags.and_then(|it| it.service_account.as_deref()).unwrap_or("kyverno-admission-controller"));
+        account(flags.and_then(|flags| flags.service_account.as_deref()).unwrap_or("kyverno-admission-controller"));
     let needed = |who, verbs| Wanted { who, verbs, severity: Severity::Error };
     // A computed namespace or name may be any, so only a grant for all of them will do.
     let place = |target: &Node<'_>, name: &str| {

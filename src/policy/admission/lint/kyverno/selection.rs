@@ -83,18 +83,18 @@ pub fn check_selector(findings: &mut Findings, selector: &Node<'_>) {
         }
     };
     for (key, value) in selector.get("matchLabels").fields() {
-        check(key, |it| is_qualified_name(it) || it.contains(['*', '?']), "label key", &value);
-        check(value.text(), |it| is_label_value(it) || it.contains(['*', '?']), "label value", &value);
+        check(key, |text| is_qualified_name(text) || text.contains(['*', '?']), "label key", &value);
+        check(value.text(), |text| is_label_value(text) || text.contains(['*', '?']), "label value", &value);
     }
     for requirement in selector.list("matchExpressions") {
         check(requirement.text_of("key"), is_qualified_name, "label key", &requirement.get("key"));
         requirement.list("values").for_each(|value| check(value.text(), is_label_value, "label value", &value));
         let operator = requirement.get("operator");
         match requirement.has("values") {
-            true => check(operator.text(), |it| matches!(it, "In" | "NotIn"), "operator with values", &operator),
+            true => check(operator.text(), |text| matches!(text, "In" | "NotIn"), "operator with values", &operator),
             false => check(
                 operator.text(),
-                |it| matches!(it, "Exists" | "DoesNotExist"),
+                |text| matches!(text, "Exists" | "DoesNotExist"),
                 "operator without values",
                 &operator,
             ),

@@ -44,7 +44,7 @@ pub fn parse_jmespath(text: &str) -> Result<(), String> {
 }
 
 #[derive(Clone)]
-struct Place<'a> {
+struct Scope<'a> {
     /// What a variable may start with, from the context entries in reach.
     defined: Vec<String>,
     in_foreach: bool,
@@ -53,15 +53,19 @@ struct Place<'a> {
 }
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
-    let mut place = Place { defined: Vec::new(), in_foreach: false, sees_target: false, policy };
-    place.define(rule);
-    rule.get("mutate").list("targets").for_each(|target| place.define(&target));
-    let attestations = rule.list("verifyImages").flat_map(|it| it.list("attestations"));
-    place.defined.extend(attestations.filter(|it| it.has("name")).map(|it| it.text_of("name").to_owned()));
+    let mut scope = Scope { defined: Vec::new(), in_foreach: false, sees_target: false, policy };
+    scope.define(rule);
+    rule.get("mutate").list("targets").for_each(|target| scope.define(&target));
+    let attestations = rule.list("verifyImages").flat_map(|verify| verify.list("attestations"));
+    scope.defined.extend(
+        attestations
+            .filter(|attestation| attestation.has("name"))
+            .map(|attestation| attestation.text_of("name").to_owned()),
+    );
     for (key, part) in rule.fields() {
         match key {
             "match" | "exclude" => forbid(findings, &part),
-            _ => Place { sees_target: key == "mutate" && part.has("targets"), ..place.clone() }
+            _ => Scope { sees_target: key == "mutate" && part.has("targets"), ..scope.clone() }
                 .scan(findings, key, &part),
         }
     }
@@ -83,17 +87,17 @@ fn forbid(findings: &mut Findings, node: &Node<'_>) {
     node.items().for_each(|item| forbid(findings, &item));
 }
 
-impl Place<'_> {
-    fn define(&mut self, scope: &Node<'_>) {
-        for entry in scope.list("context").filter(|entry| entry.has("name")) {
+impl Scope<'_> {
+    fn define(&mut self, block: &Node<'_>) {
+        for entry in block.list("context").filter(|entry| entry.has("name")) {
             let suffixes = if entry.has("configMap") { &[".data", ".metadata"][..] } else { &[""] };
             self.defined.extend(suffixes.iter().map(|suffix| format!("{}{suffix}", entry.text_of("name"))));
         }
     }
 
     fn scan(&self, findings: &mut Findings, key: &str, node: &Node<'_>) {
-        self.text(findings, key, node);
-        self.text(findings, node.text(), node);
+        self.check_text(findings, key, node);
+        self.check_text(findings, node.text(), node);
         match key {
             "imageReferences" => return forbid(findings, node),
             "foreach" => {
@@ -121,7 +125,7 @@ impl Place<'_> {
         node.fields().for_each(|(key, field)| self.scan(findings, key, &field));
     }
 
-    fn text(&self, findings: &mut Findings, text: &str, at: &Node<'_>) {
+    fn check_text(&self, findings: &mut Findings, text: &str, at: &Node<'_>) {
         if !has_variable(text) {
             return;
         }
