@@ -1,0 +1,189 @@
+//! ClusterPolicies and Policies, and the exceptions to them.
+
+use anyhow::Result;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{AUTOGEN_ANNOTATION, KindPattern, for_lint};
+use crate::base::{Key, Labels, Name, Read, Selector, field, json::holds_something};
+
+/// A ClusterPolicy or a Policy.
+#[derive(Debug, PartialEq)]
+pub struct Policy {
+    pub spec: Spec,
+    pub autogen: Option<Name>,
+    /// Kyverno says that it is not ready. A policy that Kyverno has not seen yet is taken to become so.
+    pub unready: bool,
+    /// Kyverno wrote a ValidatingAdmissionPolicy that enforces it instead.
+    pub generated: bool,
+    /// For lint.
+    pub manifest: Value,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub admission: Option<bool>,
+    pub background: Option<bool>,
+    pub emit_warning: bool,
+    pub apply_rules: Name,
+    pub validation_failure_action: Option<FailureAction>,
+    pub validation_failure_action_overrides: Vec<Override>,
+    pub webhook_configuration: WebhookConfiguration,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WebhookConfiguration {
+    pub match_conditions: Present,
+}
+
+/// A field of which we need to know only whether it holds anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Value")]
+pub struct Present(pub bool);
+
+impl From<Value> for Present {
+    fn from(value: Value) -> Self {
+        Self(holds_something(&value))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum FailureAction {
+    #[serde(alias = "audit")]
+    Audit,
+    #[serde(alias = "enforce")]
+    Enforce,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Override {
+    pub action: Option<FailureAction>,
+    pub namespaces: Vec<Name>,
+    pub namespace_selector: Option<GlobSelector>,
+}
+
+/// A label selector whose `matchLabels` may hold globs.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "LabelSelector")]
+pub struct GlobSelector {
+    pub globs: Labels,
+    /// `None` if they do not parse, and then nothing is selected.
+    pub expressions: Option<Selector>,
+}
+
+impl From<LabelSelector> for GlobSelector {
+    fn from(mut selector: LabelSelector) -> Self {
+        Self { globs: selector.match_labels.take().unwrap_or_default(), expressions: selector.try_into().ok() }
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule {
+    pub name: Name,
+    pub r#match: Match,
+    pub exclude: Match,
+    pub preconditions: Present,
+    pub cel_preconditions: Present,
+    pub validate: Option<Validate>,
+    pub verify_images: Vec<Validate>,
+    pub mutate: Present,
+    pub generate: Present,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Validate {
+    pub failure_action: Option<FailureAction>,
+    pub failure_action_overrides: Vec<Override>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Match {
+    pub any: Vec<Filter>,
+    pub all: Vec<Filter>,
+    #[serde(flatten)]
+    pub flat: Filter,
+}
+
+impl Match {
+    pub fn filters(&self) -> impl Iterator<Item = &Filter> {
+        self.any.iter().chain(&self.all).chain([&self.flat])
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Filter {
+    pub resources: Resources,
+    pub subjects: Present,
+    pub roles: Present,
+    pub cluster_roles: Present,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Resources {
+    pub kinds: Vec<KindPattern>,
+    pub name: Option<Name>,
+    pub names: Vec<Name>,
+    pub namespaces: Vec<Name>,
+    pub operations: Vec<Name>,
+    pub annotations: Present,
+    pub selector: Option<GlobSelector>,
+    pub namespace_selector: Option<GlobSelector>,
+}
+
+impl Read for Policy {
+    fn read(_: &Key, object: &Value) -> Result<Self> {
+        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        Ok(Self {
+            spec: field(object, "spec")?,
+            autogen: object["metadata"]["annotations"][AUTOGEN_ANNOTATION].as_str().map(Name::new),
+            unready: conditions.any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
+            generated: object["status"]["validatingadmissionpolicy"]["generated"] == true,
+            manifest: for_lint(object),
+        })
+    }
+}
+
+/// A `kyverno.io` PolicyException.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Exception {
+    pub exceptions: Vec<Exempted>,
+    pub r#match: Match,
+    pub conditions: Present,
+    pub pod_security: Present,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Exempted {
+    /// `namespace/name` for a Policy.
+    pub policy_name: Name,
+    pub rule_names: Vec<Name>,
+}
+
+impl Exempted {
+    pub fn policy(&self) -> Key {
+        let (namespace, name) = self.policy_name.split_once('/').unwrap_or(("", &self.policy_name));
+        Key::new(namespace, name)
+    }
+
+    pub fn names(&self, policy: &Key) -> bool {
+        self.policy_name.ends_with(policy.name.as_str()) && self.policy() == *policy
+    }
+}
+
+impl Read for Exception {
+    fn read(_: &Key, object: &Value) -> Result<Self> {
+        field(object, "spec")
+    }
+}
