@@ -1,4 +1,6 @@
 //! The `authorizer` library: immutable builders that end in `check`.
+//!
+//! It follows `pkg/cel/library/authz.go` of `k8s.io/apiserver`.
 
 use std::{fmt, sync::Arc};
 
@@ -7,7 +9,7 @@ use serde_json::json;
 
 use super::{
     library::{Called, Function, get, opaque, opaque_types},
-    meter::{METER, charge, error, give_up},
+    meter::{METER, charge_check, error, give_up},
 };
 use crate::{
     base::names::{is_dns_label, is_dns_subdomain},
@@ -72,22 +74,14 @@ impl Authorizer {
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("serviceAccount", service_account),
-    ("path", |args| {
-        let (authorizer, path) = with_text::<Authorizer>(args)?;
-        Some(not_blank("path", path).map(|()| authorizer.about(Action::path("", path))))
-    }),
-    ("group", |args| {
-        with_text::<Authorizer>(args).map(|(authorizer, group)| Ok(opaque(Group(authorizer.clone(), group.clone()))))
-    }),
-    ("resource", |args| {
-        let (Group(authorizer, group), resource) = with_text(args)?;
-        Some(not_blank("resource", resource).map(|()| authorizer.about(Action::resource("", group, resource))))
-    }),
+    ("path", path),
+    ("group", group),
+    ("resource", resource),
     ("subresource", |args| narrow(args, Action::subresource)),
     ("namespace", |args| narrow(args, Action::namespace)),
     ("name", |args| narrow(args, Action::name)),
-    ("fieldSelector", |args| narrow(args, |action, text| select(action, text, |selectors| &mut selectors.field))),
-    ("labelSelector", |args| narrow(args, |action, text| select(action, text, |selectors| &mut selectors.label))),
+    ("fieldSelector", |args| narrow(args, with_field_selector)),
+    ("labelSelector", |args| narrow(args, with_label_selector)),
     ("check", |args| with_text(args).map(|(builder, verb)| check(builder, verb))),
     ("allowed", |args| decided(args, |decision| Value::Bool(decision.allowed()))),
     ("reason", |args| decided(args, |decision| decision.reason().into())),
@@ -95,13 +89,31 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("error", |args| decided(args, |decision| authorizer_error(decision).unwrap_or_default().into())),
 ];
 
+/// The receiver and the argument of a method that takes one string.
 fn with_text<T: 'static>(args: &[Value]) -> Option<(&T, &Arc<String>)> {
     let [this, Text(text)] = args else { return None };
     Some((get(this)?, text))
 }
 
-fn not_blank(what: &str, text: &str) -> Result<(), ::cel::ExecutionError> {
-    if text.trim().is_empty() { Err(error(format!("{what} must not be empty"))) } else { Ok(()) }
+fn path(args: &[Value]) -> Called {
+    let (authorizer, path) = with_text::<Authorizer>(args)?;
+    if path.trim().is_empty() {
+        return Some(Err(error("path must not be empty")));
+    }
+    Some(Ok(authorizer.about(Action::path("", path))))
+}
+
+fn group(args: &[Value]) -> Called {
+    let (authorizer, group) = with_text::<Authorizer>(args)?;
+    Some(Ok(opaque(Group(authorizer.clone(), group.clone()))))
+}
+
+fn resource(args: &[Value]) -> Called {
+    let (Group(authorizer, group), resource) = with_text(args)?;
+    if resource.trim().is_empty() {
+        return Some(Err(error("resource must not be empty")));
+    }
+    Some(Ok(authorizer.about(Action::resource("", group, resource))))
 }
 
 fn service_account(args: &[Value]) -> Called {
@@ -120,27 +132,53 @@ fn service_account(args: &[Value]) -> Called {
     Some(Ok(opaque(Authorizer { who, ..authorizer.clone() })))
 }
 
+/// A method of a resource check. A path check has none of them.
 fn narrow(args: &[Value], change: impl Fn(Action, &str) -> Action) -> Called {
     let (Check(authorizer, action), text) = with_text(args)?;
-    action.path.is_none().then(|| Ok(authorizer.about(change(action.clone(), text))))
+    if action.path.is_some() {
+        return None;
+    }
+    Some(Ok(authorizer.about(change(action.clone(), text))))
 }
 
-fn select(action: Action, text: &str, which: impl Fn(&mut Selectors) -> &mut Option<String>) -> Action {
-    let mut selectors = action.selectors.as_deref().cloned().unwrap_or_default();
-    *which(&mut selectors) = (!text.is_empty()).then(|| json!({"rawSelector": text}).to_string());
-    Action { selectors: (selectors != Selectors::default()).then(|| Arc::new(selectors)), ..action }
+fn with_field_selector(action: Action, text: &str) -> Action {
+    let label = action.selectors.as_ref().and_then(|selectors| selectors.label.clone());
+    with_selectors(action, Selectors { field: raw_selector(text), label })
+}
+
+fn with_label_selector(action: Action, text: &str) -> Action {
+    let field = action.selectors.as_ref().and_then(|selectors| selectors.field.clone());
+    with_selectors(action, Selectors { field, label: raw_selector(text) })
+}
+
+fn with_selectors(action: Action, selectors: Selectors) -> Action {
+    if selectors == Selectors::default() {
+        return Action { selectors: None, ..action };
+    }
+    Action { selectors: Some(Arc::new(selectors)), ..action }
+}
+
+/// The selector as a review spells it. An empty one is no selector.
+fn raw_selector(text: &str) -> Option<String> {
+    if text.is_empty() {
+        return None;
+    }
+    Some(json!({"rawSelector": text}).to_string())
 }
 
 fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult {
-    charge(1, 0, 64 << 10)?;
+    charge_check()?;
     let version = if action.path.is_none() { "*" } else { "" }.into();
     let question = Question::new(&authorizer.who, Action { verb: verb.into(), version, ..action.clone() });
     let decision = authorizer.oracle.ask(&question).map_err(|gap| give_up(gap.to_string()))?;
-    match (authorizer_error(&decision), authorizer.accounts) {
-        _ if decision.allowed() => METER.with_borrow_mut(|meter| meter.allowed.push(question)),
-        // `!allowed()` would turn a failed authorizer into a passing guardrail.
-        (Some(cause), ServiceAccountGroups::Real) => return Err(give_up(format!("an authorizer failed: {cause}"))),
-        _ => {}
+    if decision.allowed() {
+        METER.with_borrow_mut(|meter| meter.allowed.push(question));
+    } else if let Some(cause) = authorizer_error(&decision)
+        && matches!(authorizer.accounts, ServiceAccountGroups::Real)
+    {
+        // Guardrails use real groups, and mostly assert `!allowed()`. A failed authorizer also says "not allowed",
+        // so it would make them pass.
+        return Err(give_up(format!("an authorizer failed: {cause}")));
     }
     Ok(opaque(Decided(decision)))
 }

@@ -12,7 +12,7 @@ use std::{
 use ::cel::{
     ExecutionError, FunctionContext,
     common::{
-        types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelString},
+        types::{CelBool, CelBytes, CelInt, CelList, CelMap, CelOptional, CelString},
         value::{CowVal, Val},
     },
 };
@@ -25,23 +25,49 @@ pub const CHECK_COST: u64 = 350_000;
 const EXPRESSION_LIMIT: u64 = 1_000_000;
 /// Bytes that one scope may copy, compare or search, over all of its expressions.
 pub const WORK_LIMIT: u64 = 256 << 20;
+/// What one check counts as, towards that limit.
+const CHECK_BYTES: u64 = 64 << 10;
+/// What a value is taken to weigh, apart from its contents.
 const VALUE_BYTES: u64 = 48;
 const MAX_VALUE_DEPTH: usize = 200;
 
 #[derive(Default)]
 pub struct Meter {
+    /// The authorizer checks that the running expression has made.
     pub checks: u64,
+    /// Its other steps, in the API server's units of cost.
     pub estimate: u64,
+    /// The bytes handled so far by the whole scope.
     pub work: u64,
     /// Set once and kept, since `||` can swallow an error but must not rescue a stopped evaluation.
     pub stop: Option<Stop>,
-    /// For each variable, how computing it went.
-    pub variables: Vec<Option<Result<(), Fault>>>,
+    pub variables: Vec<VariableState>,
     /// The questions that were answered "allowed".
     pub allowed: Vec<Question>,
     /// The variables that were read.
     pub read: BTreeSet<usize>,
     pub patterns: HashMap<Arc<String>, Regex>,
+}
+
+impl Meter {
+    fn passed_limit(&self) -> Option<Fault> {
+        let exact = self.checks * CHECK_COST;
+        if exact > EXPRESSION_LIMIT {
+            return Some(Fault::Error("cost limit exceeded: one expression may make two checks; use variables".into()));
+        }
+        if exact.saturating_add(self.estimate) > EXPRESSION_LIMIT || self.work > WORK_LIMIT {
+            return Some(Fault::Unknown("the expression takes too many steps, or handles too much data".into()));
+        }
+        None
+    }
+}
+
+#[derive(Clone)]
+pub enum VariableState {
+    /// Nothing has read it yet.
+    Pending,
+    Computed,
+    Failed(Fault),
 }
 
 pub enum Stop {
@@ -59,7 +85,9 @@ pub fn error(message: impl ToString) -> ExecutionError {
 }
 
 pub fn stop(why: Stop) -> ExecutionError {
-    METER.with_borrow_mut(|meter| _ = meter.stop.get_or_insert(why));
+    METER.with_borrow_mut(|meter| {
+        meter.stop.get_or_insert(why);
+    });
     error("stopped")
 }
 
@@ -67,28 +95,35 @@ pub fn give_up(why: impl ToString) -> ExecutionError {
     stop(Stop::Fault(Fault::Unknown(why.to_string())))
 }
 
-pub fn charge(checks: u64, estimate: u64, work: u64) -> Result<(), ExecutionError> {
-    let (stopped, exact, estimate, work) = METER.with_borrow_mut(|meter| {
-        meter.checks += checks;
-        meter.estimate = meter.estimate.saturating_add(estimate);
-        meter.work = meter.work.saturating_add(work);
-        (meter.stop.is_some(), meter.checks * CHECK_COST, meter.estimate, meter.work)
-    });
-    match () {
-        () if stopped => Err(error("stopped")),
-        () if exact > EXPRESSION_LIMIT => Err(stop(Stop::Fault(Fault::Error(
-            "cost limit exceeded: one expression may make two checks; use variables".into(),
-        )))),
-        () if exact.saturating_add(estimate) > EXPRESSION_LIMIT || work > WORK_LIMIT => {
-            Err(give_up("the expression takes too many steps, or handles too much data"))
+/// Charges for one authorizer check.
+pub fn charge_check() -> Result<(), ExecutionError> {
+    METER.with_borrow_mut(|meter| meter.checks += 1);
+    charge(0, CHECK_BYTES)
+}
+
+/// Charges for work that is about to be done, and fails if that passes a limit.
+pub fn charge(steps: u64, bytes: u64) -> Result<(), ExecutionError> {
+    METER.with_borrow_mut(|meter| {
+        meter.estimate = meter.estimate.saturating_add(steps);
+        meter.work = meter.work.saturating_add(bytes);
+        if meter.stop.is_none() {
+            meter.stop = meter.passed_limit().map(Stop::Fault);
         }
-        () => Ok(()),
-    }
+        match meter.stop {
+            Some(_) => Err(error("stopped")),
+            None => Ok(()),
+        }
+    })
 }
 
 fn text_bytes(value: &dyn Val) -> u64 {
-    let text = value.downcast_ref::<CelString<'_>>().map(|text| text.inner().len());
-    text.or_else(|| value.downcast_ref::<CelBytes<'_>>().map(|bytes| bytes.inner().len())).unwrap_or_default() as u64
+    if let Some(text) = value.downcast_ref::<CelString<'_>>() {
+        text.inner().len() as u64
+    } else if let Some(bytes) = value.downcast_ref::<CelBytes<'_>>() {
+        bytes.inner().len() as u64
+    } else {
+        0
+    }
 }
 
 fn deep_bytes(value: &dyn Val, depth: usize) -> u64 {
@@ -108,8 +143,13 @@ fn deep_bytes(value: &dyn Val, depth: usize) -> u64 {
 }
 
 fn length(value: &dyn Val) -> u64 {
-    let list = value.downcast_ref::<CelList<'_>>().map(|list| list.inner().len());
-    list.or_else(|| value.downcast_ref::<CelMap<'_>>().map(|map| map.inner().len())).unwrap_or_default() as u64
+    if let Some(list) = value.downcast_ref::<CelList<'_>>() {
+        list.inner().len() as u64
+    } else if let Some(map) = value.downcast_ref::<CelMap<'_>>() {
+        map.inner().len() as u64
+    } else {
+        0
+    }
 }
 
 fn last_int(call: &FunctionContext<'_, '_>) -> u64 {
@@ -121,13 +161,15 @@ type Passed<'a, 'v> = Result<CowVal<'a, 'v>, ExecutionError>;
 /// Passes on a value that is about to be copied or searched.
 pub fn weigh<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let value = call.args.swap_remove(0);
-    charge(0, text_bytes(&*value) / 10 + length(&*value), deep_bytes(&*value, 0)).map(|()| value)
+    charge(text_bytes(&*value) / 10 + length(&*value), deep_bytes(&*value, 0))?;
+    Ok(value)
 }
 
 /// Passes on a value that is only indexed or measured, which costs nothing unless it is text.
 pub fn weigh_text<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let value = call.args.swap_remove(0);
-    charge(0, 0, text_bytes(&*value)).map(|()| value)
+    charge(0, text_bytes(&*value))?;
+    Ok(value)
 }
 
 /// Passes on the range of a loop, given the cost of one step.
@@ -135,17 +177,21 @@ pub fn enter_loop<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> 
     let step = last_int(call);
     let range = call.args.swap_remove(0);
     let steps = length(&*range) * step;
-    charge(0, steps, deep_bytes(&*range, 0) + steps * VALUE_BYTES).map(|()| range)
+    charge(steps, deep_bytes(&*range, 0) + steps * VALUE_BYTES)?;
+    Ok(range)
 }
 
 /// True if the variable has a value. Otherwise its error, or a stop to have it computed.
 pub fn ready<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let index = last_int(call) as usize;
-    METER.with_borrow_mut(|meter| meter.read.insert(index));
-    match METER.with_borrow(|meter| meter.variables.get(index).cloned().flatten()) {
-        Some(Ok(())) => Ok(CowVal::owned(::cel::common::types::CelBool::from(true))),
-        Some(Err(Fault::Error(message))) => Err(error(message)),
-        Some(Err(fault)) => Err(stop(Stop::Fault(fault))),
-        None => Err(stop(Stop::Needs(index))),
+    let state = METER.with_borrow_mut(|meter| {
+        meter.read.insert(index);
+        meter.variables.get(index).cloned()
+    });
+    match state {
+        Some(VariableState::Computed) => Ok(CowVal::owned(CelBool::from(true))),
+        Some(VariableState::Failed(Fault::Error(message))) => Err(error(message)),
+        Some(VariableState::Failed(fault)) => Err(stop(Stop::Fault(fault))),
+        Some(VariableState::Pending) | None => Err(stop(Stop::Needs(index))),
     }
 }

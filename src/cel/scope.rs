@@ -16,7 +16,7 @@ use ::cel::{
 
 use super::{
     Authorizer, CompileError, Expression, STACK_BYTES, library,
-    meter::{CHECK_COST, METER, Meter, Stop},
+    meter::{CHECK_COST, METER, Meter, Stop, VariableState},
 };
 use crate::{
     base::{Name, text::clip},
@@ -45,13 +45,21 @@ impl fmt::Display for Fault {
     }
 }
 
+/// How much of a scope's budget is used.
+#[derive(Default)]
+struct Spent {
+    /// On authorizer checks, which we count as the API server does.
+    exact: u64,
+    /// On everything else.
+    estimate: u64,
+}
+
 pub struct Scope<'a> {
     context: Context<'static, 'static>,
     variables: &'a Variables,
     meter: Meter,
     budget: u64,
-    /// The exact cost of the checks so far, and the estimate of everything else.
-    spent: (u64, u64),
+    spent: Spent,
     /// For each computed variable, the questions that it saw allowed.
     allowed_in: HashMap<usize, Vec<Question>>,
 }
@@ -62,13 +70,13 @@ impl<'a> Scope<'a> {
     pub const MATCH_CONDITION_BUDGET: u64 = 2_500_000;
 
     pub fn new(variables: &'a Variables, budget: u64) -> Self {
-        let meter = Meter { variables: vec![None; variables.len()], ..Meter::default() };
+        let meter = Meter { variables: vec![VariableState::Pending; variables.len()], ..Meter::default() };
         Self {
             context: library::ROOT.new_inner_scope(),
             variables,
             meter,
             budget,
-            spent: (0, 0),
+            spent: Spent::default(),
             allowed_in: HashMap::new(),
         }
     }
@@ -86,12 +94,13 @@ impl<'a> Scope<'a> {
 
     /// Gives the next expression the whole budget again.
     pub fn renew_budget(&mut self) {
-        self.spent = (0, 0);
+        self.spent = Spent::default();
     }
 
     /// The questions that the last expression, and the variables that it read, saw allowed.
     pub fn allowed(&self) -> impl Iterator<Item = &Question> {
-        self.meter.allowed.iter().chain(self.meter.read.iter().filter_map(|index| self.allowed_in.get(index)).flatten())
+        let in_variables = self.meter.read.iter().filter_map(|index| self.allowed_in.get(index));
+        self.meter.allowed.iter().chain(in_variables.flatten())
     }
 
     pub fn is_true(&mut self, expression: &Result<Expression, CompileError>) -> Result<bool, Fault> {
@@ -110,35 +119,42 @@ impl<'a> Scope<'a> {
                 Err(Stop::Needs(index)) => self.compute(index),
             }
         };
-        self.spent = (self.spent.0 + self.meter.checks * CHECK_COST, self.spent.1.saturating_add(self.meter.estimate));
-        match self.spent {
-            _ if matches!(result, Err(Fault::Unknown(_))) => result,
-            (exact, _) if exact > self.budget => Err(Fault::OverBudget),
-            (exact, estimate) if exact.saturating_add(estimate) > self.budget => {
-                Err(Fault::Unknown("the expressions together take too many steps".into()))
-            }
-            _ => result,
+        self.spent.exact += self.meter.checks * CHECK_COST;
+        self.spent.estimate = self.spent.estimate.saturating_add(self.meter.estimate);
+        if matches!(result, Err(Fault::Unknown(_))) {
+            return result;
         }
+        if self.spent.exact > self.budget {
+            return Err(Fault::OverBudget);
+        }
+        // The estimate errs high, so the API server may still be within its budget.
+        if self.spent.exact.saturating_add(self.spent.estimate) > self.budget {
+            return Err(Fault::Unknown("the expressions together take too many steps".into()));
+        }
+        result
     }
 
     /// Variables are computed between runs, so each has a meter of its own and the stack does not add up.
     fn compute(&mut self, index: usize) {
-        let variables = self.variables;
-        let result = stacker::maybe_grow(1 << 20, 8 << 20, || self.evaluate(&variables[index].1));
+        let (name, expression) = &self.variables[index];
+        let result = stacker::maybe_grow(1 << 20, 8 << 20, || self.evaluate(expression));
         self.allowed_in.insert(index, self.allowed().take(16).cloned().collect());
-        let name = &variables[index].0;
-        self.meter.variables[index] = Some(match result {
+        self.meter.variables[index] = match result {
             Ok(value) => {
                 self.context.add_variable_from_value(format!("@{index}"), value);
-                Ok(())
+                VariableState::Computed
             }
-            Err(Fault::Error(message)) => Err(Fault::Error(clip(&format!("variable {name}: {message}"), 400))),
-            Err(fault) => Err(fault),
-        });
+            Err(Fault::Error(message)) => {
+                let message = clip(&format!("variable {name}: {message}"), 400);
+                VariableState::Failed(Fault::Error(message))
+            }
+            Err(fault) => VariableState::Failed(fault),
+        };
     }
 
     fn run(&mut self, expression: &Expression) -> Result<Value, Stop> {
-        (self.meter.checks, self.meter.estimate) = (0, expression.nodes);
+        self.meter.checks = 0;
+        self.meter.estimate = expression.nodes;
         self.meter.allowed.clear();
         self.meter.read.clear();
         METER.set(std::mem::take(&mut self.meter));
@@ -148,8 +164,11 @@ impl<'a> Scope<'a> {
         if let Some(stop) = self.meter.stop.take() {
             return Err(stop);
         }
-        let result = result.map_err(|_| Fault::Unknown("the evaluator could not handle the expression".into()));
-        result.and_then(|result| result.map_err(explain)).map_err(Stop::Fault)
+        match result {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(error)) => Err(Stop::Fault(explain(error))),
+            Err(_panic) => Err(Stop::Fault(Fault::Unknown("the evaluator could not handle the expression".into()))),
+        }
     }
 }
 

@@ -11,45 +11,61 @@ use super::{Called, Function};
 use crate::cel::meter::{charge, error};
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
-    ("isSorted", |args| {
-        let [List(items)] = args else { return None };
-        let orders: Option<Vec<Ordering>> = items.windows(2).map(|pair| pair[0].partial_cmp(&pair[1])).collect();
-        Some(Ok(orders?.iter().all(|order| order.is_le()).into()))
-    }),
-    ("sum", |args| {
-        let [List(items)] = args else { return None };
-        let addable =
-            |item: &Value| matches!(item, Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Duration(_));
-        let Some((first, rest)) = items.split_first() else { return Some(Ok(Value::Int(0))) };
-        items.iter().all(addable).then(|| rest.iter().try_fold(first.clone(), |sum, item| sum + item.clone()))
-    }),
+    ("isSorted", is_sorted),
+    ("sum", sum),
     ("min", |args| extreme(args, Ordering::Less)),
     ("max", |args| extreme(args, Ordering::Greater)),
     ("sets.contains", |args| sets(args, contains)),
-    ("sets.equivalent", |args| sets(args, |one, other| contains(one, other) && contains(other, one))),
-    ("sets.intersects", |args| sets(args, |one, other| other.iter().any(|item| one.contains(item)))),
-    ("@pairs", |args| {
-        let pairs: Vec<Vec<Value>> = match args {
-            [List(items)] => {
-                (0..).zip(items.iter()).map(|(index, item)| vec![Value::Int(index), item.clone()]).collect()
-            }
-            [Value::Map(map)] => map.map.iter().map(|(key, item)| vec![key.into(), item.clone()]).collect(),
-            _ => return None,
-        };
-        Some(Ok(pairs.into()))
-    }),
-    ("@merge", |args| {
-        let [List(maps)] = args else { return None };
-        let mut merged = HashMap::new();
-        for map in maps.iter() {
-            let Value::Map(map) = map else { return None };
-            if map.map.iter().any(|(key, item)| merged.insert(key.clone(), item.clone()).is_some()) {
+    ("sets.equivalent", |args| sets(args, equivalent)),
+    ("sets.intersects", |args| sets(args, intersects)),
+    ("@pairs", pairs),
+    ("@merge", merge),
+];
+
+fn is_sorted(args: &[Value]) -> Called {
+    let [List(items)] = args else { return None };
+    // Items that cannot be compared are an error even after a pair that is out of order, so there is no early exit.
+    let mut sorted = true;
+    for pair in items.windows(2) {
+        sorted &= pair[0].partial_cmp(&pair[1])?.is_le();
+    }
+    Some(Ok(sorted.into()))
+}
+
+fn sum(args: &[Value]) -> Called {
+    let [List(items)] = args else { return None };
+    let addable = |item: &Value| matches!(item, Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Duration(_));
+    if !items.iter().all(addable) {
+        return None;
+    }
+    let Some((first, rest)) = items.split_first() else { return Some(Ok(Value::Int(0))) };
+    Some(rest.iter().try_fold(first.clone(), |sum, item| sum + item.clone()))
+}
+
+/// `[index, item]` for each item of a list, or `[key, value]` for each entry of a map.
+fn pairs(args: &[Value]) -> Called {
+    let pairs: Vec<Vec<Value>> = match args {
+        [List(items)] => (0..).zip(items.iter()).map(|(index, item)| vec![Value::Int(index), item.clone()]).collect(),
+        [Value::Map(map)] => map.map.iter().map(|(key, item)| vec![key.into(), item.clone()]).collect(),
+        _ => return None,
+    };
+    Some(Ok(pairs.into()))
+}
+
+/// Joins a list of maps that share no key.
+fn merge(args: &[Value]) -> Called {
+    let [List(maps)] = args else { return None };
+    let mut merged = HashMap::new();
+    for map in maps.iter() {
+        let Value::Map(map) = map else { return None };
+        for (key, item) in map.map.iter() {
+            if merged.insert(key.clone(), item.clone()).is_some() {
                 return Some(Err(error("insert failed: the key already exists")));
             }
         }
-        Some(Ok(Value::Map(Map { map: Arc::new(merged) })))
-    }),
-];
+    }
+    Some(Ok(Value::Map(Map { map: Arc::new(merged) })))
+}
 
 pub fn index_of(args: &[Value]) -> Called {
     let [List(items), wanted] = args else { return None };
@@ -67,10 +83,21 @@ fn position(index: Option<usize>) -> Value {
 
 fn extreme(args: &[Value], wanted: Ordering) -> Called {
     let [List(items)] = args else { return None };
-    let Some(first) = items.first() else { return Some(Err(error("min or max called on an empty list"))) };
-    let best =
-        items.iter().try_fold(first, |best, item| Some(if item.partial_cmp(best)? == wanted { item } else { best }));
-    Some(Ok(best?.clone()))
+    let Some(mut best) = items.first() else { return Some(Err(error("min or max called on an empty list"))) };
+    for item in items.iter() {
+        if item.partial_cmp(best)? == wanted {
+            best = item;
+        }
+    }
+    Some(Ok(best.clone()))
+}
+
+fn equivalent(one: &[Value], other: &[Value]) -> bool {
+    contains(one, other) && contains(other, one)
+}
+
+fn intersects(one: &[Value], other: &[Value]) -> bool {
+    other.iter().any(|item| one.contains(item))
 }
 
 fn contains(set: &[Value], subset: &[Value]) -> bool {
@@ -80,5 +107,5 @@ fn contains(set: &[Value], subset: &[Value]) -> bool {
 fn sets(args: &[Value], test: impl Fn(&[Value], &[Value]) -> bool) -> Called {
     let [List(one), List(other)] = args else { return None };
     let comparisons = 2 * one.len() as u64 * other.len() as u64;
-    Some(charge(0, comparisons, comparisons * 64).map(|()| test(one, other).into()))
+    Some(charge(comparisons, comparisons * 64).map(|()| test(one, other).into()))
 }
