@@ -5,13 +5,15 @@ use std::sync::Arc;
 use ::cel::{Value, objects::OptionalValue};
 use k8s_openapi::jiff::{Timestamp, civil::Date};
 
-use super::{Function, get, opaque, opaque_types, url};
+use super::{Called, Function, get, opaque, opaque_types, url};
 use crate::base::names::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
 
 #[derive(Debug, PartialEq, Eq)]
 struct Format(&'static str);
 
 opaque_types!(Format => "kubernetes.NamedFormat");
+
+const DATE_LENGTH: usize = "2006-01-02".len();
 
 type Test = fn(&str) -> bool;
 
@@ -25,41 +27,13 @@ const FORMATS: &[(&str, Test)] = &[
     ("format.qualifiedName", is_qualified_name),
     ("format.labelValue", is_label_value),
     ("format.uri", |text| url::parse(text).is_some()),
-    ("format.uuid", |text| {
-        let group = |rest: &'_ str, (index, length): (usize, usize)| -> Option<String> {
-            let rest = rest.strip_prefix('-').filter(|_| index > 0).unwrap_or(rest);
-            let (digits, rest) = rest.split_at_checked(length)?;
-            digits.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| rest.to_owned())
-        };
-        let rest = [8, 4, 4, 4, 12].into_iter().enumerate().try_fold(text.to_owned(), |rest, next| group(&rest, next));
-        rest.is_some_and(|rest| rest.is_empty())
-    }),
-    ("format.byte", |text| {
-        let digits = text.strip_suffix("==").or(text.strip_suffix('=')).unwrap_or(text);
-        let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
-        !text.is_empty() && text.len().is_multiple_of(4) && digits.bytes().all(is_digit)
-    }),
-    ("format.date", |text| text.len() == 10 && text.parse::<Date>().is_ok()),
-    ("format.datetime", |text| {
-        matches!(text.as_bytes().get(10), Some(b'T' | b't')) && text.parse::<Timestamp>().is_ok()
-    }),
+    ("format.uuid", is_uuid),
+    ("format.byte", is_base64),
+    ("format.date", is_date),
+    ("format.datetime", is_datetime),
 ];
 
-pub const FUNCTIONS: &[(&str, Function)] = &[
-    ("format.named", |args| {
-        let [Value::String(name)] = args else { return None };
-        Some(Ok(optional(names().find(|known| known.strip_prefix("format.") == Some(name)).map(named))))
-    }),
-    // The server's complaints are worded differently; whether there are any is the same.
-    ("validate", |args| {
-        let [this, Value::String(text)] = args else { return None };
-        let Format(name) = get(this)?;
-        let valid = FORMATS.iter().any(|(known, test)| known == name && test(text));
-        Some(Ok(optional(
-            (!valid).then(|| vec![format!("must be a valid {}", name.trim_start_matches("format."))].into()),
-        )))
-    }),
-];
+pub const FUNCTIONS: &[(&str, Function)] = &[("format.named", find_by_name), ("validate", validate)];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FORMATS.iter().map(|(name, _)| *name)
@@ -67,6 +41,23 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub fn named(name: &'static str) -> Value {
     opaque(Format(name))
+}
+
+fn find_by_name(args: &[Value]) -> Called {
+    let [Value::String(name)] = args else { return None };
+    let found = names().find(|known| known.strip_prefix("format.") == Some(name));
+    Some(Ok(optional(found.map(named))))
+}
+
+/// Gives a list of complaints, or none. The server words its complaints differently, but has them in the same cases.
+fn validate(args: &[Value]) -> Called {
+    let [this, Value::String(text)] = args else { return None };
+    let Format(name) = get(this)?;
+    if FORMATS.iter().any(|(known, test)| known == name && test(text)) {
+        return Some(Ok(optional(None)));
+    }
+    let complaint = format!("must be a valid {}", name.trim_start_matches("format."));
+    Some(Ok(optional(Some(vec![complaint].into()))))
 }
 
 fn optional(value: Option<Value>) -> Value {
@@ -77,10 +68,40 @@ fn is_dns1035_label(text: &str) -> bool {
     is_dns_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase())
 }
 
+/// Five groups of hexadecimal digits. Each dash between them may be left out.
+fn is_uuid(text: &str) -> bool {
+    let mut rest = text;
+    for (index, length) in [8, 4, 4, 4, 12].into_iter().enumerate() {
+        if index > 0 {
+            rest = rest.strip_prefix('-').unwrap_or(rest);
+        }
+        match rest.split_at_checked(length) {
+            Some((group, after)) if group.bytes().all(|byte| byte.is_ascii_hexdigit()) => rest = after,
+            _ => return false,
+        }
+    }
+    rest.is_empty()
+}
+
+fn is_base64(text: &str) -> bool {
+    let digits = text.strip_suffix("==").or(text.strip_suffix('=')).unwrap_or(text);
+    let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
+    !text.is_empty() && text.len().is_multiple_of(4) && digits.bytes().all(is_digit)
+}
+
+fn is_date(text: &str) -> bool {
+    text.len() == DATE_LENGTH && text.parse::<Date>().is_ok()
+}
+
+/// The parser also takes a space after the date, which Kubernetes does not.
+fn is_datetime(text: &str) -> bool {
+    matches!(text.as_bytes().get(DATE_LENGTH), Some(b'T' | b't')) && text.parse::<Timestamp>().is_ok()
+}
+
 /// A prefix may end in a dash, since something will be appended.
 fn completed(prefix: &str) -> String {
-    prefix
-        .strip_suffix('-')
-        .filter(|rest| !rest.is_empty())
-        .map_or_else(|| prefix.to_owned(), |rest| format!("{rest}a"))
+    match prefix.strip_suffix('-') {
+        Some(rest) if !rest.is_empty() => format!("{rest}a"),
+        _ => prefix.to_owned(),
+    }
 }

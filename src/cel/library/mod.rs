@@ -1,4 +1,6 @@
 //! The functions that the `cel` crate lacks, and the environment that holds them beside its own.
+//!
+//! They follow <https://github.com/kubernetes/kubernetes/tree/master/staging/src/k8s.io/apiserver/pkg/cel/library>.
 
 mod formats;
 mod lists;
@@ -75,40 +77,53 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 type Native =
     Box<dyn for<'a, 'v> Fn(&mut FunctionContext<'a, 'v>) -> Result<CowVal<'a, 'v>, ExecutionError> + Send + Sync>;
 
+/// The context that every scope starts from: all of our functions, and no values.
 pub static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
-    let mut overloads: BTreeMap<&str, Vec<Function>> = BTreeMap::new();
-    LIBRARIES.into_iter().flatten().for_each(|(name, function)| overloads.entry(name).or_default().push(*function));
-    let ours = overloads.into_iter().map(|(name, functions)| -> (&str, Native) {
-        let call: Native = Box::new(move |call| {
-            let args: Vec<_> = call.this.take().into_iter().chain(call.args.drain(..)).collect();
-            overload(name, &functions, &args)
-        });
-        (name, call)
-    });
-    let formats =
-        formats::names().map(|name| -> (&str, Native) { (name, Box::new(move |_| to_val(formats::named(name)))) });
-    let metering: [(&str, Native); 4] = [
-        ("@weigh", Box::new(meter::weigh)),
-        ("@weighText", Box::new(meter::weigh_text)),
-        ("@loop", Box::new(meter::enter_loop)),
-        ("@ready", Box::new(meter::ready)),
-    ];
     let mut context = Context::with_env(ENV.clone());
-    for (name, function) in ours.chain(formats).chain(metering) {
+    let mut add = |name: &str, function: Native| {
         let added = context.add_function(name, function);
         debug_assert!(added.is_ok(), "{name} is declared twice");
+    };
+    for (name, overloads) in overloads_by_name() {
+        add(name, dispatcher(name, overloads));
     }
+    for name in formats::names() {
+        add(name, Box::new(move |_| to_val(formats::named(name))));
+    }
+    add("@weigh", Box::new(meter::weigh));
+    add("@weighText", Box::new(meter::weigh_text));
+    add("@loop", Box::new(meter::enter_loop));
+    add("@ready", Box::new(meter::ready));
     context
 });
 
+/// Libraries share names such as `compareTo`, and the crate takes one function for each name.
+fn overloads_by_name() -> BTreeMap<&'static str, Vec<Function>> {
+    let mut overloads: BTreeMap<&str, Vec<Function>> = BTreeMap::new();
+    for &(name, function) in LIBRARIES.into_iter().flatten() {
+        overloads.entry(name).or_default().push(function);
+    }
+    overloads
+}
+
+fn dispatcher(name: &'static str, overloads: Vec<Function>) -> Native {
+    Box::new(move |call| {
+        let args: Vec<_> = call.this.take().into_iter().chain(call.args.drain(..)).collect();
+        overload(name, &overloads, &args)
+    })
+}
+
+/// Calls the first of the functions that takes these arguments.
 fn overload<'a, 'v>(
     name: &str,
     functions: &[Function],
     args: &[CowVal<'a, 'v>],
 ) -> Result<CowVal<'a, 'v>, ExecutionError> {
     let args: Vec<Value> = args.iter().map(|arg| Value::try_from(&**arg)).collect::<Result<_, _>>()?;
-    let result = functions.iter().find_map(|function| function(&args));
-    to_val(result.unwrap_or_else(|| Err(meter::error(format!("no such overload: {}", name.trim_start_matches('@')))))?)
+    match functions.iter().find_map(|function| function(&args)) {
+        Some(result) => to_val(result?),
+        None => Err(meter::error(format!("no such overload: {}", name.trim_start_matches('@')))),
+    }
 }
 
 fn to_val<'a, 'v>(value: Value) -> Result<CowVal<'a, 'v>, ExecutionError> {

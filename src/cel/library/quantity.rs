@@ -1,6 +1,6 @@
-//! Resource quantities such as `500m` and `1Gi`.
+//! Resource quantities such as `500m` and `1Gi`, read as `ParseQuantity` of `k8s.io/apimachinery` reads them.
 
-use ::cel::{ResolveResult, Value};
+use ::cel::Value;
 
 use super::{Called, Function, comparer, get, method, opaque, opaque_types, parser, tester};
 use crate::cel::meter::{error, give_up};
@@ -28,10 +28,7 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("isQuantity", |args| tester(args, |text| parse(text).is_some())),
     ("sign", |args| method(args, |quantity: &Quantity| quantity.nanos.signum() as i64)),
     ("isInteger", |args| method(args, |quantity: &Quantity| quantity.integer().is_some())),
-    ("asInteger", |args| {
-        let [this] = args else { return None };
-        Some(get::<Quantity>(this)?.integer().map(Value::Int).ok_or_else(|| error("cannot convert value to integer")))
-    }),
+    ("asInteger", as_integer),
     ("asApproximateFloat", |args| method(args, |quantity: &Quantity| quantity.nanos as f64 / NANOS as f64)),
     ("compareTo", |args| comparer(args, |a: &Quantity, b| a.nanos.cmp(&b.nanos) as i64)),
     ("isLessThan", |args| comparer(args, |a: &Quantity, b| a.nanos < b.nanos)),
@@ -42,8 +39,17 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
 
 impl Quantity {
     fn integer(self) -> Option<i64> {
-        i64::try_from(self.nanos / NANOS).ok().filter(|_| self.whole)
+        if !self.whole {
+            return None;
+        }
+        i64::try_from(self.nanos / NANOS).ok()
     }
+}
+
+fn as_integer(args: &[Value]) -> Called {
+    let [this] = args else { return None };
+    let integer = get::<Quantity>(this)?.integer();
+    Some(integer.map(Value::Int).ok_or_else(|| error("cannot convert value to integer")))
 }
 
 fn arithmetic(args: &[Value], operate: fn(i128, i128) -> Option<i128>) -> Called {
@@ -53,47 +59,95 @@ fn arithmetic(args: &[Value], operate: fn(i128, i128) -> Option<i128>) -> Called
         Value::Int(number) => Quantity { nanos: i128::from(*number) * NANOS, whole: true },
         other => *get(other)?,
     };
-    let result: ResolveResult = operate(this.nanos, other.nanos)
-        .map(|nanos| opaque(Quantity { nanos, whole: this.whole && other.whole }))
-        .ok_or_else(|| give_up("the quantity is too large"));
-    Some(result)
+    let whole = this.whole && other.whole;
+    Some(match operate(this.nanos, other.nanos) {
+        Some(nanos) => Ok(opaque(Quantity { nanos, whole })),
+        None => Err(give_up("the quantity is too large")),
+    })
+}
+
+/// What a quantity's suffix multiplies it by.
+#[derive(Clone, Copy)]
+enum Suffix {
+    PowerOfTwo(i32),
+    PowerOfTen(i32),
+}
+
+impl Suffix {
+    fn parse(text: &str) -> Option<Self> {
+        Some(match text {
+            "Ki" => Self::PowerOfTwo(10),
+            "Mi" => Self::PowerOfTwo(20),
+            "Gi" => Self::PowerOfTwo(30),
+            "Ti" => Self::PowerOfTwo(40),
+            "Pi" => Self::PowerOfTwo(50),
+            "Ei" => Self::PowerOfTwo(60),
+            "n" => Self::PowerOfTen(-9),
+            "u" => Self::PowerOfTen(-6),
+            "m" => Self::PowerOfTen(-3),
+            "" => Self::PowerOfTen(0),
+            "k" => Self::PowerOfTen(3),
+            "M" => Self::PowerOfTen(6),
+            "G" => Self::PowerOfTen(9),
+            "T" => Self::PowerOfTen(12),
+            "P" => Self::PowerOfTen(15),
+            "E" => Self::PowerOfTen(18),
+            _ => Self::PowerOfTen(text.strip_prefix(['e', 'E'])?.parse().ok()?),
+        })
+    }
+}
+
+/// A quantity as it was written, less its sign: `1.5Gi` has the integer `1` and the fraction `5`.
+struct Written<'a> {
+    integer: &'a str,
+    fraction: &'a str,
+    suffix: Suffix,
+}
+
+impl Written<'_> {
+    /// `None` if it does not fit.
+    fn nanos(&self) -> Option<i128> {
+        let digits: u128 = format!("0{}{}", self.integer, self.fraction).parse().ok()?;
+        let (digits, exponent) = match self.suffix {
+            Suffix::PowerOfTwo(exponent) => (digits.checked_mul(1 << exponent)?, 0),
+            Suffix::PowerOfTen(exponent) => (digits, exponent),
+        };
+        let shift = exponent.saturating_sub(self.fraction.len() as i32).saturating_add(9);
+        let power = 10u128.checked_pow(shift.unsigned_abs());
+        let nanos = if shift >= 0 { digits.checked_mul(power?)? } else { digits.div_ceil(power.unwrap_or(u128::MAX)) };
+        let nanos = i128::try_from(nanos).ok()?;
+        Some(match self.suffix {
+            // Kubernetes caps only the binary forms.
+            Suffix::PowerOfTwo(_) => nanos.min(i128::from(i64::MAX) * NANOS),
+            Suffix::PowerOfTen(_) => nanos,
+        })
+    }
+
+    /// Kubernetes holds a quantity as an integer only if the count of its digits shows that it fits in 64 bits.
+    fn is_whole(&self) -> bool {
+        let decimals = self.fraction.len() as i32;
+        let digits = self.integer.trim_start_matches('0').len().max(1) as i32 + decimals;
+        match self.suffix {
+            // Ten bits are about three digits.
+            Suffix::PowerOfTwo(exponent) => decimals == 0 && digits + exponent * 3 / 10 <= 14,
+            Suffix::PowerOfTen(exponent) => exponent >= decimals && digits <= 18,
+        }
+    }
 }
 
 fn parse(text: &str) -> Option<Quantity> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (number, suffix) =
-        unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+    let suffix_start = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.');
+    let (number, suffix) = unsigned.split_at(suffix_start.unwrap_or(unsigned.len()));
     let (integer, fraction) = number.split_once('.').unwrap_or((number, ""));
     if text.is_empty() || fraction.contains('.') {
         return None;
     }
-    let place = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|index| index as i32);
-    let (twos, tens) =
-        match (place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]), place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]))
-        {
-            (Some(index), _) => (10 * (index + 1), 0),
-            (_, Some(index)) => (0, 3 * (index - 3)),
-            _ => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?),
-        };
-    let scale = tens.saturating_sub(fraction.len() as i32);
-    let nanos = format!("0{integer}{fraction}").parse::<u128>().ok().and_then(|digits| {
-        let (digits, shift) = (digits.checked_mul(1 << twos)?, scale.saturating_add(9));
-        let power = 10u128.checked_pow(shift.unsigned_abs());
-        i128::try_from(if shift >= 0 {
-            digits.checked_mul(power?)?
-        } else {
-            digits.div_ceil(power.unwrap_or(u128::MAX))
-        })
-        .ok()
-    });
-    let Some(mut nanos) = nanos else {
+    let written = Written { integer, fraction, suffix: Suffix::parse(suffix)? };
+    let Some(nanos) = written.nanos() else {
+        // Kubernetes has no such limit, so "not a quantity" would be a wrong answer. This stops the evaluation.
         give_up("the quantity is too large");
         return None;
     };
-    let digits = (integer.trim_start_matches('0').len().max(1) + fraction.len()) as i32;
-    if twos > 0 {
-        nanos = nanos.min(i128::from(i64::MAX) * NANOS);
-    }
-    let whole = if twos > 0 { fraction.is_empty() && digits + twos * 3 / 10 <= 14 } else { scale >= 0 && digits <= 18 };
-    Some(Quantity { nanos: if text.starts_with('-') { -nanos } else { nanos }, whole })
+    Some(Quantity { nanos: if text.starts_with('-') { -nanos } else { nanos }, whole: written.is_whole() })
 }

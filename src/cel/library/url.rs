@@ -11,6 +11,7 @@ use super::{Function, method, opaque_types, parser, tester};
 pub struct Url {
     scheme: String,
     host: String,
+    /// With its colon.
     port: String,
     path: String,
     query: String,
@@ -29,16 +30,18 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("getHostname", |args| method(args, |url: &Url| url.host.trim_matches(['[', ']']).to_owned())),
     ("getPort", |args| method(args, |url: &Url| url.port.trim_start_matches(':').to_owned())),
     ("getEscapedPath", |args| method(args, |url: &Url| utf8_percent_encode(&url.path, ESCAPED_IN_PATH).to_string())),
-    ("getQuery", |args| {
-        method(args, |url: &Url| {
-            let mut query: HashMap<String, Vec<String>> = HashMap::new();
-            for (key, value) in form_urlencoded::parse(url.query.as_bytes()).into_owned() {
-                query.entry(key).or_default().push(value);
-            }
-            query
-        })
-    }),
+    ("getQuery", |args| method(args, Url::query_values)),
 ];
+
+impl Url {
+    fn query_values(&self) -> HashMap<String, Vec<String>> {
+        let mut values: HashMap<String, Vec<String>> = HashMap::new();
+        for (key, value) in form_urlencoded::parse(self.query.as_bytes()).into_owned() {
+            values.entry(key).or_default().push(value);
+        }
+        values
+    }
+}
 
 /// An absolute URL, or an absolute path.
 pub fn parse(text: &str) -> Option<Url> {
@@ -50,11 +53,18 @@ pub fn parse(text: &str) -> Option<Url> {
         )
         .ok()
     });
-    let found = URL.as_ref()?.captures(text).filter(|_| !text.contains(|c: char| c.is_ascii_control()))?;
+    if text.contains(|c: char| c.is_ascii_control()) {
+        return None;
+    }
+    let found = URL.as_ref()?.captures(text)?;
     let part = |name: &str| found.name(name).map_or("", |group| group.as_str()).to_owned();
+    // Text that is neither host nor path is sound only straight after a scheme, as in `mailto:a@b`.
     let hierarchical = found.name("host").or(found.name("path")).is_some();
     let sound = if hierarchical { part("opaque").is_empty() } else { found.name("scheme").is_some() };
-    sound.then(|| Url {
+    if !sound {
+        return None;
+    }
+    Some(Url {
         scheme: part("scheme"),
         host: part("host"),
         port: part("port"),
