@@ -3,7 +3,8 @@
 use super::{CompileError, Declared, Expression, compile_variables};
 use crate::finding::{Findings, Node, Rule};
 
-/// Compiles the variables and then the expressions. `unsupported` is the rule for names that we do not know.
+/// Compiles the variables and then the expressions. `unsupported` is the rule for functions that we do not know.
+/// With `None`, the engine has names and functions of its own, so neither kind of unknown is flagged.
 pub fn compile_all<'a>(
     findings: &mut Findings,
     names: &[&str],
@@ -11,17 +12,27 @@ pub fn compile_all<'a>(
     expressions: impl Iterator<Item = Node<'a>>,
     unsupported: Option<Rule>,
 ) {
-    let mut flag = |node: &Node<'_>, compiled: &Result<Expression, CompileError>| match (compiled, unsupported) {
-        (Err(CompileError::Invalid(why)), _) if node.value.is_string() => findings.flag(Rule::CelInvalid, node, why),
-        (Err(CompileError::Undeclared(why)), Some(_)) => findings.flag(Rule::CelInvalid, node, why),
-        (Err(CompileError::Unsupported(why)), Some(rule)) => findings.flag(rule, node, why),
-        _ => {}
-    };
     let sources: Vec<_> =
         variables.items().map(|variable| (variable.text_of("name").into(), variable.get("expression"))).collect();
     let variables = compile_variables(sources.iter().map(|(name, node)| (name, node.text())), names);
-    sources.iter().zip(&variables).for_each(|((_, node), (_, compiled))| flag(node, compiled));
+    for ((_, node), (_, compiled)) in sources.iter().zip(&variables) {
+        if let Err(error) = compiled {
+            flag(findings, node, error, unsupported);
+        }
+    }
+    let declared = Declared { names, variables: &variables };
     for node in expressions.filter(|node| node.value.is_string()) {
-        flag(&node, &Expression::compile(node.text(), Declared { names, variables: &variables }));
+        if let Err(error) = Expression::compile(node.text(), declared) {
+            flag(findings, &node, &error, unsupported);
+        }
+    }
+}
+
+fn flag(findings: &mut Findings, node: &Node<'_>, error: &CompileError, unsupported: Option<Rule>) {
+    match (error, unsupported) {
+        (CompileError::Invalid(why), _) if node.value.is_string() => findings.flag(Rule::CelInvalid, node, why),
+        (CompileError::Undeclared(why), Some(_)) => findings.flag(Rule::CelInvalid, node, why),
+        (CompileError::Unsupported(why), Some(rule)) => findings.flag(rule, node, why),
+        _ => {}
     }
 }

@@ -1,4 +1,6 @@
 //! CEL as Kubernetes has it, on top of the `cel` crate: the `authorizer`, the other libraries, and a meter.
+//!
+//! See <https://kubernetes.io/docs/reference/using-api/cel/>.
 
 mod authorizer;
 mod library;
@@ -8,6 +10,7 @@ mod rewrite;
 mod scope;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod two_variables;
 
 use std::{
@@ -87,19 +90,26 @@ pub fn compile_variables<'a>(
     sources: impl Iterator<Item = (&'a Name, &'a str)>,
     names: &[&str],
 ) -> Vec<(Name, Result<Expression, CompileError>)> {
-    sources.fold(Vec::new(), |mut variables, (name, source)| {
+    let mut variables = Vec::new();
+    for (name, source) in sources {
         let compiled = Expression::compile(source, Declared { names, variables: &variables });
         variables.push((name.clone(), compiled));
-        variables
-    })
+    }
+    variables
 }
 
 fn parse(source: &str) -> Result<::cel::IdedExpr, CompileError> {
-    library::ENV.parser().enable_optional_syntax(true).parse(source).map_err(|errors| match errors.errors.first() {
-        Some(error) if ["recursion", "incomplete"].iter().any(|word| error.msg.to_lowercase().contains(word)) => {
-            rewrite::too_deep()
-        }
-        Some(error) => CompileError::Invalid(format!("{}:{}: {}", error.pos.0, error.pos.1, clip(&error.msg, 160))),
-        None => CompileError::Invalid("it does not parse".into()),
-    })
+    let parser = library::ENV.parser().enable_optional_syntax(true);
+    parser.parse(source).map_err(explain_parse_failure)
+}
+
+fn explain_parse_failure(failure: ::cel::ParseErrors) -> CompileError {
+    let Some(error) = failure.errors.first() else { return CompileError::Invalid("it does not parse".into()) };
+    // The parser reports its limit on depth only in words, and an expression past that limit may be sound.
+    let message = error.msg.to_lowercase();
+    if message.contains("recursion") || message.contains("incomplete") {
+        return rewrite::too_deep();
+    }
+    let (line, column) = error.pos;
+    CompileError::Invalid(format!("{line}:{column}: {}", clip(&error.msg, 160)))
 }

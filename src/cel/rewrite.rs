@@ -1,20 +1,29 @@
 //! One pass over a parsed expression: checks its names, notes what it reads, and threads the meter through it.
+//!
+//! The `cel` crate has no hook for cost, so the pass adds calls to the functions of [`super::meter`]. Their names
+//! start with `@`, which no source text can spell.
 
 use std::mem::take;
 
 use ::cel::{
     IdedExpr,
-    common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as op},
+    common::ast::{CallExpr, ComprehensionExpr, Expr, LiteralValue, operators as op},
 };
 
-use super::{CompileError, Declared, Expression, Reads, library, two_variables};
-use crate::base::text::nearest;
+use super::{
+    CompileError, Declared, Expression, Reads, library,
+    tree::{call, children, dotted, ident, int, is_ident, wrap},
+    two_variables,
+};
+use crate::base::text::did_you_mean;
 
 const MAX_DEPTH: usize = 200;
 const TYPE_NAMES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
 /// Operators that do not look inside their operands.
 const SHALLOW: &[&str] = &[op::CONDITIONAL, op::LOGICAL_AND, op::LOGICAL_OR, op::LOGICAL_NOT, op::NOT_STRICTLY_FALSE];
+/// Operators and functions that only index or measure their operands.
+const INDEXING: &[&str] = &[op::INDEX, op::OPT_INDEX, op::OPT_SELECT, "size"];
 
 pub fn too_deep() -> CompileError {
     CompileError::Unsupported("the expression is nested too deeply; move parts of it into variables".into())
@@ -26,81 +35,32 @@ pub fn prepare(mut tree: IdedExpr, source: &str, declared: Declared<'_>) -> Resu
     Ok(Expression { tree, nodes: pass.nodes, reads: pass.reads })
 }
 
-pub fn node(expr: Expr) -> IdedExpr {
-    IdedExpr { id: 0, expr }
-}
-
-pub fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    node(Expr::Call(CallExpr { func_name: name.into(), target: None, args }))
-}
-
-pub fn int(value: i64) -> IdedExpr {
-    node(Expr::Literal(LiteralValue::Int(value.into())))
-}
-
-fn wrap(name: &str, expr: &mut IdedExpr) {
-    *expr = call(name, vec![take(expr)]);
-}
-
-pub fn children(expr: &mut IdedExpr) -> Vec<&mut IdedExpr> {
-    match &mut expr.expr {
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
-        Expr::Select(select) => vec![&mut select.operand],
-        Expr::List(list) => list.elements.iter_mut().collect(),
-        Expr::Map(map) => {
-            let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
-                EntryExpr::StructField(_) => None,
-            });
-            entries.flatten().collect()
-        }
-        Expr::Comprehension(fold) => {
-            vec![&mut fold.iter_range, &mut fold.accu_init, &mut fold.loop_cond, &mut fold.loop_step, &mut fold.result]
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// `a.b.c` for a short chain of selections on a name.
-fn dotted(expr: &IdedExpr, most: usize) -> Option<String> {
-    match &expr.expr {
-        Expr::Ident(name) => Some(name.clone()),
-        Expr::Select(select) if !select.test => {
-            Some(format!("{}.{}", dotted(&select.operand, most.checked_sub(1)?)?, select.field))
-        }
-        _ => None,
-    }
-}
-
 struct Pass<'a> {
     source: &'a str,
     declared: Declared<'a>,
+    /// The names that the enclosing loops bind.
     locals: Vec<String>,
     nodes: u64,
     reads: Reads,
 }
 
 impl Pass<'_> {
+    /// The name that the expression is, unless a loop has bound it.
     fn global<'e>(&self, expr: &'e IdedExpr) -> Option<&'e str> {
         match &expr.expr {
-            Expr::Ident(name) if !self.locals.contains(name) => Some(name),
+            Expr::Ident(name) if !self.is_local(name) => Some(name),
             _ => None,
         }
     }
 
-    /// `line:column: message`, at the first use of the name.
-    fn at_first_use(&self, name: &str, message: &str) -> String {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let alone =
-            |at: &usize| !self.source[..*at].ends_with(is_word) && !self.source[at + name.len()..].starts_with(is_word);
-        let before = &self.source[..self.source.match_indices(name).map(|(at, _)| at).find(alone).unwrap_or_default()];
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        format!("{}:{column}: {message}", before.matches('\n').count() + 1)
+    fn is_local(&self, name: &str) -> bool {
+        self.locals.iter().any(|local| local == name)
     }
 
+    /// `line:column: unknown function x; did you mean y?`
     fn unknown<'n>(&self, what: &str, name: &str, known: impl IntoIterator<Item = &'n str>) -> String {
-        let guess = nearest(name, known).map(|guess| format!("; did you mean {guess}?")).unwrap_or_default();
-        self.at_first_use(name, &format!("unknown {what} {name}{guess}"))
+        let (line, column) = first_use(self.source, name);
+        format!("{line}:{column}: unknown {what} {name}{}", did_you_mean(name, known))
     }
 
     fn visit(&mut self, expr: &mut IdedExpr, depth: usize) -> Result<(), CompileError> {
@@ -129,7 +89,7 @@ impl Pass<'_> {
             },
             Expr::Call(call) => {
                 self.visit_call(call, depth)?;
-                // These copy what they find.
+                // Unlike `.` and `[]`, the optional forms copy what they find, so their result is charged.
                 if [op::OPT_SELECT, op::OPT_INDEX].contains(&call.func_name.as_str()) {
                     wrap("@weigh", expr);
                 }
@@ -137,7 +97,10 @@ impl Pass<'_> {
             }
             Expr::Comprehension(comprehension) => self.visit_comprehension(comprehension, depth),
             Expr::List(_) | Expr::Map(_) => {
-                children(expr).into_iter().try_for_each(|child| self.visit_and_weigh(child, "@weigh", depth))
+                for child in children(expr) {
+                    self.visit_and_weigh(child, "@weigh", depth)?;
+                }
+                Ok(())
             }
             Expr::Literal(_) => Ok(()),
             _ => Err(CompileError::Unsupported("typed object literals are not supported".into())),
@@ -158,80 +121,92 @@ impl Pass<'_> {
     }
 
     fn check_name(&mut self, name: &str) -> Result<(), CompileError> {
-        if self.locals.iter().any(|local| local == name) || TYPE_NAMES.contains(&name) {
+        if self.is_local(name) || TYPE_NAMES.contains(&name) {
             return Ok(());
         }
         if !self.declared.names.contains(&name) {
             return Err(CompileError::Undeclared(self.unknown("name", name, self.declared.names.iter().copied())));
         }
-        self.reads.authorizer |= name.starts_with("authorizer");
-        self.reads.effective.extend((name == "effective").then(|| "*".into()));
+        if name.starts_with("authorizer") {
+            self.reads.authorizer = true;
+        }
+        if name == "effective" {
+            self.reads.effective.insert("*".into());
+        }
         Ok(())
     }
 
     /// A variable is an ordinary name, behind a guard that has it computed on first use.
-    fn guarded_variable(&mut self, name: &str, test: bool) -> Result<IdedExpr, CompileError> {
+    /// `has(variables.x)` is the guard alone.
+    fn guarded_variable(&mut self, name: &str, inside_has: bool) -> Result<IdedExpr, CompileError> {
         let variables = self.declared.variables;
         let Some(index) = variables.iter().rposition(|(known, _)| known == name) else {
-            return Err(CompileError::Invalid(self.unknown(
-                "variable",
-                name,
-                variables.iter().map(|(known, _)| known.as_str()),
-            )));
+            let known = variables.iter().map(|(known, _)| known.as_str());
+            return Err(CompileError::Invalid(self.unknown("variable", name, known)));
         };
-        if let Ok(Expression { reads, .. }) = &variables[index].1 {
+        if let (_, Ok(Expression { reads, .. })) = &variables[index] {
             self.reads.authorizer |= reads.authorizer;
             self.reads.effective.extend(reads.effective.iter().cloned());
             self.reads.namespaces.extend(reads.namespaces.iter().cloned());
         }
         let ready = call("@ready", vec![int(index as i64)]);
-        Ok(if test {
-            ready
-        } else {
-            call(op::CONDITIONAL, vec![ready, node(Expr::Ident(format!("@{index}"))), int(0)])
-        })
+        if inside_has {
+            return Ok(ready);
+        }
+        // The guard is true or fails, so the last operand is never reached.
+        Ok(call(op::CONDITIONAL, vec![ready, ident(&format!("@{index}")), int(0)]))
+    }
+
+    /// The parser reads `sets.contains(a, b)` as a method of `sets`. This makes it one function's name.
+    fn join_qualified_name(&self, call: &mut CallExpr) {
+        let Some(prefix) = call.target.as_deref().and_then(|target| self.global(target)) else { return };
+        let qualified = format!("{prefix}.{}", call.func_name);
+        if library::has(&qualified) {
+            call.func_name = qualified;
+            call.target = None;
+        }
     }
 
     fn visit_call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), CompileError> {
-        let prefix = call.target.as_deref().and_then(|target| self.global(target));
-        if let Some(qualified) =
-            prefix.map(|prefix| format!("{prefix}.{}", call.func_name)).filter(|name| library::has(name))
-        {
-            (call.func_name, call.target) = (qualified, None);
-        }
+        self.join_qualified_name(call);
         let name = call.func_name.clone();
         let is_operator = name.contains(|c: char| !c.is_alphanumeric() && c != '_' && c != '.');
         if !is_operator && !library::has(&name) {
             return Err(CompileError::Unsupported(self.unknown("function", &name, library::names())));
         }
-        if let ("namespace", [namespace]) = (name.as_str(), call.args.as_slice()) {
+        if name == "namespace"
+            && let [namespace] = call.args.as_slice()
+        {
             self.note_namespace(namespace);
         }
-        // The crate appends to a loop's result in place only if it recognizes the shape.
-        let appends =
-            name == op::ADD && call.args.first().and_then(|left| dotted(left, 0)).is_some_and(|name| name == "@result");
-        let indexes = [op::INDEX, op::OPT_INDEX, op::OPT_SELECT, "size"].contains(&name.as_str());
+        let weigher = weigher_of_operands(call);
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
-            match () {
-                () if appends || SHALLOW.contains(&name.as_str()) => self.visit(operand, depth + 1)?,
-                () => self.visit_and_weigh(operand, if indexes { "@weighText" } else { "@weigh" }, depth)?,
+            match weigher {
+                Some(weigher) => self.visit_and_weigh(operand, weigher, depth)?,
+                None => self.visit(operand, depth + 1)?,
             }
         }
         match name.as_str() {
+            // The crate's versions are not metered, so ours stand in for them.
             "matches" | "replace" | "join" => call.func_name = format!("@{name}"),
-            "format" => call.args.iter_mut().for_each(|args| wrap("@formatArguments", args)),
+            "format" => {
+                for list in &mut call.args {
+                    wrap("@formatArguments", list);
+                }
+            }
             _ => {}
         }
         Ok(())
     }
 
     fn note_namespace(&mut self, argument: &IdedExpr) {
-        let own = dotted(argument, 2).is_some_and(|path| path == "namespaceObject.metadata.name")
-            && !self.locals.iter().any(|local| local == "namespaceObject");
-        match &argument.expr {
-            Expr::Literal(LiteralValue::String(name)) => self.reads.namespaces.insert(name.inner().into()),
-            _ => !own && self.reads.namespaces.insert("*".into()),
-        };
+        let is_own = dotted(argument, 2).as_deref() == Some("namespaceObject.metadata.name")
+            && !self.is_local("namespaceObject");
+        if let Expr::Literal(LiteralValue::String(name)) = &argument.expr {
+            self.reads.namespaces.insert(name.inner().into());
+        } else if !is_own {
+            self.reads.namespaces.insert("*".into());
+        }
     }
 
     /// A loop pays for every step before it starts, so the crate's own loop needs no hook.
@@ -243,12 +218,39 @@ impl Pass<'_> {
         self.visit(&mut fold.loop_cond, depth + 1)?;
         self.visit(&mut fold.loop_step, depth + 1)?;
         let step = self.nodes - outside;
-        // A bare `result` is part of the shape that the crate recognizes.
-        if dotted(&fold.result, 0).is_none_or(|name| name != fold.accu_var) {
+        // The crate builds a list in place only if the loop's result is the bare accumulator, so that stays unwrapped.
+        if !is_ident(&fold.result, &fold.accu_var) {
             self.visit_and_weigh(&mut fold.result, "@weigh", depth)?;
         }
         self.locals.truncate(self.locals.len() - 2);
         fold.iter_range = call("@loop", vec![take(&mut fold.iter_range), int(step as i64)]);
         Ok(())
     }
+}
+
+/// The meter's function that the call's operands must pass through, if any.
+fn weigher_of_operands(call: &CallExpr) -> Option<&'static str> {
+    let name = call.func_name.as_str();
+    // The crate appends to a loop's result in place only if it sees `@result + ...`, so that stays unwrapped.
+    let appends = name == op::ADD && call.args.first().is_some_and(|left| is_ident(left, "@result"));
+    if appends || SHALLOW.contains(&name) {
+        None
+    } else if INDEXING.contains(&name) {
+        Some("@weighText")
+    } else {
+        Some("@weigh")
+    }
+}
+
+/// The line and column at which the name first stands as a whole word.
+fn first_use(source: &str, name: &str) -> (usize, usize) {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let offset = source
+        .match_indices(name)
+        .map(|(start, _)| start)
+        .find(|&start| !source[..start].ends_with(is_word) && !source[start + name.len()..].starts_with(is_word));
+    let before = &source[..offset.unwrap_or_default()];
+    let line = before.matches('\n').count() + 1;
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    (line, column)
 }

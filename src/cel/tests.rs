@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
+    base::text::join,
     rbac::{Identity, Oracle, Question},
     snapshot::Snapshot,
 };
@@ -33,7 +34,7 @@ fn evaluate(variables: &[&str], source: &str) -> Result<bool, Fault> {
 fn checks_cost_what_the_server_charges() {
     assert_eq!(evaluate(&[], &[CHECK; 2].join(" && ")), Ok(true));
     assert!(matches!(evaluate(&[], &format!("({}) || true", [CHECK; 3].join(" && "))), Err(Fault::Error(_))));
-    let reading = |count: usize| crate::base::text::join((0..count).map(|index| format!("variables.v{index}")), " && ");
+    let reading = |count: usize| join((0..count).map(|index| format!("variables.v{index}")), " && ");
     assert_eq!(evaluate(&[CHECK; 29], &reading(28)), Ok(true));
     assert_eq!(evaluate(&[CHECK; 29], &reading(29)), Err(Fault::OverBudget));
     assert_eq!(evaluate(&["1 / 0 == 1", "variables.v0 || true"], "variables.v1"), Ok(true));
@@ -98,13 +99,9 @@ fn reads_are_known_from_the_text() {
     let asking =
         |namespace: &str| reads(&format!("authorizer.group('').resource('x').namespace({namespace})")).namespaces;
     assert_eq!(
-        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"]
-            .map(|namespace| crate::base::text::join(asking(namespace), ",")),
+        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"].map(|namespace| join(asking(namespace), ",")),
         ["", "a", "*"]
     );
-    assert_eq!(
-        crate::base::text::join(reads("has(effective.mtls) && [1].all(effective, effective > 0)").effective, ","),
-        "mtls"
-    );
-    assert_eq!(crate::base::text::join(reads("effective['mtls']").effective, ","), "*");
+    assert_eq!(join(reads("has(effective.mtls) && [1].all(effective, effective > 0)").effective, ","), "mtls");
+    assert_eq!(join(reads("effective['mtls']").effective, ","), "*");
 }

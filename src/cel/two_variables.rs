@@ -4,12 +4,12 @@ use std::mem::take;
 
 use ::cel::{
     IdedExpr,
-    common::ast::{ComprehensionExpr, Expr, ListExpr, LiteralValue, operators as op},
+    common::ast::{ComprehensionExpr, Expr, ListExpr, operators as op},
 };
 
 use super::{
     CompileError, parse,
-    rewrite::{call, children, int, node},
+    tree::{boolean, call, children, ident, int, is_ident, node},
 };
 
 const PAIR: &str = "__pair";
@@ -36,11 +36,15 @@ pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
             macro_call.func_name
         )));
     };
-    let mut bound = rest.iter_mut().rev().map(|body| bind(first, 0, bind(second, 1, take(body))));
-    let always = || node(Expr::Literal(LiteralValue::Boolean(true.into())));
-    let (body, filter) = (bound.next().unwrap_or_else(always), bound.next().unwrap_or_else(always));
+    let with_names = |inner: &mut IdedExpr| bind(first, 0, bind(second, 1, take(inner)));
+    let (filter, body) = match rest {
+        [body] => (boolean(true), with_names(body)),
+        [filter, body] => (with_names(filter), with_names(body)),
+        _ => return Ok(()),
+    };
+    let pairs = call("@pairs", vec![take(range)]);
     let mut expanded = parse(template)?;
-    fill(&mut expanded, &mut [("range", call("@pairs", vec![take(range)])), ("filter", filter), ("body", body)]);
+    fill(&mut expanded, &mut [("range", pairs), ("filter", filter), ("body", body)]);
     *expr = match finish {
         Some(function) => call(function, vec![expanded]),
         None => expanded,
@@ -48,24 +52,27 @@ pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
     Ok(())
 }
 
+/// Puts each filling in the place of the name that stands for it.
 fn fill(expr: &mut IdedExpr, holes: &mut [(&str, IdedExpr)]) {
-    match holes.iter_mut().find(|(hole, _)| matches!(&expr.expr, Expr::Ident(name) if name == hole)) {
-        Some((_, filling)) => *expr = take(filling),
-        None => children(expr).into_iter().for_each(|child| fill(child, holes)),
+    if let Some((_, filling)) = holes.iter_mut().find(|(hole, _)| is_ident(expr, hole)) {
+        *expr = take(filling);
+        return;
+    }
+    for child in children(expr) {
+        fill(child, holes);
     }
 }
 
 /// `body`, with `name` standing for one half of the pair: a loop over nothing, whose accumulator is the name.
 fn bind(name: &str, half: i64, body: IdedExpr) -> IdedExpr {
-    let never = || node(Expr::Literal(LiteralValue::Boolean(false.into())));
     node(Expr::Comprehension(Box::new(ComprehensionExpr {
         iter_range: node(Expr::List(ListExpr::new(Vec::new()))),
         iter_var: "@unused".into(),
         iter_var2: None,
         accu_var: name.into(),
-        accu_init: call(op::INDEX, vec![node(Expr::Ident(PAIR.into())), int(half)]),
-        loop_cond: never(),
-        loop_step: never(),
+        accu_init: call(op::INDEX, vec![ident(PAIR), int(half)]),
+        loop_cond: boolean(false),
+        loop_step: boolean(false),
         result: body,
     })))
 }
