@@ -12,22 +12,18 @@ const ALIAS_ALLOWANCE: usize = 16 << 20;
 /// What a value is taken to weigh, apart from its text.
 const NODE_BYTES: usize = 32;
 
+/// The offset of a fault in the file, and its cause.
 type Fault = (usize, String);
 
 /// As in kubectl, the text is cut at `---` lines first, so that a broken document spoils no other.
 pub fn documents(text: &str, detail: Detail) -> Vec<Parsed> {
-    let is_separator = |at: &usize| text[at + 3..].chars().next().is_none_or(char::is_whitespace);
-    let cuts = text.match_indices("\n---").map(|(at, _)| at + 1).filter(is_separator);
-    let (mut parsed, mut start, mut budget) = (Vec::new(), 0, ALIAS_ALLOWANCE + 10 * text.len());
-    for end in cuts.chain([text.len()]) {
+    let mut parsed = Vec::new();
+    let mut budget = ALIAS_ALLOWANCE + 10 * text.len();
+    let mut start = 0;
+    for end in separators(text).chain([text.len()]) {
         let part = &text[start..end];
-        // Directives belong to the document after the separator, and change nothing for us.
-        if !part.split(['\n', '\r']).all(|line| line.starts_with(['%', '#']) || line.trim().is_empty()) {
-            let mut options = granit::Options::default();
-            options.emit_comments = false;
-            let events = Parser::new_from_str_with_options(part, options);
-            let mut builder =
-                Builder { events, base: start, detail, anchors: HashMap::new(), weight: 0, budget: &mut budget };
+        if has_content(part) {
+            let mut builder = Builder::new(part, start, detail, &mut budget);
             if let Err(fault) = builder.read_into(&mut parsed) {
                 parsed.push(Err(fault));
             }
@@ -37,17 +33,45 @@ pub fn documents(text: &str, detail: Detail) -> Vec<Parsed> {
     parsed
 }
 
+/// The offset of each `---` that starts a line, other than the first line, and is a word of its own.
+fn separators(text: &str) -> impl Iterator<Item = usize> {
+    text.match_indices("\n---")
+        .map(|(newline, _)| newline + 1)
+        .filter(|start| text[start + 3..].chars().next().is_none_or(char::is_whitespace))
+}
+
+/// False for blank lines, comments and `%` directives. A directive belongs to the document after the separator,
+/// so the parser would refuse it alone. It changes nothing for us.
+fn has_content(part: &str) -> bool {
+    part.split(['\n', '\r']).any(|line| !line.starts_with(['%', '#']) && !line.trim().is_empty())
+}
+
+/// A value that aliases may copy.
+struct Anchored {
+    value: Value,
+    weight: usize,
+}
+
 struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
+    /// Where in the file the parser's text starts.
     base: usize,
     detail: Detail,
-    /// Each anchored value with its weight.
-    anchors: HashMap<usize, (Value, usize)>,
+    anchors: HashMap<usize, Anchored>,
+    /// The bytes built so far, with each alias counted as its copy.
     weight: usize,
+    /// The bytes that anchors and aliases may still copy, over the whole file.
     budget: &'a mut usize,
 }
 
 impl<'a> Builder<'a> {
+    fn new(part: &'a str, base: usize, detail: Detail, budget: &'a mut usize) -> Self {
+        let mut options = granit::Options::default();
+        options.emit_comments = false;
+        let events = Parser::new_from_str_with_options(part, options);
+        Self { events, base, detail, anchors: HashMap::new(), weight: 0, budget }
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>), Fault> {
         let offset = |marker: &granit::Marker| self.base + marker.byte_offset().unwrap_or_default();
         match self.events.next() {
@@ -71,11 +95,11 @@ impl<'a> Builder<'a> {
 
     fn node(&mut self, event: Event<'a>, range: Range<usize>, depth: usize) -> Result<(Value, Span), Fault> {
         let at = range.start;
-        let too_deep = || Err((at, format!("values are nested more than {MAX_DEPTH} deep")));
         if depth > MAX_DEPTH {
-            return too_deep();
+            return Err(too_deep(at));
         }
-        let (anchor, weight_before) = (event.anchor_id(), self.weight);
+        let anchor = event.anchor_id();
+        let weight_before = self.weight;
         let mut span = Span::at(range);
         self.weight += NODE_BYTES;
         let value = match event {
@@ -87,31 +111,38 @@ impl<'a> Builder<'a> {
                     _ => text.into(),
                 }
             }
-            Event::Alias(id) => {
-                let weight = self.anchors.get(&id).ok_or((at, "an alias refers to a value that contains it".into()))?.1;
-                self.spend(weight, at)?;
-                self.weight += weight;
-                let value = self.anchors[&id].0.clone();
-                if depth + height(&value) > MAX_DEPTH {
-                    return too_deep();
-                }
-                value
-            }
+            Event::Alias(id) => self.alias(id, at, depth)?,
             Event::SequenceStart(..) => self.sequence(&mut span, depth)?,
             Event::MappingStart(..) => self.mapping(&mut span, depth)?,
-            _ => return Err((at, "expected a value".into())),
+            _ => return Err(fault(at, "expected a value")),
         };
         if let Some(id) = anchor {
             let weight = self.weight - weight_before;
             self.spend(weight, at)?;
-            self.anchors.insert(id, (value.clone(), weight));
+            self.anchors.insert(id, Anchored { value: value.clone(), weight });
         }
         Ok((value, span))
     }
 
+    fn alias(&mut self, id: usize, at: usize, depth: usize) -> Result<Value, Fault> {
+        // An anchor is recorded when its value ends, and the parser refuses unknown ones. So this one is still open.
+        let Some(&Anchored { weight, .. }) = self.anchors.get(&id) else {
+            return Err(fault(at, "an alias refers to a value that contains it"));
+        };
+        self.spend(weight, at)?;
+        self.weight += weight;
+        let value = &self.anchors[&id].value;
+        if depth + height(value) > MAX_DEPTH {
+            return Err(too_deep(at));
+        }
+        Ok(value.clone())
+    }
+
     fn spend(&mut self, weight: usize, at: usize) -> Result<(), Fault> {
-        let refusal = || (at, "aliases expand past the limit of 16 MiB plus ten times the file's size".into());
-        *self.budget = self.budget.checked_sub(weight).ok_or_else(refusal)?;
+        if weight > *self.budget {
+            return Err(fault(at, "aliases expand past the limit of 16 MiB plus ten times the file's size"));
+        }
+        *self.budget -= weight;
         Ok(())
     }
 
@@ -139,25 +170,15 @@ impl<'a> Builder<'a> {
                 return Ok(fields.into());
             }
             let is_merge = event.scalar() == Some(("<<", ScalarStyle::Plain));
-            let key = match self.node(event, key_range.clone(), depth + 1)?.0 {
-                Value::String(key) => key,
-                key @ (Value::Number(_) | Value::Bool(_)) => key.to_string(),
-                _ => {
-                    return Err((
-                        key_range.start,
-                        "a key must be text; quote {{ }}, or render the template first".into(),
-                    ));
-                }
-            };
+            let key = self.key(event, key_range.clone(), depth + 1)?;
             // Two manifests pasted with no separator would otherwise lose the first without a word.
             if depth == 0 && key == "kind" && fields.contains_key("kind") {
-                return Err((key_range.start, "kind appears twice; put a line with --- between two objects".into()));
+                return Err(fault(key_range.start, "kind appears twice; put a line with --- between two objects"));
             }
             let (event, range) = self.next()?;
             let (value, value_span) = self.node(event, range, depth + 1)?;
             if is_merge {
-                merge(&mut fields, value)
-                    .ok_or((key_range.start, "<< takes a mapping or a list of mappings".into()))?;
+                merge(&mut fields, value, key_range.start)?;
                 continue;
             }
             if self.detail.reaches(depth) {
@@ -166,15 +187,39 @@ impl<'a> Builder<'a> {
             fields.insert(key, value);
         }
     }
+
+    fn key(&mut self, event: Event<'a>, range: Range<usize>, depth: usize) -> Result<String, Fault> {
+        let at = range.start;
+        let (key, _) = self.node(event, range, depth)?;
+        match key {
+            Value::String(text) => Ok(text),
+            Value::Number(_) | Value::Bool(_) => Ok(key.to_string()),
+            _ => Err(fault(at, "a key must be text; quote {{ }}, or render the template first")),
+        }
+    }
 }
 
-fn merge(fields: &mut Map<String, Value>, value: Value) -> Option<()> {
+fn fault(at: usize, cause: &str) -> Fault {
+    (at, cause.into())
+}
+
+fn too_deep(at: usize) -> Fault {
+    (at, format!("values are nested more than {MAX_DEPTH} deep"))
+}
+
+/// Applies the value of a `<<` key.
+fn merge(fields: &mut Map<String, Value>, value: Value, at: usize) -> Result<(), Fault> {
     match value {
         Value::Object(merged) => fields.extend(merged),
-        Value::Array(several) => several.into_iter().rev().try_for_each(|one| merge(fields, one))?,
-        _ => return None,
+        Value::Array(mappings) => {
+            // Within a list the earlier mapping wins, so it is applied last.
+            for mapping in mappings.into_iter().rev() {
+                merge(fields, mapping, at)?;
+            }
+        }
+        _ => return Err(fault(at, "<< takes a mapping or a list of mappings")),
     }
-    Some(())
+    Ok(())
 }
 
 fn height(value: &Value) -> usize {

@@ -15,21 +15,27 @@ pub fn documents(text: &str, detail: Detail) -> Option<Vec<Parsed>> {
         return None;
     }
     let raw: Vec<&RawValue> = Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().ok()?;
-    let parse = |raw: &RawValue| match serde_json::from_str::<Value>(raw.get()) {
-        Ok(value) => Ok((value, span(text, raw, detail, 0))),
-        Err(error) => {
-            Err((offset(text, raw), format!("the JSON is nested too deeply, or holds a bad number: {error}")))
-        }
-    };
-    Some(raw.into_iter().map(parse).collect())
+    Some(raw.into_iter().map(|raw| document(text, raw, detail)).collect())
 }
 
+fn document(text: &str, raw: &RawValue, detail: Detail) -> Parsed {
+    match serde_json::from_str::<Value>(raw.get()) {
+        Ok(value) => Ok((value, span(text, raw, detail, 0))),
+        Err(error) => {
+            let cause = format!("the JSON is nested too deeply, or holds a bad number: {error}");
+            Err((offset(text, raw), cause))
+        }
+    }
+}
+
+/// A raw value borrows from the text, so its address gives its position.
 fn offset(text: &str, raw: &RawValue) -> usize {
     raw.get().as_ptr().addr() - text.as_ptr().addr()
 }
 
 fn span(text: &str, raw: &RawValue, detail: Detail, depth: usize) -> Span {
-    let (json, start) = (raw.get(), offset(text, raw));
+    let json = raw.get();
+    let start = offset(text, raw);
     let child = |step: Step, raw: &RawValue| (step, span(text, raw, detail, depth + 1));
     let children = match json.as_bytes()[0] {
         b'{' | b'[' if !detail.reaches(depth) => Vec::new(),

@@ -16,22 +16,31 @@ fn number(text: &str) -> Option<Number> {
         return None;
     }
     let plain = text.replace('_', "");
-    let unsigned = plain.strip_prefix(['+', '-']).unwrap_or(&plain);
-    let (radix, digits) = match unsigned.get(..2) {
-        Some("0x" | "0X") => (16, &unsigned[2..]),
-        Some("0o" | "0O") => (8, &unsigned[2..]),
-        Some("0b" | "0B") => (2, &unsigned[2..]),
-        _ => (if unsigned.starts_with('0') { 8 } else { 10 }, unsigned),
+    integer(&plain).or_else(|| float(&plain))
+}
+
+fn integer(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.split_at_checked(2) {
+        Some(("0x" | "0X", digits)) => (16, digits),
+        Some(("0o" | "0O", digits)) => (8, digits),
+        Some(("0b" | "0B", digits)) => (2, digits),
+        _ if unsigned.starts_with('0') => (8, unsigned),
+        _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).map(i128::from);
-    if let Some(integer) =
-        magnitude.and_then(|magnitude| Number::from_i128(if plain.starts_with('-') { -magnitude } else { magnitude }))
-    {
-        return Some(integer);
+    // `from_str_radix` takes a sign of its own, and would read `0x+1` as a number.
+    if digits.starts_with('+') {
+        return None;
     }
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
+    Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+fn float(text: &str) -> Option<Number> {
+    let float: f64 = text.parse().ok()?;
     // kubectl goes on to JSON, where a whole float is written as an integer.
-    match plain.parse::<f64>().ok()? {
-        float if float.fract() == 0.0 && float.abs() < 1e18 => Some((float as i64).into()),
-        float => Number::from_f64(float),
+    if float.fract() == 0.0 && float.abs() < 1e18 {
+        return Some((float as i64).into());
     }
+    Number::from_f64(float)
 }

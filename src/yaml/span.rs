@@ -17,18 +17,27 @@ impl File {
 
     /// The number of the line that holds the offset, and the offset at which that line starts.
     pub fn line(&self, offset: usize) -> (usize, usize) {
-        let after_breaks = || {
-            let breaks = self.text.match_indices(['\n', '\r']).map(|(at, _)| at + 1);
-            breaks.filter(|&next| !self.text[next - 1..].starts_with("\r\n"))
-        };
-        let starts = self.line_starts.get_or_init(|| [0].into_iter().chain(after_breaks()).collect());
+        let starts = self.line_starts.get_or_init(|| line_starts(&self.text));
         let number = starts.partition_point(|&start| start <= offset);
         (number, starts[number - 1])
     }
 
+    /// `file:line`.
     pub fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, self.line(offset).0)
+        let (line, _) = self.line(offset);
+        format!("{}:{line}", self.name)
     }
+}
+
+/// A line ends with `\n`, `\r\n` or a lone `\r`.
+fn line_starts(text: &str) -> Vec<usize> {
+    let mut starts = vec![0];
+    for (at, _) in text.match_indices(['\n', '\r']) {
+        if !text[at..].starts_with("\r\n") {
+            starts.push(at + 1);
+        }
+    }
+    starts
 }
 
 /// How much position data to keep. Only lint points at fields.
@@ -70,6 +79,7 @@ impl Span {
     fn child(&self, step: &Step) -> Option<&Self> {
         let found = match step {
             Step::Index(index) => self.children.get(*index),
+            // Of a repeated key, the last one gave the value.
             Step::Field(_) => self.children.iter().rfind(|(own, _)| own == step),
         };
         found.map(|(_, span)| span)
@@ -77,10 +87,12 @@ impl Span {
 
     /// The place of the value at the path, or of its nearest ancestor that was written out.
     pub fn locate(&self, path: &[Step]) -> Range<usize> {
-        match path.split_first().and_then(|(step, rest)| Some((self.child(step)?, rest))) {
-            Some((child, rest)) => child.locate(rest),
-            None => self.range.clone(),
+        let mut span = self;
+        for step in path {
+            let Some(child) = span.child(step) else { break };
+            span = child;
         }
+        span.range.clone()
     }
 
     /// The spans of a List's items, and then its own place for any that came through an alias.
