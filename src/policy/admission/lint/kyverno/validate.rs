@@ -1,7 +1,10 @@
 //! Validate rules: their bodies, patterns, Pod Security exclusions and CEL.
 
 use super::{Findings, Node, Policy, Rule, foreach_entries, is_type, overlays};
-use crate::{policy::admission::lint::cel_policies, schema::anchor};
+use crate::{
+    policy::admission::lint::cel_policies,
+    schema::{Anchor, anchor},
+};
 
 const BODIES: [&str; 8] = ["pattern", "anyPattern", "deny", "foreach", "podSecurity", "cel", "manifests", "assert"];
 const POD_CONTROLS: [&str; 5] = ["Host Namespaces", "HostPath Volumes", "Sysctls", "AppArmor", "Volume Types"];
@@ -35,10 +38,10 @@ pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
         );
         for pattern in [body.get("pattern"), alternatives] {
             pattern.walk(&mut |key, field| match anchor(key) {
-                Some(('+', _)) => {
+                Some((Anchor::AddIfAbsent, _)) => {
                     findings.flag(Rule::PatternAnchor, field, "+() adds a field, so it belongs in a mutation")
                 }
-                Some(('^', _)) => findings.flag_if(
+                Some((Anchor::Existence, _)) => findings.flag_if(
                     field.items().next().is_none(),
                     Rule::PatternAnchor,
                     field,

@@ -1,0 +1,73 @@
+//! Schemas written as a terse table, for kinds that must be checked with no cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Additional, Components, Document, Schema};
+use crate::base::Name;
+
+/// The fields of each name, as written.
+type Rows<'a> = BTreeMap<&'a str, &'a str>;
+
+impl Document {
+    /// Each line is `Name = field:type field!:type`, where `!` marks a required field. A type is `text` (the default),
+    /// `bool`, `int`, `any`, `[type]`, `{type}`, a name, or `a|b` for a choice. `+Name` takes in that name's fields.
+    pub fn from_table(table: &'static str) -> Self {
+        let rows: Rows<'_> = table.lines().filter_map(|line| line.trim().split_once(" = ")).collect();
+        let schemas = rows.iter().map(|(name, fields)| (Name::new(name), object(fields, &rows))).collect();
+        Self { components: Components { schemas } }
+    }
+}
+
+fn object(fields: &str, rows: &Rows<'_>) -> Schema {
+    let mut object = of_type("object");
+    for word in fields.split(' ') {
+        match word.strip_prefix('+').and_then(|name| rows.get(name)) {
+            Some(included) => {
+                for field in included.split(' ') {
+                    add_field(&mut object, field);
+                }
+            }
+            None => add_field(&mut object, word),
+        }
+    }
+    object
+}
+
+fn add_field(object: &mut Schema, field: &str) {
+    let (mut name, type_text) = field.split_once(':').unwrap_or((field, "text"));
+    if let Some(required) = name.strip_suffix('!') {
+        object.required.push(required.into());
+        name = required;
+    }
+    object.properties.insert(name.into(), parse_type(type_text));
+}
+
+fn parse_type(text: &str) -> Schema {
+    if let Some(item) = between('[', text, ']') {
+        return Schema { items: Some(Box::new(parse_type(item))), ..of_type("array") };
+    }
+    if let Some(value) = between('{', text, '}') {
+        let values = Additional::Schema(parse_type(value));
+        return Schema { additional_properties: Some(Box::new(values)), ..of_type("object") };
+    }
+    if text.contains('|') {
+        return Schema { r#enum: text.split('|').map(Value::from).collect(), ..of_type("string") };
+    }
+    match text {
+        "any" => Schema::default(),
+        "text" => of_type("string"),
+        "bool" => of_type("boolean"),
+        "int" => of_type("integer"),
+        name => Schema { reference: name.into(), ..Schema::default() },
+    }
+}
+
+fn between(open: char, text: &str, close: char) -> Option<&str> {
+    text.strip_prefix(open)?.strip_suffix(close)
+}
+
+fn of_type(name: &str) -> Schema {
+    Schema { r#type: name.into(), ..Schema::default() }
+}
