@@ -20,20 +20,38 @@ const MAX_QUEUE_WAIT: Duration = Duration::from_millis(500);
 
 type Digest = [u8; 32];
 
+/// Whose a token is, and when the API server said so.
+#[derive(Clone)]
+struct Accepted {
+    who: Identity,
+    reviewed_at: Instant,
+}
+
+impl Accepted {
+    fn is_fresh(&self) -> bool {
+        self.reviewed_at.elapsed() < TOKEN_TTL
+    }
+}
+
 pub struct Authenticator {
     reviews: Api<TokenReview>,
-    /// Tokens that were good, with when that was last seen. Bad ones cannot push them out.
-    accepted: sync::Cache<Digest, (Identity, Instant), foldhash::fast::RandomState>,
+    /// Tokens that were good when last reviewed. Bad ones are kept apart, so they cannot push these out.
+    accepted: sync::Cache<Digest, Accepted, foldhash::fast::RandomState>,
     /// Coalesces reviews of one token, and remembers the bad ones.
-    recent: future::Cache<Digest, Option<(Identity, Instant)>>,
-    /// Separate, so that a flood of bad tokens cannot lock out a caller that we know.
+    recent: future::Cache<Digest, Option<Accepted>>,
+    /// Apart from `renewals`, so that a flood of bad tokens cannot lock out a caller that we know.
     new_tokens: RateLimiter,
     renewals: RateLimiter,
 }
 
-/// What a connection last presented, whom that was, and when it was checked. It spares a digest on each request.
+/// What a connection last presented. It spares a digest on each request.
 #[derive(Default)]
-pub struct Session(Mutex<Option<(Vec<u8>, Identity, Instant)>>);
+pub struct Session(Mutex<Option<Presented>>);
+
+struct Presented {
+    authorization: Vec<u8>,
+    accepted: Accepted,
+}
 
 impl Authenticator {
     pub fn new(client: Client) -> Self {
@@ -49,40 +67,36 @@ impl Authenticator {
 
     pub async fn authenticate(&self, headers: &HeaderMap, session: &Session) -> Result<Identity, Refusal> {
         let presented = headers.get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
-        if let Some((last, who, checked)) = &*session.0.lock()
-            && checked.elapsed() < TOKEN_TTL
-            // Not `==`: behind a proxy, one connection can carry several callers, who must not time each other's tokens.
-            && last.len() == presented.len()
-            && last.iter().zip(presented).fold(0, |differences, (a, b)| differences | (a ^ b)) == 0
+        // Behind a proxy one connection carries several callers, and with `==` they could time each other's tokens.
+        if let Some(last) = &*session.0.lock()
+            && last.accepted.is_fresh()
+            && equal_in_constant_time(&last.authorization, presented)
         {
-            return Ok(who.clone());
+            return Ok(last.accepted.who.clone());
         }
-        let (who, checked) = Box::pin(self.look_up(headers)).await?;
-        *session.0.lock() = Some((presented.to_vec(), who.clone(), checked));
+        let accepted = Box::pin(self.look_up(headers)).await?;
+        let who = accepted.who.clone();
+        *session.0.lock() = Some(Presented { authorization: presented.to_vec(), accepted });
         Ok(who)
     }
 
-    async fn look_up(&self, headers: &HeaderMap) -> Result<(Identity, Instant), Refusal> {
-        let unauthorized = || Refusal::new(StatusCode::UNAUTHORIZED, "Unauthorized");
-        let credentials = text(headers, header::AUTHORIZATION).trim().split_once(' ');
-        let (_, token) =
-            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(unauthorized)?;
+    async fn look_up(&self, headers: &HeaderMap) -> Result<Accepted, Refusal> {
+        let token = bearer_token(headers).ok_or_else(unauthorized)?;
         let key = Digest::try_from(digest(&SHA256, token.as_bytes()).as_ref()).map_err(|_| unauthorized())?;
         let limiter = match self.accepted.get(&key) {
-            Some(known) if known.1.elapsed() < TOKEN_TTL => return Ok(known),
+            Some(accepted) if accepted.is_fresh() => return Ok(accepted),
             Some(_) => &self.renewals,
             None => &self.new_tokens,
         };
-        let reviewed = self.recent.try_get_with(key, self.review(token, key, limiter)).await;
-        reviewed.map_err(|refusal| Refusal::clone(&refusal))?.ok_or_else(unauthorized)
+        match self.recent.try_get_with(key, self.review(token, key, limiter)).await {
+            Ok(Some(accepted)) => Ok(accepted),
+            Ok(None) => Err(unauthorized()),
+            Err(refusal) => Err(Refusal::clone(&refusal)),
+        }
     }
 
-    async fn review(
-        &self,
-        token: &str,
-        key: Digest,
-        limiter: &RateLimiter,
-    ) -> Result<Option<(Identity, Instant)>, Refusal> {
+    /// `None` if the API server says that the token is bad.
+    async fn review(&self, token: &str, key: Digest, limiter: &RateLimiter) -> Result<Option<Accepted>, Refusal> {
         if !limiter.wait_at_most(MAX_QUEUE_WAIT).await {
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many tokens are waiting to be reviewed"));
         }
@@ -93,15 +107,31 @@ impl Authenticator {
         let Ok(Ok(reply)) = timeout(REVIEW_DEADLINE, self.reviews.create(&PostParams::default(), &review)).await else {
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the API server did not review the token"));
         };
-        let who = reply
-            .status
-            .filter(|status| status.authenticated == Some(true))
-            .and_then(|status| status.user)
-            .map(|user| (Identity::authenticated(user), Instant::now()));
-        match &who {
-            Some(who) => self.accepted.insert(key, who.clone()),
-            None => self.accepted.invalidate(&key),
-        }
-        Ok(who)
+        let status = reply.status.unwrap_or_default();
+        let (Some(true), Some(user)) = (status.authenticated, status.user) else {
+            self.accepted.invalidate(&key);
+            return Ok(None);
+        };
+        let accepted = Accepted { who: Identity::authenticated(user), reviewed_at: Instant::now() };
+        self.accepted.insert(key, accepted.clone());
+        Ok(Some(accepted))
     }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = text(headers, header::AUTHORIZATION).trim().split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") { Some(token) } else { None }
+}
+
+fn unauthorized() -> Refusal {
+    Refusal::new(StatusCode::UNAUTHORIZED, "Unauthorized")
+}
+
+/// Takes as long wherever the first difference is. Only the length shows.
+fn equal_in_constant_time(one: &[u8], other: &[u8]) -> bool {
+    if one.len() != other.len() {
+        return false;
+    }
+    let differences = one.iter().zip(other).fold(0, |differences, (a, b)| differences | (a ^ b));
+    differences == 0
 }

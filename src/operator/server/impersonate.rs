@@ -1,57 +1,87 @@
 //! `Impersonate-*` headers: whom they name, and the rights that the API server would demand for that.
+//!
+//! See <https://kubernetes.io/docs/reference/access-authn-authz/user-impersonation/>.
 
 use std::collections::BTreeMap;
 
 use http::HeaderMap;
+use percent_encoding::percent_decode_str;
 
 use super::status::Refusal;
 use crate::rbac::{Action, Identity};
 
 const MAX_VALUES: usize = 64;
+const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
 /// `None` if there are no such headers. One that we do not understand is refused, never ignored.
 pub fn requested(headers: &HeaderMap) -> Result<Option<(Identity, Vec<Action>)>, Refusal> {
-    let (mut users, mut groups, mut uids, mut extra) =
-        (Vec::new(), Vec::new(), Vec::new(), BTreeMap::<String, Vec<String>>::new());
-    let mut actions = Vec::new();
-    let impersonate = |group, resource, name| Action::resource("impersonate", group, resource).name(name);
-    for (name, value) in headers {
-        let Some(what) = name.as_str().strip_prefix("impersonate-") else { continue };
-        let value = std::str::from_utf8(value.as_bytes()).map_err(Refusal::bad_request)?;
-        match (what, what.strip_prefix("extra-")) {
-            ("user", _) => users.push(value),
-            ("group", _) => {
-                groups.push(value);
-                actions.push(impersonate("", "groups", value));
-            }
-            ("uid", _) => {
-                uids.push(value);
-                actions.push(impersonate("authentication.k8s.io", "uids", value));
-            }
-            (_, Some(key)) => {
-                let key = percent_encoding::percent_decode_str(key).decode_utf8().map_err(Refusal::bad_request)?;
-                actions.push(impersonate("authentication.k8s.io", "userextras", value).subresource(&key));
-                extra.entry(key.into()).or_default().push(value.into());
-            }
-            _ => return Err(Refusal::bad_request(format!("the header {name} is not supported"))),
-        }
-    }
+    let Claims { users, groups, uids, extra, mut rights } = Claims::read(headers)?;
     let user = match users[..] {
-        [] if actions.is_empty() => return Ok(None),
-        [user] if !user.is_empty() && uids.len() <= 1 && actions.len() <= MAX_VALUES => user,
+        [] if rights.is_empty() => return Ok(None),
+        [user] if !user.is_empty() && uids.len() <= 1 && rights.len() <= MAX_VALUES => user,
         _ => {
             return Err(Refusal::bad_request(
                 "impersonation takes one user, at most one UID, and at most 64 groups and extras",
             ));
         }
     };
-    let who = Identity::impersonated(user, &groups).with_uid(uids.pop().unwrap_or_default()).with_extra(extra);
-    let as_user = match who.account() {
-        Some(account) => {
-            Action::resource("impersonate", "", "serviceaccounts").namespace(&account.namespace).name(&account.name)
-        }
-        None => impersonate("", "users", user),
+    let uid = uids.first().copied().unwrap_or_default();
+    let who = Identity::impersonated(user, &groups).with_uid(uid).with_extra(extra);
+    let to_be_user = match who.account() {
+        Some(account) => right("", "serviceaccounts", &account.name).namespace(&account.namespace),
+        None => right("", "users", user),
     };
-    actions.insert(0, as_user);
-    Ok(Some((who, actions)))
+    rights.insert(0, to_be_user);
+    Ok(Some((who, rights)))
+}
+
+/// What the headers say, before their numbers are checked.
+#[derive(Default)]
+struct Claims<'a> {
+    users: Vec<&'a str>,
+    groups: Vec<&'a str>,
+    uids: Vec<&'a str>,
+    extra: BTreeMap<String, Vec<String>>,
+    /// One for each group, UID and extra.
+    rights: Vec<Action>,
+}
+
+impl<'a> Claims<'a> {
+    fn read(headers: &'a HeaderMap) -> Result<Self, Refusal> {
+        let mut claims = Self::default();
+        for (name, value) in headers {
+            if let Some(attribute) = name.as_str().strip_prefix("impersonate-") {
+                let value = str::from_utf8(value.as_bytes()).map_err(Refusal::bad_request)?;
+                claims.add(attribute, value)?;
+            }
+        }
+        Ok(claims)
+    }
+
+    fn add(&mut self, attribute: &str, value: &'a str) -> Result<(), Refusal> {
+        match attribute {
+            "user" => self.users.push(value),
+            "group" => {
+                self.groups.push(value);
+                self.rights.push(right("", "groups", value));
+            }
+            "uid" => {
+                self.uids.push(value);
+                self.rights.push(right(AUTHENTICATION_GROUP, "uids", value));
+            }
+            _ => {
+                let Some(key) = attribute.strip_prefix("extra-") else {
+                    return Err(Refusal::bad_request(format!("the header impersonate-{attribute} is not supported")));
+                };
+                let key = percent_decode_str(key).decode_utf8().map_err(Refusal::bad_request)?;
+                self.rights.push(right(AUTHENTICATION_GROUP, "userextras", value).subresource(&key));
+                self.extra.entry(key.into()).or_default().push(value.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn right(group: &str, resource: &str, name: &str) -> Action {
+    Action::resource("impersonate", group, resource).name(name)
 }

@@ -50,8 +50,9 @@ impl Listener {
             // Past the limit a connection is closed at once, so that its client can try another replica.
             let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
             stream.set_nodelay(true).ok();
-            let (acceptor, handler, stopping) =
-                (tls.as_ref().map(Tls::acceptor), handler.clone(), self.stopping.child_token());
+            let acceptor = tls.as_ref().map(Tls::acceptor);
+            let handler = handler.clone();
+            let stopping = self.stopping.child_token();
             self.connections.spawn(async move {
                 match acceptor {
                     None => serve_connection(stream, &*handler, &stopping).await,
@@ -82,5 +83,6 @@ async fn serve_connection(
         _ = &mut connection => return,
         _ = timeout(CONNECTION_LIFE, stopping.cancelled()) => connection.as_mut().graceful_shutdown(),
     }
+    // A graceful shutdown lets the request in flight finish, but only while the connection is polled.
     timeout(HEADER_DEADLINE, connection).await.ok();
 }

@@ -1,6 +1,12 @@
 //! The serving certificate, read again when its files change.
 
-use std::{convert::Infallible, fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -19,20 +25,28 @@ pub struct Tls {
     certificate: PathBuf,
     key: PathBuf,
     config: Arc<Mutex<Arc<ServerConfig>>>,
-    loaded: [Vec<u8>; 2],
+    /// What the files last held, even if it could not be used, so that each change is tried and logged once.
+    loaded: PemFiles,
 }
 
-fn read(paths: [&PathBuf; 2]) -> Result<[Vec<u8>; 2]> {
-    let [certificate, key] =
-        paths.map(|path| fs::read(path).with_context(|| format!("cannot read {}", path.display())));
-    Ok([certificate?, key?])
+#[derive(Clone, PartialEq)]
+struct PemFiles {
+    certificate: Vec<u8>,
+    key: Vec<u8>,
 }
 
-fn configure([certificate, key]: &[Vec<u8>; 2]) -> Result<Arc<ServerConfig>> {
+impl PemFiles {
+    fn read(certificate: &Path, key: &Path) -> Result<Self> {
+        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        Ok(Self { certificate: read(certificate)?, key: read(key)? })
+    }
+}
+
+fn configure(PemFiles { certificate, key }: &PemFiles) -> Result<Arc<ServerConfig>> {
     let chain = CertificateDer::pem_slice_iter(certificate)
         .collect::<Result<_, _>>()
         .context("--tls-cert is not a PEM certificate")?;
-    // The parser's own error could quote the key.
+    // The parser's own error could quote the key, so it is dropped.
     let key = PrivateKeyDer::from_pem_slice(key).ok().context("--tls-key is not a PEM private key")?;
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the client already links it")]
     let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
@@ -47,7 +61,7 @@ fn configure([certificate, key]: &[Vec<u8>; 2]) -> Result<Arc<ServerConfig>> {
 
 impl Tls {
     pub fn load(certificate: PathBuf, key: PathBuf) -> Result<Self> {
-        let loaded = read([&certificate, &key])?;
+        let loaded = PemFiles::read(&certificate, &key)?;
         Ok(Self { config: Arc::new(Mutex::new(configure(&loaded)?)), certificate, key, loaded })
     }
 
@@ -59,9 +73,10 @@ impl Tls {
     pub async fn reload(mut self) -> Result<Infallible> {
         loop {
             sleep(POLL).await;
-            let Some(files) = read([&self.certificate, &self.key]).ok().filter(|files| *files != self.loaded) else {
+            let Ok(files) = PemFiles::read(&self.certificate, &self.key) else { continue };
+            if files == self.loaded {
                 continue;
-            };
+            }
             match configure(&files) {
                 Ok(config) => {
                     *self.config.lock() = config;
