@@ -15,10 +15,28 @@ pub enum Coverage {
 }
 
 impl Coverage {
+    /// Some of the requests, with no reason given. Like [`Self::NOTHING`], it is for the `cut` of [`Self::minus`],
+    /// which brings a reason of its own.
+    pub const SOME: Self = Self::Partial(Cow::Borrowed(""));
+    /// None of the requests, with no reason given.
+    pub const NOTHING: Self = Self::None(Cow::Borrowed(""));
+
+    /// [`Self::only_if`] with no reason given.
+    pub fn all_or_nothing(all: bool) -> Self {
+        if all { Self::Full } else { Self::NOTHING }
+    }
+
+    /// [`Self::partly_if`] with no reason given, and asked the other way round.
+    pub fn all_or_some(all: bool) -> Self {
+        if all { Self::Full } else { Self::SOME }
+    }
+
+    /// Full if the condition holds, and otherwise none.
     pub fn only_if(holds: bool, why_not: &'static str) -> Self {
         if holds { Self::Full } else { Self::None(why_not.into()) }
     }
 
+    /// Partial if it depends on the request, and otherwise full.
     pub fn partly_if(depends: bool, why: &'static str) -> Self {
         if depends { Self::Partial(why.into()) } else { Self::Full }
     }
@@ -33,13 +51,15 @@ impl Coverage {
     }
 
     pub fn is_none(&self) -> bool {
-        self.rank() == 0
+        matches!(self, Self::None(_))
     }
 
+    /// The narrower of the two. Between equals, the first reason stays.
     pub fn and(self, other: Self) -> Self {
         if other.rank() < self.rank() { other } else { self }
     }
 
+    /// The wider of the two. Between equals, the first reason stays.
     pub fn or(self, other: Self) -> Self {
         if other.rank() > self.rank() { other } else { self }
     }
@@ -53,16 +73,20 @@ impl Coverage {
         }
     }
 
-    /// The reach of a whole: full only if each part that is aimed at the namespace is.
+    /// The coverage of a whole: full only if each part that is aimed at the namespace is.
     pub fn across(parts: impl IntoIterator<Item = Self>) -> Self {
-        let whole = parts.into_iter().reduce(|whole, part| match (whole, part) {
-            (whole, Self::None(_)) => whole,
-            (Self::None(_), part) | (Self::Full, part @ Self::Full) => part,
-            (whole @ Self::Exempt(_), Self::Exempt(_)) => whole,
-            (Self::Partial(why) | Self::Exempt(why), _) | (_, Self::Partial(why) | Self::Exempt(why)) => {
-                Self::Partial(why)
-            }
-        });
+        let whole = parts.into_iter().reduce(Self::with_part);
         whole.unwrap_or(Self::None("it has no rule that selects anything".into()))
+    }
+
+    fn with_part(self, part: Self) -> Self {
+        match (self, part) {
+            (whole, Self::None(_)) => whole,
+            (Self::None(_), part) => part,
+            (Self::Full, Self::Full) => Self::Full,
+            (Self::Exempt(why), Self::Exempt(_)) => Self::Exempt(why),
+            (Self::Partial(why) | Self::Exempt(why), _) => Self::Partial(why),
+            (Self::Full, Self::Partial(why) | Self::Exempt(why)) => Self::Partial(why),
+        }
     }
 }

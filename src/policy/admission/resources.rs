@@ -25,9 +25,13 @@ pub fn has(list: &[Name], wanted: &str) -> bool {
 
 /// `*` covers no subresources, and `*/*` does.
 pub fn resource_covers(pattern: &str, resource: &str) -> bool {
-    let (own, wanted) =
-        (pattern.split_once('/').unwrap_or((pattern, "")), resource.split_once('/').unwrap_or((resource, "")));
-    (own.0 == "*" || own.0 == wanted.0) && (own.1 == "*" || own.1 == wanted.1)
+    let (own_plural, own_subresource) = split_subresource(pattern);
+    let (plural, subresource) = split_subresource(resource);
+    (own_plural == "*" || own_plural == plural) && (own_subresource == "*" || own_subresource == subresource)
+}
+
+fn split_subresource(resource: &str) -> (&str, &str) {
+    resource.split_once('/').unwrap_or((resource, ""))
 }
 
 /// Follows each resource of the policy through its own exclusions and, if it has one, through a binding.
@@ -38,43 +42,44 @@ pub fn coverage(
     catalog: &Catalog,
     gate: impl Fn(Target<'_>) -> Coverage,
 ) -> Coverage {
-    let selectors = |criteria: &MatchResources, why_not: &'static str| {
-        Coverage::only_if(criteria.namespace_selector.matches(&namespace.labels), why_not)
-            .and(Coverage::partly_if(!criteria.object_selector.selects_all(), "it selects objects by label"))
-    };
-    let selected =
-        selectors(policy, "its namespaceSelector does not match")
-            .and(binding.map_or(Coverage::Full, |binding| {
-                selectors(binding, "its binding's namespaceSelector does not match")
-            }));
+    let mut selected = by_selectors(policy, namespace, "its namespaceSelector does not match");
+    if let Some(binding) = binding {
+        let why_not = "its binding's namespaceSelector does not match";
+        selected = selected.and(by_selectors(binding, namespace, why_not));
+    }
     if selected.is_none() {
         return selected;
     }
-    let targets = policy.resource_rules.iter().flat_map(|rule| {
-        rule.api_groups
-            .iter()
-            .flat_map(move |group| rule.resources.iter().map(move |resource| Target { group, resource, rule }))
-    });
-    selected.and(Coverage::across(targets.map(|target| {
+    let of_targets = policy.resource_rules.iter().flat_map(targets).map(|target| {
         let mut coverage = target.within(namespace, catalog).and(gate(target));
-        if let Some(rules) = binding.map(|binding| &binding.resource_rules).filter(|rules| !rules.is_empty()) {
-            coverage = coverage.and(match target.selected_by(rules, namespace) {
-                Coverage::Full => Coverage::Full,
-                Coverage::Partial(_) => Coverage::Partial("its binding keeps only some of its requests".into()),
-                _ => Coverage::Exempt("its binding's resourceRules leave resources out".into()),
-            });
+        if let Some(binding) = binding {
+            coverage = coverage.and(target.kept_by(binding, namespace));
         }
-        [policy].into_iter().chain(binding).fold(coverage, |coverage, criteria| {
-            coverage.minus(&target.selected_by(&criteria.exclude_resource_rules, namespace), || {
-                "excludeResourceRules exempts requests".into()
-            })
-        })
-    })))
+        for criteria in [policy].into_iter().chain(binding) {
+            let excluded = target.selected_by(&criteria.exclude_resource_rules, namespace);
+            coverage = coverage.minus(&excluded, || "excludeResourceRules exempts requests".into());
+        }
+        coverage
+    });
+    selected.and(Coverage::across(of_targets))
+}
+
+fn by_selectors(criteria: &MatchResources, namespace: &Namespace, why_not: &'static str) -> Coverage {
+    let by_namespace = Coverage::only_if(criteria.namespace_selector.matches(&namespace.labels), why_not);
+    let by_object = Coverage::partly_if(!criteria.object_selector.selects_all(), "it selects objects by label");
+    by_namespace.and(by_object)
+}
+
+fn targets(rule: &ResourceRule) -> impl Iterator<Item = Target<'_>> {
+    rule.api_groups
+        .iter()
+        .flat_map(move |group| rule.resources.iter().map(move |resource| Target { group, resource, rule }))
 }
 
 impl Target<'_> {
     pub fn plural(&self) -> &str {
-        self.resource.split('/').next().unwrap_or_default()
+        let (plural, _) = split_subresource(self.resource);
+        plural
     }
 
     fn is_namespaces(&self) -> bool {
@@ -87,41 +92,92 @@ impl Target<'_> {
             let named = names.is_empty() || names.contains(&namespace.name);
             return Coverage::only_if(named && self.rule.scope != "Namespaced", "its rules leave this Namespace out");
         }
-        let mut known = catalog
-            .resources
-            .iter()
-            .filter(|resource| resource.plural == self.plural() && (self.group == "*" || resource.group == self.group));
-        let cluster_scoped = self.rule.scope == "Cluster"
-            || known.next().is_some_and(|resource| !resource.namespaced && known.all(|resource| !resource.namespaced));
-        Coverage::only_if(!cluster_scoped, "it matches only cluster-scoped resources")
+        Coverage::only_if(!self.is_cluster_scoped(catalog), "it matches only cluster-scoped resources")
             .and(Coverage::partly_if(!names.is_empty(), "it selects objects by name"))
     }
 
+    /// A resource that the catalog does not know may be namespaced, so it does not count as cluster-scoped.
+    fn is_cluster_scoped(&self, catalog: &Catalog) -> bool {
+        if self.rule.scope == "Cluster" {
+            return true;
+        }
+        let mut known = catalog
+            .resources
+            .iter()
+            .filter(|resource| resource.plural == self.plural() && (self.group == "*" || resource.group == self.group))
+            .peekable();
+        known.peek().is_some() && known.all(|resource| !resource.namespaced)
+    }
+
+    /// A binding with no `resourceRules` keeps everything.
+    fn kept_by(&self, binding: &MatchResources, namespace: &Namespace) -> Coverage {
+        if binding.resource_rules.is_empty() {
+            return Coverage::Full;
+        }
+        match self.selected_by(&binding.resource_rules, namespace) {
+            Coverage::Full => Coverage::Full,
+            Coverage::Partial(_) => Coverage::Partial("its binding keeps only some of its requests".into()),
+            Coverage::Exempt(_) | Coverage::None(_) => {
+                Coverage::Exempt("its binding's resourceRules leave resources out".into())
+            }
+        }
+    }
+
+    /// How many of the target's requests any of the rules selects. The caller gives the reason.
     fn selected_by(&self, rules: &[ResourceRule], namespace: &Namespace) -> Coverage {
-        let share = |all: bool, some: bool| Coverage::only_if(all || some, "").and(Coverage::partly_if(!all, ""));
-        let of_list = |theirs: &[Name], own: &[Name]| {
-            share(
-                own.iter().all(|operation| has(theirs, operation)),
-                own.iter().any(|operation| has(theirs, operation))
-                    || theirs.iter().any(|operation| has(own, operation)),
-            )
-        };
-        let each = rules.iter().map(|rule| {
-            let resources = || rule.resources.iter();
-            let names = match &rule.resource_names[..] {
-                [] => Coverage::Full,
-                names if self.is_namespaces() => Coverage::only_if(names.contains(&namespace.name), ""),
-                _ => share(false, true),
-            };
-            share(has(&rule.api_groups, self.group), self.group == "*")
-                .and(share(
-                    resources().any(|pattern| resource_covers(pattern, self.resource)),
-                    resources().any(|pattern| resource_covers(self.resource, pattern)),
-                ))
-                .and(of_list(&rule.operations, &self.rule.operations))
-                .and(Coverage::only_if(rule.scope != if self.is_namespaces() { "Namespaced" } else { "Cluster" }, ""))
-                .and(names)
-        });
-        each.fold(share(false, false), Coverage::or)
+        rules.iter().map(|rule| self.selected_by_rule(rule, namespace)).fold(Coverage::NOTHING, Coverage::or)
+    }
+
+    fn selected_by_rule(&self, rule: &ResourceRule, namespace: &Namespace) -> Coverage {
+        // A Namespace is cluster-scoped, and every other target that matters here is namespaced.
+        let other_scope = if self.is_namespaces() { "Namespaced" } else { "Cluster" };
+        self.by_groups(&rule.api_groups)
+            .and(self.by_resources(&rule.resources))
+            .and(self.by_operations(&rule.operations))
+            .and(Coverage::all_or_nothing(rule.scope != other_scope))
+            .and(self.by_names(&rule.resource_names, namespace))
+    }
+
+    fn by_groups(&self, groups: &[Name]) -> Coverage {
+        if has(groups, self.group) {
+            Coverage::Full
+        } else if self.group == "*" {
+            Coverage::SOME
+        } else {
+            Coverage::NOTHING
+        }
+    }
+
+    fn by_resources(&self, patterns: &[Name]) -> Coverage {
+        if patterns.iter().any(|pattern| resource_covers(pattern, self.resource)) {
+            Coverage::Full
+        } else if patterns.iter().any(|pattern| resource_covers(self.resource, pattern)) {
+            Coverage::SOME
+        } else {
+            Coverage::NOTHING
+        }
+    }
+
+    fn by_operations(&self, operations: &[Name]) -> Coverage {
+        let own = &self.rule.operations;
+        // Either list may hold `*`, so each is looked for in the other.
+        let overlap = own.iter().any(|operation| has(operations, operation))
+            || operations.iter().any(|operation| has(own, operation));
+        if own.iter().all(|operation| has(operations, operation)) {
+            Coverage::Full
+        } else if overlap {
+            Coverage::SOME
+        } else {
+            Coverage::NOTHING
+        }
+    }
+
+    /// Of Namespaces, only this one matters, so its name decides. Other objects may have any name.
+    fn by_names(&self, names: &[Name], namespace: &Namespace) -> Coverage {
+        if self.is_namespaces() {
+            Coverage::all_or_nothing(names.is_empty() || names.contains(&namespace.name))
+        } else {
+            Coverage::all_or_some(names.is_empty())
+        }
     }
 }
