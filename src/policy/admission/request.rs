@@ -1,15 +1,19 @@
 //! A write as admission sees it, and whether a policy or binding selects it.
+//!
+//! Selection follows `pkg/admission/plugin/policy/matching/matching.go` of `k8s.io/apiserver`.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::resources::{has, resource_covers};
 use crate::{
-    base::{Key, Labels, field},
+    base::{Key, Labels, Name, Selector, field},
     catalog::Resource,
     model::{
         core::Namespace,
-        vap as admission,
-        vap::{MatchResources, ResourceRule},
+        vap::{self, MatchResources, ResourceRule},
     },
     rbac::{Action, Identity},
 };
@@ -43,50 +47,64 @@ impl Request<'_> {
         if self.old_object.is_some() { "UPDATE" } else { "CREATE" }
     }
 
-    /// Nothing may stand between an administrator and the policies themselves.
+    /// The server applies no policy to the policies themselves, so that a bad one can always be mended, nor to reviews.
     pub fn is_exempt(&self) -> bool {
         let Resource { group, plural, .. } = self.resource;
-        (group == admission::GROUP && plural.contains("admissionpolic"))
-            || plural.ends_with("reviews") && group.ends_with(".k8s.io")
+        let is_policy = group == vap::GROUP && plural.contains("admissionpolic");
+        let is_review = plural.ends_with("reviews") && group.ends_with(".k8s.io");
+        is_policy || is_review
     }
 
     /// With no `resourceRules` a binding keeps every resource, and a policy has none.
     pub fn selected_by(&self, criteria: &MatchResources, is_binding: bool) -> Selected {
-        let in_namespace = match self.namespace {
-            _ if self.resource.is_namespaces() => criteria.namespace_selector.matches(&labels(self.object)),
-            Some(namespace) => criteria.namespace_selector.matches(&namespace.labels),
-            None => true,
-        };
-        let by_labels = [self.object]
-            .into_iter()
-            .chain(self.old_object)
-            .any(|object| criteria.object_selector.matches(&labels(object)));
-        let by_rules =
-            |rules: &[ResourceRule]| rules.iter().map(|rule| self.rule(rule, criteria.match_policy != "Exact")).max();
-        if !in_namespace || !by_labels || by_rules(&criteria.exclude_resource_rules) > Some(Selected::No) {
+        if !self.matches_namespace(&criteria.namespace_selector) || !self.matches_object(&criteria.object_selector) {
             return Selected::No;
         }
-        match by_rules(&criteria.resource_rules) {
-            // A binding's versions do not decide what the policy is shown.
-            None | Some(Selected::Converted) if is_binding => Selected::Yes,
-            selected => selected.unwrap_or(Selected::No),
+        if self.by_rules(&criteria.exclude_resource_rules, &criteria.match_policy) != Selected::No {
+            return Selected::No;
+        }
+        if is_binding && criteria.resource_rules.is_empty() {
+            return Selected::Yes;
+        }
+        match self.by_rules(&criteria.resource_rules, &criteria.match_policy) {
+            // Only the policy's own rules decide which version it is shown, so a binding's cause no conversion.
+            Selected::Converted if is_binding => Selected::Yes,
+            selected => selected,
         }
     }
 
-    fn rule(&self, rule: &ResourceRule, equivalent: bool) -> Selected {
+    /// A Namespace is matched by its own new labels, and any other cluster-scoped object always.
+    fn matches_namespace(&self, selector: &Selector) -> bool {
+        if self.resource.is_namespaces() {
+            return selector.matches(&labels(self.object));
+        }
+        self.namespace.is_none_or(|namespace| selector.matches(&namespace.labels))
+    }
+
+    fn matches_object(&self, selector: &Selector) -> bool {
+        selector.matches(&labels(self.object)) || self.old_object.is_some_and(|old| selector.matches(&labels(old)))
+    }
+
+    fn by_rules(&self, rules: &[ResourceRule], match_policy: &str) -> Selected {
+        rules.iter().map(|rule| self.by_rule(rule, match_policy)).max().unwrap_or(Selected::No)
+    }
+
+    fn by_rule(&self, rule: &ResourceRule, match_policy: &str) -> Selected {
         let Resource { group, plural, namespaced, versions, .. } = self.resource;
+        let other_scope = if *namespaced { "Cluster" } else { "Namespaced" };
         let selected = has(&rule.operations, self.operation())
             && has(&rule.api_groups, group)
             && rule.resources.iter().any(|pattern| resource_covers(pattern, plural))
             && (rule.resource_names.is_empty() || rule.resource_names.contains(&self.key.name))
-            && rule.scope != if *namespaced { "Cluster" } else { "Namespaced" };
-        match () {
-            () if selected && has(&rule.api_versions, self.version) => Selected::Yes,
-            () if selected && equivalent && versions.iter().any(|version| has(&rule.api_versions, version)) => {
-                Selected::Converted
-            }
-            () => Selected::No,
+            && rule.scope != other_scope;
+        if !selected {
+            return Selected::No;
         }
+        if has(&rule.api_versions, self.version) {
+            return Selected::Yes;
+        }
+        let names_another_version = versions.iter().any(|version| has(&rule.api_versions, version));
+        if names_another_version && match_policy != "Exact" { Selected::Converted } else { Selected::No }
     }
 
     /// A Namespace's own name stands as the namespace of a write to it.
@@ -104,18 +122,77 @@ impl Request<'_> {
     /// The `request` of CEL expressions. Empty fields are absent, as on the wire.
     pub(super) fn to_json(&self) -> Value {
         let Resource { group, kind, plural, .. } = self.resource;
-        let kind = json!({"group": group, "version": self.version, "kind": kind});
-        let resource = json!({"group": group, "version": self.version, "resource": plural});
-        let options = if self.old_object.is_some() { "UpdateOptions" } else { "CreateOptions" };
-        let filled = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        let extra = Some(self.who.extra()).filter(|extra| !extra.is_empty());
-        let mut request = json!({
-            "kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
-            "name": filled(&self.key.name), "namespace": filled(self.namespace_attribute()),
-            "operation": self.operation(), "dryRun": false, "options": {"apiVersion": "meta.k8s.io/v1", "kind": options},
-            "userInfo": {"username": self.who.name(), "uid": filled(self.who.uid()), "groups": self.who.groups(), "extra": extra},
-        });
-        crate::base::json::drop_nulls(&mut request);
-        request
+        let version = self.version;
+        let kind = GroupVersionKind { group, version, kind };
+        let resource = GroupVersionResource { group, version, resource: plural };
+        let request = AdmissionRequest {
+            kind,
+            request_kind: kind,
+            resource,
+            request_resource: resource,
+            name: &self.key.name,
+            namespace: self.namespace_attribute(),
+            operation: self.operation(),
+            dry_run: false,
+            options: Options {
+                api_version: "meta.k8s.io/v1",
+                kind: if self.old_object.is_some() { "UpdateOptions" } else { "CreateOptions" },
+            },
+            user_info: UserInfo {
+                username: self.who.name(),
+                uid: self.who.uid(),
+                groups: self.who.groups(),
+                extra: self.who.extra(),
+            },
+        };
+        json!(request)
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionRequest<'a> {
+    kind: GroupVersionKind<'a>,
+    request_kind: GroupVersionKind<'a>,
+    resource: GroupVersionResource<'a>,
+    request_resource: GroupVersionResource<'a>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    namespace: &'a str,
+    operation: &'a str,
+    dry_run: bool,
+    options: Options,
+    user_info: UserInfo<'a>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct GroupVersionKind<'a> {
+    group: &'a str,
+    version: &'a str,
+    kind: &'a str,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct GroupVersionResource<'a> {
+    group: &'a str,
+    version: &'a str,
+    resource: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    api_version: &'static str,
+    kind: &'static str,
+}
+
+#[derive(Serialize)]
+struct UserInfo<'a> {
+    username: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    uid: &'a str,
+    groups: &'a [Name],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    extra: &'a BTreeMap<String, Vec<String>>,
 }
