@@ -4,7 +4,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use crate::{
-    base::Name,
+    base::{Name, split_api_version},
     catalog::{Catalog, Resource},
 };
 
@@ -26,11 +26,9 @@ pub struct KindPattern {
 impl<T: AsRef<str>> From<T> for KindPattern {
     fn from(text: T) -> Self {
         let mut parts: Vec<&str> = text.as_ref().split('/').collect();
+        // A subresource may also follow a dot, as in `Pod.status`. Only the last part is cut, since groups have dots.
         let last = parts.pop().unwrap_or_default();
         parts.extend(last.split('.'));
-        let is_version = |part: &str| {
-            part == "*" || part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-        };
         let (group, version, kind, subresource) = match parts[..] {
             [kind] => ("*", "*", kind, ""),
             ["*", subresource] if subresource == subresource.to_lowercase() => ("*", "*", "*", subresource),
@@ -45,16 +43,19 @@ impl<T: AsRef<str>> From<T> for KindPattern {
     }
 }
 
+fn is_version(part: &str) -> bool {
+    part == "*" || part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
 impl KindPattern {
     /// The kind of a generate rule or a mutate target, whose `apiVersion` is a separate field.
     pub fn of_target(api_version: &str, kind: &str) -> Self {
-        match api_version {
-            "" => kind.into(),
-            _ => Self {
-                group: crate::base::split_api_version(api_version).0.into(),
-                ..format!("{api_version}/{kind}").into()
-            },
+        if api_version.is_empty() {
+            return kind.into();
         }
+        // In a pattern `v1/Pod` is of any group, but as an `apiVersion`, `v1` means the core group.
+        let (group, _) = split_api_version(api_version);
+        Self { group: group.into(), ..Self::from(format!("{api_version}/{kind}")) }
     }
 
     /// Whether it selects all that `other` does. A group or version that `other` leaves open is taken to agree.
@@ -87,6 +88,7 @@ impl KindPattern {
     /// `None` if the kind is unknown, or names resources of both scopes.
     pub fn is_namespaced(&self, catalog: &Catalog) -> Option<bool> {
         let mut scopes = self.resources(catalog).map(|resource| resource.namespaced);
-        scopes.next().filter(|&first| scopes.all(|scope| scope == first))
+        let first = scopes.next()?;
+        if scopes.all(|scope| scope == first) { Some(first) } else { None }
     }
 }

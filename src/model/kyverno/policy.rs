@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AUTOGEN_ANNOTATION, KindPattern, for_lint};
-use crate::base::{Key, Labels, Name, Read, Selector, field, json::holds_something};
+use crate::base::{
+    Key, Labels, Name, Read, Selector, field,
+    json::{holds_something, items},
+};
 
 /// A ClusterPolicy or a Policy.
 #[derive(Debug, PartialEq)]
@@ -142,11 +145,11 @@ pub struct Resources {
 
 impl Read for Policy {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        let conditions = items(&object["status"]["conditions"]);
         Ok(Self {
             spec: field(object, "spec")?,
             autogen: object["metadata"]["annotations"][AUTOGEN_ANNOTATION].as_str().map(Name::new),
-            unready: conditions.any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
+            unready: conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
             generated: object["status"]["validatingadmissionpolicy"]["generated"] == true,
             manifest: for_lint(object),
         })
@@ -178,6 +181,7 @@ impl Exempted {
     }
 
     pub fn names(&self, policy: &Key) -> bool {
+        // The first test is cheap, and spares most policies the building of a key.
         self.policy_name.ends_with(policy.name.as_str()) && self.policy() == *policy
     }
 }

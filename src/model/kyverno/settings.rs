@@ -4,7 +4,17 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::KindPattern;
-use crate::base::{Key, Name, Read, Selector, field, json::holds_something};
+use crate::{
+    base::{
+        Key, Name, Read, Selector, field,
+        json::{holds_something, items},
+    },
+    yaml::parse_embedded,
+};
+
+/// The keys of the ConfigMap that exempt requests by their sender or their content.
+const EXEMPTING_KEYS: [&str; 5] =
+    ["excludeUsernames", "excludeGroups", "excludeRoles", "excludeClusterRoles", "matchConditions"];
 
 /// Kyverno's ConfigMap.
 #[derive(Debug, Default, PartialEq)]
@@ -22,28 +32,53 @@ pub struct ResourceFilter {
     pub name: Name,
 }
 
+impl ResourceFilter {
+    /// Reads `[kind,namespace,name][kind,namespace,name]`. A part that is left out is empty.
+    fn parse_all(text: &str) -> Vec<Self> {
+        let mut filters = Vec::new();
+        for (inside, _) in text.split('[').filter_map(|rest| rest.split_once(']')) {
+            let mut parts = inside.split(',').map(str::trim);
+            filters.push(Self {
+                kind: parts.next().unwrap_or_default().into(),
+                namespace: parts.next().unwrap_or_default().into(),
+                name: parts.next().unwrap_or_default().into(),
+            });
+        }
+        filters
+    }
+}
+
 impl Read for Config {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        let text = |key: &str| object["data"][key].as_str().unwrap_or_default().trim();
-        let webhooks = crate::yaml::parse_embedded(text("webhooks")).context("data.webhooks")?;
-        // Older charts wrote a list of one.
-        let webhook = webhooks.as_array().map_or(&webhooks, |list| list.first().unwrap_or(&Value::Null));
-        let filters = text("resourceFilters").split('[').filter_map(|rest| {
-            let mut parts = rest.split_once(']')?.0.split(',').map(str::trim);
-            let (kind, mut glob) = (parts.next()?.into(), || Name::new(parts.next().unwrap_or_default()));
-            Some(ResourceFilter { kind, namespace: glob(), name: glob() })
-        });
-        // Every install exempts the nodes, which would make every policy partial and the word useless.
-        let exempts = |key: &&str| !matches!(text(key), "" | "[]" | "system:nodes");
-        let by_request =
-            ["excludeUsernames", "excludeGroups", "excludeRoles", "excludeClusterRoles", "matchConditions"];
-        let object_selector = holds_something(&webhook["objectSelector"]).then_some("webhooks.objectSelector");
+        let webhooks = parse_embedded(setting(object, "webhooks")).context("data.webhooks")?;
+        let webhook = match &webhooks {
+            // Older charts wrote a list of one.
+            Value::Array(list) => list.first().unwrap_or(&Value::Null),
+            single => single,
+        };
         Ok(Self {
             namespace_selector: field(webhook, "namespaceSelector").context("data.webhooks")?,
-            filters: filters.collect(),
-            exempts_requests: by_request.into_iter().find(exempts).or(object_selector),
+            filters: ResourceFilter::parse_all(setting(object, "resourceFilters")),
+            exempts_requests: first_exempting_setting(object, webhook),
         })
     }
+}
+
+fn setting<'a>(config_map: &'a Value, key: &str) -> &'a str {
+    config_map["data"][key].as_str().unwrap_or_default().trim()
+}
+
+fn first_exempting_setting(config_map: &Value, webhook: &Value) -> Option<&'static str> {
+    for key in EXEMPTING_KEYS {
+        // Every install exempts the nodes. If that counted, every policy would be partial and the word useless.
+        if !matches!(setting(config_map, key), "" | "[]" | "system:nodes") {
+            return Some(key);
+        }
+    }
+    if holds_something(&webhook["objectSelector"]) {
+        return Some("webhooks.objectSelector");
+    }
+    None
 }
 
 /// The flags of Kyverno's admission controller.
@@ -59,22 +94,24 @@ pub struct Controller {
 impl Read for Controller {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let pod = &object["spec"]["template"]["spec"];
-        let containers = pod["containers"].as_array().into_iter().flatten();
-        let args: Vec<&str> = containers
-            .filter_map(|container| container["args"].as_array())
-            .flatten()
-            .filter_map(Value::as_str)
-            .collect();
-        let flag = |wanted: &str| {
-            let mut flags = args.iter().rev().map(|arg| arg.split_once('=').unwrap_or((arg, "true")));
-            flags.find(|(name, _)| name.trim_start_matches('-') == wanted).map(|(_, value)| Name::new(value))
-        };
+        let exceptions_on = flag(pod, "enablePolicyException").is_some_and(|value| value == "true");
         Ok(Self {
-            exception_namespace: flag("exceptionNamespace")
-                .filter(|_| flag("enablePolicyException").is_some_and(|on| on == "true")),
+            exception_namespace: if exceptions_on { flag(pod, "exceptionNamespace") } else { None },
             service_account: pod["serviceAccountName"].as_str().map(Name::new),
-            background_user: flag("backgroundServiceAccountName"),
-            reports_user: flag("reportsServiceAccountName"),
+            background_user: flag(pod, "backgroundServiceAccountName"),
+            reports_user: flag(pod, "reportsServiceAccountName"),
         })
     }
+}
+
+/// The last value that any container gives the flag. With no `=`, that is `true`.
+fn flag(pod: &Value, wanted: &str) -> Option<Name> {
+    let args = items(&pod["containers"]).iter().flat_map(|container| items(&container["args"]));
+    for arg in args.filter_map(Value::as_str).rev() {
+        let (name, value) = arg.split_once('=').unwrap_or((arg, "true"));
+        if name.trim_start_matches('-') == wanted {
+            return Some(value.into());
+        }
+    }
+    None
 }
