@@ -73,36 +73,76 @@ pub struct Status {
     pub evaluation_error: Name,
 }
 
+/// An empty string is left off the wire.
 pub fn text(value: &str) -> Text {
-    (!value.is_empty()).then(|| value.into())
+    if value.is_empty() { None } else { Some(value.into()) }
+}
+
+fn or_empty(text: &Text) -> Name {
+    text.clone().unwrap_or_default()
+}
+
+impl ResourceAttributes {
+    fn new(action: &Action) -> Self {
+        let selectors = action.selectors.as_deref().cloned().unwrap_or_default();
+        let parse = |selector: String| serde_json::from_str(&selector).ok();
+        Self {
+            namespace: text(&action.namespace),
+            verb: text(&action.verb),
+            group: text(&action.group),
+            version: text(&action.version),
+            resource: text(&action.resource),
+            subresource: text(&action.subresource),
+            name: text(&action.name),
+            field_selector: selectors.field.and_then(parse),
+            label_selector: selectors.label.and_then(parse),
+        }
+    }
+
+    fn action(&self) -> Action {
+        Action {
+            namespace: or_empty(&self.namespace),
+            group: or_empty(&self.group),
+            resource: or_empty(&self.resource),
+            subresource: or_empty(&self.subresource),
+            name: or_empty(&self.name),
+            verb: or_empty(&self.verb),
+            version: or_empty(&self.version),
+            path: None,
+            selectors: self.selectors(),
+        }
+    }
+
+    fn selectors(&self) -> Option<Arc<Selectors>> {
+        if self.field_selector.is_none() && self.label_selector.is_none() {
+            return None;
+        }
+        Some(Arc::new(Selectors {
+            field: self.field_selector.as_ref().map(Value::to_string),
+            label: self.label_selector.as_ref().map(Value::to_string),
+        }))
+    }
 }
 
 impl Spec {
     /// With no identity, it is the spec of a SelfSubjectAccessReview.
     pub fn new(who: Option<&Identity>, action: &Action) -> Self {
-        let selectors = action.selectors.as_deref().cloned().unwrap_or_default();
-        let json = |selector: Option<String>| serde_json::from_str(&selector?).ok();
-        Self {
-            resource_attributes: action.path.is_none().then(|| ResourceAttributes {
-                namespace: text(&action.namespace),
-                verb: text(&action.verb),
-                group: text(&action.group),
-                version: text(&action.version),
-                resource: text(&action.resource),
-                subresource: text(&action.subresource),
-                name: text(&action.name),
-                field_selector: json(selectors.field),
-                label_selector: json(selectors.label),
-            }),
-            non_resource_attributes: action
-                .path
-                .as_ref()
-                .map(|path| PathAttributes { path: text(path), verb: text(&action.verb) }),
-            user: who.and_then(|who| text(who.name())),
-            groups: who.map(|who| who.groups().to_vec()),
-            extra: who.map(|who| who.extra().clone()).filter(|extra| !extra.is_empty()),
-            uid: who.and_then(|who| text(who.uid())),
+        let mut spec = Self::default();
+        match &action.path {
+            Some(path) => {
+                spec.non_resource_attributes = Some(PathAttributes { path: text(path), verb: text(&action.verb) })
+            }
+            None => spec.resource_attributes = Some(ResourceAttributes::new(action)),
         }
+        if let Some(who) = who {
+            spec.user = text(who.name());
+            spec.groups = Some(who.groups().to_vec());
+            spec.uid = text(who.uid());
+            if !who.extra().is_empty() {
+                spec.extra = Some(who.extra().clone());
+            }
+        }
+        spec
     }
 
     pub fn identity(&self) -> Identity {
@@ -113,25 +153,11 @@ impl Spec {
 
     /// `None` unless it has exactly one kind of attributes.
     pub fn action(&self) -> Option<Action> {
-        let own = |text: &Text| text.clone().unwrap_or_default();
-        let attributes = match (&self.resource_attributes, &self.non_resource_attributes) {
-            (Some(attributes), None) => attributes,
-            (None, Some(PathAttributes { path, verb })) => return Some(Action::path(&own(verb), &own(path))),
-            _ => return None,
-        };
-        let [field, label] = [&attributes.field_selector, &attributes.label_selector]
-            .map(|selector| selector.as_ref().map(Value::to_string));
-        Some(Action {
-            namespace: own(&attributes.namespace),
-            group: own(&attributes.group),
-            resource: own(&attributes.resource),
-            subresource: own(&attributes.subresource),
-            name: own(&attributes.name),
-            verb: own(&attributes.verb),
-            version: own(&attributes.version),
-            path: None,
-            selectors: (field.is_some() || label.is_some()).then(|| Arc::new(Selectors { field, label })),
-        })
+        match (&self.resource_attributes, &self.non_resource_attributes) {
+            (Some(attributes), None) => Some(attributes.action()),
+            (None, Some(PathAttributes { path, verb })) => Some(Action::path(&or_empty(verb), &or_empty(path))),
+            _ => None,
+        }
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use kube::{
     Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+
+use crate::base::text::some_of;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -26,28 +28,40 @@ impl Connection {
 }
 
 pub async fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let kubeconfig = match file.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+    let read = match file {
+        Some(file) => Kubeconfig::read_from(file),
+        None => Kubeconfig::read(),
+    };
+    let kubeconfig = match read {
         Ok(kubeconfig) => kubeconfig,
-        Err(error) => {
-            let in_pod = Config::incluster().ok().filter(|_| file.is_none() && context.is_none());
-            // The parser's message quotes the file, which holds credentials.
-            let cause = match error {
-                kube::config::KubeconfigError::Parse(_) => "the kubeconfig is not valid YAML".into(),
-                other => other.to_string(),
-            };
-            return in_pod.ok_or_else(|| anyhow!("no cluster: {cause}; set KUBECONFIG, or read files with --from"));
-        }
+        // A flag names a cluster, and the one that this pod runs in may be another.
+        Err(error) if file.is_some() || context.is_some() => return Err(no_kubeconfig(error)),
+        Err(error) => return Config::incluster().map_err(|_| no_kubeconfig(error)),
     };
     let wanted = context.or(kubeconfig.current_context.as_deref()).unwrap_or_default();
-    if !kubeconfig.contexts.iter().any(|known| known.name == wanted) {
-        let known = crate::base::text::some_of(kubeconfig.contexts.iter().map(|known| &known.name), 5, ", ");
-        return Err(match known.is_empty() {
-            true => anyhow!("no cluster: the kubeconfig has no context; set KUBECONFIG, or read files with --from"),
-            false => anyhow!("the kubeconfig has no context {wanted:?}; give --context one of {known}"),
-        });
-    }
+    ensure_context(&kubeconfig, wanted)?;
     let options = KubeConfigOptions { context: Some(wanted.into()), ..KubeConfigOptions::default() };
     Config::from_custom_kubeconfig(kubeconfig, &options)
         .await
         .map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))
+}
+
+fn no_kubeconfig(error: KubeconfigError) -> anyhow::Error {
+    let cause = match error {
+        // The parser's message quotes the file, which holds credentials, so it is not shown.
+        KubeconfigError::Parse(_) => "the kubeconfig is not valid YAML".into(),
+        other => other.to_string(),
+    };
+    anyhow!("no cluster: {cause}; set KUBECONFIG, or read files with --from")
+}
+
+fn ensure_context(kubeconfig: &Kubeconfig, wanted: &str) -> Result<()> {
+    if kubeconfig.contexts.iter().any(|known| known.name == wanted) {
+        return Ok(());
+    }
+    let known = some_of(kubeconfig.contexts.iter().map(|known| &known.name), 5, ", ");
+    if known.is_empty() {
+        bail!("no cluster: the kubeconfig has no context; set KUBECONFIG, or read files with --from");
+    }
+    bail!("the kubeconfig has no context {wanted:?}; give --context one of {known}")
 }

@@ -10,6 +10,10 @@ use crate::base::text::escape_controls;
 pub const PLUGIN: &str = "kubectl-inforce";
 pub const COMPLETER: &str = "kubectl_complete-inforce";
 
+/// The last line of a completion is one of these, and tells the shell whether to offer file names too.
+const OFFER_FILES: &str = ":0\n";
+const OFFER_NO_FILES: &str = ":4\n";
+
 /// Link this binary as a kubectl plugin, with completion
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  inforce install-plugin\n  kubectl inforce who-can get secrets -n shop")]
@@ -42,23 +46,42 @@ pub fn complete(mut root: clap::Command) -> Result<Answer> {
     root.build();
     let mut words: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let partial = words.pop().unwrap_or_default();
-    let command = words.iter().find_map(|word| root.find_subcommand(word));
-    let flags =
-        || command.unwrap_or(&root).get_arguments().filter_map(|arg| Some((format!("--{}", arg.get_long()?), arg)));
-    let valued = flags().find(|(long, arg)| {
-        words
-            .last()
-            .is_some_and(|last| last == long || arg.get_short().is_some_and(|short| *last == format!("-{short}")))
-    });
-    let candidates: Vec<String> = match (valued.filter(|(_, arg)| arg.get_action().takes_values()), command) {
-        (Some((_, arg)), _) => arg.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
-        _ if partial.starts_with('-') => flags().map(|(long, _)| long).collect(),
-        (None, None) => root.get_subcommands().map(|subcommand| subcommand.get_name().into()).collect(),
-        (None, Some(_)) => Vec::new(),
-    };
-    // The last line tells the shell whether to offer file names too: 4 is no.
-    let directive = if candidates.is_empty() { 0 } else { 4 };
-    let lines: String =
-        candidates.into_iter().filter(|word| word.starts_with(&partial)).map(|word| word + "\n").collect();
-    output::print(&format!("{lines}:{directive}\n")).map(|()| Answer::Yes)
+    let candidates = candidates(&root, &words, &partial);
+    let mut reply = String::new();
+    for candidate in candidates.iter().filter(|word| word.starts_with(&partial)) {
+        reply.push_str(candidate);
+        reply.push('\n');
+    }
+    reply.push_str(if candidates.is_empty() { OFFER_FILES } else { OFFER_NO_FILES });
+    output::print(&reply)?;
+    Ok(Answer::Yes)
+}
+
+/// What may follow the finished words: a flag's values, flags, or subcommands.
+fn candidates(root: &clap::Command, words: &[String], partial: &str) -> Vec<String> {
+    let subcommand = words.iter().find_map(|word| root.find_subcommand(word));
+    let command = subcommand.unwrap_or(root);
+    if let Some(flag) = words.last().and_then(|last| find_flag(command, last))
+        && flag.get_action().takes_values()
+    {
+        return flag.get_possible_values().iter().map(|value| value.get_name().into()).collect();
+    }
+    if partial.starts_with('-') {
+        return command.get_arguments().filter_map(long_form).collect();
+    }
+    if subcommand.is_some() {
+        return Vec::new();
+    }
+    root.get_subcommands().map(|subcommand| subcommand.get_name().into()).collect()
+}
+
+fn find_flag<'a>(command: &'a clap::Command, word: &str) -> Option<&'a clap::Arg> {
+    command.get_arguments().find(|arg| {
+        let Some(long) = long_form(arg) else { return false };
+        word == long || arg.get_short().is_some_and(|short| word == format!("-{short}"))
+    })
+}
+
+fn long_form(arg: &clap::Arg) -> Option<String> {
+    arg.get_long().map(|long| format!("--{long}"))
 }
