@@ -185,8 +185,11 @@ fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult 
 
 /// A review reports a selector that does not parse, whereas CEL drops it without a word.
 fn authorizer_error(decision: &Decision) -> Option<&str> {
-    let about_selector = |part: &str| part.ends_with("Selector ignored due to parse error");
-    decision.evaluation_error().filter(|error| !error.split("; ").all(about_selector))
+    decision.evaluation_error().filter(|error| !error.split("; ").all(is_about_selector))
+}
+
+fn is_about_selector(part: &str) -> bool {
+    part.ends_with("Selector ignored due to parse error")
 }
 
 fn decided(args: &[Value], read: impl Fn(&Decision) -> Value) -> Called {

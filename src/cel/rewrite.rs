@@ -244,13 +244,15 @@ fn weigher_of_operands(call: &CallExpr) -> Option<&'static str> {
 
 /// The line and column at which the name first stands as a whole word.
 fn first_use(source: &str, name: &str) -> (usize, usize) {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let offset = source
-        .match_indices(name)
-        .map(|(start, _)| start)
-        .find(|&start| !source[..start].ends_with(is_word) && !source[start + name.len()..].starts_with(is_word));
+    let offset = source.match_indices(name).map(|(start, _)| start).find(|&start| {
+        !source[..start].ends_with(is_word_char) && !source[start + name.len()..].starts_with(is_word_char)
+    });
     let before = &source[..offset.unwrap_or_default()];
     let line = before.matches('\n').count() + 1;
     let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
     (line, column)
+}
+
+fn is_word_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }

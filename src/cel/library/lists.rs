@@ -34,12 +34,15 @@ fn is_sorted(args: &[Value]) -> Called {
 
 fn sum(args: &[Value]) -> Called {
     let [List(items)] = args else { return None };
-    let addable = |item: &Value| matches!(item, Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Duration(_));
-    if !items.iter().all(addable) {
+    if !items.iter().all(is_addable) {
         return None;
     }
     let Some((first, rest)) = items.split_first() else { return Some(Ok(Value::Int(0))) };
     Some(rest.iter().try_fold(first.clone(), |sum, item| sum + item.clone()))
+}
+
+fn is_addable(item: &Value) -> bool {
+    matches!(item, Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Duration(_))
 }
 
 /// `[index, item]` for each item of a list, or `[key, value]` for each entry of a map.

@@ -80,22 +80,23 @@ type Native =
 /// The context that every scope starts from: all of our functions, and no values.
 pub static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut context = Context::with_env(ENV.clone());
-    let mut add = |name: &str, function: Native| {
-        let added = context.add_function(name, function);
-        debug_assert!(added.is_ok(), "{name} is declared twice");
-    };
     for (name, overloads) in overloads_by_name() {
-        add(name, dispatcher(name, overloads));
+        add(&mut context, name, dispatcher(name, overloads));
     }
     for name in formats::names() {
-        add(name, Box::new(move |_| to_val(formats::named(name))));
+        add(&mut context, name, Box::new(move |_| to_val(formats::named(name))));
     }
-    add("@weigh", Box::new(meter::weigh));
-    add("@weighText", Box::new(meter::weigh_text));
-    add("@loop", Box::new(meter::enter_loop));
-    add("@ready", Box::new(meter::ready));
+    add(&mut context, "@weigh", Box::new(meter::weigh));
+    add(&mut context, "@weighText", Box::new(meter::weigh_text));
+    add(&mut context, "@loop", Box::new(meter::enter_loop));
+    add(&mut context, "@ready", Box::new(meter::ready));
     context
 });
+
+fn add(context: &mut Context<'_, '_>, name: &str, function: Native) {
+    let added = context.add_function(name, function);
+    debug_assert!(added.is_ok(), "{name} is declared twice");
+}
 
 /// Libraries share names such as `compareTo`, and the crate takes one function for each name.
 fn overloads_by_name() -> BTreeMap<&'static str, Vec<Function>> {

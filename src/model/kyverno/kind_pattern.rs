@@ -60,11 +60,10 @@ impl KindPattern {
 
     /// Whether it selects all that `other` does. A group or version that `other` leaves open is taken to agree.
     pub fn covers(&self, other: &Self) -> bool {
-        let agrees = |own: &str, theirs: &str| theirs == "*" || glob(own, theirs);
         glob(&self.kind, &other.kind)
             && glob(&self.subresource, &other.subresource)
-            && agrees(&self.group, &other.group)
-            && agrees(&self.version, &other.version)
+            && (other.group == "*" || glob(&self.group, &other.group))
+            && (other.version == "*" || glob(&self.version, &other.version))
     }
 
     /// Whether every known kind that it selects is of the other's group, as a core Service is not of Knative's.

@@ -37,9 +37,12 @@ struct PemFiles {
 
 impl PemFiles {
     fn read(certificate: &Path, key: &Path) -> Result<Self> {
-        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-        Ok(Self { certificate: read(certificate)?, key: read(key)? })
+        Ok(Self { certificate: read_file(certificate)?, key: read_file(key)? })
     }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn configure(PemFiles { certificate, key }: &PemFiles) -> Result<Arc<ServerConfig>> {

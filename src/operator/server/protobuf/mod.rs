@@ -6,6 +6,7 @@ mod messages;
 
 use anyhow::{Context, Result};
 use prost::Message;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use self::messages::{
@@ -104,7 +105,6 @@ fn encode_spec(spec: wire::Spec) -> Spec {
 }
 
 fn encode_resource(attributes: wire::ResourceAttributes) -> ResourceAttributes {
-    let selector = |json: Value| serde_json::from_value(json).ok();
     ResourceAttributes {
         namespace: or_empty(attributes.namespace),
         verb: or_empty(attributes.verb),
@@ -113,9 +113,13 @@ fn encode_resource(attributes: wire::ResourceAttributes) -> ResourceAttributes {
         resource: or_empty(attributes.resource),
         subresource: or_empty(attributes.subresource),
         name: or_empty(attributes.name),
-        field_selector: attributes.field_selector.and_then(selector),
-        label_selector: attributes.label_selector.and_then(selector),
+        field_selector: attributes.field_selector.and_then(encode_selector),
+        label_selector: attributes.label_selector.and_then(encode_selector),
     }
+}
+
+fn encode_selector<T: DeserializeOwned>(json: Value) -> Option<T> {
+    serde_json::from_value(json).ok()
 }
 
 fn encode_path(attributes: wire::PathAttributes) -> NonResourceAttributes {
