@@ -3,6 +3,8 @@
 //! See <https://kubernetes.io/docs/reference/using-api/api-concepts/#protobuf-encoding>.
 
 mod messages;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Context, Result};
 use prost::Message;
