@@ -85,3 +85,93 @@ impl<'a> Claims<'a> {
 fn right(group: &str, resource: &str, name: &str) -> Action {
     Action::resource("impersonate", group, resource).name(name)
 }
+
+#[cfg(test)]
+mod tests {
+    use http::{HeaderValue, StatusCode};
+
+    use super::*;
+
+    const JANE: (&str, &str) = ("impersonate-user", "jane");
+
+    type Headers<'a> = &'a [(&'static str, &'static str)];
+
+    fn read(pairs: Headers<'_>) -> Result<Option<(Identity, Vec<Action>)>, Refusal> {
+        let mut headers = HeaderMap::new();
+        for &(name, value) in pairs {
+            headers.append(name, HeaderValue::from_static(value));
+        }
+        requested(&headers)
+    }
+
+    fn rights(headers: Headers<'_>) -> Vec<String> {
+        let (_, rights) = read(headers).unwrap().unwrap();
+        rights.iter().map(Action::to_string).collect()
+    }
+
+    fn is_bad_request(headers: Headers<'_>) -> bool {
+        read(headers).is_err_and(|refusal| refusal.respond(None).status() == StatusCode::BAD_REQUEST)
+    }
+
+    #[test]
+    fn other_headers_impersonate_nobody() {
+        assert!(read(&[("accept", "*/*")]).unwrap().is_none());
+    }
+
+    #[test]
+    fn the_identity_holds_every_attribute() {
+        let headers =
+            [JANE, ("impersonate-group", "dev"), ("impersonate-uid", "7"), ("impersonate-extra-acme.io%2fteam", "red")];
+        let (who, _) = read(&headers).unwrap().unwrap();
+        assert_eq!(who.name(), "jane");
+        assert!(who.groups().contains(&"dev".into()));
+        assert_eq!(who.uid(), "7");
+        assert_eq!(who.extra()["acme.io/team"], ["red"]);
+    }
+
+    #[test]
+    fn each_attribute_needs_a_right_of_its_own() {
+        let headers = [("impersonate-group", "dev"), ("impersonate-uid", "7"), ("impersonate-extra-team", "red"), JANE];
+        assert_eq!(
+            rights(&headers),
+            [
+                "impersonate users named jane cluster-wide",
+                "impersonate groups named dev cluster-wide",
+                "impersonate uids.authentication.k8s.io named 7 cluster-wide",
+                "impersonate userextras.authentication.k8s.io/team named red cluster-wide",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_service_account_needs_a_right_in_its_namespace() {
+        let found = rights(&[("impersonate-user", "system:serviceaccount:shop:web")]);
+        assert_eq!(found, ["impersonate serviceaccounts named web in shop"]);
+    }
+
+    #[test]
+    fn anything_but_one_named_user_is_refused() {
+        assert!(is_bad_request(&[("impersonate-group", "dev")]));
+        assert!(is_bad_request(&[("impersonate-user", "")]));
+        assert!(is_bad_request(&[JANE, ("impersonate-user", "joe")]));
+    }
+
+    #[test]
+    fn a_second_uid_is_refused() {
+        assert!(is_bad_request(&[JANE, ("impersonate-uid", "7"), ("impersonate-uid", "8")]));
+    }
+
+    #[test]
+    fn one_group_past_the_limit_is_refused() {
+        let mut headers = vec![("impersonate-group", "dev"); MAX_VALUES];
+        headers.push(JANE);
+        assert!(read(&headers).is_ok());
+        headers.push(("impersonate-group", "ops"));
+        assert!(is_bad_request(&headers));
+    }
+
+    #[test]
+    fn an_unknown_attribute_is_refused() {
+        assert!(is_bad_request(&[JANE, ("impersonate-role", "admin")]));
+    }
+}
