@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{JSON, Response, protobuf, respond};
 use crate::{access, base::text::clip};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     Json,
     Protobuf,
@@ -114,5 +114,74 @@ impl From<access::Error> for Refusal {
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(code, error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    fn accepted(accept: &'static str) -> Option<Format> {
+        let mut headers = HeaderMap::new();
+        headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+        Format::accepted_by(&headers)
+    }
+
+    async fn body(response: Response) -> Vec<u8> {
+        response.into_body().collect().await.unwrap().to_bytes().into()
+    }
+
+    #[test]
+    fn the_first_known_media_type_is_chosen() {
+        let accept = "text/html, application/vnd.kubernetes.protobuf;q=0.9, application/json";
+        assert_eq!(accepted(accept), Some(Format::Protobuf));
+        assert_eq!(accepted("text/html, */*"), Some(Format::Json));
+        assert_eq!(accepted("text/html"), None);
+    }
+
+    #[test]
+    fn a_missing_header_means_json() {
+        assert_eq!(Format::accepted_by(&HeaderMap::new()), Some(Format::Json));
+        assert_eq!(Format::of_body(&HeaderMap::new()), Some(Format::Json));
+    }
+
+    #[tokio::test]
+    async fn a_refusal_is_a_status_in_json_by_default() {
+        let response = Refusal::bad_request("no").respond(None);
+        assert_eq!(response.status(), StatusCode::BAD_REQUEST);
+        assert_eq!(response.headers()[header::CONTENT_TYPE], JSON);
+        let expected = concat!(
+            r#"{"apiVersion":"v1","code":400,"kind":"Status","message":"no","#,
+            r#""metadata":{},"reason":"BadRequest","status":"Failure"}"#,
+        );
+        assert_eq!(String::from_utf8(body(response).await).unwrap(), expected);
+    }
+
+    #[tokio::test]
+    async fn a_protobuf_client_is_refused_in_protobuf() {
+        let response = Refusal::bad_request("no").respond(Some(Format::Protobuf));
+        assert_eq!(response.headers()[header::CONTENT_TYPE], protobuf::MEDIA_TYPE);
+        let expected = protobuf::failure(400, "BadRequest".into(), "no".into());
+        assert_eq!(body(response).await, expected);
+    }
+
+    #[test]
+    fn reasons_have_the_names_that_kubernetes_gives_them() {
+        assert_eq!(reason(StatusCode::UNPROCESSABLE_ENTITY), "Invalid");
+        assert_eq!(reason(StatusCode::PAYLOAD_TOO_LARGE), "RequestEntityTooLarge");
+        assert_eq!(reason(StatusCode::REQUEST_TIMEOUT), "Timeout");
+        assert_eq!(reason(StatusCode::INTERNAL_SERVER_ERROR), "InternalError");
+        assert_eq!(reason(StatusCode::TOO_MANY_REQUESTS), "TooManyRequests");
+    }
+
+    #[test]
+    fn only_an_overload_says_when_to_retry() {
+        let overloaded = Refusal::from(access::Error::Overloaded).respond(None);
+        assert_eq!(overloaded.status(), StatusCode::TOO_MANY_REQUESTS);
+        assert_eq!(overloaded.headers()[header::RETRY_AFTER], "1");
+        let other = Refusal::bad_request("no").respond(None);
+        assert!(!other.headers().contains_key(header::RETRY_AFTER));
     }
 }
