@@ -11,6 +11,8 @@ use crate::{
 };
 
 const MAX_LABELS: usize = 4096;
+const MAX_LABEL_VALUE_CHARS: usize = 63;
+const MODES: [&str; 4] = ["UNSET", "DISABLE", "PERMISSIVE", "STRICT"];
 
 static SHAPE: LazyLock<Document> = LazyLock::new(|| {
     Document::from_table(
@@ -32,63 +34,75 @@ pub(super) fn ensure_valid(policy: &Value) -> Result<()> {
 
 pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {
     SHAPE.check_as(findings, spec, "Spec");
-    let (selector, ports) = (spec.get("selector"), spec.get("portLevelMtls"));
-    let labels = selector.get("matchLabels");
-    for (key, value) in labels.fields() {
-        findings.flag_if(key.is_empty(), Rule::PeerSelector, &value, "a label key may not be empty");
-        findings.flag_if(
-            key.contains('*') || value.text().contains('*'),
-            Rule::PeerSelector,
-            &value,
-            "wildcards are not supported",
-        );
-        findings.flag_if(
-            value.text().chars().count() > 63,
-            Rule::PeerSelector,
-            &value,
-            "a label value may have at most 63 characters",
-        );
-    }
-    let count = labels.fields().count();
-    findings.flag_if(count > MAX_LABELS, Rule::PeerSelector, &labels, "a selector may have at most 4096 labels");
-    if selector.has("matchExpressions") {
-        let covered = if count == 0 { "the whole namespace" } else { "every pod that has the labels" };
-        let message = format!("matchExpressions is refused or dropped; if dropped, the policy covers {covered}");
-        findings.flag(Rule::PeerMatchExpressions, &selector.get("matchExpressions"), message);
-    } else {
-        let message = "the selector has no labels, so it covers the whole namespace";
-        findings.flag_if(selector.is_set() && count == 0, Rule::PeerSelectorEmpty, &selector, message);
-    }
-
+    let selector = spec.get("selector");
+    check_labels(findings, &selector.get("matchLabels"));
+    check_selector(findings, &selector);
     check_mode(findings, &spec.get("mtls"));
-    findings.flag_if(
-        ports.is_set() && count == 0,
-        Rule::PeerPortsSelector,
-        &ports,
-        "portLevelMtls needs a selector with a label",
-    );
-    findings.flag_if(
-        ports.value.as_object().is_some_and(|ports| ports.is_empty()),
-        Rule::PeerPortsEmpty,
-        &ports,
-        "portLevelMtls needs a port",
-    );
+    check_ports(findings, &spec.get("portLevelMtls"), &selector);
+}
+
+fn check_labels(findings: &mut Findings, labels: &Node<'_>) {
+    for (key, value) in labels.fields() {
+        if key.is_empty() {
+            findings.flag(Rule::PeerSelector, &value, "a label key may not be empty");
+        }
+        if key.contains('*') || value.text().contains('*') {
+            findings.flag(Rule::PeerSelector, &value, "wildcards are not supported");
+        }
+        if value.text().chars().count() > MAX_LABEL_VALUE_CHARS {
+            let message = format!("a label value may have at most {MAX_LABEL_VALUE_CHARS} characters");
+            findings.flag(Rule::PeerSelector, &value, message);
+        }
+    }
+    if labels.fields().count() > MAX_LABELS {
+        let message = format!("a selector may have at most {MAX_LABELS} labels");
+        findings.flag(Rule::PeerSelector, labels, message);
+    }
+}
+
+fn has_labels(selector: &Node<'_>) -> bool {
+    selector.get("matchLabels").fields().next().is_some()
+}
+
+/// Flags a selector that covers more than it seems to.
+fn check_selector(findings: &mut Findings, selector: &Node<'_>) {
+    let expressions = selector.get("matchExpressions");
+    if expressions.is_set() {
+        let covered = if has_labels(selector) { "every pod that has the labels" } else { "the whole namespace" };
+        let message = format!("matchExpressions is refused or dropped; if dropped, the policy covers {covered}");
+        findings.flag(Rule::PeerMatchExpressions, &expressions, message);
+    } else if selector.is_set() && !has_labels(selector) {
+        let message = "the selector has no labels, so it covers the whole namespace";
+        findings.flag(Rule::PeerSelectorEmpty, selector, message);
+    }
+}
+
+fn check_ports(findings: &mut Findings, ports: &Node<'_>, selector: &Node<'_>) {
+    if ports.is_set() && !has_labels(selector) {
+        let message = "portLevelMtls needs a selector with a label";
+        findings.flag(Rule::PeerPortsSelector, ports, message);
+    }
+    if ports.value.as_object().is_some_and(|ports| ports.is_empty()) {
+        findings.flag(Rule::PeerPortsEmpty, ports, "portLevelMtls needs a port");
+    }
     for (port, mtls) in ports.fields() {
-        // The CRD lets `080` and `+80` through, and what istiod makes of them is not specified.
-        if !port.parse::<u16>().is_ok_and(|number| number > 0 && number.to_string() == port) {
-            findings.flag(Rule::PeerPort, &mtls, format!("{port:?} is not a plain port number from 1 to 65535"));
+        if !is_plain_port(port) {
+            let message = format!("{port:?} is not a plain port number from 1 to 65535");
+            findings.flag(Rule::PeerPort, &mtls, message);
         }
         check_mode(findings, &mtls);
     }
 }
 
+/// The CRD lets `080` and `+80` through, and what istiod makes of them is not specified.
+fn is_plain_port(text: &str) -> bool {
+    text.parse::<u16>().is_ok_and(|port| port > 0 && port.to_string() == text)
+}
+
 fn check_mode(findings: &mut Findings, mtls: &Node<'_>) {
     let mode = mtls.get("mode");
-    if !mode.value.is_null() && !matches!(mode.text(), "UNSET" | "DISABLE" | "PERMISSIVE" | "STRICT") {
-        findings.flag(
-            Rule::PeerMode,
-            &mode,
-            format!("{} is not one of UNSET, DISABLE, PERMISSIVE, STRICT", mode.value),
-        );
+    if !mode.value.is_null() && !MODES.contains(&mode.text()) {
+        let message = format!("{} is not one of {}", mode.value, MODES.join(", "));
+        findings.flag(Rule::PeerMode, &mode, message);
     }
 }
