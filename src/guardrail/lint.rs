@@ -15,26 +15,29 @@ use crate::{
 pub fn check(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
     let selector = spec.get("namespaceSelector");
-    if let (true, Err(error)) = (selector.is_set(), Selector::deserialize(selector.value)) {
+    if selector.is_set()
+        && let Err(error) = Selector::deserialize(selector.value)
+    {
         findings.flag(Rule::SelectorInvalid, &selector, error.to_string());
     }
-    findings.flag_if(
-        spec.value["assertions"] == json!([]),
-        Rule::PolicySchema,
-        &spec.get("assertions"),
-        "give at least one assertion",
-    );
-    for list in ["variables", "assertions"] {
-        let mut names = HashSet::new();
-        for item in spec.list(list) {
-            findings.flag_if(
-                !names.insert(item.text_of("name")),
-                Rule::PolicySchema,
-                &item.get("name"),
-                "this name is taken",
-            );
+    let variables = spec.get("variables");
+    let assertions = spec.get("assertions");
+    if *assertions.value == json!([]) {
+        let message = "give at least one assertion";
+        findings.flag(Rule::PolicySchema, &assertions, message);
+    }
+    check_unique_names(findings, &variables);
+    check_unique_names(findings, &assertions);
+    let expressions = assertions.items().map(|assertion| assertion.get("expression"));
+    compile_all(findings, NAMES, &variables, expressions, Some(Rule::CelInvalid));
+}
+
+fn check_unique_names(findings: &mut Findings, list: &Node<'_>) {
+    let mut taken = HashSet::new();
+    for item in list.items() {
+        let name = item.get("name");
+        if !taken.insert(name.text()) {
+            findings.flag(Rule::PolicySchema, &name, "this name is taken");
         }
     }
-    let assertions = spec.list("assertions").map(|assertion| assertion.get("expression"));
-    compile_all(findings, NAMES, &spec.get("variables"), assertions, Some(Rule::CelInvalid));
 }

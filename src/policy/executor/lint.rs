@@ -9,43 +9,57 @@ use crate::{
 };
 
 pub fn check(findings: &mut Findings, root: &Node<'_>) {
-    let namespace = root.get("metadata").text_of("namespace");
     let spec = root.get("spec");
-    let (rule, account) = (Rule::ExecutorInvalid, spec.get("serviceAccountName"));
-    let message = "give the bare name of a service account of this namespace";
-    findings.flag_if(account.value.is_string() && !is_dns_subdomain(account.text()), rule, &account, message);
+    let account = spec.get("serviceAccountName");
+    if account.value.is_string() && !is_dns_subdomain(account.text()) {
+        let message = "give the bare name of a service account of this namespace";
+        findings.flag(Rule::ExecutorInvalid, &account, message);
+    }
     for need in spec.list("needs") {
-        findings.one_of(rule, &need, &["kind", "resource", "path"], true);
-        findings.flag_if(need.value["verbs"] == json!([]), rule, &need.get("verbs"), "give at least one verb");
-        findings.flag_if(
-            need.has("group") && !need.has("resource"),
-            rule,
-            &need.get("group"),
-            "group goes with resource",
-        );
-        findings.flag_if(
-            need.text_of("resource").contains('/'),
-            rule,
-            &need.get("resource"),
-            "put the part after / in subresource",
-        );
-        if need.has("path") {
-            findings.flag_if(!need.text_of("path").starts_with('/'), rule, &need.get("path"), "a path starts with /");
-            let narrowed = ["namespace", "name", "subresource"].iter().any(|field| need.has(field));
-            findings.flag_if(narrowed, rule, &need, "a path has no namespace, name or subresource");
+        check_need(findings, &need);
+    }
+    let namespace = match root.get("metadata").text_of("namespace") {
+        "" => "default",
+        written => written,
+    };
+    for manifest in spec.list("manifests") {
+        check_manifest(findings, &manifest, namespace);
+    }
+}
+
+fn check_need(findings: &mut Findings, need: &Node<'_>) {
+    findings.one_of(Rule::ExecutorInvalid, need, &["kind", "resource", "path"], true);
+    if need.value["verbs"] == json!([]) {
+        findings.flag(Rule::ExecutorInvalid, &need.get("verbs"), "give at least one verb");
+    }
+    if need.has("group") && !need.has("resource") {
+        findings.flag(Rule::ExecutorInvalid, &need.get("group"), "group goes with resource");
+    }
+    if need.text_of("resource").contains('/') {
+        findings.flag(Rule::ExecutorInvalid, &need.get("resource"), "put the part after / in subresource");
+    }
+    if need.has("path") {
+        if !need.text_of("path").starts_with('/') {
+            findings.flag(Rule::ExecutorInvalid, &need.get("path"), "a path starts with /");
+        }
+        if need.has("namespace") || need.has("name") || need.has("subresource") {
+            findings.flag(Rule::ExecutorInvalid, need, "a path has no namespace, name or subresource");
         }
     }
-    for manifest in spec.list("manifests") {
-        let mut value = manifest.value.clone();
-        drop_nulls(&mut value);
-        if let Err(error) = RbacWrite::of(&value, if namespace.is_empty() { "default" } else { namespace }) {
-            findings.flag(rule, &manifest, format!("{error:#}"));
-        }
-        for field in ["data", "stringData"]
-            .into_iter()
-            .filter(|field| manifest.text_of("kind") == "Secret" && manifest.has(field))
-        {
-            findings.flag(Rule::ExecutorSecretData, &manifest.get(field), "whoever can read Executors can read this");
+}
+
+fn check_manifest(findings: &mut Findings, manifest: &Node<'_>, namespace: &str) {
+    let mut object = manifest.value.clone();
+    drop_nulls(&mut object);
+    if let Err(error) = RbacWrite::of(&object, namespace) {
+        findings.flag(Rule::ExecutorInvalid, manifest, format!("{error:#}"));
+    }
+    if manifest.text_of("kind") == "Secret" {
+        for data in [manifest.get("data"), manifest.get("stringData")] {
+            if data.is_set() {
+                let message = "whoever can read Executors can read this";
+                findings.flag(Rule::ExecutorSecretData, &data, message);
+            }
         }
     }
 }
