@@ -9,8 +9,8 @@ use crate::{
     schema::{Document, check_top_level},
 };
 
-/// What Kyverno adds is not known to us, so only what does not parse is flagged in its kinds.
-const KYVERNO_UNSUPPORTED: Option<Rule> = None;
+/// Kyverno adds names and functions that we do not know, so no rule flags an unknown one there.
+pub const KYVERNO_UNSUPPORTED: Option<Rule> = None;
 
 static SHAPE: LazyLock<Document> = LazyLock::new(|| {
     Document::from_table(
@@ -32,17 +32,23 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
 
 /// The validations, messages and annotations of a block that lists its validations under `list`.
 pub fn check_block(findings: &mut Findings, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
-    let validations =
-        block.list(list).flat_map(|validation| [validation.get("expression"), validation.get("messageExpression")]);
-    let annotations = block.list("auditAnnotations").map(|annotation| annotation.get("valueExpression"));
-    compile_all(findings, NAMES, &block.get("variables"), validations.chain(annotations), unsupported);
+    let expressions = list_expressions(block, list).chain(annotation_expressions(block));
+    compile_all(findings, NAMES, &block.get("variables"), expressions, unsupported);
+}
+
+fn list_expressions<'a>(block: &Node<'a>, list: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
+    block.list(list).flat_map(|entry| [entry.get("expression"), entry.get("messageExpression")])
+}
+
+fn annotation_expressions<'a>(block: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
+    block.list("auditAnnotations").map(|annotation| annotation.get("valueExpression"))
 }
 
 pub fn check_conditions(findings: &mut Findings, conditions: &Node<'_>, rule: Rule) {
-    for expression in conditions.items().map(|condition| condition.get("expression")) {
-        if let Err(CompileError::Invalid(why)) =
-            Expression::compile(expression.text(), Declared { names: NAMES, variables: &[] })
-        {
+    let declared = Declared { names: NAMES, variables: &[] };
+    for condition in conditions.items() {
+        let expression = condition.get("expression");
+        if let Err(CompileError::Invalid(why)) = Expression::compile(expression.text(), declared) {
             findings.flag(rule, &expression, why);
         }
     }
@@ -61,9 +67,12 @@ pub fn check_binding(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
     check_top_level(findings, root);
     SHAPE.check_as(findings, &spec, "Binding");
-    let both =
-        ["Deny", "Warn"].iter().all(|action| spec.list("validationActions").any(|listed| listed.text() == *action));
-    findings.flag_if(both, Rule::PolicySchema, &spec.get("validationActions"), "Deny and Warn cannot be used together");
+    let actions = spec.get("validationActions");
+    let listed: Vec<&str> = actions.items().map(|action| action.text()).collect();
+    if listed.contains(&"Deny") && listed.contains(&"Warn") {
+        let message = "Deny and Warn cannot be used together";
+        findings.flag(Rule::PolicySchema, &actions, message);
+    }
 }
 
 pub fn check_kyverno(findings: &mut Findings, root: &Node<'_>) {
@@ -74,18 +83,15 @@ pub fn check_kyverno(findings: &mut Findings, root: &Node<'_>) {
         _ => SHAPE.check_as(findings, &spec.get("matchConstraints"), "Resources"),
     }
     // Unlike the native kind, these let match conditions read variables.
-    let lists =
-        ["matchConditions", "conditions", "validations", "generate"].into_iter().flat_map(|list| spec.list(list));
-    let expressions = lists.flat_map(|entry| [entry.get("expression"), entry.get("messageExpression")]);
-    let annotations = spec.list("auditAnnotations").map(|annotation| annotation.get("valueExpression"));
-    let mutations = spec
-        .list("mutations")
-        .flat_map(|mutation| ["applyConfiguration", "jsonPatch"].map(|form| mutation.get(form).get("expression")));
-    compile_all(
-        findings,
-        NAMES,
-        &spec.get("variables"),
-        expressions.chain(annotations).chain(mutations),
-        KYVERNO_UNSUPPORTED,
-    );
+    let mut expressions = Vec::new();
+    for list in ["matchConditions", "conditions", "validations", "generate"] {
+        expressions.extend(list_expressions(&spec, list));
+    }
+    expressions.extend(annotation_expressions(&spec));
+    for mutation in spec.list("mutations") {
+        expressions.push(mutation.get("applyConfiguration").get("expression"));
+        expressions.push(mutation.get("jsonPatch").get("expression"));
+    }
+    let variables = spec.get("variables");
+    compile_all(findings, NAMES, &variables, expressions.into_iter(), KYVERNO_UNSUPPORTED);
 }
