@@ -1,13 +1,17 @@
 use super::*;
-use crate::yaml::Step;
+use crate::{base::text::join, finding::Path, manifest::Files, yaml::Step};
 
+const NONE: [&str; 0] = [];
+
+/// The rule and path of each finding. `~` stands for a policy's first rule.
 fn findings(text: &str) -> Vec<String> {
-    let input = crate::manifest::Files::of_text(text);
-    let findings =
-        check(&input.manifests[0].value, &input.manifests[0].key, &Catalog::built_in(), None).unwrap_or_default();
-    findings
+    let manifest = Files::of_text(text).manifests.remove(0);
+    let found = check(&manifest.value, &manifest.key, &Catalog::built_in(), None);
+    found
+        .unwrap_or_default()
         .iter()
-        .map(|finding| format!("{} {}", finding.rule.id(), finding.path.to_string().replace("spec.rules[0]", "~")))
+        .map(|finding| format!("{} {}", finding.rule.id(), finding.path))
+        .map(|line| line.replace("spec.rules[0]", "~"))
         .collect()
 }
 
@@ -122,32 +126,113 @@ fn other_kinds_are_checked_too() {
     }
 }
 
+fn peer_authentication(selector: &str) -> String {
+    format!(
+        "{{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {{name: p}}, \
+          spec: {{selector: {selector}}}}}"
+    )
+}
+
 #[test]
-fn no_shape_of_policy_panics() {
-    fn mangle(value: &mut Value, random: &mut fastrand::Rng) {
-        match value {
-            _ if random.usize(..12) == 0 => {
-                *value = serde_json::json!([null, 1, "{{", [], {}, [null], true])[random.usize(..7)].take()
-            }
-            Value::Object(fields) => fields.values_mut().for_each(|field| mangle(field, random)),
-            Value::Array(items) => items.iter_mut().for_each(|item| mangle(item, random)),
-            _ => {}
+fn a_peer_selector_with_no_labels_is_flagged() {
+    for selector in ["{}", "{matchLabels: {}}"] {
+        let found = findings(&peer_authentication(selector));
+        assert_eq!(found, ["peer-selector-empty spec.selector"], "{selector}");
+    }
+}
+
+#[test]
+fn a_peer_selector_that_is_absent_or_has_a_label_passes() {
+    for selector in ["null", "{matchLabels: {app: web}}"] {
+        assert_eq!(findings(&peer_authentication(selector)), NONE, "{selector}");
+    }
+}
+
+/// A policy with a sound rule for each name.
+fn policy_with(kind: &str, metadata: &str, rule_names: &[&str]) -> String {
+    let body = "match: {resources: {kinds: [Pod]}}, validate: {deny: {}}";
+    let rules = rule_names.iter().map(|name| format!("{{name: {name}, {body}}}"));
+    let rules = join(rules, ", ");
+    format!(
+        "{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{{metadata}}}, \
+          spec: {{rules: [{rules}]}}}}"
+    )
+}
+
+fn metadata_findings(kind: &str, metadata: &str) -> Vec<String> {
+    findings(&policy_with(kind, metadata, &["r"]))
+}
+
+#[test]
+fn a_policy_name_may_have_at_most_63_bytes() {
+    let longest = format!("name: {}", "a".repeat(63));
+    assert_eq!(metadata_findings("ClusterPolicy", &longest), NONE);
+    let found = metadata_findings("ClusterPolicy", &format!("{longest}a"));
+    assert_eq!(found, ["policy-metadata metadata.name"]);
+}
+
+#[test]
+fn autogen_for_all_controllers_is_flagged() {
+    let annotation = "pod-policies.kyverno.io/autogen-controllers";
+    let listed = format!("name: p, annotations: {{{annotation}: Deployment}}");
+    assert_eq!(metadata_findings("ClusterPolicy", &listed), NONE);
+    let found = metadata_findings("ClusterPolicy", &listed.replace("Deployment", "all"));
+    assert_eq!(found, [format!("policy-metadata metadata.annotations[{annotation:?}]")]);
+}
+
+#[test]
+fn a_namespace_is_flagged_only_on_a_cluster_policy() {
+    let metadata = "name: p, namespace: shop";
+    assert_eq!(metadata_findings("Policy", metadata), NONE);
+    let found = metadata_findings("ClusterPolicy", metadata);
+    assert_eq!(found, ["policy-metadata metadata.namespace"]);
+}
+
+#[test]
+fn a_repeated_rule_name_is_flagged_at_the_later_rule() {
+    let found = findings(&policy_with("ClusterPolicy", "name: p", &["a", "b", "a"]));
+    assert_eq!(found, ["duplicate-rule-name spec.rules[2].name"]);
+}
+
+/// Replaces about one value in twelve with one of another shape.
+fn mangle(value: &mut Value, random: &mut fastrand::Rng) {
+    if random.usize(..12) == 0 {
+        let mut shapes = serde_json::json!([null, 1, "{{", [], {}, [null], true]);
+        *value = shapes[random.usize(..7)].take();
+    } else if let Value::Object(fields) = value {
+        for field in fields.values_mut() {
+            mangle(field, random);
+        }
+    } else if let Value::Array(items) = value {
+        for item in items {
+            mangle(item, random);
         }
     }
+}
+
+fn value_at<'a>(mut value: &'a Value, path: &Path) -> Option<&'a Value> {
+    for step in &path.0 {
+        value = match step {
+            Step::Field(name) => value.get(name.as_str())?,
+            Step::Index(index) => value.get(index)?,
+        };
+    }
+    Some(value)
+}
+
+#[test]
+fn no_shape_of_policy_panics() {
     let mut random = fastrand::Rng::with_seed(2);
-    for line in KYVERNO.lines().skip(1).map(|line| line.split('|').collect::<Vec<_>>()) {
-        let sound = crate::manifest::Files::of_text(&kyverno("Policy", line[1], line[2])).manifests.remove(0).value;
+    for line in KYVERNO.lines().skip(1) {
+        let columns: Vec<&str> = line.split('|').collect();
+        let text = kyverno("Policy", columns[1], columns[2]);
+        let sound = Files::of_text(&text).manifests.remove(0).value;
         for mut policy in vec![sound; 25] {
             mangle(&mut policy["spec"], &mut random);
-            for finding in check(&policy, &Key::default(), &Catalog::built_in(), None).unwrap_or_default() {
-                let step = |value: &'_ Value, step: &Step| match step {
-                    Step::Field(name) => value.get(name.as_str()).cloned(),
-                    Step::Index(index) => value.get(index).cloned(),
-                };
-                assert!(
-                    finding.path.0.iter().try_fold(policy.clone(), |value, next| step(&value, next)).is_some(),
-                    "{finding:?} has no true path"
-                );
+            let found = check(&policy, &Key::default(), &Catalog::built_in(), None);
+            for finding in found.unwrap_or_default() {
+                let value = value_at(&policy, &finding.path);
+                assert!(value.is_some(), "{finding:?} has no true path");
             }
         }
     }
