@@ -1,18 +1,19 @@
 //! Preconditions and deny conditions, as a plain list or under `any` and `all`.
 
-use super::{Findings, Node, Policy, Rule, scopes};
+use super::{Findings, Node, Rule, scopes};
 
 const OPERATORS: &str = "Equals NotEquals Equal NotEqual In NotIn AnyIn AllIn AnyNotIn AllNotIn \
     GreaterThan GreaterThanOrEquals LessThan LessThanOrEquals \
     DurationGreaterThan DurationGreaterThanOrEquals DurationLessThan DurationLessThanOrEquals";
 
-pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let images = rule.list("verifyImages");
     let of_images = images.flat_map(|verify| {
         let attested = verify.list("attestations").flat_map(|attestation| attestation.list("conditions"));
         attested.chain([verify.get("validate").get("deny").get("conditions")])
     });
     let own = scopes(rule)
+        .into_iter()
         .chain([rule.get("validate")])
         .flat_map(|scope| [scope.get("preconditions"), scope.get("deny").get("conditions")]);
     for block in own.chain(of_images).filter(Node::is_set) {

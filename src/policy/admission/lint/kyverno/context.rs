@@ -1,13 +1,13 @@
 //! Context entries.
 
-use super::{Findings, Node, Policy, Rule, has_variable, scopes, variables::parse_jmespath};
+use super::{Findings, Node, Rule, has_variable, scopes, variables::parse_jmespath};
 
 const RESERVED: [&str; 6] =
     ["images", "request", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex"];
 const SOURCES: [&str; 5] = ["configMap", "apiCall", "variable", "imageRegistry", "globalReference"];
 
-pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
-    for entry in scopes(rule).flat_map(|scope| scope.list("context")) {
+pub fn check(findings: &mut Findings, rule: &Node<'_>) {
+    for entry in scopes(rule).into_iter().flat_map(|scope| scope.list("context")) {
         let name = entry.get("name");
         let first = name.text().split('.').next().unwrap_or_default();
         findings.flag_if(!name.is_set(), Rule::ContextName, &name, "a context entry needs a name");

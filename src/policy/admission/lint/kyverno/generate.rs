@@ -1,6 +1,6 @@
 //! Generate rules: their sources, and whether their namespaces fit.
 
-use super::{Findings, Node, Policy, Rule, has_variable, is_type};
+use super::{Findings, Node, Policy, Rule, has_variable, is_type, kind_of};
 use crate::{base::json::holds_something, model::kyverno::KindPattern, schema::anchor};
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
@@ -36,7 +36,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
         } else {
             findings.require(Rule::GenerateBody, &target, &["apiVersion", "kind", "name"]);
             check_namespace(findings, policy, &target, kind_of(&target).is_namespaced(policy.catalog));
-            let foreign = clone.has("namespace") && policy.is_foreign(clone.text_of("namespace"));
+            let foreign = policy.is_foreign(&clone.get("namespace"));
             findings.flag_if(
                 foreign,
                 Rule::GenerateNamespace,
@@ -52,20 +52,13 @@ pub fn targets<'a>(generate: &Node<'a>) -> Vec<Node<'a>> {
     if generate.has("foreach") { generate.list("foreach").collect() } else { vec![generate.clone()] }
 }
 
-pub fn kind_of(target: &Node<'_>) -> KindPattern {
-    KindPattern::of_target(target.text_of("apiVersion"), target.text_of("kind"))
-}
-
 fn check_namespace(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>, namespaced: Option<bool>) {
     let namespace = target.get("namespace");
     let mut flag = |wrong: bool, message: &str| findings.flag_if(wrong, Rule::GenerateNamespace, &namespace, message);
     flag(namespaced == Some(true) && !namespace.is_set(), "the target is namespaced, so it needs a namespace");
     flag(namespaced == Some(false) && namespace.is_set(), "the target is cluster-scoped, so it takes no namespace");
-    flag(namespaced == Some(false) && policy.namespace.is_some(), "a Policy cannot generate a cluster-scoped object");
-    flag(
-        namespace.is_set() && policy.is_foreign(namespace.text()),
-        "a Policy can generate only in its own namespace, written out",
-    );
+    flag(namespaced == Some(false) && policy.is_namespaced(), "a Policy cannot generate a cluster-scoped object");
+    flag(policy.is_foreign(&namespace), "a Policy can generate only in its own namespace, written out");
 }
 
 fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>, list: &Node<'_>) {
@@ -83,10 +76,7 @@ fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<
     flag(namespaced && cluster, "the kinds mix namespaced and cluster-scoped ones");
     flag(namespaced && !list.has("namespace"), "namespaced kinds need a source namespace");
     flag(cluster && !namespaced && list.has("namespace"), "cluster-scoped kinds take no source namespace");
-    flag(cluster && policy.namespace.is_some(), "a Policy cannot clone cluster-scoped kinds");
-    flag(
-        list.has("namespace") && policy.is_foreign(list.text_of("namespace")),
-        "a Policy can clone only from its own namespace",
-    );
+    flag(cluster && policy.is_namespaced(), "a Policy cannot clone cluster-scoped kinds");
+    flag(policy.is_foreign(&list.get("namespace")), "a Policy can clone only from its own namespace");
     check_namespace(findings, policy, target, (namespaced != cluster).then_some(namespaced));
 }

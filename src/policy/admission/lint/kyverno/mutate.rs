@@ -28,7 +28,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
         "mutateExistingOnPolicyUpdate needs targets",
     );
     for namespace in mutate.list("targets").map(|target| target.get("namespace")) {
-        let foreign = namespace.is_set() && policy.is_foreign(namespace.text());
+        let foreign = policy.is_foreign(&namespace);
         findings.flag_if(
             foreign,
             Rule::MutateTargetNamespace,

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Findings, Node, Policy, Rule, filters};
+use super::{Findings, Node, Rule, filters};
 use crate::{
     base::json::holds_something,
     model::kyverno::{KindPattern, glob},
 };
 
-pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let (included, excluded) = (rule.get("match"), rule.get("exclude"));
     if included.has("all") || excluded.has("all") {
         return;

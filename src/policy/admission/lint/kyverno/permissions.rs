@@ -1,6 +1,6 @@
 //! Whether Kyverno's controllers hold the rights that a rule needs. Needs a cluster.
 
-use super::{Findings, Node, Policy, Rule, generate, has_variable, is_type, kinds_of};
+use super::{Findings, Node, Policy, Rule, generate, has_variable, is_type, kind_of, kinds_of};
 use crate::{
     base::{Key, Name, Truth},
     finding::Severity,
@@ -45,7 +45,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     let synchronize = body.value["synchronize"] == true;
     for target in generate::targets(&body).into_iter().filter(|_| is_type(rule, "generate")) {
         let listed = target.get("cloneList").list("kinds").map(|node| (KindPattern::from(node.text()), node));
-        for (kind, at) in listed.chain(target.has("kind").then(|| (generate::kind_of(&target), target.get("kind")))) {
+        for (kind, at) in listed.chain(target.has("kind").then(|| (kind_of(&target), target.get("kind")))) {
             let verbs = if synchronize { &["get", "create", "update", "delete"][..] } else { &["get", "create"] };
             ask(findings, cluster, &at, &kind, &place(&target, ""), &needed(&background, verbs));
             if synchronize {
@@ -55,7 +55,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     }
     for target in rule.get("mutate").list("targets") {
         let key = place(&target, target.text_of("name"));
-        ask(findings, cluster, &target, &generate::kind_of(&target), &key, &needed(&background, &["get", "update"]));
+        ask(findings, cluster, &target, &kind_of(&target), &key, &needed(&background, &["get", "update"]));
     }
     for node in kinds_of(&rule.get("match")).filter(|_| !is_type(rule, "verifyImages")) {
         let wanted = Wanted { who: &reports, verbs: &["get", "list", "watch"], severity: Severity::Warning };

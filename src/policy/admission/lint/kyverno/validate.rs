@@ -1,6 +1,6 @@
 //! Validate rules: their bodies, patterns, Pod Security exclusions and CEL.
 
-use super::{Findings, Node, Policy, Rule, foreach_entries, is_type, overlays};
+use super::{Findings, Node, Rule, foreach_entries, is_type, overlays};
 use crate::{
     policy::admission::lint::cel_policies,
     schema::{Anchor, anchor},
@@ -15,7 +15,7 @@ const SHARED_CONTROLS: [&str; 5] =
 const RESTRICTED_ONLY: [&str; 4] =
     ["Volume Types", "Privilege Escalation", "Running as Non-root", "Running as Non-root user"];
 
-pub fn check(findings: &mut Findings, _: &Policy<'_>, rule: &Node<'_>) {
+pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let validate = rule.get("validate");
     overlays(rule).iter().for_each(|overlay| check_metadata(findings, overlay));
     check_cel(findings, rule, &validate.get("cel"));
