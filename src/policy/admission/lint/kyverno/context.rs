@@ -1,50 +1,69 @@
 //! Context entries.
 
-use super::{Findings, Node, Rule, has_variable, scopes, variables::parse_jmespath};
+use super::{Findings, Node, Rule, has_variable, scopes, substitution::parse_jmespath};
 
 const RESERVED: [&str; 6] =
     ["images", "request", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex"];
 const SOURCES: [&str; 5] = ["configMap", "apiCall", "variable", "imageRegistry", "globalReference"];
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
-    for entry in scopes(rule).into_iter().flat_map(|scope| scope.list("context")) {
-        let name = entry.get("name");
-        let first = name.text().split('.').next().unwrap_or_default();
-        findings.flag_if(!name.is_set(), Rule::ContextName, &name, "a context entry needs a name");
-        findings.flag_if(RESERVED.contains(&first), Rule::ContextName, &name, &format!("{first} is reserved"));
+    for entry in scopes(rule).iter().flat_map(|scope| scope.list("context")) {
+        check_name(findings, &entry.get("name"));
         findings.one_of(Rule::ContextSource, &entry, &SOURCES, true);
-        for (kind, source) in entry.fields().filter(|(kind, source)| SOURCES.contains(kind) && source.is_set()) {
-            check_source(findings, kind, &source);
+        for (kind, source) in entry.fields() {
+            if SOURCES.contains(&kind) && source.is_set() {
+                check_source(findings, kind, &source);
+                check_jmespath(findings, &source.get("jmesPath"));
+            }
         }
     }
 }
 
+fn check_name(findings: &mut Findings, name: &Node<'_>) {
+    if !name.is_set() {
+        findings.flag(Rule::ContextName, name, "a context entry needs a name");
+    }
+    let first = name.text().split('.').next().unwrap_or_default();
+    if RESERVED.contains(&first) {
+        findings.flag(Rule::ContextName, name, format!("{first} is reserved"));
+    }
+}
+
 fn check_source(findings: &mut Findings, kind: &str, source: &Node<'_>) {
-    let (rule, path) = (Rule::ContextSource, source.get("jmesPath"));
     match kind {
         "configMap" => findings.require(Rule::ContextConfigmap, source, &["name", "namespace"]),
-        "imageRegistry" => findings.require(rule, source, &["reference"]),
-        "globalReference" => findings.require(rule, source, &["name"]),
-        "apiCall" => {
-            findings.one_of(rule, source, &["urlPath", "service"], true);
-            findings.require(rule, &source.get("service"), if source.has("service") { &["url"] } else { &[] });
-        }
-        _ => {
-            findings.flag_if(
-                source.value["value"].is_null() && !path.is_set(),
-                rule,
-                source,
-                "needs value or jmesPath",
-            );
-            findings.flag_if(
-                !source.value["default"].is_null() && !path.is_set(),
-                rule,
-                source,
-                "default goes with jmesPath",
-            );
-        }
+        "imageRegistry" => findings.require(Rule::ContextSource, source, &["reference"]),
+        "globalReference" => findings.require(Rule::ContextSource, source, &["name"]),
+        "apiCall" => check_api_call(findings, source),
+        _ => check_variable(findings, source),
     }
-    if let (true, Err(why)) = (path.is_set() && !has_variable(path.text()), parse_jmespath(path.text())) {
-        findings.flag(rule, &path, format!("this is not JMESPath: {why}"));
+}
+
+fn check_api_call(findings: &mut Findings, call: &Node<'_>) {
+    findings.one_of(Rule::ContextSource, call, &["urlPath", "service"], true);
+    if call.has("service") {
+        findings.require(Rule::ContextSource, &call.get("service"), &["url"]);
+    }
+}
+
+fn check_variable(findings: &mut Findings, variable: &Node<'_>) {
+    if variable.has("jmesPath") {
+        return;
+    }
+    if variable.value["value"].is_null() {
+        findings.flag(Rule::ContextSource, variable, "needs value or jmesPath");
+    }
+    if !variable.value["default"].is_null() {
+        findings.flag(Rule::ContextSource, variable, "default goes with jmesPath");
+    }
+}
+
+fn check_jmespath(findings: &mut Findings, path: &Node<'_>) {
+    if path.is_set()
+        && !has_variable(path.text())
+        && let Err(why) = parse_jmespath(path.text())
+    {
+        let message = format!("this is not JMESPath: {why}");
+        findings.flag(Rule::ContextSource, path, message);
     }
 }

@@ -12,12 +12,16 @@ mod permissions;
 mod selection;
 mod settings;
 mod shape;
+mod substitution;
 mod validate;
 mod variables;
 
 pub use mutate::mutated_resources;
 
-use self::parts::{filters, foreach_entries, is_type, kind_of, kinds_of, overlays, scopes};
+use self::{
+    parts::{filters, foreach_entries, is_type, kind_of, kinds_of, overlays, scopes},
+    substitution::has_variable,
+};
 use crate::{
     catalog::Catalog,
     finding::{Findings, Node, Rule},
@@ -104,8 +108,4 @@ pub fn check_exception(findings: &mut Findings, root: &Node<'_>) {
     check_top_level(findings, root);
     shape::SHAPE.check_as(findings, &spec, "Exception");
     selection::check_block(findings, &spec.get("match"), false);
-}
-
-fn has_variable(text: &str) -> bool {
-    text.contains("{{")
 }

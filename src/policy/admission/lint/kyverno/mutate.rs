@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Findings, Node, Policy, Rule, foreach_entries, has_variable, is_type, kinds_of, variables::extract};
+use super::{Findings, Node, Policy, Rule, foreach_entries, is_type, kinds_of, substitution::blank_variables};
 use crate::{
     catalog::{Catalog, Resource},
     model::kyverno::KindPattern,
@@ -73,10 +73,7 @@ fn targets<'c>(rule: &Node<'_>, catalog: &'c Catalog) -> Vec<&'c Resource> {
 
 /// The operations, with each variable blanked to a marker.
 pub fn json_patch(node: &Node<'_>) -> Result<Vec<Value>, String> {
-    let text = match has_variable(node.text()) {
-        true => extract(&node.text().replace("null", "nil")).0.replace("null", VARIABLE),
-        false => node.text().replace("null", "nil"),
-    };
+    let text = blank_variables(&node.text().replace("null", "nil"), VARIABLE);
     match crate::yaml::parse_embedded(&text).map_err(|error| error.to_string())? {
         Value::Array(operations) => Ok(operations),
         Value::Null => Ok(Vec::new()),
