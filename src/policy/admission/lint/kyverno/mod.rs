@@ -4,6 +4,7 @@ mod conditions;
 mod context;
 mod generate;
 mod images;
+mod json_patch;
 mod kinds;
 mod mutate;
 mod overlap;
