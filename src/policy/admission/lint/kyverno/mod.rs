@@ -11,6 +11,7 @@ mod overlap;
 mod parts;
 mod permissions;
 mod selection;
+mod selector;
 mod settings;
 mod shape;
 mod substitution;
@@ -21,6 +22,7 @@ pub use mutate::mutated_resources;
 
 use self::{
     parts::{filters, foreach_entries, is_type, kind_of, kinds_of, overlays, scopes},
+    selection::Reach,
     substitution::has_variable,
 };
 use crate::{
@@ -29,8 +31,6 @@ use crate::{
     policy::admission::lint::Cluster,
     schema::check_top_level,
 };
-
-const RULE_TYPES: [&str; 4] = ["validate", "mutate", "generate", "verifyImages"];
 
 /// What the checks of one rule need to know about its policy.
 struct Policy<'a> {
@@ -108,5 +108,5 @@ pub fn check_exception(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
     check_top_level(findings, root);
     shape::SHAPE.check_as(findings, &spec, "Exception");
-    selection::check_block(findings, &spec.get("match"), false);
+    selection::check_block(findings, &spec.get("match"), Reach::AnyNamespace);
 }
