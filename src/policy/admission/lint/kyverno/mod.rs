@@ -10,6 +10,7 @@ mod mutate;
 mod overlap;
 mod parts;
 mod permissions;
+mod pod_security;
 mod selection;
 mod selector;
 mod settings;

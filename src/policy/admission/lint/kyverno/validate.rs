@@ -1,23 +1,21 @@
-//! Validate rules: their bodies, patterns, Pod Security exclusions and CEL.
+//! Validate rules: their bodies, patterns and CEL.
 
-use super::{Findings, Node, Rule, foreach_entries, is_type, overlays};
+use super::{Findings, Node, Rule, foreach_entries, is_type, overlays, pod_security};
 use crate::{
     policy::admission::lint::cel_policies,
     schema::{Anchor, anchor},
 };
 
 const BODIES: [&str; 8] = ["pattern", "anyPattern", "deny", "foreach", "podSecurity", "cel", "manifests", "assert"];
-const POD_CONTROLS: [&str; 5] = ["Host Namespaces", "HostPath Volumes", "Sysctls", "AppArmor", "Volume Types"];
-const CONTAINER_CONTROLS: [&str; 5] =
-    ["Capabilities", "Privileged Containers", "Host Ports", "/proc Mount Type", "Privilege Escalation"];
-const SHARED_CONTROLS: [&str; 5] =
-    ["HostProcess", "SELinux", "Seccomp", "Running as Non-root", "Running as Non-root user"];
-const RESTRICTED_ONLY: [&str; 4] =
-    ["Volume Types", "Privilege Escalation", "Running as Non-root", "Running as Non-root user"];
+const FOREACH_BODIES: [&str; 4] = ["pattern", "anyPattern", "deny", "foreach"];
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let validate = rule.get("validate");
-    overlays(rule).iter().for_each(|overlay| check_metadata(findings, overlay));
+    for overlay in overlays(rule) {
+        let template = overlay.get("spec").get("template");
+        check_metadata(findings, &overlay.get("metadata"));
+        check_metadata(findings, &template.get("metadata"));
+    }
     check_cel(findings, rule, &validate.get("cel"));
     if !is_type(rule, "validate") {
         return;
@@ -26,103 +24,74 @@ pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let entries = foreach_entries(&validate);
     for entry in &entries {
         findings.require(Rule::ValidateBody, entry, &["list"]);
-        findings.one_of(Rule::ValidateBody, entry, &BODIES[..4], true);
+        findings.one_of(Rule::ValidateBody, entry, &FOREACH_BODIES, true);
     }
     for body in entries.iter().chain([&validate]) {
-        let alternatives = body.get("anyPattern");
-        findings.flag_if(
-            alternatives.is_set() && !alternatives.value.is_array(),
-            Rule::MalformedPolicy,
-            &alternatives,
-            "expected array",
-        );
-        for pattern in [body.get("pattern"), alternatives] {
-            pattern.walk(&mut |key, field| match anchor(key) {
-                Some((Anchor::AddIfAbsent, _)) => {
-                    findings.flag(Rule::PatternAnchor, field, "+() adds a field, so it belongs in a mutation")
-                }
-                Some((Anchor::Existence, _)) => findings.flag_if(
-                    field.items().next().is_none(),
-                    Rule::PatternAnchor,
-                    field,
-                    "^() needs a list with an item",
-                ),
-                _ => {}
-            });
-        }
+        check_patterns(findings, body);
     }
-    check_pod_security(findings, &validate.get("podSecurity"));
+    pod_security::check(findings, &validate.get("podSecurity"));
 }
 
-fn check_metadata(findings: &mut Findings, overlay: &Node<'_>) {
-    for metadata in [overlay.get("metadata"), overlay.get("spec").get("template").get("metadata")] {
-        for (_, value) in ["labels", "annotations"].into_iter().flat_map(|field| metadata.get(field).fields()) {
+fn check_patterns(findings: &mut Findings, body: &Node<'_>) {
+    let alternatives = body.get("anyPattern");
+    if alternatives.is_set() && !alternatives.value.is_array() {
+        findings.flag(Rule::MalformedPolicy, &alternatives, "expected array");
+    }
+    for pattern in [body.get("pattern"), alternatives] {
+        pattern.walk(&mut |key, field| check_anchor(findings, key, field));
+    }
+}
+
+fn check_anchor(findings: &mut Findings, key: &str, field: &Node<'_>) {
+    match anchor(key) {
+        Some((Anchor::AddIfAbsent, _)) => {
+            let message = "+() adds a field, so it belongs in a mutation";
+            findings.flag(Rule::PatternAnchor, field, message);
+        }
+        Some((Anchor::Existence, _)) if field.items().next().is_none() => {
+            findings.flag(Rule::PatternAnchor, field, "^() needs a list with an item");
+        }
+        _ => {}
+    }
+}
+
+fn check_metadata(findings: &mut Findings, metadata: &Node<'_>) {
+    for map in ["labels", "annotations"] {
+        for (_, entry) in metadata.get(map).fields() {
             // Null removes a key in a patch, and goes with a negation anchor in a pattern.
-            findings.flag_if(
-                !value.value.is_string() && !value.value.is_null(),
-                Rule::MetadataValueNotString,
-                &value,
-                "the value must be a string",
-            );
+            if !entry.value.is_string() && !entry.value.is_null() {
+                let message = "the value must be a string";
+                findings.flag(Rule::MetadataValueNotString, &entry, message);
+            }
         }
-    }
-}
-
-fn check_pod_security(findings: &mut Findings, pod_security: &Node<'_>) {
-    for exclusion in pod_security.list("exclude") {
-        let control = exclusion.text_of("controlName");
-        let known = [POD_CONTROLS, CONTAINER_CONTROLS, SHARED_CONTROLS].concat().contains(&control);
-        findings.flag_if(
-            !known,
-            Rule::PolicySchema,
-            &exclusion.get("controlName"),
-            "there is no Pod Security control of this name",
-        );
-        let mut flag = |wrong: bool, why: &str| {
-            findings.flag_if(wrong, Rule::PodSecurityExclude, &exclusion, &format!("{control} {why}"))
-        };
-        flag(
-            pod_security.text_of("level") == "baseline" && RESTRICTED_ONLY.contains(&control),
-            "is not part of the baseline level",
-        );
-        flag(
-            CONTAINER_CONTROLS.contains(&control) && !exclusion.has("images"),
-            "is checked on containers, so it needs images",
-        );
-        flag(
-            POD_CONTROLS.contains(&control) && exclusion.has("images"),
-            "is checked on the pod, so it takes no images",
-        );
-        flag(
-            exclusion.has("restrictedField") != exclusion.has("values"),
-            "needs restrictedField and values together, or neither",
-        );
     }
 }
 
 fn check_cel(findings: &mut Findings, rule: &Node<'_>, cel: &Node<'_>) {
     let preconditions = rule.get("celPreconditions");
-    findings.flag_if(
-        preconditions.is_set() && !cel.is_set(),
-        Rule::CelMisuse,
-        &preconditions,
-        "celPreconditions need validate.cel",
-    );
     if !cel.is_set() {
+        if preconditions.is_set() {
+            let message = "celPreconditions need validate.cel";
+            findings.flag(Rule::CelMisuse, &preconditions, message);
+        }
         return;
     }
-    findings.flag_if(
-        rule.has("context"),
-        Rule::CelMisuse,
-        &rule.get("context"),
-        "CEL cannot read a context; use cel.variables",
-    );
+    if rule.has("context") {
+        let message = "CEL cannot read a context; use cel.variables";
+        findings.flag(Rule::CelMisuse, &rule.get("context"), message);
+    }
     if cel.has("paramKind") || cel.has("paramRef") {
-        findings.require(Rule::CelMisuse, cel, &["paramKind", "paramRef"]);
-        findings.require(Rule::CelMisuse, &cel.get("paramKind"), &["apiVersion", "kind"]);
-        findings.one_of(Rule::CelMisuse, &cel.get("paramRef"), &["name", "selector"], true);
-        findings.require(Rule::CelMisuse, &cel.get("paramRef"), &["parameterNotFoundAction"]);
+        check_params(findings, cel);
     }
     cel_policies::check_conditions(findings, &preconditions, Rule::CelInvalid);
-    cel_policies::check_block(findings, cel, "expressions", None);
+    cel_policies::check_block(findings, cel, "expressions", cel_policies::KYVERNO_UNSUPPORTED);
+}
+
+fn check_params(findings: &mut Findings, cel: &Node<'_>) {
+    let kind = cel.get("paramKind");
+    let reference = cel.get("paramRef");
+    findings.require(Rule::CelMisuse, cel, &["paramKind", "paramRef"]);
+    findings.require(Rule::CelMisuse, &kind, &["apiVersion", "kind"]);
+    findings.one_of(Rule::CelMisuse, &reference, &["name", "selector"], true);
+    findings.require(Rule::CelMisuse, &reference, &["parameterNotFoundAction"]);
 }
