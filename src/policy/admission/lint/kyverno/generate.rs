@@ -1,48 +1,54 @@
 //! Generate rules: their sources, and whether their namespaces fit.
 
 use super::{Findings, Node, Policy, Rule, has_variable, is_type, kind_of};
-use crate::{base::json::holds_something, model::kyverno::KindPattern, schema::anchor};
+use crate::{base::json::holds_something, catalog::Catalog, model::kyverno::KindPattern, schema::anchor};
+
+/// Where the objects of one or more kinds live.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Unknown,
+    Namespaced,
+    Cluster,
+    Mixed,
+}
+
+impl Scope {
+    fn of(kind: &KindPattern, catalog: &Catalog) -> Self {
+        match kind.is_namespaced(catalog) {
+            Some(true) => Self::Namespaced,
+            Some(false) => Self::Cluster,
+            None => Self::Unknown,
+        }
+    }
+
+    /// The scope of two kinds together. An unknown kind has no say.
+    fn with(self, other: Self) -> Self {
+        match (self, other) {
+            (known, Self::Unknown) | (Self::Unknown, known) => known,
+            _ if self == other => self,
+            _ => Self::Mixed,
+        }
+    }
+}
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
-    let generate = rule.get("generate");
     if !is_type(rule, "generate") {
         return;
     }
+    let generate = rule.get("generate");
     if generate.has("foreach") {
-        findings.one_of(Rule::GenerateBody, &generate, &["data", "clone", "cloneList", "foreach"], false);
+        let sources = ["data", "clone", "cloneList", "foreach"];
+        findings.one_of(Rule::GenerateBody, &generate, &sources, false);
     }
     for target in targets(&generate) {
-        findings.one_of(Rule::GenerateBody, &target, &["data", "clone", "cloneList"], false);
-        target.get("data").walk(&mut |key, field| {
-            findings.flag_if(anchor(key).is_some(), Rule::PatternAnchor, field, "data takes no anchors")
-        });
-        let (clone, list) = (target.get("clone"), target.get("cloneList"));
-        let sources = [
-            clone.get("name"),
-            clone.get("namespace"),
-            list.get("namespace"),
-            target.get("kind"),
-            target.get("apiVersion"),
-        ];
-        for field in sources.iter().filter(|field| has_variable(field.text())) {
-            findings.flag(
-                Rule::GenerateVariable,
-                field,
-                "Kyverno cannot check or synchronize a computed source or kind",
-            );
-        }
-        if holds_something(list.value) {
-            check_clone_list(findings, policy, &target, &list);
+        let sources = ["data", "clone", "cloneList"];
+        findings.one_of(Rule::GenerateBody, &target, &sources, false);
+        forbid_anchors(findings, &target.get("data"));
+        forbid_variables(findings, &target);
+        if holds_something(&target.value["cloneList"]) {
+            check_clone_list(findings, policy, &target);
         } else {
-            findings.require(Rule::GenerateBody, &target, &["apiVersion", "kind", "name"]);
-            check_namespace(findings, policy, &target, kind_of(&target).is_namespaced(policy.catalog));
-            let foreign = policy.is_foreign(&clone.get("namespace"));
-            findings.flag_if(
-                foreign,
-                Rule::GenerateNamespace,
-                &clone.get("namespace"),
-                "a Policy can clone only from its own namespace",
-            );
+            check_single_object(findings, policy, &target);
         }
     }
 }
@@ -52,31 +58,93 @@ pub fn targets<'a>(generate: &Node<'a>) -> Vec<Node<'a>> {
     if generate.has("foreach") { generate.list("foreach").collect() } else { vec![generate.clone()] }
 }
 
-fn check_namespace(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>, namespaced: Option<bool>) {
-    let namespace = target.get("namespace");
-    let mut flag = |wrong: bool, message: &str| findings.flag_if(wrong, Rule::GenerateNamespace, &namespace, message);
-    flag(namespaced == Some(true) && !namespace.is_set(), "the target is namespaced, so it needs a namespace");
-    flag(namespaced == Some(false) && namespace.is_set(), "the target is cluster-scoped, so it takes no namespace");
-    flag(namespaced == Some(false) && policy.is_namespaced(), "a Policy cannot generate a cluster-scoped object");
-    flag(policy.is_foreign(&namespace), "a Policy can generate only in its own namespace, written out");
+fn forbid_anchors(findings: &mut Findings, data: &Node<'_>) {
+    data.walk(&mut |key, field| {
+        if anchor(key).is_some() {
+            findings.flag(Rule::PatternAnchor, field, "data takes no anchors");
+        }
+    });
 }
 
-fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>, list: &Node<'_>) {
-    let scopes: Vec<bool> =
-        list.list("kinds").filter_map(|kind| KindPattern::from(kind.text()).is_namespaced(policy.catalog)).collect();
-    let (namespaced, cluster) = (scopes.contains(&true), scopes.contains(&false));
-    findings.require(Rule::GenerateCloneList, list, &["kinds"]);
-    findings.flag_if(
-        target.has("name") || target.has("kind"),
-        Rule::GenerateBody,
-        target,
-        "with cloneList, name and kind come from the sources",
-    );
-    let mut flag = |wrong: bool, message: &str| findings.flag_if(wrong, Rule::GenerateCloneList, list, message);
-    flag(namespaced && cluster, "the kinds mix namespaced and cluster-scoped ones");
-    flag(namespaced && !list.has("namespace"), "namespaced kinds need a source namespace");
-    flag(cluster && !namespaced && list.has("namespace"), "cluster-scoped kinds take no source namespace");
-    flag(cluster && policy.is_namespaced(), "a Policy cannot clone cluster-scoped kinds");
-    flag(policy.is_foreign(&list.get("namespace")), "a Policy can clone only from its own namespace");
-    check_namespace(findings, policy, target, (namespaced != cluster).then_some(namespaced));
+fn forbid_variables(findings: &mut Findings, target: &Node<'_>) {
+    let fields = [
+        target.get("clone").get("name"),
+        target.get("clone").get("namespace"),
+        target.get("cloneList").get("namespace"),
+        target.get("kind"),
+        target.get("apiVersion"),
+    ];
+    for field in fields {
+        if has_variable(field.text()) {
+            let message = "Kyverno cannot check or synchronize a computed source or kind";
+            findings.flag(Rule::GenerateVariable, &field, message);
+        }
+    }
+}
+
+fn check_single_object(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>) {
+    findings.require(Rule::GenerateBody, target, &["apiVersion", "kind", "name"]);
+    let scope = Scope::of(&kind_of(target), policy.catalog);
+    check_namespace(findings, policy, &target.get("namespace"), scope);
+    let source = target.get("clone").get("namespace");
+    if policy.is_foreign(&source) {
+        let message = "a Policy can clone only from its own namespace";
+        findings.flag(Rule::GenerateNamespace, &source, message);
+    }
+}
+
+fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<'_>) {
+    let list = target.get("cloneList");
+    findings.require(Rule::GenerateCloneList, &list, &["kinds"]);
+    if target.has("name") || target.has("kind") {
+        let message = "with cloneList, name and kind come from the sources";
+        findings.flag(Rule::GenerateBody, target, message);
+    }
+    let scopes = list.list("kinds").map(|kind| Scope::of(&kind.text().into(), policy.catalog));
+    let scope = scopes.fold(Scope::Unknown, Scope::with);
+    check_sources(findings, policy, &list, scope);
+    check_namespace(findings, policy, &target.get("namespace"), scope);
+}
+
+fn check_sources(findings: &mut Findings, policy: &Policy<'_>, list: &Node<'_>, scope: Scope) {
+    let namespace = list.get("namespace");
+    if scope == Scope::Mixed {
+        let message = "the kinds mix namespaced and cluster-scoped ones";
+        findings.flag(Rule::GenerateCloneList, list, message);
+    }
+    if matches!(scope, Scope::Namespaced | Scope::Mixed) && !namespace.is_set() {
+        let message = "namespaced kinds need a source namespace";
+        findings.flag(Rule::GenerateCloneList, list, message);
+    }
+    if scope == Scope::Cluster && namespace.is_set() {
+        let message = "cluster-scoped kinds take no source namespace";
+        findings.flag(Rule::GenerateCloneList, list, message);
+    }
+    if matches!(scope, Scope::Cluster | Scope::Mixed) && policy.is_namespaced() {
+        let message = "a Policy cannot clone cluster-scoped kinds";
+        findings.flag(Rule::GenerateCloneList, list, message);
+    }
+    if policy.is_foreign(&namespace) {
+        let message = "a Policy can clone only from its own namespace";
+        findings.flag(Rule::GenerateCloneList, list, message);
+    }
+}
+
+fn check_namespace(findings: &mut Findings, policy: &Policy<'_>, namespace: &Node<'_>, scope: Scope) {
+    if scope == Scope::Namespaced && !namespace.is_set() {
+        let message = "the target is namespaced, so it needs a namespace";
+        findings.flag(Rule::GenerateNamespace, namespace, message);
+    }
+    if scope == Scope::Cluster && namespace.is_set() {
+        let message = "the target is cluster-scoped, so it takes no namespace";
+        findings.flag(Rule::GenerateNamespace, namespace, message);
+    }
+    if scope == Scope::Cluster && policy.is_namespaced() {
+        let message = "a Policy cannot generate a cluster-scoped object";
+        findings.flag(Rule::GenerateNamespace, namespace, message);
+    }
+    if policy.is_foreign(namespace) {
+        let message = "a Policy can generate only in its own namespace, written out";
+        findings.flag(Rule::GenerateNamespace, namespace, message);
+    }
 }
