@@ -4,63 +4,94 @@ use serde_json::Value;
 
 use super::{Findings, Node, Rule, filters};
 use crate::{
-    base::json::holds_something,
+    base::json::{holds_something, items},
     model::kyverno::{KindPattern, glob},
 };
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
-    let (included, excluded) = (rule.get("match"), rule.get("exclude"));
-    if included.has("all") || excluded.has("all") {
+    let matched = rule.get("match");
+    let excluded = rule.get("exclude");
+    // Under `all` no entry selects anything alone, so entries cannot be compared one by one.
+    if matched.has("all") || excluded.has("all") {
         return;
     }
-    let (included, cuts) = (filters(&included), filters(&excluded));
-    let cuts = || cuts.iter().filter(|cut| holds_something(cut.value));
-    if included.iter().all(|filter| cuts().any(|cut| covers(cut, filter))) {
-        findings.flag(Rule::MatchExcludeEmptySet, &excluded, "this excludes everything that the rule matches");
-    } else if let Some(cut) = cuts().find(|cut| included.iter().any(|filter| filter.value == cut.value)) {
-        findings.flag(Rule::MatchExcludeEmptySet, cut, "this excludes the whole of an equal entry in match");
+    let matches = filters(&matched);
+    let mut cuts = filters(&excluded);
+    cuts.retain(|cut| holds_something(cut.value));
+
+    if matches.iter().all(|filter| is_covered_by_any(filter, &cuts)) {
+        let message = "this excludes everything that the rule matches";
+        findings.flag(Rule::MatchExcludeEmptySet, &excluded, message);
+    } else if let Some(cut) = cuts.iter().find(|cut| equals_any(cut, &matches)) {
+        let message = "this excludes the whole of an equal entry in match";
+        findings.flag(Rule::MatchExcludeEmptySet, cut, message);
     }
 }
 
-fn covers(cut: &Node<'_>, filter: &Node<'_>) -> bool {
-    let (theirs, ours) = (&cut.value["resources"], &filter.value["resources"]);
-    let list = |value: &'_ Value| value.as_array().cloned().unwrap_or_default();
-    let names =
-        |resources: &Value| [list(&resources["names"]), resources.get("name").into_iter().cloned().collect()].concat();
-    // A list selects any of its items, so a longer one is wider.
-    let within = |ours: Vec<Value>, theirs: Vec<Value>, covers: fn(&Value, &Value) -> bool| {
-        theirs.is_empty() || (!ours.is_empty() && ours.iter().all(|own| theirs.iter().any(|their| covers(their, own))))
-    };
-    // A selector demands all of its items, so a longer one is narrower.
-    let demands = |ours: &Value, theirs: &Value| {
-        theirs.as_object().into_iter().flatten().all(|(key, value)| by_glob(value, &ours[key]))
-    };
-    let selector = |field: &str| {
-        let (ours, theirs) = (&ours[field], &theirs[field]);
-        demands(&ours["matchLabels"], &theirs["matchLabels"])
-            && list(&theirs["matchExpressions"])
-                .iter()
-                .all(|requirement| list(&ours["matchExpressions"]).contains(requirement))
-    };
-    ["roles", "clusterRoles", "subjects"]
+fn is_covered_by_any(filter: &Node<'_>, others: &[Node<'_>]) -> bool {
+    others.iter().any(|other| covers(other.value, filter.value))
+}
+
+fn equals_any(filter: &Node<'_>, others: &[Node<'_>]) -> bool {
+    others.iter().any(|other| other.value == filter.value)
+}
+
+/// Whether the wide filter selects every request that the narrow one does.
+fn covers(wide: &Value, narrow: &Value) -> bool {
+    let covers_requesters = ["roles", "clusterRoles", "subjects"]
         .iter()
-        .all(|field| within(list(&filter.value[field]), list(&cut.value[field]), Value::eq))
-        && within(list(&ours["kinds"]), list(&theirs["kinds"]), by_kind)
-        && within(names(ours), names(theirs), by_glob)
-        && ["namespaces", "operations"].iter().all(|field| within(list(&ours[field]), list(&theirs[field]), by_glob))
-        && demands(&ours["annotations"], &theirs["annotations"])
-        && selector("selector")
-        && selector("namespaceSelector")
+        .all(|field| list_covers(items(&wide[field]), items(&narrow[field]), Value::eq));
+    covers_requesters && resources_cover(&wide["resources"], &narrow["resources"])
 }
 
-fn by_glob(pattern: &Value, text: &Value) -> bool {
-    pattern.as_str().zip(text.as_str()).is_some_and(|(pattern, text)| glob(pattern, text))
+fn resources_cover(wide: &Value, narrow: &Value) -> bool {
+    list_covers(items(&wide["kinds"]), items(&narrow["kinds"]), kind_covers)
+        && list_covers(&names(wide), &names(narrow), glob_covers)
+        && list_covers(items(&wide["namespaces"]), items(&narrow["namespaces"]), glob_covers)
+        && list_covers(items(&wide["operations"]), items(&narrow["operations"]), glob_covers)
+        && map_covers(&wide["annotations"], &narrow["annotations"])
+        && selector_covers(&wide["selector"], &narrow["selector"])
+        && selector_covers(&wide["namespaceSelector"], &narrow["namespaceSelector"])
 }
 
-fn by_kind(wide: &Value, narrow: &Value) -> bool {
-    wide.as_str().zip(narrow.as_str()).map(|(a, b)| (KindPattern::from(a), KindPattern::from(b))).is_some_and(
-        |(wide, narrow)| {
-            wide.covers(&narrow) && glob(&wide.group, &narrow.group) && glob(&wide.version, &narrow.version)
-        },
-    )
+fn names(resources: &Value) -> Vec<Value> {
+    let mut names = items(&resources["names"]).to_vec();
+    names.extend(resources.get("name").cloned());
+    names
+}
+
+type ItemCovers = fn(wide: &Value, narrow: &Value) -> bool;
+
+/// A list selects any of its items, so a longer one is wider. An empty one selects everything.
+fn list_covers(wide: &[Value], narrow: &[Value], item_covers: ItemCovers) -> bool {
+    if wide.is_empty() {
+        return true;
+    }
+    !narrow.is_empty() && narrow.iter().all(|item| wide.iter().any(|wider| item_covers(wider, item)))
+}
+
+/// A map demands all of its entries, so a longer one is narrower.
+fn map_covers(wide: &Value, narrow: &Value) -> bool {
+    let Value::Object(demands) = wide else { return true };
+    demands.iter().all(|(key, pattern)| glob_covers(pattern, &narrow[key]))
+}
+
+fn selector_covers(wide: &Value, narrow: &Value) -> bool {
+    let demanded = items(&wide["matchExpressions"]);
+    let met = items(&narrow["matchExpressions"]);
+    map_covers(&wide["matchLabels"], &narrow["matchLabels"])
+        && demanded.iter().all(|requirement| met.contains(requirement))
+}
+
+fn glob_covers(pattern: &Value, text: &Value) -> bool {
+    let (Value::String(pattern), Value::String(text)) = (pattern, text) else { return false };
+    glob(pattern, text)
+}
+
+fn kind_covers(wide: &Value, narrow: &Value) -> bool {
+    let (Value::String(wide), Value::String(narrow)) = (wide, narrow) else { return false };
+    let wide = KindPattern::from(wide);
+    let narrow = KindPattern::from(narrow);
+    // `covers` takes an open group or version to agree, which is not sure enough for a finding.
+    wide.covers(&narrow) && glob(&wide.group, &narrow.group) && glob(&wide.version, &narrow.version)
 }
