@@ -7,66 +7,80 @@ const OPERATORS: &str = "Equals NotEquals Equal NotEqual In NotIn AnyIn AllIn An
     DurationGreaterThan DurationGreaterThanOrEquals DurationLessThan DurationLessThanOrEquals";
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
-    let images = rule.list("verifyImages");
-    let of_images = images.flat_map(|verify| {
-        let attested = verify.list("attestations").flat_map(|attestation| attestation.list("conditions"));
-        attested.chain([verify.get("validate").get("deny").get("conditions")])
-    });
-    let own = scopes(rule)
-        .into_iter()
-        .chain([rule.get("validate")])
-        .flat_map(|scope| [scope.get("preconditions"), scope.get("deny").get("conditions")]);
-    for block in own.chain(of_images).filter(Node::is_set) {
-        let sound = block.value.is_array() || block.value.is_object();
-        findings.flag_if(!sound, Rule::MalformedPolicy, &block, "expected a list of conditions, or any and all");
-        for (key, list) in block.fields() {
-            findings.flag_if(
-                !matches!(key, "any" | "all"),
-                Rule::ConditionInvalid,
-                &list,
-                "conditions go under any or all",
-            );
-            findings.flag_if(
-                matches!(key, "any" | "all") && list.is_set() && !list.value.is_array(),
-                Rule::MalformedPolicy,
-                &list,
-                "expected array",
-            );
+    for scope in scopes(rule).into_iter().chain([rule.get("validate")]) {
+        check_block(findings, &scope.get("preconditions"));
+        check_block(findings, &scope.get("deny").get("conditions"));
+    }
+    for verify in rule.list("verifyImages") {
+        for attestation in verify.list("attestations") {
+            for block in attestation.list("conditions") {
+                check_block(findings, &block);
+            }
         }
-        block
-            .items()
-            .chain(block.list("any"))
-            .chain(block.list("all"))
-            .for_each(|condition| check_condition(findings, &condition));
+        let deny = verify.get("validate").get("deny");
+        check_block(findings, &deny.get("conditions"));
+    }
+}
+
+fn check_block(findings: &mut Findings, block: &Node<'_>) {
+    if !block.is_set() {
+        return;
+    }
+    if !block.value.is_array() && !block.value.is_object() {
+        let message = "expected a list of conditions, or any and all";
+        findings.flag(Rule::MalformedPolicy, block, message);
+    }
+    for (key, list) in block.fields() {
+        if !matches!(key, "any" | "all") {
+            let message = "conditions go under any or all";
+            findings.flag(Rule::ConditionInvalid, &list, message);
+        } else if list.is_set() && !list.value.is_array() {
+            findings.flag(Rule::MalformedPolicy, &list, "expected array");
+        }
+    }
+    for condition in block.items().chain(block.list("any")).chain(block.list("all")) {
+        check_condition(findings, &condition);
     }
 }
 
 fn check_condition(findings: &mut Findings, condition: &Node<'_>) {
-    for part in ["key", "operator", "value"].into_iter().filter(|part| condition.value[part].is_null()) {
-        findings.flag(Rule::ConditionInvalid, condition, format!("{part} is required"));
-    }
-    let (operator, value) = (condition.get("operator"), condition.get("value"));
-    if !operator.value.is_null() && !OPERATORS.split(' ').any(|known| known == operator.text()) {
-        findings.flag(Rule::ConditionInvalid, &operator, format!("{} is not an operator", operator.value));
-    }
-    findings.flag_if(
-        matches!(operator.text(), "In" | "NotIn"),
-        Rule::DeprecatedValue,
-        &operator,
-        "this operator is deprecated",
-    );
-    if condition.text_of("key").replace(' ', "") == "{{request.operation}}" {
-        let operands = if value.value.is_array() { value.items().collect() } else { vec![value] };
-        for operand in operands.iter().filter(|operand| !operand.value.is_null()) {
-            let text = operand.text().trim();
-            let sound = matches!(text, "CREATE" | "UPDATE" | "DELETE" | "CONNECT")
-                || (text.starts_with("{{") && text.ends_with("}}"));
-            findings.flag_if(
-                !sound,
-                Rule::ConditionInvalid,
-                operand,
-                "an operation is CREATE, UPDATE, DELETE or CONNECT",
-            );
+    for part in ["key", "operator", "value"] {
+        if condition.value[part].is_null() {
+            let message = format!("{part} is required");
+            findings.flag(Rule::ConditionInvalid, condition, message);
         }
+    }
+    check_operator(findings, &condition.get("operator"));
+    if condition.text_of("key").replace(' ', "") == "{{request.operation}}" {
+        let value = condition.get("value");
+        if value.value.is_array() {
+            for item in value.items() {
+                check_operation(findings, &item);
+            }
+        } else {
+            check_operation(findings, &value);
+        }
+    }
+}
+
+fn check_operator(findings: &mut Findings, operator: &Node<'_>) {
+    let is_known = OPERATORS.split(' ').any(|known| known == operator.text());
+    if !operator.value.is_null() && !is_known {
+        let message = format!("{} is not an operator", operator.value);
+        findings.flag(Rule::ConditionInvalid, operator, message);
+    }
+    if matches!(operator.text(), "In" | "NotIn") {
+        let message = "this operator is deprecated";
+        findings.flag(Rule::DeprecatedValue, operator, message);
+    }
+}
+
+fn check_operation(findings: &mut Findings, operation: &Node<'_>) {
+    let text = operation.text().trim();
+    let is_known = matches!(text, "CREATE" | "UPDATE" | "DELETE" | "CONNECT");
+    let is_variable = text.starts_with("{{") && text.ends_with("}}");
+    if !operation.value.is_null() && !is_known && !is_variable {
+        let message = "an operation is CREATE, UPDATE, DELETE or CONNECT";
+        findings.flag(Rule::ConditionInvalid, operation, message);
     }
 }
