@@ -44,6 +44,8 @@ mod report;
 mod schema;
 mod snapshot;
 mod source;
+#[cfg(test)]
+mod testing;
 mod yaml;
 
 pub use access::{AccessCache, Error, Options};

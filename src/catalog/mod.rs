@@ -10,7 +10,7 @@ use bytes::Bytes;
 pub use resolve::Target;
 pub use resource::{Resource, group_version_path, is_definition};
 
-use crate::{base::Name, snapshot::Kind};
+use crate::base::Name;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
@@ -23,23 +23,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Kubernetes' own kinds, and the kinds that we read.
+    /// Kubernetes' own kinds.
     pub fn built_in() -> Arc<Self> {
         static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
             let rows = include_str!("built_in.jsonl").lines();
-            let mut resources: Vec<Resource> = rows.filter_map(|row| serde_json::from_str(row).ok()).collect();
-            for &kind in Kind::ALL {
-                if !resources.iter().any(|it| it.group == kind.group() && it.kind == kind.name()) {
-                    resources.push(Resource {
-                        group: kind.group().into(),
-                        kind: kind.name().into(),
-                        plural: kind.plural().into(),
-                        namespaced: kind.is_namespaced(),
-                        subresources: vec!["status".into()],
-                        ..Resource::default()
-                    });
-                }
-            }
+            let resources = rows.filter_map(|row| serde_json::from_str(row).ok()).collect();
             Arc::new(Catalog { resources, ..Catalog::default() })
         });
         CATALOG.clone()

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     base::text::join,
     rbac::{Identity, Oracle, Question},
-    snapshot::Snapshot,
+    testing::snapshot,
 };
 
 const NAMES: &[&str] = &["object", "authorizer", "namespaceObject", "effective"];
@@ -27,7 +27,7 @@ fn evaluate_with(
 }
 
 fn evaluate(variables: &[&str], source: &str) -> Result<bool, Fault> {
-    evaluate_with(Arc::new(Snapshot::from_yaml("").rbac), ServiceAccountGroups::Real, variables, source)
+    evaluate_with(Arc::new(snapshot("").rbac), ServiceAccountGroups::Real, variables, source)
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn checks_cost_what_the_server_charges() {
 #[test]
 fn a_guardrails_account_is_authenticated_and_a_policys_is_not() {
     let source = "authorizer.serviceAccount('a', 'b').path('/api').check('get').allowed()";
-    let verdict = |accounts| evaluate_with(Arc::new(Snapshot::from_yaml("").rbac), accounts, &[], source);
+    let verdict = |accounts| evaluate_with(Arc::new(snapshot("").rbac), accounts, &[], source);
     assert_eq!([ServiceAccountGroups::Real, ServiceAccountGroups::AsInAdmission].map(verdict), [Ok(true), Ok(false)]);
 }
 

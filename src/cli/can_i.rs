@@ -1,20 +1,20 @@
 //! `inforce can-i`.
 
-use anyhow::{Result, anyhow};
-use serde::Serialize;
-use serde_json::json;
+use anyhow::Result;
 
 use super::{
-    Answer, Connection,
-    output::{BAD, DIM, Format, GOOD, ODD, Page, plain, styled},
-    question::{What, Who},
-    report,
-    world::{self, Loader},
+    Connection,
+    load::{self, asking},
+    output::{Format, Page, Sorted, plain, report, verdict},
+    question::{What, Who, read_rbac},
 };
 use crate::{
-    base::Name,
-    rbac::{Grant, Identity, Question, Rule, Subject, role_title},
-    snapshot::{Kind, Settings},
+    base::{Gaps, Truth},
+    model::Settings,
+    rbac::{Decision, Identity, Question},
+    report::rights::{self, CanI, Grant, RBAC_ONLY, Rights},
+    snapshot::{Authority, RBAC, Scope},
+    source::Loader,
 };
 
 /// Whether a user may do something, and through which binding
@@ -34,124 +34,77 @@ pub struct Args {
     #[command(flatten)]
     who: Who,
     #[command(flatten)]
-    world: world::Args,
+    load: load::Args,
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", help = "The output format")]
     output: Format,
 }
 
-/// A grant as every command shows it.
-#[derive(Serialize)]
-pub struct Shown<'a> {
-    /// Where it holds: empty for everywhere.
-    pub namespace: &'a Name,
-    pub binding: String,
-    pub role: String,
-    pub subject: &'a Subject,
-    pub rule: &'a Rule,
-}
-
-impl<'a> From<Grant<'a>> for Shown<'a> {
-    fn from(Grant { binding, subject, rule }: Grant<'a>) -> Self {
-        Self {
-            namespace: &binding.key.namespace,
-            binding: binding.to_string(),
-            role: role_title(&binding.role),
-            subject,
-            rule,
-        }
-    }
-}
-
-/// Reads the RBAC that holds in the namespace, or the cluster-wide RBAC for `""`. Returns what is missing of it.
-pub async fn read_rbac(world: &mut Loader, namespace: &str) -> Vec<String> {
-    let kinds = if namespace.is_empty() { &[Kind::ClusterRole, Kind::ClusterRoleBinding] } else { Kind::RBAC };
-    world.need(kinds, &[namespace]).await;
-    [world.broken.clone(), world.snapshot.gaps(kinds, &[namespace])].concat()
-}
-
-pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let mut world = args.world.open(connection, Settings::default(), Kind::RBAC).await?;
-    let (who, own) = args.who.resolve(&world).await?;
+pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
+    let (mut loader, namespace) = args.load.open(connection, Settings::default(), &RBAC).await?;
+    let (who, own) = args.who.resolve(&loader).await?;
     if args.list {
-        return list(&args, &mut world, &who).await;
+        let namespace = (!args.what.all_namespaces).then_some(namespace.as_str());
+        return list(&mut loader, &who, namespace, args.output).await;
     }
-    let question = Question { action: args.what.action(&world)?, who };
-    let unread = read_rbac(&mut world, &question.action.namespace).await;
-    let decision = world.evaluate(own, |_, oracle| oracle.ask(&question)).await?.map_err(|why| anyhow!(why))?;
+    let question = Question { action: args.what.action(&loader.snapshot.catalog, &namespace)?, who };
+    let unread = read_rbac(&mut loader, &Scope::of(&question.action.namespace)).await;
+    let decision = asking(loader.evaluate(own, |oracle| oracle.ask(&question))).await??;
 
     // On a cluster the answer is the server's, and RBAC only explains it.
-    let mut gaps = if world.is_cluster() { Vec::new() } else { unread.clone() };
-    gaps.extend(match decision.truth() {
-        crate::base::Truth::Unknown(gap) => Some(gap.to_string()),
-        _ => None,
-    });
-    let allowed = gaps.is_empty().then_some(decision.allowed());
-    let mut grants: Vec<Shown<'_>> =
-        world.snapshot.rbac.grants(&question).filter(|_| decision.allowed()).map(Shown::from).collect();
-    grants.dedup_by(|a, b| a.binding == b.binding);
-    let data = json!({
-        "allowed": allowed, "denied": decision.denied(), "user": question.who.name(), "action": question.action.to_string(),
-        "reason": decision.reason(), "evaluationError": decision.evaluation_error(), "grants": grants,
-    });
-    report(args.output, data, &gaps, |page| {
-        let (style, word, may) = allowed.map_or((ODD, "unknown", "may or may not"), |yes| {
-            if yes { (GOOD, "yes", "may") } else { (BAD, "no", "may not") }
-        });
-        page.line([styled(style, word), plain(format_args!(": {} {may} {}", question.who.subject(), question.action))]);
-        for grant in &grants {
-            detail(page, "binding", format_args!("{} to {}", grant.binding, grant.subject));
-            detail(page, "rule", format_args!("{} in {}", grant.rule, grant.role));
-        }
-        match decision.reason() {
-            _ if !grants.is_empty() => {}
-            "" if decision.allowed() && question.who.is_privileged() => {
-                detail(page, "reason", "the group system:masters may do anything")
-            }
-            "" if decision.allowed() => detail(page, "reason", "an authorizer other than RBAC allows it"),
-            "" => detail(page, "reason", "no binding allows it"),
-            reason => detail(page, "reason", reason),
-        }
-        decision.evaluation_error().into_iter().for_each(|error| detail(page, "error", error));
-    })?;
-    Ok(Answer::of(allowed, &gaps))
+    let mut gaps = if loader.authority() == Authority::LocalRbac { unread } else { Gaps::new() };
+    if let Truth::Unknown(gap) = decision.truth() {
+        gaps.insert(gap);
+    }
+    let answer = rights::can_i(&loader.snapshot.rbac, &question, &decision, &gaps);
+    report(args.output, Sorted(&answer), &gaps, |page| draw(page, &question, &decision, &answer))?;
+    Ok(answer.allowed)
 }
 
-fn detail(page: &mut Page, label: &str, text: impl std::fmt::Display) {
-    page.row([styled(DIM, format_args!("  {label}")), plain(text)]);
-}
-
-async fn list(args: &Args, world: &mut Loader, who: &Identity) -> Result<Answer> {
-    let namespace = args.what.namespace(world).to_owned();
-    let gaps = if args.what.all_namespaces {
-        world.need(Kind::RBAC, &[""]).await;
-        [world.broken.clone(), world.snapshot.gaps_anywhere(Kind::RBAC)].concat()
-    } else {
-        read_rbac(world, &namespace).await
+fn draw(page: &mut Page, question: &Question, decision: &Decision, answer: &CanI<'_>) {
+    let may = match answer.allowed {
+        Truth::Yes => "may",
+        Truth::No => "may not",
+        Truth::Unknown(_) => "may or may not",
     };
-    let rbac = &world.snapshot.rbac;
-    let in_scope = |scope: &str| namespace.is_empty() || scope.is_empty() || scope == namespace;
-    let mut bindings: Vec<_> =
-        rbac.all_bindings_for(who).filter(|(binding, _)| in_scope(&binding.key.namespace)).collect();
-    bindings.sort_by_key(|(binding, _)| &binding.key);
-    bindings.dedup_by_key(|(binding, _)| &binding.key);
-    let grants = bindings
-        .into_iter()
-        .flat_map(|(binding, subject)| rbac.rules(binding).iter().map(move |rule| Grant { binding, subject, rule }));
-    // URLs belong to no namespace, so a RoleBinding cannot grant them.
-    let rules: Vec<Shown<'_>> =
-        grants.filter(|it| it.binding.key.is_cluster() || !it.rule.resources.is_empty()).map(Shown::from).collect();
-    report(args.output, json!({"user": who.name(), "groups": who.groups(), "rules": rules}), &gaps, |page| {
-        for through_one in rules.chunk_by(|a, b| a.binding == b.binding) {
-            let Shown { namespace, binding, role, subject, .. } = &through_one[0];
-            page.section(if namespace.is_empty() { "Everywhere".into() } else { format!("In {namespace}") });
-            detail(page, "through", format_args!("{binding}, which gives {role} to {subject}"));
-            through_one.iter().for_each(|it| detail(page, "may", it.rule));
+    let sentence = plain(format_args!(": {} {may} {}", question.who.subject(), question.action));
+    page.line([verdict(answer.allowed.known(), "yes", "no"), sentence]);
+    for grant in &answer.grants {
+        page.detail("binding", format_args!("{} to {}", grant.binding, grant.subject));
+        page.detail("rule", format_args!("{} in {}", grant.rule, grant.role));
+    }
+    if answer.grants.is_empty() {
+        page.detail("reason", reason(&question.who, decision));
+    }
+    if let Some(error) = decision.evaluation_error() {
+        page.detail("error", error);
+    }
+}
+
+/// For a decision that no binding explains.
+fn reason<'a>(who: &Identity, decision: &'a Decision) -> &'a str {
+    match decision.reason() {
+        "" if !decision.allowed() => "no binding allows it",
+        "" if who.is_privileged() => "the group system:masters may do anything",
+        "" => "an authorizer other than RBAC allows it",
+        reason => reason,
+    }
+}
+
+async fn list(loader: &mut Loader, who: &Identity, namespace: Option<&str>, format: Format) -> Result<Truth> {
+    let gaps = read_rbac(loader, &namespace.map_or(Scope::All, Scope::of)).await;
+    let rights = rights::rights(&loader.snapshot.rbac, who, namespace);
+    report(format, Sorted(&rights), &gaps, |page| draw_list(page, who, &rights))?;
+    Ok(Truth::Yes.unless(&gaps))
+}
+
+fn draw_list(page: &mut Page, who: &Identity, rights: &Rights<'_>) {
+    for grants in rights.rules.chunk_by(|a, b| a.binding == b.binding) {
+        let Grant { namespace, binding, role, subject, .. } = &grants[0];
+        page.section(if namespace.is_empty() { "Everywhere".into() } else { format!("In {namespace}") });
+        page.detail("through", format_args!("{binding}, which gives {role} to {subject}"));
+        for grant in grants {
+            page.detail("may", grant.rule);
         }
-        page.note(if who.is_privileged() {
-            "The group system:masters may do anything."
-        } else {
-            super::who_can::RBAC_ONLY
-        });
-    })?;
-    Ok(Answer::of(Some(true), &gaps))
+    }
+    page.note(if who.is_privileged() { "The group system:masters may do anything." } else { RBAC_ONLY });
 }

@@ -5,23 +5,22 @@ mod connection;
 mod diff;
 mod explain;
 mod lint;
+mod load;
 mod output;
 mod plugin;
 mod preflight;
 mod question;
 mod run;
+mod settings;
 mod who_can;
-mod world;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::{
-    connection::Connection,
-    output::{Format, Page},
-};
+use self::connection::Connection;
+use crate::{base::Truth, cel::STACK_BYTES, crd};
 
 /// Shows which policy is in force in a namespace, and whether a service account can do its job.
 #[derive(Parser)]
@@ -70,31 +69,20 @@ enum Command {
     InstallPlugin(plugin::Args),
 }
 
-/// What a command found, which is its exit status.
-#[derive(Clone, Copy, PartialEq)]
-enum Answer {
-    Yes,
-    No,
-    CouldNotTell,
-}
-
-impl Answer {
-    /// An answer with a gap in its inputs is no answer.
-    fn of(yes: Option<bool>, gaps: &[String]) -> Self {
-        yes.filter(|_| gaps.is_empty()).map_or(Self::CouldNotTell, |yes| if yes { Self::Yes } else { Self::No })
-    }
-}
-
 /// Runs the `inforce` binary.
 pub fn main() -> ExitCode {
-    let answer = start().unwrap_or_else(|error| {
-        output::complain("error", &format!("{error:#}"));
-        Answer::CouldNotTell
-    });
-    ExitCode::from(answer as u8)
+    ExitCode::from(match start() {
+        Ok(Truth::Yes) => 0,
+        Ok(Truth::No) => 1,
+        Ok(Truth::Unknown(_)) => 2,
+        Err(error) => {
+            output::error(format_args!("{error:#}"));
+            2
+        }
+    })
 }
 
-fn start() -> Result<Answer> {
+fn start() -> Result<Truth> {
     let command = match plugin::invoked_as().as_str() {
         plugin::COMPLETER => return plugin::complete(Cli::command()),
         plugin::PLUGIN => Cli::command().bin_name("kubectl inforce"),
@@ -102,20 +90,20 @@ fn start() -> Result<Answer> {
     };
     let cli = Cli::from_arg_matches(&command.get_matches())?;
     if !matches!(cli.command, Command::Run(_)) {
-        rayon::ThreadPoolBuilder::new().stack_size(crate::cel::STACK_BYTES).build_global()?;
+        rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global()?;
     }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         // More would only add allocator arenas: two threads already answer tens of thousands of reviews a second.
         .worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)))
-        .thread_stack_size(crate::cel::STACK_BYTES)
+        .thread_stack_size(STACK_BYTES)
         .build()?;
-    let answer = stacker::grow(crate::cel::STACK_BYTES, || runtime.block_on(dispatch(cli)));
+    let answer = stacker::grow(STACK_BYTES, || runtime.block_on(dispatch(cli)));
     runtime.shutdown_background();
     answer
 }
 
-async fn dispatch(Cli { command, connection }: Cli) -> Result<Answer> {
+async fn dispatch(Cli { command, connection }: Cli) -> Result<Truth> {
     match command {
         Command::Explain(args) => explain::run(args, &connection).await,
         Command::CanI(args) => can_i::run(args, &connection).await,
@@ -126,28 +114,14 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Answer> {
         Command::Run(args) => run::run(args, &connection).await,
         Command::InstallPlugin(args) => plugin::install(args),
         Command::Crds { plural } => {
-            let wanted = crate::crd::definitions()
-                .into_iter()
-                .filter(|it| plural.as_ref().is_none_or(|only| *only == it.spec.names.plural));
-            output::manifests(wanted).map(|()| Answer::Yes)
+            let mut wanted = crd::definitions().to_vec();
+            wanted.retain(|definition| plural.as_ref().is_none_or(|only| *only == definition.spec.names.plural));
+            output::manifests(wanted).map(|()| Truth::Yes)
         }
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "inforce", &mut script);
-            output::print(&String::from_utf8(script)?).map(|()| Answer::Yes)
+            output::print(&String::from_utf8(script)?).map(|()| Truth::Yes)
         }
     }
-}
-
-/// Prints a command's result in the format that was asked for, with the gaps in its inputs.
-fn report(format: Format, data: impl serde::Serialize, gaps: &[String], draw: impl FnOnce(&mut Page)) -> Result<()> {
-    if format == Format::Table {
-        let mut page = Page::default();
-        draw(&mut page);
-        output::print(&page.finish())?;
-    } else {
-        output::data(format, &output::Marked { data, complete: gaps.is_empty(), incomplete: gaps })?;
-    }
-    gaps.iter().for_each(|gap| output::complain("incomplete", gap));
-    Ok(())
 }

@@ -8,12 +8,15 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser};
 use tabwriter::TabWriter;
 use tokio::time::timeout;
 
 use crate::{
-    base::text::{escape_controls, escape_json_controls},
+    base::{
+        Gaps,
+        text::{escape_controls, escape_json_controls},
+    },
     yaml::parse_embedded,
 };
 
@@ -38,8 +41,8 @@ pub struct Marked<'a, T> {
     #[serde(flatten)]
     pub data: T,
     pub complete: bool,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    pub incomplete: &'a [String],
+    #[serde(skip_serializing_if = "Gaps::is_empty")]
+    pub incomplete: &'a Gaps,
 }
 
 /// Text that has been made inert. It is the only thing that a page takes.
@@ -51,6 +54,15 @@ pub fn styled(style: Style, text: impl Display) -> Cell {
 
 pub fn plain(text: impl Display) -> Cell {
     styled(PLAIN, text)
+}
+
+/// The word for an answer, in its colour.
+pub fn verdict(answer: Option<bool>, yes: &str, no: &str) -> Cell {
+    match answer {
+        Some(true) => styled(GOOD, yes),
+        Some(false) => styled(BAD, no),
+        None => styled(ODD, "unknown"),
+    }
 }
 
 #[derive(Default)]
@@ -68,6 +80,11 @@ impl Page {
 
     pub fn header<const N: usize>(&mut self, names: [&str; N]) {
         self.row(names.map(|name| styled(DIM, name)));
+    }
+
+    /// A labelled row under the line before it.
+    pub fn detail(&mut self, label: &str, text: impl Display) {
+        self.row([styled(DIM, format_args!("  {label}")), plain(text)]);
     }
 
     /// A title, set off from what came before.
@@ -109,9 +126,44 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-pub fn complain(label: &str, message: &str) {
-    let style = if label == "error" { BAD } else { ODD };
-    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape_controls(message)).ok();
+pub fn error(message: impl Display) {
+    complain(BAD, "error", message);
+}
+
+pub fn warn(message: impl Display) {
+    complain(ODD, "warning", message);
+}
+
+pub fn incomplete(gaps: &Gaps) {
+    for gap in gaps {
+        complain(ODD, "incomplete", gap);
+    }
+}
+
+fn complain(style: Style, label: &str, message: impl Display) {
+    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape_controls(&message.to_string())).ok();
+}
+
+/// Prints a command's result in the format that was asked for, with the gaps in its inputs.
+pub fn report(format: Format, result: impl Serialize, gaps: &Gaps, draw: impl FnOnce(&mut Page)) -> Result<()> {
+    if format == Format::Table {
+        let mut page = Page::default();
+        draw(&mut page);
+        print(&page.finish())?;
+    } else {
+        data(format, &Marked { data: result, complete: gaps.is_empty(), incomplete: gaps })?;
+    }
+    incomplete(gaps);
+    Ok(())
+}
+
+/// Writes its fields in the order of their names, at every depth.
+pub struct Sorted<T>(pub T);
+
+impl<T: Serialize> Serialize for Sorted<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::to_value(&self.0).map_err(ser::Error::custom)?.serialize(serializer)
+    }
 }
 
 pub fn data(format: Format, data: &impl Serialize) -> Result<()> {

@@ -4,8 +4,8 @@ use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Answer, output};
-use crate::base::text::escape_controls;
+use super::output;
+use crate::base::{Truth, text::escape_controls};
 
 pub const PLUGIN: &str = "kubectl-inforce";
 pub const COMPLETER: &str = "kubectl_complete-inforce";
@@ -28,7 +28,7 @@ pub fn invoked_as() -> String {
     program.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub fn install(args: Args) -> Result<Answer> {
+pub fn install(args: Args) -> Result<Truth> {
     let binary = env::current_exe()?;
     let folder = args.dir.as_deref().or(binary.parent()).context("give --dir")?;
     for link in [PLUGIN, COMPLETER].map(|name| folder.join(name)) {
@@ -38,11 +38,11 @@ pub fn install(args: Args) -> Result<Answer> {
         symlink(&binary, &link).with_context(|| format!("cannot create {}", link.display()))?;
         output::print(&format!("linked {}\n", escape_controls(&link.display().to_string())))?;
     }
-    Ok(Answer::Yes)
+    Ok(Truth::Yes)
 }
 
 /// Answers kubectl's completion request, whose arguments are the words typed so far.
-pub fn complete(mut root: clap::Command) -> Result<Answer> {
+pub fn complete(mut root: clap::Command) -> Result<Truth> {
     root.build();
     let mut words: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let partial = words.pop().unwrap_or_default();
@@ -54,7 +54,7 @@ pub fn complete(mut root: clap::Command) -> Result<Answer> {
     }
     reply.push_str(if candidates.is_empty() { OFFER_FILES } else { OFFER_NO_FILES });
     output::print(&reply)?;
-    Ok(Answer::Yes)
+    Ok(Truth::Yes)
 }
 
 /// What may follow the finished words: a flag's values, flags, or subcommands.

@@ -1,28 +1,25 @@
 //! `inforce preflight`.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::{
-    Answer, Connection,
-    output::{self, BAD, DIM, Format, GOOD, ODD, Page, plain, styled},
+    Connection,
+    load::{self, asking, fetching},
+    output::{self, DIM, Format, Page, Sorted, plain, report, styled, verdict, warn},
     question::Who,
-    report,
-    world::{self, Loader},
 };
 use crate::{
-    base::{Key, Name, field},
-    crd::{effective_policy::Action, executor::ExecutorSpec},
+    base::{Gap, Gaps, Key, Name, Truth, field, split_api_version},
+    crd::{API_VERSION, effective_policy::Action},
     manifest::Manifest,
-    policy::{
-        admission::verdict::{ParamScope, Params, Validator},
-        executor::identity_of,
-    },
+    model::Settings,
+    policy::admission::vap::{ParamScope, Params},
     rbac::Identity,
-    report::preflight::{Apply, Method, NOT_EVALUATED, Outcome, Write, all_of},
-    snapshot::{Kind, Settings},
+    report::preflight::{self, Apply, NOT_EVALUATED, Outcome, Preflight, executor_for},
+    source::Loader,
     yaml::Detail,
 };
 
@@ -52,161 +49,159 @@ pub struct Args {
     #[arg(long)]
     emit_executor: bool,
     #[command(flatten)]
-    world: world::Args,
+    load: load::Args,
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", help = "The output format")]
     output: Format,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let kinds = [Kind::RBAC, &[Kind::Namespace, Kind::Vap, Kind::VapBinding]].concat();
-    let mut world = args.world.open(connection, Settings::default(), &kinds).await?;
-    let (who, own) = match &args.executor {
-        Some(executor) => (account_of(&world, executor).await?, None),
-        None => args.who.resolve(&world).await?,
-    };
-    let mut input = world::read(&args.files, Detail::Objects).await?;
-    input.place(&world.snapshot.catalog, &world.namespace);
-    let mut gaps: Vec<String> = input.broken.iter().map(ToString::to_string).collect();
-    ensure!(!input.manifests.is_empty() || !gaps.is_empty(), "there is no manifest in the input");
-    if args.emit_executor {
-        gaps.first().map_or(Ok(()), |gap| Err(anyhow!("{gap}")))?;
-        return output::manifests([executor_for(&who, &input.manifests)?]).map(|()| Answer::Yes);
-    }
-
-    let homes: BTreeSet<Name> = input.manifests.iter().map(|it| it.key.namespace.clone()).collect();
-    let homes: Vec<&str> = homes.iter().map(Name::as_str).collect();
-    let created = input.manifests.iter().filter(|it| it.kind() == "Namespace").map(|it| it.key.name.as_str());
-    world.need_namespaces(&created.chain(homes.iter().copied()).collect::<Vec<_>>()).await;
-    world.need(&[Kind::Vap, Kind::VapBinding], &[""]).await;
-    let hands_out = input.manifests.iter().any(|it| it.group() == crate::rbac::GROUP);
-    if hands_out {
-        world.need(Kind::RBAC, &homes).await;
-    }
-    gaps.extend([world.broken.clone(), world.snapshot.gaps(&kinds, &homes)].concat());
-
-    let live = world.live_versions(&input.manifests).await;
-    let arriving = world.snapshot.proposing(&world.snapshot, &mut input.manifests);
-    let write = |(manifest, live)| {
-        let manifest: &Manifest = manifest;
-        let resource =
-            arriving.catalog.of_manifest(manifest.api_version(), manifest.kind()).map_err(|error| error.to_string());
-        Write::new(manifest, resource.and_then(|resource| Result::map(live, |live| (resource, live))), args.method)
-    };
-    let apply = Apply {
-        who: &who,
-        method: args.method,
-        writes: input.manifests.iter().zip(live).map(write).collect(),
-        arriving: &arriving,
-    };
-    let validator = Validator::new(&world.snapshot);
-    let mut params = Params::new();
-    for scope in apply
-        .writes
-        .iter()
-        .filter_map(|it| apply.request(it))
-        .flat_map(|request| validator.params_for(&request))
-        .collect::<BTreeSet<_>>()
-    {
-        let found = read_params(&world, &scope).await;
-        params.insert(scope, found);
-    }
-    let outcomes = world.evaluate(own, |snapshot, oracle| apply.check(snapshot, &validator, &params, oracle)).await?;
-
-    let allowed = all_of(outcomes.iter().map(|it| it.allowed)).filter(|_| gaps.is_empty());
-    if args.fix {
-        output::manifests(apply.fix(&world.snapshot, &outcomes))?;
-        let unknown = outcomes.iter().flat_map(|it| it.access.unknown.iter().chain(&it.escalation.unknown));
-        gaps.extend(unknown.cloned());
-        gaps.iter().for_each(|gap| output::complain("incomplete", gap));
-        for outcome in &outcomes {
-            let rest = outcome.admission.messages.iter().chain(&outcome.errors);
-            rest.for_each(|why| {
-                output::complain("warning", &format!("no right would help {} {}: {why}", outcome.kind, outcome.name))
-            });
-        }
-        return Ok(Answer::of(allowed.or(Some(false)), &gaps));
-    }
-    let guessed =
-        homes.iter().filter_map(|name| arriving.namespace(name)).filter(|it| it.implied && !world.is_cluster());
-    for namespace in guessed.filter(|_| !world.snapshot.objects(Kind::VapBinding).is_empty()) {
-        output::complain(
-            "warning",
-            &format!("Namespace {} is not among the files, so it is taken to have no labels", namespace.name),
-        );
-    }
-    let data = json!({"allowed": allowed, "user": who.name(), "objects": outcomes, "notEvaluated": NOT_EVALUATED});
-    report(args.output, data, &gaps, |page| draw(page, &who, allowed, &outcomes))?;
-    Ok(Answer::of(allowed, &gaps))
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// kubectl apply: get, then create or patch
+    Apply,
+    /// kubectl apply --server-side: patch, and create for a new object
+    ServerSide,
+    /// kubectl create, or kubectl replace if it exists: create, or get and update
+    Replace,
 }
 
-async fn account_of(world: &Loader, executor: &str) -> Result<Identity> {
-    let (namespace, name) = executor.split_once('/').unwrap_or((&world.namespace, executor));
-    let resource = world.snapshot.catalog.of_manifest(crate::crd::API_VERSION, "Executor")?;
-    let object = world.get(resource, None, &Key::new(namespace, name)).await.map_err(|why| anyhow!(why))?;
-    let account: Name =
-        field(&object.with_context(|| format!("there is no Executor {namespace}/{name}"))?, "spec.serviceAccountName")?;
+impl From<Method> for preflight::Method {
+    fn from(method: Method) -> Self {
+        match method {
+            Method::Apply => Self::Apply,
+            Method::ServerSide => Self::ServerSide,
+            Method::Replace => Self::Replace,
+        }
+    }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
+    let kinds = preflight::kinds();
+    let (mut loader, namespace) = args.load.open(connection, Settings::default(), &kinds).await?;
+    let (who, own) = match &args.executor {
+        Some(executor) => (account_of(&loader, &namespace, executor).await?, None),
+        None => args.who.resolve(&loader).await?,
+    };
+    let mut files = load::read(&args.files, Detail::Objects).await?;
+    files.place(&loader.snapshot.catalog, &namespace);
+    ensure!(!files.is_empty(), "there is no manifest in the input");
+    let mut gaps = files.gaps();
+    if args.emit_executor {
+        if let Some(gap) = gaps.pop_first() {
+            return Err(gap.into());
+        }
+        output::manifests([Sorted(executor_for(&who, &files.manifests)?)])?;
+        return Ok(Truth::Yes);
+    }
+
+    gaps.extend(fetching(read_inputs(&mut loader, &files.manifests)).await);
+    let live = fetching(loader.live_versions(&files.manifests)).await;
+    let mut arriving = loader.snapshot.clone();
+    arriving.propose(&loader.snapshot, &mut files.manifests, &kinds);
+    let mut apply = Apply::new(&who, args.method.into(), &loader.snapshot, &arriving);
+    for (manifest, live) in files.manifests.iter().zip(live) {
+        apply.add(manifest, live);
+    }
+    let mut params = Params::new();
+    for scope in apply.wanted_params() {
+        let found = fetching(read_params(&loader, &scope)).await;
+        params.insert(scope, found);
+    }
+    let outcomes = asking(loader.evaluate(own, |oracle| apply.check(&params, oracle))).await?;
+    let result = Preflight::new(&who, outcomes, &gaps);
+
+    if args.fix {
+        return print_fix(&apply, &result, gaps);
+    }
+    for namespace in apply.guessed_namespaces() {
+        warn(format_args!("Namespace {namespace} is not among the files, so it is taken to have no labels"));
+    }
+    report(args.output, Sorted(&result), &gaps, |page| draw(page, &who, &result))?;
+    Ok(result.allowed)
+}
+
+async fn account_of(loader: &Loader, namespace: &str, executor: &str) -> Result<Identity> {
+    let (namespace, name) = executor.split_once('/').unwrap_or((namespace, executor));
+    let resource = loader.snapshot.catalog.of_manifest(API_VERSION, "Executor")?;
+    let object = loader.get(resource, None, &Key::new(namespace, name)).await?;
+    let object = object.with_context(|| format!("there is no Executor {namespace}/{name}"))?;
+    let account: Name = field(&object, "spec.serviceAccountName")?;
     Ok(Identity::service_account(namespace, &account))
 }
 
-async fn read_params(world: &Loader, ParamScope { api_version, kind, key }: &ParamScope) -> Result<Vec<Value>, String> {
-    let resource = world.snapshot.catalog.of_manifest(api_version, kind).map_err(|error| error.to_string())?;
-    match key.name.is_empty() {
-        true => world.list(resource, &key.namespace).await,
-        false => Ok(world
-            .get(resource, Some(crate::base::split_api_version(api_version).1), key)
-            .await?
-            .into_iter()
-            .collect()),
+/// Reads what the manifests are judged by. Returns what is missing of it.
+async fn read_inputs(loader: &mut Loader, manifests: &[Manifest]) -> Gaps {
+    let authority = loader.authority();
+    loader.need(|snapshot| preflight::selections(snapshot, manifests, authority)).await;
+    let snapshot = &loader.snapshot;
+    let mut gaps = Gaps::clone(&snapshot.unparsed);
+    for (kind, scope) in preflight::selections(snapshot, manifests, authority) {
+        gaps.extend(snapshot.gaps(&[kind], &scope));
     }
+    gaps
 }
 
-fn executor_for(who: &Identity, manifests: &[Manifest]) -> Result<Value> {
-    let account =
-        who.account().context("an Executor watches a service account; give --as system:serviceaccount:NS:NAME")?;
-    let identity = |manifest: &Manifest| {
-        let mut identity = identity_of(&manifest.value).with_context(|| manifest.place())?;
-        if !manifest.key.is_cluster() {
-            identity["metadata"]["namespace"] = manifest.key.namespace.as_str().into();
+async fn read_params(loader: &Loader, ParamScope { api_version, kind, key }: &ParamScope) -> Result<Vec<Value>, Gap> {
+    let resource = loader.snapshot.catalog.of_manifest(api_version, kind)?;
+    if key.name.is_empty() {
+        return loader.list(resource, &key.namespace).await;
+    }
+    let (_, version) = split_api_version(api_version);
+    Ok(Vec::from_iter(loader.get(resource, Some(version), key).await?))
+}
+
+fn print_fix(apply: &Apply<'_>, result: &Preflight<'_>, mut gaps: Gaps) -> Result<Truth> {
+    output::manifests(apply.fix(&result.objects).into_iter().map(Sorted))?;
+    for outcome in &result.objects {
+        gaps.extend(outcome.access.unknown.iter().chain(&outcome.escalation.unknown).cloned());
+    }
+    output::incomplete(&gaps);
+    for outcome in &result.objects {
+        for why in outcome.admission.messages.iter().chain(&outcome.errors) {
+            warn(format_args!("no right would help {} {}: {why}", outcome.kind, outcome.name));
         }
-        anyhow::Ok(identity)
+    }
+    Ok(Truth::from(result.allowed == Truth::Yes).unless(&gaps))
+}
+
+fn draw(page: &mut Page, who: &Identity, result: &Preflight<'_>) {
+    for outcome in &result.objects {
+        draw_outcome(page, outcome);
+    }
+    let would = match result.allowed {
+        Truth::Yes => "would",
+        Truth::No => "would not",
+        Truth::Unknown(_) => "may or may not",
     };
-    let manifests = manifests.iter().map(identity).collect::<Result<_>>()?;
-    let spec = ExecutorSpec { service_account_name: account.name.clone(), manifests, ..ExecutorSpec::default() };
-    Ok(
-        json!({"apiVersion": crate::crd::API_VERSION, "kind": "Executor", "metadata": {"name": account.name, "namespace": account.namespace}, "spec": spec}),
-    )
+    page.section(format_args!("As {}, this {would} go through.", who.subject()));
+    page.line([styled(DIM, format_args!("Not evaluated: {}.", NOT_EVALUATED.join(", ")))]);
 }
 
-fn draw(page: &mut Page, who: &Identity, allowed: Option<bool>, outcomes: &[Outcome]) {
-    for it in outcomes {
-        let (style, word) =
-            it.allowed.map_or((ODD, "unknown"), |yes| if yes { (GOOD, "ok") } else { (BAD, "refused") });
-        let (operation, key) =
-            (it.operation.unwrap_or("write").to_lowercase(), Key::new(it.namespace.clone(), it.name.clone()));
-        page.line([styled(style, word), plain(format_args!(": {operation} {} {key}", it.kind))]);
-        let mut detail =
-            |label: &str, text: &dyn std::fmt::Display| page.row([styled(DIM, format_args!("  {label}")), plain(text)]);
-        it.access.missing.iter().for_each(|action| detail("access", &format_args!("may not {action}")));
-        it.escalation.missing.iter().for_each(|why| detail("escalation", why));
-        for failure in &it.admission.failures {
-            let label = match failure.action {
-                Action::Deny => "admission",
-                Action::Warn => "warning",
-                _ => "audit",
-            };
-            detail(
-                label,
-                &format_args!("{} (policy {}, binding {})", failure.message, failure.policy, failure.binding),
-            );
-        }
-        it.errors.iter().for_each(|error| detail("error", error));
-        [&it.access.unknown, &it.escalation.unknown, &it.admission.unknown]
-            .into_iter()
-            .flatten()
-            .for_each(|why| detail("unknown", why));
+fn draw_outcome(page: &mut Page, outcome: &Outcome) {
+    let Outcome { kind, access, escalation, admission, .. } = outcome;
+    let operation = outcome.operation.unwrap_or("write").to_lowercase();
+    let key = Key::new(outcome.namespace.clone(), outcome.name.clone());
+    page.line([verdict(outcome.allowed.known(), "ok", "refused"), plain(format_args!(": {operation} {kind} {key}"))]);
+    for action in &access.missing {
+        page.detail("access", format_args!("may not {action}"));
     }
-    let verdict = allowed
-        .map_or("may or may not go through", |yes| if yes { "would go through" } else { "would not go through" });
-    page.section(format_args!("As {}, this {verdict}.", who.subject()));
-    page.line([styled(DIM, format_args!("Not evaluated: {}.", NOT_EVALUATED.join(", ")))]);
+    for why in &escalation.missing {
+        page.detail("escalation", why);
+    }
+    for failure in &admission.failures {
+        let label = match failure.action {
+            Action::Deny => "admission",
+            Action::Warn => "warning",
+            _ => "audit",
+        };
+        page.detail(
+            label,
+            format_args!("{} (policy {}, binding {})", failure.message, failure.policy, failure.binding),
+        );
+    }
+    for error in &outcome.errors {
+        page.detail("error", error);
+    }
+    for gap in access.unknown.iter().chain(&escalation.unknown).chain(&admission.unknown) {
+        page.detail("unknown", gap);
+    }
 }

@@ -2,11 +2,13 @@
 
 use anyhow::{Result, bail};
 
-use super::{output::complain, world::Loader};
+use super::{load::fetching, output::warn};
 use crate::{
-    base::Key,
-    catalog::Target,
+    base::{Gaps, Key},
+    catalog::{Catalog, Target},
     rbac::{Action, Identity},
+    snapshot::{RBAC, Scope},
+    source::Loader,
 };
 
 /// Verbs that Kubernetes itself asks about.
@@ -24,10 +26,10 @@ pub struct Who {
 
 impl Who {
     /// The identity, and the same again if it is the kubeconfig's own.
-    pub async fn resolve(&self, world: &Loader) -> Result<(Identity, Option<Identity>)> {
+    pub async fn resolve(&self, loader: &Loader) -> Result<(Identity, Option<Identity>)> {
         match &self.user {
             Some(user) => Ok((Identity::impersonated(user, &self.groups), None)),
-            None => world.whoami().await.map(|own| (own.clone(), Some(own))),
+            None => loader.whoami().await.map(|own| (own.clone(), Some(own))),
         }
     }
 }
@@ -50,11 +52,7 @@ pub struct What {
 }
 
 impl What {
-    pub fn namespace<'a>(&self, world: &'a Loader) -> &'a str {
-        if self.all_namespaces { "" } else { &world.namespace }
-    }
-
-    pub fn action(&self, world: &Loader) -> Result<Action> {
+    pub fn action(&self, catalog: &Catalog, namespace: &str) -> Result<Action> {
         let (Some(verb), Some(target)) = (&self.verb, &self.target) else {
             bail!("give a verb and a resource, as in: get pods")
         };
@@ -62,24 +60,27 @@ impl What {
             return Ok(Action::path(verb, target));
         }
         if !VERBS.split(' ').any(|known| known == verb) {
-            complain("warning", &format!("{verb:?} is not a verb that Kubernetes uses; it is asked as written"));
+            warn(format_args!("{verb:?} is not a verb that Kubernetes uses; it is asked as written"));
         }
-        let Target { resource, name, unresolved } = world.snapshot.catalog.target(target)?;
+        let Target { resource, name, unresolved } = catalog.target(target)?;
         if let Some(unresolved) = unresolved {
             let stop = if unresolved.suggestion.is_some() { "" } else { "." };
-            complain("warning", &format!("{unresolved}{stop} It is asked as written."));
+            warn(format_args!("{unresolved}{stop} It is asked as written."));
         }
         let name = self.name.as_deref().unwrap_or(name);
         if self.subresource.is_empty() && resource.subresources.iter().any(|known| known == name) {
-            complain(
-                "warning",
-                &format!("{target} asks about an object named {name}; you probably mean --subresource {name}"),
-            );
+            warn(format_args!("{target} asks about an object named {name}; you probably mean --subresource {name}"));
         }
+        let key = Key::new(if self.all_namespaces { "" } else { namespace }, name);
         // A name that is given is kept even for create, which server-side apply asks with one.
-        Ok(Action {
-            verb: verb.into(),
-            ..resource.action("get", &self.subresource, &Key::new(self.namespace(world), name))
-        })
+        Ok(Action { verb: verb.into(), ..resource.action("get", &self.subresource, &key) })
     }
+}
+
+/// Reads the RBAC that holds in a scope. Returns what is missing of it.
+pub async fn read_rbac(loader: &mut Loader, scope: &Scope) -> Gaps {
+    fetching(loader.need(|_| RBAC.map(|kind| (kind, scope.clone())).into())).await;
+    let mut gaps = loader.snapshot.gaps(&RBAC, scope);
+    gaps.extend(loader.snapshot.unparsed.iter().cloned());
+    gaps
 }

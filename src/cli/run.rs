@@ -6,8 +6,12 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use tracing_subscriber::EnvFilter;
 
-use super::{Answer, Connection, connection};
-use crate::{access as review, base::Name, operator::Operator, snapshot::Settings};
+use super::{Connection, connection, settings};
+use crate::{
+    access,
+    base::{Name, Truth, names::is_dns_label},
+    operator::{ApiAddress, HubConfig, LeaseConfig, Operator},
+};
 
 /// Run the operator
 #[derive(clap::Args)]
@@ -73,11 +77,11 @@ pub struct Args {
     hub_kubeconfig: Option<PathBuf>,
 
     #[command(flatten)]
-    settings: Settings,
+    settings: settings::Args,
 }
 
-fn defaults() -> review::Options {
-    review::Options::default()
+fn defaults() -> access::Options {
+    access::Options::default()
 }
 
 /// `:8080` is every interface, as in Go programs.
@@ -95,29 +99,28 @@ fn lifetime(text: &str) -> Result<humantime::Duration> {
     Ok(time.into())
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    // kube logs each failed request, which our own one line for each change of state says better.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
-    if args.log_format == "json" {
-        logs.json().flatten_event(true).init()
-    } else {
-        logs.with_ansi(colour).init()
-    }
-
+pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
+    start_logs(&args.log_format);
     let config = connection.config().await?;
-    let hub = match &args.hub_kubeconfig {
+    let hub_config = match &args.hub_kubeconfig {
         Some(file) => connection::load(Some(file), None).await.context("--hub-kubeconfig")?,
         None => config.clone(),
     };
     ensure!(
-        args.cluster_name.as_deref().is_none_or(crate::base::names::is_dns_label),
+        args.cluster_name.as_deref().is_none_or(is_dns_label),
         "--cluster-name must be the name of a namespace on the hub"
     );
+    let api = match (args.api_addr, args.tls_cert, args.tls_key) {
+        (Some(address), Some(certificate), Some(key)) => Some(ApiAddress { address, certificate, key }),
+        _ => None,
+    };
+    let lease = LeaseConfig {
+        namespace: args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()),
+        name: args.lease_name,
+    };
     let operator = Operator {
-        settings: args.settings,
-        cache: review::Options {
+        settings: args.settings.get(),
+        cache: access::Options {
             allow_ttl: *args.allow_ttl,
             deny_ttl: *args.deny_ttl,
             capacity_bytes: args.cache_mib << 20,
@@ -126,16 +129,24 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
         refreshes_per_second: args.refresh_qps,
         metrics_addr: args.metrics_addr,
         per_namespace_metrics: !args.no_namespace_metrics,
-        api: args
-            .api_addr
-            .zip(args.tls_cert.zip(args.tls_key))
-            .map(|(address, (certificate, key))| (address, certificate, key)),
-        lease: args
-            .leader_elect
-            .then(|| (args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()), args.lease_name)),
+        api,
+        lease: args.leader_elect.then_some(lease),
         lease_duration: *args.lease_duration,
-        hub: args.cluster_name.map(|name| (hub, name)),
+        hub: args.cluster_name.map(|cluster| HubConfig { config: hub_config, cluster }),
         config,
     };
-    tokio::spawn(operator.run()).await?.map(|()| Answer::Yes)
+    tokio::spawn(operator.run()).await??;
+    Ok(Truth::Yes)
+}
+
+fn start_logs(format: &str) {
+    // kube logs each failed request, which our own one line for each change of state says better.
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    if format == "json" {
+        logs.json().flatten_event(true).init();
+    } else {
+        logs.with_ansi(colour).init();
+    }
 }

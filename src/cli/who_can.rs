@@ -1,24 +1,20 @@
 //! `inforce who-can`.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
-use serde_json::json;
 
 use super::{
-    Answer, Connection,
-    can_i::{Shown, read_rbac},
-    output::{Format, plain},
-    question::What,
-    report, world,
+    Connection, load,
+    output::{Format, Sorted, plain, report},
+    question::{What, read_rbac},
 };
 use crate::{
-    rbac::Subject,
-    snapshot::{Kind, Settings},
+    base::{Truth, text::clip},
+    model::Settings,
+    report::rights::{RBAC_ONLY, who_can},
+    snapshot::{RBAC, Scope},
 };
 
-pub const RBAC_ONLY: &str =
-    "This is RBAC only. Other authorizers may allow more, and the group system:masters may do anything.";
+const MAX_RULE_BYTES: usize = 60;
 
 /// Everyone whom RBAC allows to do something
 #[derive(clap::Args)]
@@ -33,39 +29,24 @@ pub struct Args {
     #[command(flatten)]
     what: What,
     #[command(flatten)]
-    world: world::Args,
+    load: load::Args,
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", help = "The output format")]
     output: Format,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
-    let mut world = args.world.open(connection, Settings::default(), Kind::RBAC).await?;
-    let action = args.what.action(&world)?;
-    let gaps = read_rbac(&mut world, &action.namespace).await;
-    let mut subjects: BTreeMap<&Subject, Vec<Shown<'_>>> = BTreeMap::new();
-    world
-        .snapshot
-        .rbac
-        .who_can(&action)
-        .for_each(|grant| subjects.entry(grant.subject).or_default().push(grant.into()));
-    subjects.values_mut().for_each(|grants| grants.dedup_by(|a, b| a.binding == b.binding));
-
-    let entries = subjects
-        .iter()
-        .map(|(it, grants)| json!({"kind": it.kind, "name": it.name, "namespace": it.namespace, "grants": grants}));
-    let data = json!({"action": action.to_string(), "subjects": entries.collect::<Vec<_>>(), "note": RBAC_ONLY});
-    report(args.output, data, &gaps, |page| {
+pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
+    let (mut loader, namespace) = args.load.open(connection, Settings::default(), &RBAC).await?;
+    let action = args.what.action(&loader.snapshot.catalog, &namespace)?;
+    let gaps = read_rbac(&mut loader, &Scope::of(&action.namespace)).await;
+    let answer = who_can(&loader.snapshot.rbac, &action);
+    report(args.output, Sorted(&answer), &gaps, |page| {
         page.section(format_args!("Who may {action}"));
         page.header(["SUBJECT", "BINDING", "ROLE", "RULE"]);
-        for it in subjects.values().flatten() {
-            page.row([
-                plain(it.subject),
-                plain(&it.binding),
-                plain(&it.role),
-                plain(crate::base::text::clip(&it.rule.to_string(), 60)),
-            ]);
+        for grant in answer.subjects.iter().flat_map(|holder| &holder.grants) {
+            let rule = clip(&grant.rule.to_string(), MAX_RULE_BYTES);
+            page.row([plain(grant.subject), plain(&grant.binding), plain(&grant.role), plain(rule)]);
         }
         page.note(RBAC_ONLY);
     })?;
-    Ok(Answer::of(Some(!subjects.is_empty()), &gaps))
+    Ok(Truth::from(!answer.subjects.is_empty()).unless(&gaps))
 }

@@ -1,20 +1,18 @@
 //! The EffectivePolicy resource. Doc comments on fields are what `kubectl explain` prints.
 
-use anyhow::Result;
+use std::fmt;
+
+use crate::{
+    base::{Gaps, Labels, Name, text::clip},
+    crd::{
+        guardrail::Verdict,
+        status::{Condition, Status, cap, ready},
+    },
+    finding::{Finding, Severity},
+};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::{
-    base::{Key, Labels, Name, Read, field, text::clip},
-    crd::{
-        guardrail::Verdict,
-        status::{Condition, Published, Status, cap, ready},
-    },
-    finding::{Finding, Severity},
-    model::istio::Mode,
-};
 
 /// The name of every EffectivePolicy.
 pub const NAME: &str = "default";
@@ -87,11 +85,43 @@ pub struct EffectivePolicyStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     /// The namespace's mode, None outside the mesh, or Unknown.
-    pub mtls: Name,
+    #[schemars(with = "Name")]
+    pub mtls: MtlsSummary,
     /// Authorized Executors, out of all.
     pub executors: Name,
     /// Passing assertions, out of all.
     pub guardrails: Name,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum MtlsSummary {
+    #[default]
+    Unknown,
+    /// There is no mesh, or the namespace is outside it.
+    None,
+    #[serde(untagged)]
+    Mode(Mode),
+}
+
+impl fmt::Display for MtlsSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Whether a workload demands mutual TLS (STRICT), accepts it (PERMISSIVE) or refuses it (DISABLE).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Mode {
+    Disable,
+    Permissive,
+    Strict,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// The namespace's mutual TLS mode, and the workloads that have a policy of their own.
@@ -185,10 +215,22 @@ pub enum Action {
     Delete,
 }
 
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Coverage {
     Full,
     Partial,
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// The counts of one Executor.
@@ -257,8 +299,8 @@ impl From<&Finding> for FindingEntry {
 
 impl EffectivePolicyStatus {
     /// The status of a namespace of which nothing is known.
-    pub fn unknown(gaps: &[String]) -> Self {
-        let summary = Summary { mtls: "Unknown".into(), executors: "-".into(), guardrails: "-".into() };
+    pub fn unknown(gaps: &Gaps) -> Self {
+        let summary = Summary { mtls: MtlsSummary::Unknown, executors: "-".into(), guardrails: "-".into() };
         Self { summary, conditions: vec![ready(gaps)], ..Self::default() }
     }
 
@@ -279,21 +321,5 @@ impl EffectivePolicyStatus {
 impl Status for EffectivePolicyStatus {
     fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>) {
         (&mut self.observed_generation, &mut self.conditions)
-    }
-}
-
-/// An EffectivePolicy as the snapshot keeps it.
-#[derive(Debug, PartialEq)]
-pub struct Stored {
-    pub published: Published,
-    pub summary: Option<Summary>,
-}
-
-impl Read for Stored {
-    fn read(key: &Key, object: &Value) -> Result<Self> {
-        Ok(Self {
-            published: Published::read(key, object)?,
-            summary: field(object, "status.summary").unwrap_or_default(),
-        })
     }
 }

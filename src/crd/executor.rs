@@ -1,20 +1,13 @@
 //! The Executor resource. Doc comments on fields are what `kubectl explain` prints.
 
-use std::sync::Arc;
-
-use anyhow::Result;
 use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Name, Read, field, json::digest},
-    crd::{
-        effective_policy::ExecutorSummary,
-        status::{Condition, Published, Status},
-    },
-    policy::executor::Requirements,
+    base::{Gap, Name, Truth},
+    crd::status::{Condition, Status, cap, find, truth_of},
 };
 
 pub const AUTHORIZED: &str = "Authorized";
@@ -22,7 +15,7 @@ pub const AUTHORIZED: &str = "Authorized";
 pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
 
 /// A service account and the job that it must be able to do.
-#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "inforce.dev",
     version = "v1alpha1",
@@ -213,60 +206,18 @@ pub struct Check {
 }
 
 impl ExecutorStatus {
-    /// `None` when it could not be told.
-    pub fn authorized(&self) -> Option<bool> {
-        let condition = self.conditions.iter().find(|condition| condition.type_ == AUTHORIZED)?;
-        (condition.status != "Unknown").then(|| condition.status == "True")
+    pub fn authorized(&self) -> Truth {
+        find(&self.conditions, AUTHORIZED).map_or_else(|| Truth::Unknown(Gap::new("it has not been checked")), truth_of)
+    }
+
+    /// Cuts the lists to what a status may hold.
+    pub fn cap(&mut self) {
+        self.truncated = cap(&mut self.denials) | cap(&mut self.unknowns);
     }
 }
 
 impl Status for ExecutorStatus {
     fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>) {
         (&mut self.observed_generation, &mut self.conditions)
-    }
-}
-
-/// An Executor as the snapshot keeps it.
-#[derive(Debug, PartialEq)]
-pub struct Stored {
-    pub published: Published,
-    /// An error here is published as `Ready=False`.
-    pub requirements: Result<Arc<Requirements>, String>,
-    /// The published counts, if they describe the current spec.
-    pub summary: Option<ExecutorSummary>,
-    pub service_account_name: Name,
-    /// For a mirror of a ManifestWork: the cluster's name on the hub, and a digest of the spec.
-    pub mirror: Option<(Name, u64)>,
-}
-
-impl Stored {
-    pub fn summarize(&self, name: &Name, status: &ExecutorStatus) -> ExecutorSummary {
-        ExecutorSummary {
-            name: name.clone(),
-            service_account_name: self.service_account_name.clone(),
-            authorized: status.authorized(),
-            allowed: status.allowed,
-            denied: status.denied,
-            unknown: status.unknown,
-        }
-    }
-}
-
-impl Read for Stored {
-    fn read(key: &Key, object: &Value) -> Result<Self> {
-        let requirements = field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
-        let cluster = object["metadata"]["labels"][MIRROR_LABEL].as_str();
-        let mut stored = Self {
-            published: Published::read(key, object)?,
-            requirements: requirements.map(Arc::new).map_err(|error| format!("{error:#}")),
-            summary: None,
-            service_account_name: field(object, "spec.serviceAccountName").unwrap_or_default(),
-            mirror: cluster.map(|cluster| (cluster.into(), digest(&object["spec"]))),
-        };
-        let status: ExecutorStatus = field(object, "status").unwrap_or_default();
-        if status.observed_generation == Some(stored.published.generation) {
-            stored.summary = Some(stored.summarize(&key.name, &status));
-        }
-        Ok(stored)
     }
 }

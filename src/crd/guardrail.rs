@@ -1,19 +1,13 @@
 //! The Guardrail resource. Doc comments on fields are what `kubectl explain` prints.
 
-use std::sync::Arc;
-
-use anyhow::Result;
+use crate::{
+    base::Name,
+    crd::status::{Condition, Status},
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::{
-    base::{Key, Name, Read, field},
-    crd::status::{Condition, Published, Status},
-    guardrail::Compiled,
-};
 
 pub const SATISFIED: &str = "Satisfied";
 
@@ -106,6 +100,12 @@ pub enum Verdict {
     Pass,
 }
 
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// How the selected namespaces fare.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -149,19 +149,5 @@ pub struct Failure {
 impl Status for GuardrailStatus {
     fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>) {
         (&mut self.observed_generation, &mut self.conditions)
-    }
-}
-
-/// A Guardrail as the snapshot keeps it.
-#[derive(Debug, PartialEq)]
-pub struct Stored {
-    pub published: Published,
-    pub compiled: Arc<Compiled>,
-}
-
-impl Read for Stored {
-    fn read(key: &Key, object: &Value) -> Result<Self> {
-        let compiled = Compiled::new(key.name.clone(), field(object, "spec")?);
-        Ok(Self { published: Published::read(key, object)?, compiled })
     }
 }

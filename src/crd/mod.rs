@@ -6,10 +6,13 @@ pub mod effective_policy;
 pub mod executor;
 pub mod guardrail;
 pub mod lint;
+mod object;
 pub mod status;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+
+pub use object::{Object, WithSpec, WithStatus};
 
 pub const GROUP: &str = "inforce.dev";
 pub const API_VERSION: &str = "inforce.dev/v1alpha1";

@@ -6,30 +6,58 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::{Key, Name, Read, field, json::digest, text::clip};
+use crate::base::{
+    Gap, Gaps, Key, Name, Read, Truth, field,
+    json::digest,
+    text::{clip, join},
+};
 
 pub const READY: &str = "Ready";
-pub const MAX_MESSAGE_BYTES: usize = 1000;
+const MAX_MESSAGE_BYTES: usize = 1000;
 const MAX_LIST_ITEMS: usize = 200;
 const MAX_LIST_BYTES: usize = 48 * 1024;
 
-/// A condition whose time and generation are filled in when it is written. `None` is `Unknown`.
-pub fn condition(kind: &str, status: Option<bool>, reason: &str, message: &str) -> Condition {
+/// A condition that is `True` or `False`. Its time and generation are filled in when it is written.
+pub fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
+    Condition { status: if holds { "True" } else { "False" }.into(), ..unknown(kind, reason, message) }
+}
+
+/// A condition that is `Unknown`.
+pub fn unknown(kind: &str, reason: &str, message: &str) -> Condition {
     Condition {
         type_: kind.into(),
-        status: status.map_or("Unknown", |status| if status { "True" } else { "False" }).into(),
+        status: "Unknown".into(),
         reason: reason.into(),
         message: clip(message, MAX_MESSAGE_BYTES),
         observed_generation: None,
-        last_transition_time: Time(Timestamp::now()),
+        last_transition_time: Time(Timestamp::UNIX_EPOCH),
     }
 }
 
 /// `Ready`, which is false when an input could not be read.
-pub fn ready(gaps: &[String]) -> Condition {
-    match gaps {
-        [] => condition(READY, Some(true), "Current", "computed from current inputs"),
-        _ => condition(READY, Some(false), "InputsIncomplete", &gaps.join("; ")),
+pub fn ready(gaps: &Gaps) -> Condition {
+    if gaps.is_empty() {
+        condition(READY, true, "Current", "computed from current inputs")
+    } else {
+        condition(READY, false, "InputsIncomplete", &join(gaps, "; "))
+    }
+}
+
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == kind)
+}
+
+/// The new condition of this type, if it is news. Starting out true is none.
+pub fn changed_condition<'a>(published: &Published, conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    let before = published.condition(kind).map_or(Truth::Yes, truth_of);
+    find(conditions, kind).filter(|new| truth_of(new).known() != before.known())
+}
+
+pub fn truth_of(condition: &Condition) -> Truth {
+    match condition.status.as_str() {
+        "True" => Truth::Yes,
+        "False" => Truth::No,
+        _ => Truth::Unknown(Gap::new(&condition.message)),
     }
 }
 
@@ -56,25 +84,29 @@ pub struct Published {
     pub uid: Name,
     pub resource_version: Name,
     pub generation: i64,
-    pub digest: u64,
-    pub conditions: Vec<Condition>,
+    digest: u64,
+    conditions: Vec<Condition>,
 }
 
 impl Published {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == kind)
+        find(&self.conditions, kind)
     }
 
     /// Stamps a new status, keeping the time of each condition that did not change.
-    pub fn stamp(&self, status: &mut impl Status) {
+    pub fn stamp(&self, status: &mut impl Status, now: Timestamp) {
         let (observed_generation, conditions) = status.stamps();
         *observed_generation = Some(self.generation);
         for new in conditions {
+            let unchanged = self.condition(&new.type_).filter(|old| old.status == new.status);
+            new.last_transition_time = unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
             new.observed_generation = Some(self.generation);
-            if let Some(old) = self.condition(&new.type_).filter(|old| old.status == new.status) {
-                new.last_transition_time = old.last_transition_time.clone();
-            }
         }
+    }
+
+    /// Whether this stamped status is the one that is published.
+    pub fn shows(&self, status: &impl Status) -> bool {
+        serde_json::to_value(status).is_ok_and(|status| digest(&status) == self.digest)
     }
 }
 
@@ -91,31 +123,15 @@ impl Read for Published {
     }
 }
 
-/// A digest of what a policy's spec says, whatever the order of its lists, its messages and the names of its rules.
-pub fn spec_digest(spec: &Value) -> u64 {
-    fn of(value: &Value, key: &str) -> u64 {
-        let counts = |field: &str| !matches!((key, field), (_, "message" | "messageExpression") | ("rules", "name"));
-        match value {
-            Value::Array(items) => items.iter().map(|item| digest(&of(item, key).into())).fold(1, u64::wrapping_add),
-            Value::Object(fields) => {
-                let entries = fields.iter().filter(|(field, _)| counts(field));
-                entries
-                    .map(|(field, value)| digest(&serde_json::json!([field, of(value, field)])))
-                    .fold(2, u64::wrapping_add)
-            }
-            scalar => digest(scalar),
-        }
-    }
-    of(spec, "")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn lists_are_capped_by_count_and_by_size() {
-        let (mut few, mut many, mut large) = (vec![1; 200], vec![1; 201], vec!["x".repeat(20_000); 3]);
+        let mut few = vec![1; 200];
+        let mut many = vec![1; 201];
+        let mut large = vec!["x".repeat(20_000); 3];
         assert_eq!([cap(&mut few), cap(&mut many), cap(&mut large)], [false, true, true]);
         assert_eq!([few.len(), many.len(), large.len()], [200, 200, 2]);
     }

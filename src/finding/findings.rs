@@ -23,12 +23,6 @@ impl Findings {
         self.found.push(Finding { severity, ..Finding::new(rule, self.object.clone(), message).at(at.path()) });
     }
 
-    pub fn flag_if(&mut self, wrong: bool, rule: Rule, at: &Node<'_>, message: &str) {
-        if wrong {
-            self.flag(rule, at, message);
-        }
-    }
-
     /// Flags a node that has other than one of these fields, or more than one if `required` is false.
     pub fn one_of(&mut self, rule: Rule, at: &Node<'_>, fields: &[&str], required: bool) {
         let present: Vec<_> = fields.iter().copied().filter(|field| at.has(field)).collect();

@@ -1,135 +1,156 @@
-//! Guardrails: compiling their assertions, and evaluating them for a namespace.
+//! Guardrails: what their assertions read, and how they come out in a namespace.
 
+mod assertion;
+mod evaluate;
 pub mod lint;
-pub mod proposal;
 pub mod status;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, LazyLock},
-};
+use std::sync::{Arc, OnceLock};
 
-use serde_json::json;
+use anyhow::Result;
+use serde_json::Value;
+
+pub use assertion::Assertion;
 
 use crate::{
-    base::{Name, Selector, text::clip},
-    cel::{self, Authorizer, CompileError, Declared, Expression, Scope, ServiceAccountGroups},
+    base::{Key, Name, Read, Selector, field},
+    cel::{self, CompileError, Declared, Expression},
     crd::{
-        effective_policy::GuardrailResult,
-        guardrail::{GuardrailSpec, Stored, Verdict},
+        GROUP,
+        guardrail::{Enforcement, GuardrailSpec},
+        status::Published,
     },
-    effective::Facts,
     model::core::Namespace,
-    rbac::{Identity, SharedOracle},
-    snapshot::{Kind, Snapshot},
+    rbac::Identity,
+    snapshot::{Authority, Input, Inputs, NAMESPACES, Place, Snapshot, Table},
 };
 
-pub const NAMES: &[&str] = &["authorizer", "namespaceObject", "effective"];
+pub static GUARDRAILS: Table<Guardrail> = Table::cluster(GROUP, "Guardrail", "guardrails");
+
+/// The same objects, read for what the operator has published.
+pub static PUBLISHED: Table<Published> = Table::cluster(GROUP, "Guardrail", "guardrails");
+
+const NAMES: &[&str] = &["authorizer", "namespaceObject", "effective"];
 /// A review must name somebody. This user stands for anybody, since nothing is granted to it by name.
 const ANYBODY: &str = "inforce:any-user";
 
 #[derive(Debug)]
-pub struct Compiled {
+pub struct Guardrail {
     pub name: Name,
     pub spec: GuardrailSpec,
-    selector: Result<Selector, String>,
+    selector: Result<Arc<Selector>, String>,
+    /// Compiled on first use. The snapshot keeps an object that is read again unchanged, and so keeps this too.
+    program: OnceLock<Program>,
+}
+
+#[derive(Debug)]
+struct Program {
     who: Identity,
     variables: Vec<(Name, Result<Expression, CompileError>)>,
-    assertions: Vec<Result<Expression, CompileError>>,
+    assertions: Vec<Assertion>,
 }
 
-impl PartialEq for Compiled {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other) || (&self.name, &self.spec) == (&other.name, &other.spec)
-    }
+/// What decides which guardrails select a namespace.
+pub fn selection_inputs() -> Inputs {
+    Inputs::from([Input::new(Place::Own, [NAMESPACES.kind(), GUARDRAILS.kind()])])
 }
 
-/// The guardrails that select the namespace.
-pub fn selecting<'a>(snapshot: &'a Snapshot, namespace: &'a Namespace) -> impl Iterator<Item = &'a Arc<Compiled>> {
-    snapshot.all::<Stored>(Kind::Guardrail).map(|(_, stored)| &stored.compiled).filter(|it| it.selects(namespace))
+pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = &Guardrail> {
+    snapshot.all(&GUARDRAILS).map(|(_, guardrail)| guardrail)
 }
 
-impl Compiled {
-    /// Every write of its status brings a Guardrail past here again, so what is compiled is remembered.
-    pub fn new(name: Name, spec: GuardrailSpec) -> Arc<Self> {
-        static KNOWN: LazyLock<moka::sync::Cache<Name, Arc<Compiled>>> = LazyLock::new(|| moka::sync::Cache::new(1000));
-        KNOWN.get(&name).filter(|known| known.spec == spec).unwrap_or_else(|| {
-            let compiled = Arc::new(Self::compile(name.clone(), spec));
-            KNOWN.insert(name, compiled.clone());
-            compiled
+pub fn selecting<'a>(snapshot: &'a Snapshot, namespace: &'a Namespace) -> impl Iterator<Item = &'a Guardrail> {
+    all(snapshot).filter(|guardrail| guardrail.selects(namespace))
+}
+
+impl Guardrail {
+    fn program(&self) -> &Program {
+        self.program.get_or_init(|| {
+            let sources = self.spec.variables.iter().map(|variable| (&variable.name, variable.expression.as_str()));
+            let variables = cel::compile_variables(sources, NAMES);
+            let declared = Declared { names: NAMES, variables: &variables };
+            let assertions = self.spec.assertions.iter().map(|spec| Assertion::compile(spec, declared)).collect();
+            let subject = self.spec.subject.clone().unwrap_or_default();
+            let user = if subject.user.is_empty() { ANYBODY } else { &subject.user };
+            Program { who: Identity::impersonated(user, &subject.groups), variables, assertions }
         })
     }
 
-    fn compile(name: Name, spec: GuardrailSpec) -> Self {
-        let variables =
-            cel::compile_variables(spec.variables.iter().map(|it| (&it.name, it.expression.as_str())), NAMES);
-        let declared = Declared { names: NAMES, variables: &variables };
-        let subject = spec.subject.clone().unwrap_or_default();
-        Self {
-            selector: Selector::try_from(spec.namespace_selector.clone().unwrap_or_default())
-                .map_err(|error| error.to_string()),
-            who: Identity::impersonated(if subject.user.is_empty() { ANYBODY } else { &subject.user }, &subject.groups),
-            assertions: spec.assertions.iter().map(|it| Expression::compile(&it.expression, declared)).collect(),
-            variables,
-            name,
-            spec,
-        }
+    pub fn assertions(&self) -> &[Assertion] {
+        &self.program().assertions
+    }
+
+    /// Whether the webhook acts on it.
+    pub fn is_enforced(&self) -> bool {
+        self.spec.action != Enforcement::Audit
+    }
+
+    pub fn selects(&self, namespace: &Namespace) -> bool {
+        self.selector.as_ref().is_ok_and(|selector| selects(selector, namespace))
+    }
+
+    /// What its results are computed from, in the namespaces that it selects.
+    pub fn inputs(&self, authority: Authority) -> Inputs {
+        self.inputs_of(self.assertions(), authority)
+    }
+
+    /// The same, for some of its assertions.
+    pub fn inputs_of<'a>(&self, assertions: impl IntoIterator<Item = &'a Assertion>, authority: Authority) -> Inputs {
+        let reads = assertion::Reads::of(assertions);
+        let sections = reads.sections.iter().map(|section| section.inputs(authority).clone());
+        let namespace = Input::new(Place::Own, [NAMESPACES.kind()]);
+        self.where_selected(Inputs::union(sections).and(reads.access(authority)).and([namespace]))
+    }
+
+    /// What it reads that no section does.
+    pub fn access_inputs(&self, authority: Authority) -> Inputs {
+        self.where_selected(assertion::Reads::of(self.assertions()).access(authority))
+    }
+
+    fn where_selected(&self, inputs: Inputs) -> Inputs {
+        let Ok(selector) = self.selector.clone() else { return Inputs::default() };
+        inputs.when(move |snapshot, name| snapshot.namespace(name).is_some_and(|found| selects(&selector, found)))
     }
 
     /// Each field that does not compile, with the position and the cause.
     pub fn errors(&self) -> Vec<String> {
-        let selector = self.selector.as_ref().err().map(|error| format!("spec.namespaceSelector: {error}"));
-        let variables = self.variables.iter().map(|(_, it)| it).enumerate().map(|(index, it)| ("variables", index, it));
-        let assertions = self.assertions.iter().enumerate().map(|(index, it)| ("assertions", index, it));
-        let expressions = variables.chain(assertions);
-        let errors = expressions
-            .filter_map(|(list, index, it)| Some(format!("spec.{list}[{index}].expression:{}", it.as_ref().err()?)));
-        selector.into_iter().chain(errors).collect()
+        let mut errors = Vec::new();
+        if let Err(error) = &self.selector {
+            errors.push(format!("spec.namespaceSelector: {error}"));
+        }
+        for (index, (_, compiled)) in self.program().variables.iter().enumerate() {
+            if let Err(error) = compiled {
+                errors.push(format!("spec.variables[{index}].expression:{error}"));
+            }
+        }
+        for (index, assertion) in self.assertions().iter().enumerate() {
+            if let Err(error) = &assertion.expression {
+                errors.push(format!("spec.assertions[{index}].expression:{error}"));
+            }
+        }
+        errors
     }
+}
 
-    pub fn selects(&self, namespace: &Namespace) -> bool {
-        !namespace.terminating && self.selector.as_ref().is_ok_and(|selector| selector.matches(&namespace.labels))
+fn selects(selector: &Selector, namespace: &Namespace) -> bool {
+    !namespace.terminating && selector.matches(&namespace.labels)
+}
+
+impl PartialEq for Guardrail {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || (self.name == other.name && self.spec == other.spec)
     }
+}
 
-    fn reads(&self) -> impl Iterator<Item = &cel::Reads> {
-        self.assertions.iter().flatten().map(|expression| &expression.reads)
-    }
-
-    /// One result for each assertion, in order.
-    pub fn evaluate(&self, facts: &Facts<'_>, oracle: &SharedOracle) -> Vec<GuardrailResult> {
-        let mut scope = Scope::new(&self.variables, Scope::BUDGET);
-        scope.bind("namespaceObject", &facts.namespace.to_json());
-        let fields: BTreeSet<&Name> = self.reads().flat_map(|reads| &reads.effective).collect();
-        scope.bind("effective", &if fields.is_empty() { json!({}) } else { facts.to_json(&fields) });
-        scope.bind_authorizer(
-            Authorizer { oracle: oracle.clone(), who: self.who.clone(), accounts: ServiceAccountGroups::Real },
-            None,
-        );
-        let evaluate =
-            |(assertion, compiled): (&crate::crd::guardrail::Assertion, &Result<Expression, CompileError>)| {
-                scope.renew_budget();
-                let gap = compiled.iter().flat_map(|it| &it.reads.effective).find_map(|field| facts.doubt_about(field));
-                let outcome = gap.map_or_else(|| scope.is_true(compiled).map_err(|fault| fault.to_string()), Err);
-                let (result, message) = match outcome {
-                    Ok(true) => (Verdict::Pass, None),
-                    Ok(false) => (
-                        Verdict::Fail,
-                        Some(assertion.message.clone().unwrap_or_else(|| "the assertion is false".into())),
-                    ),
-                    Err(why) => (Verdict::Error, Some(clip(&why, 500))),
-                };
-                let seen = scope.allowed().filter(|_| result == Verdict::Fail);
-                let bindings: BTreeSet<String> =
-                    seen.filter_map(|it| facts.snapshot.rbac.grants(it).next()).map(|it| it.to_string()).collect();
-                let bindings = bindings.into_iter().take(5).collect();
-                GuardrailResult {
-                    result,
-                    name: self.name.clone(),
-                    assertion: assertion.name.clone(),
-                    message,
-                    bindings,
-                }
-            };
-        self.spec.assertions.iter().zip(&self.assertions).map(evaluate).collect()
+impl Read for Guardrail {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        let spec: GuardrailSpec = field(object, "spec")?;
+        let selector = Selector::try_from(spec.namespace_selector.clone().unwrap_or_default());
+        Ok(Self {
+            name: key.name.clone(),
+            selector: selector.map(Arc::new).map_err(|error| error.to_string()),
+            program: OnceLock::new(),
+            spec,
+        })
     }
 }

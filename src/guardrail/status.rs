@@ -1,70 +1,72 @@
 //! A Guardrail's status, from its results in each namespace.
 
-use super::Compiled;
+use super::Guardrail;
 use crate::{
     base::{
-        Name,
+        Gaps, Name,
         text::{counted, some_of},
     },
     crd::{
         effective_policy::GuardrailResult,
         guardrail::{Failure, GuardrailStatus, SATISFIED, Verdict},
-        status::{READY, cap, condition, ready},
+        status::{Condition, READY, cap, condition, ready, unknown},
     },
 };
 
 const SHOWN_FAILURES: usize = 20;
 
+/// How a namespace fares, given its results that are not passes.
+pub fn worst(unmet: &[GuardrailResult]) -> Verdict {
+    unmet.iter().map(|unmet| unmet.result).min().unwrap_or(Verdict::Pass)
+}
+
 /// Takes, for each selected namespace, the results that are not passes.
 pub fn status<'a>(
-    guardrail: &Compiled,
-    gaps: &[String],
-    namespaces: impl Iterator<Item = (&'a Name, &'a [GuardrailResult])>,
+    guardrail: &Guardrail,
+    gaps: &Gaps,
+    namespaces: impl IntoIterator<Item = (&'a Name, &'a [GuardrailResult])>,
 ) -> GuardrailStatus {
     let mut status = GuardrailStatus::default();
-    for (namespace, results) in namespaces {
+    for (namespace, unmet) in namespaces {
         status.namespaces += 1;
-        match results.iter().map(|it| it.result).min() {
-            Some(Verdict::Fail) => status.failing += 1,
-            Some(Verdict::Error) => status.errors += 1,
-            Some(Verdict::Pass) | None => status.passing += 1,
+        match worst(unmet) {
+            Verdict::Fail => status.failing += 1,
+            Verdict::Error => status.errors += 1,
+            Verdict::Pass => status.passing += 1,
         }
-        status.failures.extend(results.iter().map(|it| Failure {
-            result: it.result,
+        status.failures.extend(unmet.iter().map(|unmet| Failure {
+            result: unmet.result,
             namespace: namespace.clone(),
-            assertion: it.assertion.clone(),
-            message: it.message.clone().unwrap_or_default(),
-            bindings: it.bindings.clone(),
+            assertion: unmet.assertion.clone(),
+            message: unmet.message.clone().unwrap_or_default(),
+            bindings: unmet.bindings.clone(),
         }));
     }
     status.failures.sort();
     status.failure_count = status.failures.len();
-    let first = |verdict: Verdict| {
-        let failures = status.failures.iter().filter(move |it| it.result == verdict);
-        some_of(failures.map(|it| format!("{} in {}", it.assertion, it.namespace)), 3, ", ")
-    };
+
     let errors = guardrail.errors();
-    let satisfied = match () {
-        () if status.failing > 0 => {
-            condition(SATISFIED, Some(false), "AssertionFailed", &format!("failed: {}", first(Verdict::Fail)))
-        }
-        () if !errors.is_empty() || !gaps.is_empty() => {
-            condition(SATISFIED, None, "NotReady", "see the Ready condition")
-        }
-        () if status.errors > 0 => {
-            condition(SATISFIED, None, "EvaluationError", &format!("could not tell: {}", first(Verdict::Error)))
-        }
-        () => condition(
-            SATISFIED,
-            Some(true),
-            "AllPassed",
-            &format!("holds in {}", counted(status.namespaces, "namespace")),
-        ),
-    };
     let ready =
-        if errors.is_empty() { ready(gaps) } else { condition(READY, Some(false), "CompileError", &errors.join("; ")) };
-    status.conditions = vec![ready, satisfied];
+        if errors.is_empty() { ready(gaps) } else { condition(READY, false, "CompileError", &errors.join("; ")) };
+    status.conditions = vec![ready, satisfied(&status, errors.is_empty() && gaps.is_empty())];
     status.failures.truncate(SHOWN_FAILURES);
     cap(&mut status.failures);
     status
+}
+
+fn satisfied(status: &GuardrailStatus, is_ready: bool) -> Condition {
+    if status.failing > 0 {
+        condition(SATISFIED, false, "AssertionFailed", &format!("failed: {}", first_few(status, Verdict::Fail)))
+    } else if !is_ready {
+        unknown(SATISFIED, "NotReady", "see the Ready condition")
+    } else if status.errors > 0 {
+        unknown(SATISFIED, "EvaluationError", &format!("could not tell: {}", first_few(status, Verdict::Error)))
+    } else {
+        condition(SATISFIED, true, "AllPassed", &format!("holds in {}", counted(status.namespaces, "namespace")))
+    }
+}
+
+fn first_few(status: &GuardrailStatus, verdict: Verdict) -> String {
+    let failures = status.failures.iter().filter(|failure| failure.result == verdict);
+    some_of(failures.map(|failure| format!("{} in {}", failure.assertion, failure.namespace)), 3, ", ")
 }

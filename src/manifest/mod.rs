@@ -10,9 +10,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    base::{Key, split_api_version, text::nearest},
+    base::{Gap, Gaps, Key, split_api_version, text::nearest},
     catalog::{Catalog, Resource},
-    snapshot::Kind,
+    finding::ObjectRef,
     yaml::{self, Detail, File, Span},
 };
 pub use merge::applied_over;
@@ -36,11 +36,13 @@ pub struct Broken {
 pub struct Files {
     pub manifests: Vec<Manifest>,
     pub broken: Vec<Broken>,
+    /// The kinds that we read. A slip in one of these is reported, where another kind is passed over.
+    expected: &'static [Resource],
 }
 
 impl Manifest {
     pub fn api_version(&self) -> &str {
-        self.value["apiVersion"].as_str().unwrap_or_default()
+        text_of(&self.value, "apiVersion")
     }
 
     pub fn group(&self) -> &str {
@@ -48,7 +50,11 @@ impl Manifest {
     }
 
     pub fn kind(&self) -> &str {
-        self.value["kind"].as_str().unwrap_or_default()
+        text_of(&self.value, "kind")
+    }
+
+    pub fn object(&self) -> ObjectRef {
+        ObjectRef::new(self.kind(), &self.key)
     }
 
     /// `file:line`.
@@ -78,52 +84,53 @@ impl Files {
         }
     }
 
-    fn add_value(&mut self, file: &Arc<File>, mut value: Value, mut span: Span, named: bool) {
-        let text = |field: &str| value[field].as_str().unwrap_or_default().to_owned();
-        let (api_version, kind) = (text("apiVersion"), text("kind"));
-        if let Some(item_kind) = kind.strip_suffix("List").filter(|_| value.get("items").is_some()) {
-            let items = value["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-            for (mut item, span) in items.into_iter().zip(span.take_items()) {
-                // A list straight from the API server states the kind once.
-                if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-                    fields.entry("apiVersion").or_insert_with(|| api_version.clone().into());
-                    fields.entry("kind").or_insert_with(|| item_kind.into());
-                }
-                self.add_value(file, item, span, true);
-            }
+    fn add_value(&mut self, file: &Arc<File>, value: Value, span: Span, named: bool) {
+        if text_of(&value, "kind").ends_with("List") && value.get("items").is_some() {
+            return self.add_list(file, value, span);
+        }
+        if value.is_null() || text_of(&value, "apiVersion").starts_with("kustomize.config.k8s.io/") {
             return;
         }
-        let metadata = &value["metadata"];
-        let ours = Kind::ALL.iter().any(|known| known.name() == kind);
-        let half_written = metadata.is_object() && !(api_version.is_empty() && kind.is_empty());
-        let cause = match () {
-            () if value.is_null() || api_version.starts_with("kustomize.config.k8s.io/") => return,
-            () if !named && !ours && !half_written => return,
-            () if !value.is_object() => "not a manifest: expected an object with apiVersion and kind",
-            () if api_version.is_empty() => "apiVersion: missing, or not a string",
-            () if kind.is_empty() => "kind: missing, or not a string",
-            () if !metadata["name"].is_string() && !metadata["generateName"].is_string() => {
-                "metadata.name: missing, or not a string; quote a name such as no or 010"
+        if !named && !self.is_meant_as_manifest(&value) {
+            return;
+        }
+        let file = file.clone();
+        match why_malformed(&value) {
+            Some(cause) => self.broken.push(Broken { file, offset: span.start(), cause: cause.into() }),
+            None => self.manifests.push(Manifest { key: Key::of(&value), value, file, span }),
+        }
+    }
+
+    fn add_list(&mut self, file: &Arc<File>, mut list: Value, mut span: Span) {
+        let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+        let item_kind = text_of(&list, "kind").strip_suffix("List").unwrap_or_default();
+        for (mut item, span) in items.into_iter().zip(span.take_items()) {
+            // A list straight from the API server states the kind once.
+            if !item_kind.is_empty()
+                && let Some(fields) = item.as_object_mut()
+            {
+                fields.entry("apiVersion").or_insert_with(|| text_of(&list, "apiVersion").into());
+                fields.entry("kind").or_insert_with(|| item_kind.into());
             }
-            () if !metadata["namespace"].is_string() && !metadata["namespace"].is_null() => {
-                "metadata.namespace: not a string; quote a name such as no or 010"
-            }
-            () => return self.manifests.push(Manifest { key: Key::of(&value), value, file: file.clone(), span }),
-        };
-        self.broken.push(Broken { file: file.clone(), offset: span.start(), cause: cause.into() });
+            self.add_value(file, item, span, true);
+        }
+    }
+
+    fn is_meant_as_manifest(&self, value: &Value) -> bool {
+        let kind = text_of(value, "kind");
+        let has_type = !kind.is_empty() || !text_of(value, "apiVersion").is_empty();
+        (has_type && value["metadata"].is_object()) || self.expected.iter().any(|expected| expected.kind == kind)
     }
 
     /// Gives each object the key that the API server would. Returns the catalog with the input's CRDs added.
     pub fn place(&mut self, catalog: &Arc<Catalog>, namespace: &str) -> Arc<Catalog> {
         let catalog = catalog.with(self.manifests.iter().filter_map(Manifest::defines));
-        let built_in = Catalog::built_in();
+        let known = Catalog::built_in().with(self.expected.iter().cloned());
         for manifest in &mut self.manifests {
-            let resource =
-                [&catalog, &built_in].into_iter().find_map(|it| it.by_kind(manifest.group(), manifest.kind()));
-            let ours = Kind::ALL.iter().filter(|kind| kind.group() == manifest.group()).map(|kind| kind.name());
-            if let Some(meant) = resource.is_none().then(|| nearest(manifest.kind(), ours)).flatten() {
-                let cause = format!("kind: there is no {}; did you mean {meant}?", manifest.kind());
-                self.broken.push(Broken { file: manifest.file.clone(), offset: manifest.span.start(), cause });
+            let resource = catalog.by_kind(manifest.group(), manifest.kind());
+            let resource = resource.or_else(|| known.by_kind(manifest.group(), manifest.kind()));
+            if resource.is_none() {
+                self.broken.extend(misspelt_kind(manifest, self.expected));
             }
             if resource.is_some_and(|resource| !resource.namespaced) {
                 manifest.key.namespace = Default::default();
@@ -134,26 +141,67 @@ impl Files {
         catalog
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.manifests.is_empty() && self.broken.is_empty()
+    }
+
+    /// A document that could not be read might have been any object.
+    pub fn gaps(&self) -> Gaps {
+        self.broken.iter().map(Gap::new).collect()
+    }
+
     /// A warning for each object that replaces a different one of the same name.
     pub fn conflicts(&self) -> Vec<String> {
         let mut seen = foldhash::HashMap::default();
-        let named = self.manifests.iter().filter(|it| !it.key.name.is_empty());
-        let pairs =
-            named.filter_map(|later| Some((seen.insert((later.group(), later.kind(), &later.key), later)?, later)));
-        let differing = pairs.filter(|(earlier, later)| earlier.value != later.value);
-        differing
-            .map(|(earlier, it)| {
-                format!("{}: {} {} replaces the one at {}", it.place(), it.kind(), it.key, earlier.place())
-            })
-            .collect()
+        let mut conflicts = Vec::new();
+        for later in self.manifests.iter().filter(|manifest| !manifest.key.name.is_empty()) {
+            if let Some(earlier) = seen.insert((later.group(), later.kind(), &later.key), later)
+                && earlier.value != later.value
+            {
+                let object = format!("{} {}", later.kind(), later.key);
+                conflicts.push(format!("{}: {object} replaces the one at {}", later.place(), earlier.place()));
+            }
+        }
+        conflicts
     }
 
     #[cfg(test)]
     pub fn of_text(text: &str) -> Self {
-        let mut input = Self::default();
+        let mut input = Self { expected: crate::source::kinds::resources(), ..Self::default() };
         input.add(&Arc::new(File::new("test.yaml".into(), text.into())), Detail::Fields, true);
-        assert_eq!(crate::base::text::join(&input.broken, "\n"), "");
+        assert_eq!(input.gaps(), Gaps::new());
         input.place(&Catalog::built_in(), "default");
         input
     }
+}
+
+fn text_of<'a>(value: &'a Value, field: &str) -> &'a str {
+    value[field].as_str().unwrap_or_default()
+}
+
+fn why_malformed(value: &Value) -> Option<&'static str> {
+    let metadata = &value["metadata"];
+    if !value.is_object() {
+        Some("not a manifest: expected an object with apiVersion and kind")
+    } else if text_of(value, "apiVersion").is_empty() {
+        Some("apiVersion: missing, or not a string")
+    } else if text_of(value, "kind").is_empty() {
+        Some("kind: missing, or not a string")
+    } else if !metadata["name"].is_string() && !metadata["generateName"].is_string() {
+        Some("metadata.name: missing, or not a string; quote a name such as no or 010")
+    } else if !metadata["namespace"].is_string() && !metadata["namespace"].is_null() {
+        Some("metadata.namespace: not a string; quote a name such as no or 010")
+    } else {
+        None
+    }
+}
+
+fn misspelt_kind(manifest: &Manifest, expected: &[Resource]) -> Option<Broken> {
+    let of_its_group = expected.iter().filter(|resource| resource.group == manifest.group());
+    let meant = nearest(manifest.kind(), of_its_group.map(|resource| resource.kind.as_str()))?;
+    Some(Broken {
+        file: manifest.file.clone(),
+        offset: manifest.span.start(),
+        cause: format!("kind: there is no {}; did you mean {meant}?", manifest.kind()),
+    })
 }

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Broken, Detail, File, Files};
+use crate::catalog::Resource;
 
 /// For all the input of one flag together.
 const MAX_BYTES: u64 = 1 << 30;
@@ -19,8 +20,9 @@ const TOO_LARGE: &str = "the input is larger than the limit of 1 GiB";
 
 impl Files {
     /// Reads files, the `.yaml`, `.yml` and `.json` files below folders, and standard input for `-`.
-    pub fn read(paths: &[PathBuf], detail: Detail) -> Result<Self> {
-        let (mut files, mut budget) = (Vec::new(), MAX_BYTES);
+    pub fn read(paths: &[PathBuf], detail: Detail, expected: &'static [Resource]) -> Result<Self> {
+        let mut files = Vec::new();
+        let mut budget = MAX_BYTES;
         for path in paths {
             if path == Path::new("-") {
                 files.push(Raw::read("<stdin>".into(), io::stdin().lock(), &mut budget, true)?);
@@ -47,25 +49,26 @@ impl Files {
                 }
             }
         }
-        let parsed = files.into_par_iter().map(|file| Self::parse(file, detail));
-        Ok(parsed.reduce(Self::default, |mut all, next| {
+        let empty = || Self { expected, ..Self::default() };
+        let parsed = files.into_par_iter().map(|file| empty().parse(file, detail));
+        Ok(parsed.reduce(empty, |mut all, next| {
             all.manifests.extend(next.manifests);
             all.broken.extend(next.broken);
             all
         }))
     }
 
-    fn parse(Raw { name, bytes, named }: Raw, detail: Detail) -> Self {
+    fn parse(mut self, Raw { name, bytes, named }: Raw, detail: Detail) -> Self {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let (file, mut input) = (Arc::new(File::new(name, text.into_owned())), Self::default());
+        let file = Arc::new(File::new(name, text.into_owned()));
         drop(bytes);
         if malformed {
             let offset = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-            input.broken.push(Broken { file, offset, cause: "not valid UTF-8; save the file as UTF-8".into() });
+            self.broken.push(Broken { file, offset, cause: "not valid UTF-8; save the file as UTF-8".into() });
         } else {
-            input.add(&file, detail, named);
+            self.add(&file, detail, named);
         }
-        input
+        self
     }
 }
 

@@ -6,9 +6,9 @@ use crate::yaml::parse_embedded;
 const ROLE: &str = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: a\n";
 
 fn read(text: &str, named: bool) -> (Vec<String>, Vec<String>) {
-    let mut input = Files::default();
+    let mut input = Files::of_text("");
     input.add(&Arc::new(File::new("f".into(), text.into())), Detail::Objects, named);
-    let found = input.manifests.iter().map(|it| format!("{} {} {}", it.place(), it.kind(), it.key));
+    let found = input.manifests.iter().map(|one| format!("{} {} {}", one.place(), one.kind(), one.key));
     (found.collect(), input.broken.iter().map(Broken::to_string).collect())
 }
 
@@ -44,7 +44,7 @@ fn slips_are_not_passed_over() {
     assert_eq!(read(&format!("# note\n{ROLE}").replace('\n', "\r"), true).0, ["f:2 Role a"]);
     let twice = Files::of_text(&format!("{ROLE}---\n{ROLE}rules: []\n"));
     assert_eq!(twice.conflicts(), ["test.yaml:6: Role default/a replaces the one at test.yaml:1"]);
-    let mut input = Files::default();
+    let mut input = Files::of_text("");
     input.add(&Arc::new(File::new("f".into(), ROLE.replace("Role", "Rolebinding"))), Detail::Objects, false);
     input.place(&Catalog::built_in(), "default");
     assert_eq!(input.broken[0].to_string(), "f:1: kind: there is no Rolebinding; did you mean RoleBinding?");

@@ -1,9 +1,6 @@
-//! Counters live here. Gauges are read from the state at scrape time, so that they cannot outlive their objects.
+//! The operator's counters. Gauges are registered by whoever holds what they measure.
 
-use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, Result, TextEncoder,
-    proto::{self, LabelPair, Metric, MetricFamily, MetricType},
-};
+use prometheus::{HistogramVec, IntCounter, IntCounterVec, Result};
 
 use crate::metrics::Registry;
 
@@ -16,38 +13,6 @@ pub struct Metrics {
     pub events_dropped: IntCounter,
     pub requests: IntCounterVec,
     pub admissions: IntCounterVec,
-}
-
-/// A gauge as it stands now. Each sample is its label values, in the order of `labels`, and its value.
-pub fn gauge<const N: usize>(
-    name: &str,
-    help: &str,
-    labels: [&str; N],
-    samples: impl IntoIterator<Item = ([String; N], f64)>,
-) -> MetricFamily {
-    let sample = |(values, value): ([String; N], f64)| {
-        let (mut metric, mut gauge) = (Metric::default(), proto::Gauge::default());
-        let pairs = labels.iter().zip(values).map(|(name, value)| {
-            let mut pair = LabelPair::default();
-            pair.set_name((*name).into());
-            pair.set_value(value);
-            pair
-        });
-        metric.set_label(pairs.collect());
-        gauge.set_value(value);
-        metric.set_gauge(gauge);
-        metric
-    };
-    let mut family = MetricFamily::default();
-    family.set_name(format!("inforce_{name}"));
-    family.set_help(help.into());
-    family.set_field_type(MetricType::GAUGE);
-    family.set_metric(samples.into_iter().map(sample).collect());
-    family
-}
-
-pub fn single(name: &str, help: &str, value: f64) -> MetricFamily {
-    gauge(name, help, [], [([], value)])
 }
 
 impl Metrics {
@@ -66,10 +31,5 @@ impl Metrics {
             )?,
             registry,
         })
-    }
-
-    pub fn render(&self, mut gauges: Vec<MetricFamily>) -> String {
-        gauges.retain(|family| !family.get_metric().is_empty());
-        TextEncoder::new().encode_to_string(&gauges).unwrap_or_default() + &self.registry.render()
     }
 }

@@ -1,12 +1,12 @@
 //! Wires the operator together, and ends the process when any part of it dies.
 
-pub mod controller;
-pub mod metrics;
-pub mod server;
+mod controller;
+mod metrics;
+mod server;
 
 use std::{convert::Infallible, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use kube::{Api, Client, Config};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -16,24 +16,26 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::info;
 
-use crate::{
-    access,
-    access::{Asking, Cache},
-    base::Name,
-    operator::{
-        controller::{
-            Shared, Writer,
-            lease::{Election, Term},
-            mirror::Hub,
-        },
-        metrics::Metrics,
-        server::Listener,
+use self::{
+    controller::{
+        Hub, LeaderState, Shared, Writer,
+        lease::{Election, Term},
     },
-    snapshot::{Kind, Settings, Snapshot},
-    source::LiveSnapshot,
+    metrics::Metrics,
+    server::{Health, Listener, Tls},
+};
+use crate::{
+    access::{self, Asking, Cache},
+    base::Name,
+    kube_io::{self, watch::error_counter},
+    model::Settings,
+    policy::executor::ocm::MANIFEST_WORKS,
+    source::{LiveSnapshot, kinds},
 };
 
 const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
+
+type Tasks = JoinSet<Result<Infallible>>;
 
 pub struct Operator {
     pub config: Config,
@@ -42,78 +44,59 @@ pub struct Operator {
     pub refreshes_per_second: u32,
     pub metrics_addr: SocketAddr,
     pub per_namespace_metrics: bool,
-    /// The address, the certificate and the key.
-    pub api: Option<(SocketAddr, PathBuf, PathBuf)>,
-    /// The Lease's namespace and name.
-    pub lease: Option<(String, String)>,
+    pub api: Option<ApiAddress>,
+    /// `None` if this is the only replica.
+    pub lease: Option<LeaseConfig>,
     pub lease_duration: Duration,
-    /// The hub, and our name on it.
-    pub hub: Option<(Config, Name)>,
+    pub hub: Option<HubConfig>,
 }
 
-fn client(config: Config) -> Result<Client> {
-    crate::kube_io::client(config).context("cannot set up a client")
+/// Where reviews and the webhook are served.
+pub struct ApiAddress {
+    pub address: SocketAddr,
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+pub struct LeaseConfig {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// An Open Cluster Management hub.
+pub struct HubConfig {
+    pub config: Config,
+    /// Our name on it.
+    pub cluster: Name,
 }
 
 impl Operator {
     pub async fn run(self) -> Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (client, metrics, view) =
-            (client(self.config.clone())?, Metrics::new()?, LiveSnapshot::new(Snapshot::new(self.settings.clone())));
-        let server = access::Server::new(self::client(self.config.clone())?, Asking::AboutOthers);
-        let hub = self.hub.map(|(config, cluster)| {
-            anyhow::Ok(Hub { client: self::client(config)?, view: LiveSnapshot::new(Snapshot::default()), cluster })
-        });
-        let shared = Shared {
-            cache: Cache::new(server, view.rbac_view(), self.cache, &metrics.registry)?,
-            live: view.clone(),
-            writer: Arc::new(Writer::new(
-                client.clone(),
-                metrics.writes.clone(),
-                Election::write_deadline(self.lease_duration),
-            )),
-            state: Arc::default(),
-            refreshes_per_second: self.refreshes_per_second,
-            hub: hub.transpose()?,
-            client: client.clone(),
-            metrics: metrics.clone(),
-        };
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let shared = self.shared()?;
+        controller::register_gauges(&shared, self.per_namespace_metrics)?;
 
-        let mut tasks: JoinSet<Result<Infallible>> = JoinSet::new();
-        let (stopping, connections) = (CancellationToken::new(), TaskTracker::new());
-        let health = server::Health {
-            shared: shared.clone(),
-            per_namespace: self.per_namespace_metrics,
-            stopping: stopping.clone(),
-        };
-        let listen = async |address| Listener::bind(address, stopping.clone(), connections.clone()).await;
-        tasks.spawn(listen(self.metrics_addr).await?.serve(None, Arc::new(health)));
-        if let Some((address, certificate, key)) = self.api {
-            let tls = server::Tls::load(certificate, key)?;
-            tasks.spawn(listen(address).await?.serve(Some(tls.clone()), Arc::new(server::Api::new(&shared))));
-            tasks.spawn(tls.reload());
-        }
-        let errors = crate::kube_io::watch::error_counter(&metrics.registry)?;
-        let watcher = view.watcher(client.clone(), Kind::WATCHED, "", errors.clone());
-        watcher.register_gauges(&metrics.registry)?;
-        tasks.spawn(watcher.run());
-        if let Some(Hub { client, view, cluster }) = shared.hub.clone() {
-            tasks.spawn(view.watcher(client, &[Kind::ManifestWork], &cluster, errors).run());
-        }
+        let mut tasks = Tasks::new();
+        let stopping = CancellationToken::new();
+        let connections = TaskTracker::new();
+        self.serve(&shared, &stopping, &connections, &mut tasks).await?;
+        watch(&shared, &mut tasks)?;
         info!(version = env!("CARGO_PKG_VERSION"), server = %self.config.cluster_url, "started");
 
-        let mut election = self
-            .lease
-            .map(|(namespace, name)| Election::new(Api::namespaced(client, &namespace), name, self.lease_duration));
+        let mut election = self.lease.map(|LeaseConfig { namespace, name }| {
+            Election::new(Api::namespaced(shared.client.clone(), &namespace), name, self.lease_duration)
+        });
         let stop = async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
             info!("stopping");
             stopping.cancel();
+            shared.writer.drain().await;
         };
         tokio::select! {
-            ended = first_death(&mut tasks) => return Err(ended),
+            error = first_death(&mut tasks) => return Err(error.context("a background task died")),
             Err(error) = lead(&shared, election.as_mut()) => return Err(error.context("the controller died")),
-            () = async { stop.await; shared.writer.drain().await } => {}
+            () = stop => {}
         }
         if let Some(election) = election {
             election.release().await;
@@ -122,15 +105,75 @@ impl Operator {
         timeout(DRAIN_DEADLINE, connections.wait()).await.ok();
         Ok(())
     }
+
+    fn shared(&self) -> Result<Shared> {
+        let client = connect(&self.config)?;
+        let metrics = Metrics::new()?;
+        let live = LiveSnapshot::new(self.settings.clone());
+        // Reviews have connections of their own, so that a burst of them holds up no watch.
+        let server = access::Server::new(connect(&self.config)?, Asking::AboutOthers);
+        let write_deadline = Election::write_deadline(self.lease_duration);
+        let hub = match &self.hub {
+            Some(HubConfig { config, cluster }) => Some(Hub {
+                client: connect(config)?,
+                live: LiveSnapshot::new(Settings::default()),
+                cluster: cluster.clone(),
+            }),
+            None => None,
+        };
+        Ok(Shared {
+            cache: Cache::new(server, live.rbac_view(), self.cache.clone(), &metrics.registry)?,
+            writer: Arc::new(Writer::new(client.clone(), metrics.writes.clone(), write_deadline)),
+            state: Arc::default(),
+            refreshes_per_second: self.refreshes_per_second,
+            live,
+            hub,
+            client,
+            metrics,
+        })
+    }
+
+    async fn serve(
+        &self,
+        shared: &Shared,
+        stopping: &CancellationToken,
+        connections: &TaskTracker,
+        tasks: &mut Tasks,
+    ) -> Result<()> {
+        let listener = Listener::bind(self.metrics_addr, stopping.clone(), connections.clone()).await?;
+        tasks.spawn(listener.serve(None, Health::new(shared, stopping.clone())?));
+        if let Some(ApiAddress { address, certificate, key }) = &self.api {
+            let tls = Tls::load(certificate.clone(), key.clone())?;
+            let listener = Listener::bind(*address, stopping.clone(), connections.clone()).await?;
+            tasks.spawn(listener.serve(Some(tls.clone()), Arc::new(server::Api::new(shared))));
+            tasks.spawn(tls.reload());
+        }
+        Ok(())
+    }
 }
 
-async fn first_death(tasks: &mut JoinSet<Result<Infallible>>) -> anyhow::Error {
-    let error = match tasks.join_next().await {
+fn connect(config: &Config) -> Result<Client> {
+    kube_io::client(config.clone()).context("cannot set up a client")
+}
+
+fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {
+    let registry = &shared.metrics.registry;
+    let errors = error_counter(registry)?;
+    let watcher = shared.live.watcher(shared.client.clone(), kinds::watched(), None, errors.clone());
+    watcher.register_gauges(registry)?;
+    tasks.spawn(watcher.run());
+    if let Some(Hub { client, live, cluster }) = &shared.hub {
+        tasks.spawn(live.watcher(client.clone(), &[MANIFEST_WORKS.kind()], Some(cluster), errors).run());
+    }
+    Ok(())
+}
+
+async fn first_death(tasks: &mut Tasks) -> anyhow::Error {
+    match tasks.join_next().await {
         Some(Ok(Err(error))) => error,
         Some(Err(panic)) => panic.into(),
-        None => anyhow::anyhow!("there are none"),
-    };
-    error.context("a background task died")
+        None => anyhow!("there are none"),
+    }
 }
 
 /// Runs the controller for each term as leader. Followers compute nothing, and so cost the API server no reviews.
@@ -143,21 +186,7 @@ async fn lead(shared: &Shared, election: Option<&mut Election>) -> Result<Infall
         let end = election.acquire(&shared.writer).await;
         tokio::select! {
             died = controller::run(shared.clone()) => return died,
-            () = election.keep(&shared.writer, end) => *shared.state.lock() = controller::LeaderState::default(),
+            () = election.keep(&shared.writer, end) => *shared.state.lock() = LeaderState::default(),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_panic_in_any_task_is_fatal() {
-        let mut tasks = JoinSet::new();
-        tasks.spawn(std::future::pending());
-        tasks.spawn(async { panic!("on purpose") });
-        let error = format!("{:#}", first_death(&mut tasks).await);
-        assert!(error.starts_with("a background task died") && error.contains("on purpose"), "{error}");
     }
 }

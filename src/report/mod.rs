@@ -1,6 +1,9 @@
 //! What a status, a command or the webhook says. Each is a pure function of a snapshot, with typed output.
 
 pub mod diff;
+pub mod explain;
 pub mod lint;
 pub mod preflight;
+pub mod rights;
+pub mod status;
 pub mod webhook;

@@ -1,124 +1,131 @@
-//! Changing a snapshot while keeping its indexes true.
+//! Changing a snapshot. An edit that changes nothing keeps every pointer, which is how readers see that at once.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Kind, Object, Snapshot, SyncState};
+use serde_json::Value;
+
+use super::{
+    Body, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Entry, Kind, NAMESPACES, ROLE_BINDINGS, ROLES, Rows, Scope, Snapshot,
+    Table, object::Object, table::Origin,
+};
 use crate::{
-    base::{Key, Name},
-    model::{core::Namespace, istio::PeerAuthentication},
-    policy::mesh::{self, Resolver},
+    base::{Key, SyncState},
+    model::core::Namespace,
 };
 
-/// A batch of changes. The mesh index is brought up to date once, when the batch ends.
-pub struct Edit<'a> {
-    snapshot: &'a mut Snapshot,
-    changed: bool,
-    affected: BTreeSet<Name>,
-    affects_all: bool,
-}
-
 impl Snapshot {
-    /// Returns whether anything changed.
-    pub fn edit(&mut self, change: impl FnOnce(&mut Edit<'_>)) -> bool {
-        let mut edit = Edit { snapshot: self, changed: false, affected: BTreeSet::new(), affects_all: false };
-        change(&mut edit);
-        let Edit { changed, mut affected, affects_all, .. } = edit;
-        if affects_all || (!affected.is_empty() && affected.contains(mesh::root_namespace(self))) {
-            affected.extend(self.namespaces().map(|namespace| namespace.name.clone()));
-        }
-        if !affected.is_empty() {
-            self.resolve_mesh(affected);
-        }
-        changed
+    fn rows_mut(&mut self, kind: Kind) -> &mut Rows {
+        Arc::make_mut(self.tables.entry(kind).or_default())
     }
 
-    fn resolve_mesh(&mut self, namespaces: BTreeSet<Name>) {
-        let mut index = self.mesh.clone();
-        let resolver = Resolver::new(self);
-        for name in namespaces {
-            match self.namespace(&name).map(|namespace| resolver.resolve(namespace)) {
-                // An equal resolution keeps its pointer, which is how readers see that it did not change.
-                Some(resolved) if index.get(&name).is_some_and(|old| **old == resolved) => None,
-                Some(resolved) => index.insert(name, Arc::new(resolved)),
-                None => index.remove(&name),
-            };
-        }
-        self.mesh = index;
-    }
-}
-
-impl Edit<'_> {
-    pub fn set_state(&mut self, kind: Kind, source: SyncState) {
-        let old = &mut self.snapshot.tables[kind as usize].source;
-        if *old != source {
-            *old = source;
-            self.changed = true;
-            self.affects_all |= Kind::MTLS.contains(&kind);
+    pub fn set_state(&mut self, kind: Kind, state: SyncState) {
+        let rows = self.rows(kind);
+        if rows.state != state {
+            self.rows_mut(kind).state = state;
         }
     }
 
-    pub fn set_catalog(&mut self, catalog: Arc<super::Catalog>) {
-        self.changed |= self.snapshot.catalog != catalog;
-        self.snapshot.catalog = catalog;
+    /// Records how the fetch of a part of the table went.
+    pub fn set_state_in(&mut self, kind: Kind, scope: &Scope, state: SyncState) {
+        match kind.narrow(scope) {
+            Scope::All => self.set_state(kind, state),
+            Scope::Cluster => {}
+            Scope::Namespace(name) => _ = self.rows_mut(kind).namespaces.insert(name, state),
+        }
     }
 
-    /// Stores an object, or deletes it.
-    pub fn put(&mut self, kind: Kind, key: &Key, object: Option<Object>) {
-        let Snapshot { tables, rbac, .. } = &mut *self.snapshot;
-        let objects = &mut tables[kind as usize].objects;
-        if objects.get(key) == object.as_ref() {
-            return;
-        }
-        self.changed = true;
-        match kind {
-            Kind::Role | Kind::ClusterRole => rbac.set_role(key, object.as_ref().and_then(Object::shared)),
-            Kind::RoleBinding | Kind::ClusterRoleBinding => {
-                rbac.set_binding(key, object.as_ref().and_then(Object::shared))
+    /// The snapshot as it will be if every relist that is under way finds nothing new.
+    pub fn assuming_relisted(&self) -> Self {
+        let mut assumed = self.clone();
+        for (&kind, rows) in &self.tables {
+            if rows.state == SyncState::Relisting {
+                assumed.set_state(kind, SyncState::Live);
             }
-            Kind::Namespace => drop(self.affected.insert(key.name.clone())),
-            Kind::PeerAuthentication => drop(self.affected.insert(key.namespace.clone())),
-            Kind::MeshConfig => self.affects_all = true,
-            _ => {}
         }
+        assumed
+    }
+
+    pub fn put(&mut self, Entry { kind, key, object }: Entry) {
+        let stored = self.rows(kind);
         match object {
-            Some(object) => objects.insert(key.clone(), object),
-            None => objects.remove(key),
-        };
-    }
-
-    /// Makes the kind hold exactly these objects, which finds the deletes that a watch missed.
-    pub fn replace(&mut self, kind: Kind, objects: Vec<(Key, Object)>) {
-        let listed: BTreeSet<&Key> = objects.iter().map(|(key, _)| key).collect();
-        let known = self.snapshot.objects(kind).clone();
-        for key in known.keys().filter(|key| !listed.contains(key)) {
-            self.put(kind, key, None);
-        }
-        for (key, object) in objects {
-            self.put(kind, &key, Some(object));
+            Ok(object) if stored.objects.get(&key) == Some(&object) => {}
+            Err(cause) if stored.unreadable.get(&key) == Some(&cause) => {}
+            Ok(object) => {
+                self.index(kind, &key, Some(&object));
+                let rows = self.rows_mut(kind);
+                rows.unreadable.remove(&key);
+                rows.objects.insert(key, object);
+            }
+            Err(cause) => {
+                self.remove(kind, &key);
+                self.rows_mut(kind).unreadable.insert(key, cause);
+            }
         }
     }
 
-    /// Stores an object as a write to `before` would leave it: the server keeps or sets its creation time.
-    pub fn propose(&mut self, before: &Snapshot, kind: Kind, key: &Key, mut object: Object) {
-        if let Some(policy) = object.get::<PeerAuthentication>() {
-            let created = before.get::<PeerAuthentication>(kind, key).map_or(i64::MAX, |old| old.created);
-            object = Object::new(PeerAuthentication { created, ..policy.clone() });
+    pub fn remove(&mut self, kind: Kind, key: &Key) {
+        if self.contains(kind, key) {
+            self.index(kind, key, None);
+            let rows = self.rows_mut(kind);
+            rows.objects.remove(key);
+            rows.unreadable.remove(key);
         }
-        self.put(kind, key, Some(object));
+    }
+
+    fn index(&mut self, kind: Kind, key: &Key, object: Option<&Object>) {
+        if kind == ROLES.kind() || kind == CLUSTER_ROLES.kind() {
+            self.rbac.set_role(key, object.and_then(Object::shared));
+        } else if kind == ROLE_BINDINGS.kind() || kind == CLUSTER_ROLE_BINDINGS.kind() {
+            self.rbac.set_binding(key, object.and_then(Object::shared));
+        }
+    }
+
+    fn insert<T: Body>(&mut self, table: &'static Table<T>, key: Key, body: Arc<T>) {
+        self.put(Entry { kind: table.kind(), key, object: Ok(Object::new(body)) });
+    }
+
+    /// Makes these tables hold exactly these entries, which finds the deletes that a watch missed.
+    pub fn replace(&mut self, kinds: &[Kind], entries: Vec<Entry>) {
+        let listed: BTreeSet<&Key> = entries.iter().map(|entry| &entry.key).collect();
+        for &kind in kinds {
+            let gone: Vec<Key> = self.keys(kind).filter(|key| !listed.contains(key)).cloned().collect();
+            for key in gone {
+                self.remove(kind, &key);
+            }
+        }
+        for entry in entries {
+            self.put(entry);
+        }
+    }
+
+    /// The entry, with the stored object in place of an equal one, so that a relist does not double memory.
+    pub fn deduplicate(&self, mut entry: Entry) -> Entry {
+        if let Ok(object) = &mut entry.object
+            && let Some(stored) = self.rows(entry.kind).objects.get(&entry.key)
+            && stored == object
+        {
+            *object = stored.clone();
+        }
+        entry
+    }
+
+    /// Reads an object as the API server would store it, if it were written to this snapshot.
+    pub fn read_write(&self, kind: Kind, key: &Key, object: &mut Value) -> Entry {
+        kind.read_as(Origin::Write(self.rows(kind).objects.get(key)), key, object)
     }
 
     /// Makes sure that the namespace exists.
     pub fn imply(&mut self, namespace: &str) {
         let key = Key::cluster(namespace);
-        if !namespace.is_empty() && !self.snapshot.objects(Kind::Namespace).contains_key(&key) {
-            self.put(Kind::Namespace, &key, Some(Object::new(Namespace::implied(namespace))));
+        if !namespace.is_empty() && !self.contains(NAMESPACES.kind(), &key) {
+            self.insert(&NAMESPACES, key, Arc::new(Namespace::implied(namespace)));
         }
     }
 
     /// Fills in aggregated ClusterRoles, as the controller manager would.
     pub fn aggregate(&mut self) {
-        for role in self.snapshot.rbac.aggregate() {
-            self.put(Kind::ClusterRole, &role.key, Some(Object::new(crate::rbac::Role::clone(&role))));
+        for role in self.rbac.aggregate() {
+            self.insert(&CLUSTER_ROLES, role.key.clone(), role);
         }
     }
 }

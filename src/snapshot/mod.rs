@@ -1,57 +1,55 @@
-//! The indexed state of the world, and the ways to fill it: a watch, a one-off fetch, or files.
+//! What is known of a cluster or a set of files: a typed table for each kind, and how far each can be trusted.
 //!
-//! A snapshot is a persistent value. Cloning one is cheap, so readers never lock, and a proposed change is
-//! judged on a copy.
+//! A snapshot is a persistent value. Cloning one is cheap, so readers never lock, a proposed write is judged on a
+//! copy, and what changed is found by comparing two. It knows of no policy: each subject defines its own [`Table`]s.
 
+mod changes;
+mod core;
 mod edit;
-mod kind;
+mod inputs;
+mod load;
 mod object;
+mod table;
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, ordmap::DiffItem};
+use imbl::OrdMap;
 
+pub use self::{
+    changes::Change,
+    core::*,
+    inputs::{Affected, Authority, CLUSTER_FINDINGS_NAMESPACE, Input, Inputs, Place, home_of},
+    object::{Body, Entry},
+    table::{Kind, Scope, Table},
+};
 use crate::{
-    base::{Key, Name, text::some_of},
+    base::{Gap, Gaps, Key, Name, SyncState, text::some_of},
     catalog::Catalog,
-    model::core::Namespace,
-    policy::mesh::Membership,
+    model::{Settings, core::Namespace},
     rbac::Rbac,
 };
-pub use edit::Edit;
-pub use kind::Kind;
-pub use object::{Object, Unreadable};
+use object::Object;
 
-/// Where the products that we read are installed.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Istio and Kyverno")]
-pub struct Settings {
-    /// Istio's root namespace [default: rootNamespace in the mesh ConfigMap, else istio-system]
-    #[arg(long, value_name = "NS")]
-    pub root_namespace: Option<Name>,
-    /// The namespace of istiod and its mesh ConfigMap
-    #[arg(long, value_name = "NS", default_value = "istio-system")]
-    pub istio_namespace: Name,
-    /// The Istio revision whose ConfigMap is read, and that serves namespaces with no istio.io/rev label
-    #[arg(long, value_name = "REV", default_value = "default", visible_alias = "istio-revision")]
-    pub revision: Name,
-    /// The namespace of Kyverno's controllers and its ConfigMap
-    #[arg(long, value_name = "NS", default_value = "kyverno")]
-    pub kyverno_namespace: Name,
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub settings: Arc<Settings>,
+    pub catalog: Arc<Catalog>,
+    /// The four RBAC tables, indexed.
+    pub rbac: Rbac,
+    /// Documents among the files that did not parse, and so may have been objects of any kind.
+    pub unparsed: Arc<Gaps>,
+    tables: foldhash::HashMap<Kind, Arc<Rows>>,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            root_namespace: None,
-            istio_namespace: "istio-system".into(),
-            revision: "default".into(),
-            kyverno_namespace: "kyverno".into(),
-        }
-    }
+#[derive(Clone, Default)]
+struct Rows {
+    state: SyncState,
+    /// The state of each namespace that was fetched on its own.
+    namespaces: OrdMap<Name, SyncState>,
+    objects: OrdMap<Key, Object>,
+    /// Objects that exist but could not be read, with the cause. They never count as absent.
+    unreadable: OrdMap<Key, Arc<str>>,
 }
-
-pub use crate::base::SyncState;
 
 impl AsRef<Rbac> for Snapshot {
     fn as_ref(&self) -> &Rbac {
@@ -59,35 +57,102 @@ impl AsRef<Rbac> for Snapshot {
     }
 }
 
-#[derive(Clone, Default)]
-struct Table {
-    source: SyncState,
-    objects: OrdMap<Key, Object>,
-}
-
-#[derive(Clone, Default)]
-pub struct Snapshot {
-    pub settings: Arc<Settings>,
-    pub catalog: Arc<Catalog>,
-    pub rbac: Rbac,
-    tables: [Table; Kind::ALL.len()],
-    mesh: imbl::HashMap<Name, Arc<Membership>>,
-}
-
-/// One object's difference between two snapshots.
-pub struct Change<'a> {
-    pub key: &'a Key,
-    pub old: Option<&'a Object>,
-    pub new: Option<&'a Object>,
-}
-
 impl Snapshot {
-    pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), ..Self::default() }
+    /// No table is fetched yet.
+    pub fn new(settings: Settings, catalog: Arc<Catalog>) -> Self {
+        Self { settings: Arc::new(settings), catalog, ..Self::default() }
     }
 
+    fn rows(&self, kind: Kind) -> &Rows {
+        static NOT_FETCHED: std::sync::LazyLock<Rows> = std::sync::LazyLock::new(Rows::default);
+        self.tables.get(&kind).map_or(&NOT_FETCHED, |rows| rows)
+    }
+
+    pub fn get<T: Body>(&self, table: &'static Table<T>, key: &Key) -> Option<&T> {
+        self.rows(table.kind()).objects.get(key)?.get()
+    }
+
+    /// The same, to keep beyond the snapshot.
+    pub fn shared<T: Body>(&self, table: &'static Table<T>, key: &Key) -> Option<Arc<T>> {
+        self.rows(table.kind()).objects.get(key)?.shared()
+    }
+
+    /// The readable objects, in order of their keys.
+    pub fn all<T: Body>(&self, table: &'static Table<T>) -> impl Iterator<Item = (&Key, &T)> + use<'_, T> {
+        self.rows(table.kind()).objects.iter().filter_map(typed)
+    }
+
+    /// The readable objects whose key has this namespace.
+    pub fn within<'a, T: Body>(
+        &'a self,
+        table: &'static Table<T>,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
+        in_namespace(&self.rows(table.kind()).objects, namespace).filter_map(typed)
+    }
+
+    /// The one object of a table that is [pinned](Table::pinned) to a name.
+    pub fn only<T: Body>(&self, table: &'static Table<T>) -> Option<&T> {
+        self.all(table).next().map(|(_, object)| object)
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.get(&NAMESPACES, &Key::cluster(name))
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &Namespace> {
+        self.all(&NAMESPACES).map(|(_, namespace)| namespace)
+    }
+
+    /// Of every object that is known to exist, readable or not.
+    pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
+        let rows = self.rows(kind);
+        rows.objects.keys().chain(rows.unreadable.keys())
+    }
+
+    /// The same, of one namespace.
+    pub fn keys_within<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Key> + use<'a> {
+        let rows = self.rows(kind);
+        let readable = in_namespace(&rows.objects, namespace).map(|(key, _)| key);
+        readable.chain(in_namespace(&rows.unreadable, namespace).map(|(key, _)| key))
+    }
+
+    pub fn contains(&self, kind: Kind, key: &Key) -> bool {
+        let rows = self.rows(kind);
+        rows.objects.contains_key(key) || rows.unreadable.contains_key(key)
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        let rows = self.rows(kind);
+        rows.objects.len() + rows.unreadable.len()
+    }
+
+    /// The objects of a kind that could not be read, each with the cause.
+    pub fn unreadable(&self, kind: Kind) -> impl Iterator<Item = (&Key, &str)> {
+        self.rows(kind).unreadable.iter().map(|(key, cause)| (key, &**cause))
+    }
+
+    /// The same, of every kind, whose key has this namespace. They come in no order.
+    pub fn unreadable_within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (Kind, &'a Key, &'a str)> {
+        let tables = self.tables.iter().filter(|(_, rows)| !rows.unreadable.is_empty());
+        tables.flat_map(move |(&kind, rows)| {
+            in_namespace(&rows.unreadable, namespace).map(move |(key, cause)| (kind, key, &**cause))
+        })
+    }
+
+    /// The state of the whole table.
     pub fn state(&self, kind: Kind) -> &SyncState {
-        &self.tables[kind as usize].source
+        &self.rows(kind).state
+    }
+
+    /// The state of the part of the table that a scope selects.
+    pub fn state_in(&self, kind: Kind, scope: &Scope) -> &SyncState {
+        let rows = self.rows(kind);
+        match kind.narrow(scope) {
+            Scope::All => &rows.state,
+            Scope::Cluster => &SyncState::Absent,
+            Scope::Namespace(name) => rows.namespaces.get(&name).unwrap_or(&rows.state),
+        }
     }
 
     pub fn is_live(&self, kinds: &[Kind]) -> bool {
@@ -98,95 +163,53 @@ impl Snapshot {
         kinds.iter().any(|&kind| self.state(kind).is_syncing())
     }
 
-    pub fn objects(&self, kind: Kind) -> &OrdMap<Key, Object> {
-        &self.tables[kind as usize].objects
-    }
-
-    pub fn objects_in<'a>(
-        &'a self,
-        kind: Kind,
-        namespace: &str,
-    ) -> impl Iterator<Item = (&'a Key, &'a Object)> + use<'a> {
-        let first = Key::new(namespace, "");
-        self.objects(kind).range(first.clone()..).take_while(move |(key, _)| key.namespace == first.namespace)
-    }
-
-    pub fn get<T: 'static>(&self, kind: Kind, key: &Key) -> Option<&T> {
-        self.objects(kind).get(key)?.get()
-    }
-
-    /// The readable objects of a kind, in order of their keys.
-    pub fn all<T: 'static>(&self, kind: Kind) -> impl Iterator<Item = (&Key, &T)> {
-        self.objects(kind).iter().filter_map(|(key, object)| Some((key, object.get()?)))
-    }
-
-    pub fn within<'a, T: 'static>(
-        &'a self,
-        kind: Kind,
-        namespace: &str,
-    ) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
-        self.objects_in(kind, namespace).filter_map(|(key, object)| Some((key, object.get()?)))
-    }
-
-    /// The one object of a kind that is pinned to a name.
-    pub fn only<T: 'static>(&self, kind: Kind) -> Option<&T> {
-        self.all(kind).next().map(|(_, object)| object)
-    }
-
-    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
-        self.get(Kind::Namespace, &Key::cluster(name))
-    }
-
-    pub fn namespaces(&self) -> impl Iterator<Item = &Namespace> {
-        self.all(Kind::Namespace).map(|(_, namespace)| namespace)
-    }
-
-    /// The namespace's precomputed mTLS resolution.
-    pub fn mesh(&self, namespace: &str) -> Option<&Arc<Membership>> {
-        self.mesh.get(namespace)
-    }
-
-    /// Why the kinds that could not be listed could not be.
-    pub fn unlisted(&self, kinds: &[Kind]) -> Vec<String> {
-        let cause = |&kind: &Kind| match self.state(kind) {
+    /// Why objects of the kind may exist in this scope that the snapshot lacks.
+    pub fn unlisted_in(&self, kind: Kind, scope: &Scope) -> Option<Gap> {
+        match self.state_in(kind, scope) {
             SyncState::Live | SyncState::Absent => None,
-            SyncState::NotFetched | SyncState::Relisting => Some(format!("{} are not synced", kind.resource())),
-            SyncState::Forbidden(cause) | SyncState::Failed(cause) => Some(cause.to_string()),
-        };
-        kinds.iter().filter_map(cause).collect()
-    }
-
-    /// Why an answer built on these kinds, in these namespaces and at cluster scope, may be wrong.
-    pub fn gaps(&self, kinds: &[Kind], namespaces: &[&str]) -> Vec<String> {
-        let mut gaps = self.unlisted(kinds);
-        let mut scopes = [namespaces, &[""]].concat();
-        scopes.sort_unstable();
-        scopes.dedup();
-        for &kind in kinds {
-            let broken: Vec<(&Key, &Unreadable)> = match kind.pinned(&self.settings) {
-                Some(_) => self.all(kind).collect(),
-                None => scopes.iter().flat_map(|scope| self.within(kind, scope)).collect(),
-            };
-            if !broken.is_empty() {
-                let causes = broken.iter().map(|(key, why)| format!("{} is unreadable: {why}", kind.title(key)));
-                gaps.push(some_of(causes, 3, "; "));
+            SyncState::NotFetched | SyncState::Relisting => {
+                Some(Gap::new(format_args!("{} are not synced", kind.resource())))
             }
+            SyncState::Forbidden(gap) | SyncState::Failed(gap) => Some(gap.clone()),
         }
-        gaps
     }
 
-    /// As [`gaps`](Self::gaps), over every namespace.
-    pub fn gaps_anywhere(&self, kinds: &[Kind]) -> Vec<String> {
-        let unreadable = kinds.iter().flat_map(|&kind| self.all::<Unreadable>(kind));
-        self.gaps(kinds, &unreadable.map(|(key, _)| key.namespace.as_str()).collect::<Vec<_>>())
+    /// The same, for whole tables.
+    pub fn unlisted(&self, kinds: &[Kind]) -> Gaps {
+        kinds.iter().filter_map(|&kind| self.unlisted_in(kind, &Scope::All)).collect()
     }
 
-    /// Costs as much as the difference, because the two share all else.
-    pub fn changes_since<'a>(&'a self, old: &'a Self, kind: Kind) -> impl Iterator<Item = Change<'a>> {
-        old.objects(kind).diff(self.objects(kind)).map(|item| match item {
-            DiffItem::Add(key, new) => Change { key, old: None, new: Some(new) },
-            DiffItem::Update { old: (key, old), new: (_, new) } => Change { key, old: Some(old), new: Some(new) },
-            DiffItem::Remove(key, old) => Change { key, old: Some(old), new: None },
-        })
+    /// Why an answer that is built on these kinds, in this scope, may be wrong.
+    pub fn gaps(&self, kinds: &[Kind], scope: &Scope) -> Gaps {
+        let of_kind = |&kind: &Kind| [self.unlisted_in(kind, scope), self.unreadable_in(kind, scope)];
+        kinds.iter().flat_map(of_kind).flatten().collect()
     }
+
+    fn unreadable_in(&self, kind: Kind, scope: &Scope) -> Option<Gap> {
+        let unreadable = &self.rows(kind).unreadable;
+        if unreadable.is_empty() {
+            return None;
+        }
+        let found: Vec<_> = match kind.narrow(scope) {
+            Scope::All => unreadable.iter().collect(),
+            Scope::Cluster => Vec::new(),
+            Scope::Namespace(name) if kind.is_namespaced() => in_namespace(unreadable, &name).collect(),
+            Scope::Namespace(name) => unreadable.get_key_value(&Key::cluster(name)).into_iter().collect(),
+        };
+        let causes = found.iter().map(|(key, cause)| format!("{} is unreadable: {cause}", kind.object(key)));
+        (!found.is_empty()).then(|| Gap::new(some_of(causes, 3, "; ")))
+    }
+}
+
+/// Only a table's own reader fills it, so the type always matches.
+fn typed<'a, T: Body>((key, object): (&'a Key, &'a Object)) -> Option<(&'a Key, &'a T)> {
+    Some((key, object.get()?))
+}
+
+fn in_namespace<'a, V>(
+    map: &'a OrdMap<Key, V>,
+    namespace: &str,
+) -> impl Iterator<Item = (&'a Key, &'a V)> + use<'a, V> {
+    let first = Key::new(namespace, "");
+    map.range(first.clone()..).take_while(move |(key, _)| key.namespace == first.namespace)
 }

@@ -1,47 +1,54 @@
 //! An object of any kind, so that one path can watch, store and compare them all.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, sync::Arc};
 
-trait Body: Any + fmt::Debug + Send + Sync {
-    fn same(&self, other: &dyn Any) -> bool;
+use super::Kind;
+use crate::base::Key;
+
+/// What a table can hold.
+pub trait Body: Any + Send + Sync {
+    fn equals(&self, other: &dyn Any) -> bool;
 }
 
-impl<T: Any + fmt::Debug + PartialEq + Send + Sync> Body for T {
-    fn same(&self, other: &dyn Any) -> bool {
+impl<T: Any + PartialEq + Send + Sync> Body for T {
+    fn equals(&self, other: &dyn Any) -> bool {
         other.downcast_ref() == Some(self)
     }
 }
 
-/// The trimmed form of an object: its kind's type from `api`, or [`Unreadable`].
-#[derive(Clone, Debug)]
-pub struct Object(Arc<dyn Body>);
+#[derive(Clone)]
+pub(super) struct Object(Arc<dyn Body>);
 
-/// An object that exists but could not be parsed. It never counts as absent.
-#[derive(Debug, PartialEq)]
-pub struct Unreadable(pub String);
+/// An object as one table has read it. It can be stored in no other.
+pub struct Entry {
+    pub(super) kind: Kind,
+    pub(super) key: Key,
+    /// Or why it could not be read.
+    pub(super) object: Result<Object, Arc<str>>,
+}
 
-impl fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+impl Entry {
+    pub fn why_unreadable(&self) -> Option<&str> {
+        self.object.as_ref().err().map(|cause| &**cause)
     }
 }
 
 impl Object {
-    pub fn new(body: impl Any + fmt::Debug + PartialEq + Send + Sync) -> Self {
-        Self(Arc::new(body))
+    pub fn new<T: Body>(body: Arc<T>) -> Self {
+        Self(body)
     }
 
-    pub fn get<T: 'static>(&self) -> Option<&T> {
+    pub fn get<T: Body>(&self) -> Option<&T> {
         (&*self.0 as &dyn Any).downcast_ref()
     }
 
-    pub fn shared<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+    pub fn shared<T: Body>(&self) -> Option<Arc<T>> {
         (self.0.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 }
 
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || (*self.0).same(&*other.0 as &dyn Any)
+        Arc::ptr_eq(&self.0, &other.0) || (*self.0).equals(&*other.0 as &dyn Any)
     }
 }

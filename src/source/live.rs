@@ -2,16 +2,25 @@
 
 use std::sync::Arc;
 
+use kube::Client;
 use parking_lot::Mutex;
+use prometheus::IntCounterVec;
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
+use tracing::warn;
 
+use super::kinds;
 use crate::{
     access::RbacView,
     base::{Key, SyncState},
     catalog::Catalog,
-    kube_io::watch::{Heartbeat, Sink, Watch},
-    snapshot::{Edit, Kind, Object, Snapshot},
+    kube_io::{
+        Target,
+        watch::{Heartbeat, Sink, Watch, Watcher},
+    },
+    model::Settings,
+    policy::{admission::kyverno, mesh},
+    snapshot::{Entry, Kind, RBAC, Snapshot},
 };
 
 #[derive(Clone)]
@@ -25,14 +34,13 @@ struct Shared {
 }
 
 impl LiveSnapshot {
-    /// Nothing in it is trusted to be current until a watcher runs on it.
-    pub fn new(snapshot: Snapshot) -> Self {
+    /// Nothing in it is fetched until a watcher runs on it.
+    pub fn new(settings: Settings) -> Self {
         let heartbeat = Heartbeat::default();
-        let rbac = Arc::new(RbacView::new(heartbeat.clone()));
         Self(Arc::new(Shared {
-            latest: watch::Sender::new(Arc::new(snapshot)),
+            latest: watch::Sender::new(Arc::new(Snapshot::new(settings, Arc::default()))),
             editing: Mutex::new(()),
-            rbac,
+            rbac: Arc::new(RbacView::new(heartbeat.clone())),
             heartbeat,
         }))
     }
@@ -41,21 +49,16 @@ impl LiveSnapshot {
         self.0.latest.borrow().clone()
     }
 
-    /// A quick look at the latest snapshot. Writers wait meanwhile.
-    pub fn with_snapshot<T>(&self, read: impl FnOnce(&Snapshot) -> T) -> T {
-        read(&self.0.latest.borrow())
+    /// The latest snapshot, unless the process was paused and its watches only seem to be live.
+    pub fn current(&self) -> Option<Arc<Snapshot>> {
+        self.is_awake().then(|| self.snapshot())
     }
 
-    /// The latest snapshot, if these kinds are neither half-synced nor cut off.
-    pub fn current(&self, kinds: &[Kind]) -> Option<Arc<Snapshot>> {
-        self.is_awake().then(|| self.snapshot()).filter(|snapshot| !snapshot.is_syncing(kinds))
-    }
-
-    /// Waits until [`current`](Self::current) has a snapshot.
-    pub async fn synced(&self, kinds: &[Kind]) -> Arc<Snapshot> {
+    /// Waits for a [current](Self::current) snapshot that is ready.
+    pub async fn until(&self, is_ready: impl Fn(&Snapshot) -> bool) -> Arc<Snapshot> {
         let mut changes = self.subscribe();
         loop {
-            if let Some(snapshot) = self.current(kinds) {
+            if let Some(snapshot) = self.current().filter(|snapshot| is_ready(snapshot)) {
                 return snapshot;
             }
             // The sender lives in `self`, so this cannot fail.
@@ -63,17 +66,13 @@ impl LiveSnapshot {
         }
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
-        self.0.latest.subscribe()
+    /// Waits until none of these kinds is being listed.
+    pub async fn synced(&self, kinds: &[Kind]) -> Arc<Snapshot> {
+        self.until(|snapshot| !snapshot.is_syncing(kinds)).await
     }
 
-    pub fn edit(&self, change: impl FnOnce(&mut Edit<'_>)) {
-        let _one_at_a_time = self.0.editing.lock();
-        let mut snapshot = Snapshot::clone(&self.snapshot());
-        if snapshot.edit(change) {
-            self.0.rbac.publish(&snapshot.rbac, snapshot.is_live(Kind::RBAC));
-            self.0.latest.send_replace(Arc::new(snapshot));
-        }
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.0.latest.subscribe()
     }
 
     pub fn is_awake(&self) -> bool {
@@ -84,64 +83,101 @@ impl LiveSnapshot {
         self.0.rbac.clone()
     }
 
+    /// Watches these kinds, in one namespace or in all. Tables that read the same objects share a watch.
     pub fn watcher(
         &self,
-        client: kube::Client,
+        client: Client,
         kinds: &[Kind],
-        namespace: &str,
-        errors: prometheus::IntCounterVec,
-    ) -> Arc<crate::kube_io::watch::Watcher<Self>> {
+        namespace: Option<&str>,
+        errors: IntCounterVec,
+    ) -> Arc<Watcher<Self>> {
         let settings = self.snapshot().settings.clone();
-        let label = |kind: Kind| match kind {
-            Kind::MeshConfig => "configmaps/istio".into(),
-            Kind::KyvernoConfig => "configmaps/kyverno".into(),
-            _ => kind.resource(),
-        };
-        let watches = kinds.iter().map(|&kind| Watch::new(kind, kind.target(&settings, namespace), label(kind)));
-        crate::kube_io::watch::Watcher::new(client, self.clone(), watches.collect(), self.0.heartbeat.clone(), errors)
+        let mut targets: Vec<(Target, Vec<Kind>)> = Vec::new();
+        for &kind in kinds {
+            let target = kinds::target(kind, &settings, namespace);
+            match targets.iter_mut().find(|(known, _)| *known == target) {
+                Some((_, readers)) => readers.push(kind),
+                None => targets.push((target, vec![kind])),
+            }
+        }
+        let watches = targets.into_iter().map(|(target, readers)| {
+            let label = label(readers[0]);
+            Watch::new(readers, target, label)
+        });
+        Watcher::new(client, self.clone(), watches.collect(), self.0.heartbeat.clone(), errors)
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Snapshot)) {
+        let _one_at_a_time = self.0.editing.lock();
+        let old = self.snapshot();
+        let mut new = Snapshot::clone(&old);
+        change(&mut new);
+        if new.differs_from(&old) {
+            // The cache hears first, so that whoever sees this snapshot gets no answer from before it.
+            self.0.rbac.publish(&new.rbac, new.is_live(&RBAC));
+            self.0.latest.send_replace(Arc::new(new));
+        }
     }
 }
 
-fn read(kind: Kind, key: &Key, mut object: Value) -> Object {
-    let object = kind.read(key, &mut object);
-    if let Some(crate::snapshot::Unreadable(cause)) = object.get() {
-        tracing::warn!(object = kind.title(key), cause, "object is unreadable");
+/// A watch's name in metrics and logs.
+fn label(kind: Kind) -> String {
+    if kind == mesh::MESH_CONFIG.kind() {
+        "configmaps/istio".into()
+    } else if kind == kyverno::CONFIG.kind() {
+        "configmaps/kyverno".into()
+    } else {
+        kind.resource()
     }
-    object
 }
 
+fn read(kinds: &[Kind], key: &Key, mut object: Value) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for kind in kinds {
+        let entry = kind.read(key, &mut object);
+        if let Some(cause) = entry.why_unreadable() {
+            warn!(object = kind.object(key).to_string(), cause, "object is unreadable");
+        }
+        entries.push(entry);
+    }
+    entries
+}
+
+/// The tables of one watch change together, so that no snapshot has an object's spec and status from two versions.
 impl Sink for LiveSnapshot {
-    type Kind = Kind;
-    type Listed = Vec<(Key, Object)>;
+    type Kind = Vec<Kind>;
+    type Listed = Vec<Entry>;
 
     fn set_catalog(&self, catalog: Arc<Catalog>) {
-        self.edit(|edit| edit.set_catalog(catalog));
+        self.edit(|snapshot| snapshot.catalog = catalog);
     }
 
-    fn collect(&self, &kind: &Kind, listed: &mut Self::Listed, key: Key, object: Value) {
-        let object = read(kind, &key, object);
-        // Sharing what did not change keeps a relist from doubling memory.
-        let known = self.snapshot().objects(kind).get(&key).filter(|known| **known == object).cloned();
-        listed.push((key, known.unwrap_or(object)));
+    fn collect(&self, kinds: &Vec<Kind>, listed: &mut Vec<Entry>, key: Key, object: Value) {
+        let snapshot = self.snapshot();
+        listed.extend(read(kinds, &key, object).into_iter().map(|entry| snapshot.deduplicate(entry)));
     }
 
-    fn reset(&self, &kind: &Kind, listed: Self::Listed, state: SyncState) {
-        self.edit(|edit| {
-            edit.replace(kind, listed);
-            edit.set_state(kind, state);
+    fn reset(&self, kinds: &Vec<Kind>, listed: Vec<Entry>, state: SyncState) {
+        self.edit(|snapshot| {
+            snapshot.replace(kinds, listed);
+            for &kind in kinds {
+                snapshot.set_state(kind, state.clone());
+            }
         });
     }
 
-    fn apply(&self, &kind: &Kind, key: Key, object: Option<Value>) {
-        let object = object.map(|object| read(kind, &key, object));
-        self.edit(|edit| edit.put(kind, &key, object));
+    fn apply(&self, kinds: &Vec<Kind>, key: Key, object: Option<Value>) {
+        match object.map(|object| read(kinds, &key, object)) {
+            Some(entries) => self.edit(|snapshot| entries.into_iter().for_each(|entry| snapshot.put(entry))),
+            None => self.edit(|snapshot| kinds.iter().for_each(|&kind| snapshot.remove(kind, &key))),
+        }
     }
 
-    fn set_state(&self, &kind: &Kind, state: SyncState) {
-        self.edit(|edit| edit.set_state(kind, state));
+    fn set_state(&self, kinds: &Vec<Kind>, state: SyncState) {
+        self.edit(|snapshot| kinds.iter().for_each(|&kind| snapshot.set_state(kind, state.clone())));
     }
 
-    fn count(&self, &kind: &Kind) -> usize {
-        self.snapshot().objects(kind).len()
+    fn count(&self, kinds: &Vec<Kind>) -> usize {
+        self.snapshot().count(kinds[0])
     }
 }

@@ -1,7 +1,9 @@
-//! The ways to fill a snapshot.
+//! The ways to fill a snapshot: from files, by fetching what one answer needs, or by watching.
 
-mod files;
+pub mod kinds;
 mod live;
+mod loader;
 pub mod openapi;
 
 pub use live::LiveSnapshot;
+pub use loader::Loader;

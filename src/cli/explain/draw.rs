@@ -1,151 +1,170 @@
 //! `explain` for people.
 
-use super::Explained;
+use std::fmt::Display;
+
 use crate::{
-    base::{Labels, Name, show_labels, text::join},
-    cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled},
+    base::{Labels, selects, show_labels, text::join},
+    cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled, verdict},
     crd::{
-        effective_policy::{Admission, Mtls},
+        effective_policy::{
+            Admission, Attached, ExecutorSummary, FindingEntry, GuardrailResult, Mode, Mtls, MtlsSummary,
+        },
         guardrail::Verdict,
     },
     finding::Severity,
-    model::istio::Mode,
-    policy::{
-        admission::Applicability,
-        mesh::{Membership, chain::Level},
-    },
-    snapshot::Snapshot,
+    policy::mesh::chain::{Level, Step},
+    report::explain::{Explained, PolicyEntry},
 };
 
-fn mode(mode: Mode) -> Cell {
-    styled([BAD, ODD, GOOD][mode as usize], mode)
-}
-
-fn source(source: Option<&String>) -> Cell {
-    plain(source.map_or("Istio's default".into(), |policy| format!("from {policy}")))
-}
-
-fn indented(text: impl std::fmt::Display) -> Cell {
-    plain(format_args!("  {text}"))
-}
-
-pub fn namespace(page: &mut Page, explained: &Explained, snapshot: &Snapshot, labels: Option<&Labels>) {
-    let Explained { namespace, status, chain, notes } = explained;
-    let subject = labels.filter(|it| !it.is_empty()).map(|it| format!(" for {}", show_labels(it))).unwrap_or_default();
-    let title = styled(BOLD, format_args!("mTLS in {namespace}{subject}: "));
-    match (&status.mtls, snapshot.mesh(namespace).map(AsRef::as_ref)) {
-        (Some(mtls), _) => {
-            page.line([title, mode(mtls.mode), plain(", "), source(mtls.source.as_ref())]);
-            tree(page, chain);
-            if labels.is_none() {
-                workloads(page, mtls);
-            }
-        }
-        (None, Some(Membership::Unknown(_))) => page.line([title, styled(ODD, "could not tell")]),
-        (None, Some(Membership::Undiscovered)) => {
-            page.line([title, plain("none; it is outside the mesh's discoverySelectors")])
-        }
-        (None, _) => page.line([title, plain("none; Istio is not installed")]),
+pub fn namespace(page: &mut Page, explained: &Explained, labels: Option<&Labels>) {
+    let status = &explained.status;
+    mtls(page, explained, labels);
+    let attaches = |policy: &&Attached| labels.is_none_or(|labels| selects(&policy.selector, labels));
+    section(page, "Attached", status.attached.iter().filter(attaches).map(attached));
+    section(page, "Admission", status.admission.iter().map(admission));
+    section(page, "Executors", status.executors.iter().map(executor));
+    section(page, "Guardrails", status.guardrails.iter().map(guardrail));
+    findings(page, &status.findings);
+    for note in &explained.notes {
+        page.note(note);
     }
-
-    let attached =
-        status.attached.iter().filter(|it| labels.is_none_or(|labels| crate::base::selects(&it.selector, labels)));
-    section(page, "Attached", attached, |it| {
-        let scope = match (&it.targets[..], it.selector.is_empty()) {
-            ([], true) => "every workload".into(),
-            ([], false) => show_labels(&it.selector),
-            (targets, _) => targets.join(", "),
-        };
-        let action =
-            format!("{}{}", it.action.as_deref().unwrap_or_default(), if it.dry_run { " (dry run)" } else { "" });
-        vec![indented(&it.kind), plain(&it.policy), plain(scope), plain(action)]
-    });
-    section(page, "Admission", &status.admission, |it| {
-        vec![indented(format_args!("{:?}", it.action)), plain(&it.kind), plain(&it.name), coverage(it)]
-    });
-    section(page, "Executors", &status.executors, |it| {
-        let state = it
-            .authorized
-            .map_or(styled(ODD, "unknown"), |yes| if yes { styled(GOOD, "authorized") } else { styled(BAD, "denied") });
-        let counts = format!(
-            "as {}: {} allowed, {} denied, {} unknown",
-            it.service_account_name, it.allowed, it.denied, it.unknown
-        );
-        vec![indented(&it.name), state, plain(counts)]
-    });
-    section(page, "Guardrails", &status.guardrails, |it| {
-        let style = match it.result {
-            Verdict::Fail => BAD,
-            Verdict::Error => ODD,
-            Verdict::Pass => GOOD,
-        };
-        let why = join(it.message.iter().chain(&it.bindings), "; ");
-        vec![
-            indented(format_args!("{}/{}", it.name, it.assertion)),
-            styled(style, format_args!("{:?}", it.result)),
-            plain(why),
-        ]
-    });
-    if !status.findings.is_empty() {
-        page.section("Findings");
-    }
-    for it in &status.findings {
-        let style = match it.severity {
-            Severity::Error => BAD,
-            Severity::Warning => ODD,
-            Severity::Info => DIM,
-        };
-        page.line([
-            plain("  "),
-            styled(style, format_args!("{}[{}]", it.severity, it.rule)),
-            plain(format_args!(" {} {}", it.object, it.path)),
-        ]);
-        page.line([plain(format_args!("    {}", it.message))]);
-    }
-    notes.iter().for_each(|note| page.note(note));
 }
 
-fn section<T>(page: &mut Page, title: &str, items: impl IntoIterator<Item = T>, row: impl Fn(T) -> Vec<Cell>) {
-    for (index, item) in items.into_iter().enumerate() {
+/// A title and its rows, if there are any.
+fn section<const N: usize>(page: &mut Page, title: &str, rows: impl Iterator<Item = [Cell; N]>) {
+    for (index, row) in rows.enumerate() {
         if index == 0 {
             page.section(title);
         }
-        page.row(row(item));
+        page.row(row);
     }
 }
 
-fn coverage(entry: &Admission) -> Cell {
-    plain(entry.reason.as_ref().map_or("full".into(), |why| format!("partial: {why}")))
+fn indented(text: impl Display) -> Cell {
+    plain(format_args!("  {text}"))
+}
+
+fn mode(mode: Mode) -> Cell {
+    let style = match mode {
+        Mode::Disable => BAD,
+        Mode::Permissive => ODD,
+        Mode::Strict => GOOD,
+    };
+    styled(style, mode)
+}
+
+fn mtls(page: &mut Page, explained: &Explained, labels: Option<&Labels>) {
+    let subject = match labels {
+        Some(labels) if !labels.is_empty() => format!(" for {}", show_labels(labels)),
+        _ => String::new(),
+    };
+    let title = styled(BOLD, format_args!("mTLS in {}{subject}: ", explained.namespace));
+    let Some(mtls) = &explained.status.mtls else {
+        let why = if explained.status.summary.mtls == MtlsSummary::Unknown {
+            styled(ODD, "could not tell")
+        } else if explained.is_undiscovered {
+            plain("none; it is outside the mesh's discoverySelectors")
+        } else {
+            plain("none; Istio is not installed")
+        };
+        return page.line([title, why]);
+    };
+    let source = match &mtls.source {
+        Some(policy) => plain(format_args!(", from {policy}")),
+        None => plain(", Istio's default"),
+    };
+    page.line([title, mode(mtls.mode), source]);
+    tree(page, &explained.chain);
+    if labels.is_none() {
+        workloads(page, mtls);
+    }
 }
 
 /// Each level hangs from the one that it inherits from. Ports hang side by side from the workload.
-fn tree(page: &mut Page, chain: &[Level]) {
-    let (mut inherited, mut depth) = (Mode::Permissive, 0);
-    for (index, level) in chain.iter().enumerate() {
-        let is_port = level.level.starts_with("port");
-        let branch = if is_port && index + 1 < chain.len() { "├─" } else { "└─" };
-        let label = plain(format_args!("{:indent$}{branch} {}", "", level.level, indent = 3 * depth));
-        let why = match (&level.winner, level.sets) {
+fn tree(page: &mut Page, chain: &[Step]) {
+    let mut indent = String::new();
+    for (index, step) in chain.iter().enumerate() {
+        let is_port = matches!(step.level, Level::Port(_));
+        let is_last = index + 1 == chain.len();
+        let branch = if is_port && !is_last { "├─" } else { "└─" };
+        let why = match (&step.winner, step.sets) {
             (Some(winner), Some(_)) => plain(format_args!("set by {winner}")),
             (Some(winner), None) => plain(format_args!("inherited: {winner} wins, and sets no mode")),
             (None, _) => styled(DIM, if index == 0 { "Istio's default" } else { "inherited" }),
         };
-        page.row([label, mode(level.sets.unwrap_or(inherited)), why]);
+        page.row([plain(format_args!("{indent}{branch} {}", step.level)), mode(step.mode), why]);
         if !is_port {
-            (inherited, depth) = (level.sets.unwrap_or(inherited), depth + 1);
+            indent += "   ";
         }
-        for loser in &level.losers {
-            let stem = format!("{:indent$}{}", "", if index + 1 < chain.len() { "│" } else { "" }, indent = 3 * depth);
-            page.row([plain(stem), plain(""), styled(DIM, format_args!("not {}: {}", loser.policy, loser.why))]);
+        for loser in &step.losers {
+            let stem = plain(format_args!("{indent}{}", if is_last { "" } else { "│" }));
+            page.row([stem, plain(""), styled(DIM, format_args!("not {}: {}", loser.policy, loser.why))]);
         }
     }
 }
 
 fn workloads(page: &mut Page, mtls: &Mtls) {
-    section(page, "Workload policies (the first that matches wins)", &mtls.workloads, |it| {
-        let ports = join(it.ports.iter().map(|port| format!("port {} {}", port.port, port.mode)), ", ");
-        vec![indented(&it.policy), plain(show_labels(&it.selector)), mode(it.mode), plain(ports)]
+    let rows = mtls.workloads.iter().map(|workload| {
+        let ports = join(workload.ports.iter().map(|port| format!("port {} {}", port.port, port.mode)), ", ");
+        [indented(&workload.policy), plain(show_labels(&workload.selector)), mode(workload.mode), plain(ports)]
     });
+    section(page, "Workload policies (the first that matches wins)", rows);
+}
+
+fn attached(entry: &Attached) -> [Cell; 4] {
+    let scope = if !entry.targets.is_empty() {
+        entry.targets.join(", ")
+    } else if !entry.selector.is_empty() {
+        show_labels(&entry.selector)
+    } else {
+        "every workload".into()
+    };
+    let action = entry.action.as_deref().unwrap_or_default();
+    let dry_run = if entry.dry_run { " (dry run)" } else { "" };
+    [indented(&entry.kind), plain(&entry.policy), plain(scope), plain(format_args!("{action}{dry_run}"))]
+}
+
+fn admission(entry: &Admission) -> [Cell; 4] {
+    [indented(entry.action), plain(&entry.kind), plain(&entry.name), coverage(entry)]
+}
+
+fn coverage(entry: &Admission) -> Cell {
+    match &entry.reason {
+        Some(why) => plain(format_args!("partial: {why}")),
+        None => plain("full"),
+    }
+}
+
+fn executor(summary: &ExecutorSummary) -> [Cell; 3] {
+    let ExecutorSummary { name, service_account_name, authorized, allowed, denied, unknown } = summary;
+    let counts = format!("as {service_account_name}: {allowed} allowed, {denied} denied, {unknown} unknown");
+    [indented(name), verdict(*authorized, "authorized", "denied"), plain(counts)]
+}
+
+fn guardrail(entry: &GuardrailResult) -> [Cell; 3] {
+    let style = match entry.result {
+        Verdict::Fail => BAD,
+        Verdict::Error => ODD,
+        Verdict::Pass => GOOD,
+    };
+    let why = join(entry.message.iter().chain(&entry.bindings), "; ");
+    [indented(format_args!("{}/{}", entry.name, entry.assertion)), styled(style, entry.result), plain(why)]
+}
+
+fn findings(page: &mut Page, findings: &[FindingEntry]) {
+    if !findings.is_empty() {
+        page.section("Findings");
+    }
+    for FindingEntry { severity, rule, object, path, message } in findings {
+        let style = match severity {
+            Severity::Error => BAD,
+            Severity::Warning => ODD,
+            Severity::Info => DIM,
+        };
+        let label = styled(style, format_args!("{severity}[{rule}]"));
+        page.line([plain("  "), label, plain(format_args!(" {object} {path}"))]);
+        page.line([plain(format_args!("    {message}"))]);
+    }
 }
 
 pub fn overview(page: &mut Page, items: &[Explained]) {
@@ -154,9 +173,9 @@ pub fn overview(page: &mut Page, items: &[Explained]) {
         let mtls = status.mtls.as_ref();
         page.row([
             plain(namespace),
-            mtls.map_or(plain(&status.summary.mtls), |it| mode(it.mode)),
-            plain(mtls.and_then(|it| it.source.as_deref()).unwrap_or("-")),
-            plain(mtls.map_or(0, |it| it.workload_count)),
+            mtls.map_or(plain(status.summary.mtls), |mtls| mode(mtls.mode)),
+            plain(mtls.and_then(|mtls| mtls.source.as_deref()).unwrap_or("-")),
+            plain(mtls.map_or(0, |mtls| mtls.workload_count)),
             plain(status.admission_count),
             plain(&status.summary.executors),
             plain(&status.summary.guardrails),
@@ -165,13 +184,15 @@ pub fn overview(page: &mut Page, items: &[Explained]) {
     }
 }
 
-pub fn applicabilities(page: &mut Page, applicabilities: &[(&Name, Applicability)]) {
-    for (namespace, it) in applicabilities {
-        let subject = plain(format_args!("{} {} in {namespace}: ", it.kind, it.name));
-        match it.why_not() {
+pub fn policies(page: &mut Page, policies: &[PolicyEntry]) {
+    for PolicyEntry { namespace, kind, name, reason, admission, .. } in policies {
+        let subject = plain(format_args!("{kind} {name} in {namespace}: "));
+        match reason {
             Some(why) => page.line([subject, styled(ODD, "does not apply"), plain(format_args!(", because {why}"))]),
             None => page.line([subject, styled(GOOD, "applies")]),
         }
-        it.entries().for_each(|entry| page.row([indented(format_args!("{:?}", entry.action)), coverage(&entry)]));
+        for entry in admission {
+            page.row([indented(entry.action), coverage(entry)]);
+        }
     }
 }

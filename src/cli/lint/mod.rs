@@ -1,31 +1,32 @@
 //! `inforce lint`.
 
 mod render;
+mod sarif;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    path::PathBuf,
-    sync::Arc,
-};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::{Answer, Connection, output, world};
-use crate::{
-    base::Name,
-    finding::{Finding, Rule, Severity},
-    manifest::{Files, Manifest},
-    policy::{admission, mesh},
-    report::lint,
-    snapshot::{Kind, Settings, Snapshot, Unreadable},
-    yaml::{Detail, File},
+use super::{
+    Connection,
+    load::{self, asking, fetching},
+    output, settings,
 };
-
-/// On an object: the ids of rules to silence for it, separated by commas.
-const IGNORE_ANNOTATION: &str = "inforce.dev/ignore";
+use crate::{
+    base::{Name, Truth},
+    finding::{Finding, Rule},
+    manifest::Files,
+    policy::{Context, admission::lint::wanted_schemas},
+    report::{
+        lint::{self, Among, Linted},
+        status,
+    },
+    snapshot::{Authority, Scope, Snapshot},
+    source::kinds,
+    yaml::Detail,
+};
 
 /// Validate Istio, Kyverno, ValidatingAdmissionPolicy and inforce manifests
 #[derive(clap::Args)]
@@ -54,7 +55,7 @@ pub struct Args {
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table")]
     output: Format,
     #[command(flatten)]
-    settings: Settings,
+    settings: settings::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -65,139 +66,58 @@ enum Format {
     Sarif,
 }
 
-/// An issue, and where it was written.
-struct Located {
-    issue: Finding,
-    object: String,
-    file: Arc<File>,
-    range: Range<usize>,
-}
-
-pub async fn run(args: Args, connection: &Connection) -> Result<Answer> {
+pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     if args.list_rules {
-        return output::print(&render::rules()).map(|()| Answer::Yes);
+        output::print(&render::rules())?;
+        return Ok(Truth::Yes);
     }
-    let mut input = world::read(&args.files, Detail::Fields).await?;
-    ensure!(!input.manifests.is_empty() || !input.broken.is_empty(), "there is no manifest in the input");
-    let (issues, after, mut gaps) =
-        if args.cluster { against_cluster(&args, connection, &mut input).await? } else { alone(&args, &mut input) };
-
-    let checked = issues.iter().flatten().count();
-    let mut found: Vec<(&Manifest, Finding)> = Vec::new();
-    for (manifest, issues) in input.manifests.iter().zip(issues) {
-        found.extend(issues.into_iter().flatten().map(|issue| (manifest, issue)));
-    }
-    let mut related = in_context(&after, &input.manifests, args.cluster);
-    // What lint has already explained need not also be called unreadable.
-    let explained: BTreeSet<_> =
-        found.iter().filter(|(_, it)| it.severity == Severity::Error).map(|(it, _)| title(it)).collect();
-    related.retain(|(manifest, issue)| issue.rule != Rule::Unreadable || !explained.contains(&title(manifest)));
-    let silenced = |manifest: &Manifest, rule: Rule| {
-        let listed = manifest.value["metadata"]["annotations"][IGNORE_ANNOTATION].as_str().unwrap_or_default();
-        args.ignore.contains(&rule) || listed.split(',').any(|id| id.trim() == rule.id())
-    };
-    let kept = found.into_iter().chain(related).filter(|(manifest, issue)| !silenced(manifest, issue.rule));
-    let mut located: Vec<Located> = kept
-        .map(|(it, issue)| Located {
-            object: title(it),
-            file: it.file.clone(),
-            range: it.span.locate(&issue.path.0),
-            issue,
-        })
-        .collect();
-    located.extend(input.broken.iter().map(|it| Located {
-        issue: Finding::new(Rule::Unreadable, Default::default(), &it.cause),
-        object: String::new(),
-        file: it.file.clone(),
-        range: it.offset..it.offset,
-    }));
-    located.sort_by(|a, b| (&a.file.name, a.range.start).cmp(&(&b.file.name, b.range.start)));
-
-    gaps.extend(
-        located
-            .iter()
-            .filter(|it| it.issue.rule == Rule::CheckFailed)
-            .map(|it| it.issue.message.clone())
-            .collect::<BTreeSet<_>>(),
-    );
-    render::report(args.output, &located, checked, &gaps, input.broken.is_empty())?;
-    // An error is an answer whatever else is unknown.
-    let failed = located.iter().any(|it| it.issue.severity == Severity::Error);
+    let mut files = load::read(&args.files, Detail::Fields).await?;
+    ensure!(!files.is_empty(), "there is no manifest in the input");
+    let linted =
+        if args.cluster { against_cluster(&args, connection, &mut files).await? } else { alone(&args, &mut files) };
+    render::report(args.output, &linted)?;
     // The process is about to end, and freeing every manifest node by node would take a while.
-    std::mem::forget((input, after));
-    Ok(if failed { Answer::No } else { Answer::of(Some(true), &gaps) })
+    std::mem::forget(files);
+    Ok(linted.is_clean())
 }
 
-fn title(manifest: &Manifest) -> String {
-    format!("{}/{}", manifest.kind(), manifest.key)
+fn alone(args: &Args, files: &mut Files) -> Linted {
+    let catalog = files.place(&kinds::offline_catalog(), args.namespace.as_deref().unwrap_or("default"));
+    let manifests = files.manifests.par_iter();
+    let each = manifests.map(|manifest| lint::check(&manifest.value, &manifest.key, &catalog, None)).collect();
+    let mut snapshot = Snapshot::new(args.settings.get(), catalog);
+    snapshot.load(&mut files.manifests, status::kinds(Authority::LocalRbac));
+    Linted::new(files, each, in_context(snapshot, files, Among::Files), &args.ignore)
 }
 
-/// Each manifest's issues, the world with the manifests in it, and what could not be read.
-type Linted = (Vec<Option<Vec<Finding>>>, Snapshot, Vec<String>);
+async fn against_cluster(args: &Args, connection: &Connection, files: &mut Files) -> Result<Linted> {
+    let cluster = load::Args::cluster(args.namespace.clone());
+    let (mut loader, namespace) = cluster.open(connection, args.settings.get(), &[]).await?;
+    let catalog = files.place(&loader.snapshot.catalog, &namespace);
+    let kinds = lint::inputs(&loader.snapshot, &files.manifests).kinds();
+    fetching(loader.need(|_| kinds.iter().map(|&kind| (kind, Scope::All)).collect())).await;
+    let snapshot = &loader.snapshot;
+    let values = files.manifests.iter().map(|manifest| &manifest.value);
+    let schemas = fetching(loader.schemas(wanted_schemas(values, &snapshot.catalog))).await;
 
-fn alone(args: &Args, input: &mut Files) -> Linted {
-    let mut snapshot = Snapshot::offline(args.settings.clone(), false);
-    snapshot.catalog = input.place(&snapshot.catalog, args.namespace.as_deref().unwrap_or("default"));
-    let issues =
-        input.manifests.par_iter().map(|it| lint::check(&it.value, &it.key, &snapshot.catalog, None)).collect();
-    snapshot.load(&mut input.manifests, Kind::INPUTS);
-    (issues, snapshot, Vec::new())
+    let each = asking(loader.evaluate(None, |oracle| {
+        let cluster = lint::Cluster { snapshot, oracle: &**oracle, schemas: schemas.as_ref() };
+        let manifests = files.manifests.iter();
+        manifests.map(|manifest| lint::check(&manifest.value, &manifest.key, &catalog, Some(cluster))).collect()
+    }))
+    .await?;
+    let mut after = snapshot.clone();
+    after.propose(snapshot, &mut files.manifests, status::kinds(Authority::LocalRbac));
+    let mut linted = Linted::new(files, each, in_context(after, files, Among::Cluster), &args.ignore);
+    linted.gaps.extend(snapshot.unlisted(&kinds));
+    linted.gaps.extend(schemas.iter().flat_map(|schemas| schemas.gaps().cloned()));
+    Ok(linted)
 }
 
-async fn against_cluster(args: &Args, connection: &Connection, input: &mut Files) -> Result<Linted> {
-    let mut world = world::Args::cluster(args.namespace.clone()).open(connection, args.settings.clone(), &[]).await?;
-    let catalog = input.place(&world.snapshot.catalog, &world.namespace);
-    let has = |kinds: &[Kind]| {
-        input.manifests.iter().any(|it| kinds.iter().any(|kind| (kind.group(), kind.name()) == (it.group(), it.kind())))
-    };
-    let mut kinds = if has(&[Kind::PeerAuthentication]) {
-        [Kind::MTLS, &[Kind::Service, Kind::Namespace]].concat()
-    } else {
-        Vec::new()
-    };
-    let refers = has(&[Kind::Vap, Kind::VapBinding, Kind::Exception, Kind::CelException]);
-    kinds.extend(if refers {
-        Kind::ADMISSION
-    } else if has(&[Kind::ClusterPolicy, Kind::Policy]) {
-        &[Kind::KyvernoController][..]
-    } else {
-        &[]
-    });
-    world.need(&kinds, &[""]).await;
-
-    let (schemas, unfetched) = world.schemas(input.manifests.iter().map(|it| &it.value).collect()).await;
-    let check = world.evaluate(None, |snapshot, oracle| {
-        let cluster = lint::Cluster { snapshot, oracle: &**oracle, schemas: Some(&schemas) };
-        input.manifests.iter().map(|it| lint::check(&it.value, &it.key, &catalog, Some(cluster))).collect()
-    });
-    let issues = check.await?;
-    let after = world.snapshot.proposing(&world.snapshot, &mut input.manifests);
-    Ok((issues, after, [unfetched, world.snapshot.unlisted(&kinds)].concat()))
-}
-
-/// The findings about these manifests that depend on other objects.
-fn in_context<'a>(world: &Snapshot, manifests: &'a [Manifest], whole: bool) -> Vec<(&'a Manifest, Finding)> {
-    let by_title: BTreeMap<String, &Manifest> = manifests.iter().map(|it| (title(it), it)).collect();
-    let scopes: BTreeSet<&str> = manifests.iter().map(|it| it.key.namespace.as_str()).collect();
-    let mut findings = Vec::new();
-    for scope in scopes {
-        findings.extend(world.namespace(scope).map(|namespace| mesh::findings(world, namespace)).unwrap_or_default());
-        findings.extend(admission::findings(world, scope, Timestamp::now()));
-        for &kind in Kind::INPUTS {
-            findings.extend(
-                world
-                    .within::<Unreadable>(kind, scope)
-                    .map(|(key, cause)| Finding::new(Rule::Unreadable, kind.object(key), &cause.0)),
-            );
-        }
-    }
-    let issue = |finding: Finding| {
-        let (manifest, rule) = (*by_title.get(&finding.object.to_string())?, finding.rule);
-        // Files alone may be a part of what a cluster has.
-        let absent =
-            matches!(rule, Rule::BindingWithoutPolicy | Rule::PolicyWithoutBinding | Rule::ExceptionWithoutPolicy);
-        let message = format!("{}{}", finding.message, if absent && !whole { " (among these files)" } else { "" });
-        Some((manifest, Finding { message, ..finding }))
-    };
-    findings.into_iter().filter_map(issue).collect()
+fn in_context(snapshot: Snapshot, files: &Files, among: Among) -> Vec<Finding> {
+    let oracle = snapshot.rbac.to_oracle();
+    let findings = lint::in_context(Context::local(&snapshot, &oracle, Timestamp::now()), &files.manifests, among);
+    // As with the files, there is no time to spend on freeing it.
+    std::mem::forget(snapshot);
+    findings
 }

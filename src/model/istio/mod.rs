@@ -2,33 +2,20 @@
 
 pub mod validate;
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::{Key, Labels, Name, Read, Selector, field};
+use crate::{
+    base::{Key, Labels, Name, Read, Selector, field},
+    crd::effective_policy::Mode,
+};
 
 pub const GROUP: &str = "security.istio.io";
 pub const REVISION_LABEL: &str = "istio.io/rev";
-
-/// Whether a workload demands mutual TLS (STRICT), accepts it (PERMISSIVE) or refuses it (DISABLE).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Mode {
-    Disable,
-    Permissive,
-    Strict,
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// A policy. A mode of `None` is unset, and inherits.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +48,11 @@ impl Read for PeerAuthentication {
             mode: mode(&spec["mtls"]),
             ports: ports.map(|(port, mtls)| Ok((port.parse()?, mode(mtls)))).collect::<Result<_>>()?,
         })
+    }
+
+    /// The server keeps or sets the creation time, whatever the manifest says.
+    fn write_over(&mut self, stored: Option<&Self>) {
+        self.created = stored.map_or(Timestamp::MAX.as_second(), |stored| stored.created);
     }
 }
 
@@ -95,7 +87,7 @@ impl Read for Attachable {
             selector: field(object, "spec.selector.matchLabels")?,
             targets,
             action: field(object, "spec.action")?,
-            spec_digest: crate::crd::status::spec_digest(&object["spec"]),
+            spec_digest: super::spec_digest(&object["spec"]),
             dry_run: matches!(dry_run, Some("true" | "True" | "TRUE" | "t" | "T" | "1")),
         })
     }

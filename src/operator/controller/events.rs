@@ -11,19 +11,18 @@ use prometheus::IntCounter;
 use tokio::{sync::mpsc, time::timeout};
 use tracing::{debug, info};
 
-use super::Priority;
+use super::{Priority, Work};
 use crate::{
     base::{
-        Key,
         rate::RateLimiter,
         text::{clip, escape_controls},
     },
     crd::{API_VERSION, status::Published},
-    snapshot::Kind,
 };
 
 const QUEUE_LENGTH: usize = 10_000;
 const PER_SECOND: u32 = 40;
+const MAX_NOTE_BYTES: usize = 1000;
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Events {
@@ -37,11 +36,11 @@ pub async fn publish(client: &Client, event: &Event, about: &ObjectReference) ->
     Ok(timeout(DEADLINE, Recorder::new(client.clone(), "inforce".into()).publish(event, about)).await??)
 }
 
-pub fn event(kind: EventType, reason: &str, note: &str) -> Event {
+pub fn event(level: EventType, reason: &str, note: &str) -> Event {
     Event {
-        type_: kind,
+        type_: level,
         reason: reason.into(),
-        note: Some(clip(&escape_controls(note), 1000)),
+        note: Some(clip(&escape_controls(note), MAX_NOTE_BYTES)),
         action: "Evaluate".into(),
         secondary: None,
     }
@@ -50,8 +49,8 @@ pub fn event(kind: EventType, reason: &str, note: &str) -> Event {
 impl Events {
     /// The queue, and the task that empties it.
     pub fn new(client: Client, dropped: IntCounter) -> (Self, impl Future<Output = Infallible>) {
-        let ((routine, mut routine_events), (urgent, mut urgent_events)) =
-            (mpsc::channel(QUEUE_LENGTH), mpsc::channel(QUEUE_LENGTH));
+        let (routine, mut routine_events) = mpsc::channel(QUEUE_LENGTH);
+        let (urgent, mut urgent_events) = mpsc::channel(QUEUE_LENGTH);
         let events = Self { queues: [routine, urgent], dropped: dropped.clone() };
         let sender = async move {
             let limiter = RateLimiter::new(PER_SECOND, PER_SECOND);
@@ -72,27 +71,18 @@ impl Events {
         (events, sender)
     }
 
-    #[expect(clippy::too_many_arguments, reason = "an object, and what is said about it")]
-    pub fn send(
-        &self,
-        priority: Priority,
-        kind: Kind,
-        key: &Key,
-        object: &Published,
-        level: EventType,
-        reason: &str,
-        note: &str,
-    ) {
-        info!(object = kind.title(key), reason, note, "transition");
+    pub fn send(&self, priority: Priority, work: &Work, published: &Published, event: Event) {
+        info!(object = work.object().to_string(), reason = event.reason, note = event.note, "transition");
+        let key = work.key();
         let about = ObjectReference {
             api_version: Some(API_VERSION.into()),
-            kind: Some(kind.name().into()),
+            kind: Some(work.kind().name().into()),
             namespace: (!key.is_cluster()).then(|| key.namespace.to_string()),
             name: Some(key.name.to_string()),
-            uid: Some(object.uid.to_string()),
+            uid: Some(published.uid.to_string()),
             ..ObjectReference::default()
         };
-        if self.queues[priority as usize].try_send(Box::new((event(level, reason, note), about))).is_err() {
+        if self.queues[priority as usize].try_send(Box::new((event, about))).is_err() {
             self.dropped.inc();
         }
     }

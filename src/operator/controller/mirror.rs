@@ -1,57 +1,86 @@
 //! Mirrors each ManifestWork that has an executor as an Executor.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     convert::Infallible,
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Result, bail};
-use http::Method;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Client, runtime::events::EventType};
-use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use super::{Controller, events, writer};
+use super::{Controller, events};
 use crate::{
     base::{Key, Name, json::digest, text::short_digest},
-    crd::executor::{MIRROR_LABEL, Stored},
-    policy::executor::ocm::ManifestWork,
-    snapshot::{Kind, Snapshot, SyncState, Unreadable},
+    crd::{
+        API_VERSION, Object, WithSpec,
+        executor::{ExecutorSpec, MIRROR_LABEL},
+    },
+    policy::executor::{
+        PUBLISHED,
+        ocm::{MANIFEST_WORKS, ManifestWork},
+    },
+    snapshot::Snapshot,
     source::LiveSnapshot,
 };
 
 /// Each pass looks at every work, so passes are spaced out.
 const PASS_INTERVAL: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_secs(5);
+const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Clone)]
 pub struct Hub {
     pub client: Client,
-    pub view: LiveSnapshot,
+    pub live: LiveSnapshot,
     /// The managed cluster's name, which is its namespace on the hub.
     pub cluster: Name,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WorkState {
+    Mirrored,
+    NoExecutor,
+    Failed,
+    Malformed,
+}
+
+impl WorkState {
+    const ALL: [Self; 4] = [Self::Mirrored, Self::NoExecutor, Self::Failed, Self::Malformed];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Mirrored => "mirrored",
+            Self::NoExecutor => "no_executor",
+            Self::Failed => "failed",
+            Self::Malformed => "malformed",
+        }
+    }
+}
+
 fn mirror_name(work: &str) -> String {
     let name = format!("manifestwork-{work}");
-    if name.len() <= 253 { name } else { format!("{}{}", &name[..name.floor_char_boundary(245)], short_digest(work)) }
+    if name.len() <= MAX_NAME_BYTES {
+        return name;
+    }
+    let suffix = short_digest(work);
+    format!("{}{suffix}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
 }
 
 impl Controller {
     pub(super) async fn mirror(self: Arc<Self>, hub: Hub) -> Infallible {
-        let (mut on_hub, mut here) = (hub.view.subscribe(), self.view().subscribe());
+        let mut on_hub = hub.live.subscribe();
+        let mut here = self.live().subscribe();
         let mut reported = HashMap::new();
         loop {
-            let (works, own) =
-                (hub.view.synced(&[Kind::ManifestWork]).await, self.view().synced(&[Kind::Executor]).await);
+            let works = hub.live.synced(&[MANIFEST_WORKS.kind()]).await;
+            let own = self.live().synced(&[PUBLISHED.kind()]).await;
             // Works that cannot be listed are not known to be gone.
-            if matches!(works.state(Kind::ManifestWork), SyncState::Live | SyncState::Absent)
-                && own.is_live(&[Kind::Executor])
-            {
+            if works.unlisted(&[MANIFEST_WORKS.kind()]).is_empty() && own.is_live(&[PUBLISHED.kind()]) {
                 let problems = self.mirror_all(&hub, &works, &own).await;
                 for (work, problem) in problems.iter().filter(|(work, problem)| reported.get(*work) != Some(*problem)) {
                     report(&hub, work, problem).await;
@@ -59,7 +88,8 @@ impl Controller {
                 reported = problems;
             }
             sleep(PASS_INTERVAL).await;
-            let executors_changed = here.wait_for(|now| now.changes_since(&own, Kind::Executor).next().is_some());
+            let executors_changed =
+                here.wait_for(|latest| latest.changed_keys(&own, PUBLISHED.kind()).next().is_some());
             let changed = async {
                 tokio::select! { _ = on_hub.changed() => {}, _ = executors_changed => {} }
             };
@@ -69,86 +99,76 @@ impl Controller {
 
     /// Returns what is wrong with each work that could not be mirrored.
     async fn mirror_all(&self, hub: &Hub, works: &Snapshot, own: &Snapshot) -> HashMap<Key, String> {
-        let mirrors = own
-            .all::<Stored>(Kind::Executor)
-            .filter(|(_, it)| it.mirror.as_ref().is_some_and(|(from, _)| *from == hub.cluster));
-        let mut leftover: BTreeMap<&Key, &Stored> = mirrors.collect();
-        let malformed =
-            works.all::<Unreadable>(Kind::ManifestWork).map(|(work, cause)| (work.clone(), cause.to_string()));
-        let mut problems: HashMap<Key, String> = malformed.collect();
-        let mut states =
-            BTreeMap::from([("mirrored", 0), ("no_executor", 0), ("failed", 0), ("malformed", problems.len())]);
-        for (work, ManifestWork(executor)) in works.all(Kind::ManifestWork) {
-            let mut state = "no_executor";
-            if let Some((namespace, spec)) = executor {
-                let key = Key::new(namespace.clone(), mirror_name(&work.name));
-                let result = self.mirror_one(hub, own, &key, leftover.get(&key).copied(), spec).await;
-                // A mirror that could not be updated is deleted, since its verdict is about other manifests.
-                if result.is_ok() {
-                    leftover.remove(&key);
+        let malformed = works.unreadable(MANIFEST_WORKS.kind());
+        let mut problems: HashMap<Key, String> = malformed.map(|(work, cause)| (work.clone(), cause.into())).collect();
+        let mut counts = BTreeMap::from(WorkState::ALL.map(|state| (state, 0)));
+        counts.insert(WorkState::Malformed, problems.len());
+        let mut mirrored = BTreeSet::new();
+        for (work_key, work) in works.all(&MANIFEST_WORKS) {
+            let mut state = WorkState::NoExecutor;
+            if let ManifestWork::WithExecutor { namespace, spec } = work {
+                let key = Key::new(namespace.clone(), mirror_name(&work_key.name));
+                if let Err(error) = self.mirror_one(hub, own, &key, spec).await {
+                    problems.insert(work_key.clone(), format!("{error:#}"));
+                    state = WorkState::Failed;
+                } else {
+                    mirrored.insert(key);
+                    state = WorkState::Mirrored;
                 }
-                state = if result.is_ok() { "mirrored" } else { "failed" };
-                problems.extend(result.err().map(|error| (work.clone(), format!("{error:#}"))));
             }
-            *states.entry(state).or_default() += 1;
+            *counts.entry(state).or_default() += 1;
         }
-        for (key, stored) in leftover {
-            let options = json!({"preconditions": {"uid": stored.published.uid}});
-            if let Err(error) = self
-                .shared
-                .writer
-                .send(Method::DELETE, Kind::Executor, &writer::url(Kind::Executor, key), &options)
-                .await
-            {
-                warn!(executor = key.to_string(), error = error.to_string(), "could not delete a mirror; retrying");
-            }
-        }
-        self.shared.state.lock().works = states;
+        // A mirror that could not be updated goes too, since its verdict is about other manifests.
+        self.delete_mirrors_except(hub, own, &mirrored).await;
+        self.shared.state.lock().manifest_works = counts;
         problems
     }
 
     /// The spec is replaced, not applied, so that nothing that somebody else added to it survives.
-    async fn mirror_one(
-        &self,
-        hub: &Hub,
-        own: &Snapshot,
-        key: &Key,
-        existing: Option<&Stored>,
-        spec: &Value,
-    ) -> Result<()> {
-        let mut object = writer::object(Kind::Executor, key);
-        object["metadata"]["labels"] = json!({MIRROR_LABEL: hub.cluster, "app.kubernetes.io/managed-by": "inforce"});
-        object["spec"] = spec.clone();
-        let (method, url) = match existing {
-            Some(it) if it.mirror.as_ref().is_some_and(|(_, mirrored)| *mirrored == digest(spec)) => return Ok(()),
-            Some(it) => {
-                object["metadata"]["resourceVersion"] = it.published.resource_version.as_str().into();
-                (Method::PUT, writer::url(Kind::Executor, key))
+    async fn mirror_one(&self, hub: &Hub, own: &Snapshot, key: &Key, spec: &ExecutorSpec) -> Result<()> {
+        let kind = PUBLISHED.kind();
+        let mut object = Object::new(API_VERSION, kind.name(), key, WithSpec { spec });
+        let labels = [(MIRROR_LABEL, hub.cluster.as_str()), ("app.kubernetes.io/managed-by", "inforce")];
+        object.metadata.labels = Some(labels.map(|(name, value)| (name.into(), value.into())).into());
+        if let Some(existing) = own.get(&PUBLISHED, key) {
+            let Some(mirror) = existing.mirror.as_ref().filter(|mirror| mirror.cluster == hub.cluster) else {
+                bail!("Executor {key} exists and is not a mirror; rename it");
+            };
+            if mirror.spec_digest == digest(&serde_json::to_value(spec)?) {
+                return Ok(());
             }
-            None if own.objects(Kind::Executor).contains_key(key) => {
-                bail!("Executor {key} exists and is not a mirror; rename it")
+            object.metadata.resource_version = Some(existing.published.resource_version.to_string());
+        } else if own.namespace(&key.namespace).is_none() {
+            bail!("the executor's namespace {} does not exist", key.namespace);
+        }
+        self.shared.writer.put(kind, key, &object).await?;
+        Ok(())
+    }
+
+    async fn delete_mirrors_except(&self, hub: &Hub, own: &Snapshot, kept: &BTreeSet<Key>) {
+        for (key, executor) in own.all(&PUBLISHED) {
+            let is_ours = executor.mirror.as_ref().is_some_and(|mirror| mirror.cluster == hub.cluster);
+            if is_ours
+                && !kept.contains(key)
+                && let Err(error) = self.shared.writer.delete(PUBLISHED.kind(), key, &executor.published).await
+            {
+                warn!(executor = key.to_string(), error = error.to_string(), "could not delete a mirror; retrying");
             }
-            None if own.namespace(&key.namespace).is_none() => {
-                bail!("the executor's namespace {} does not exist", key.namespace)
-            }
-            None => (Method::POST, writer::url(Kind::Executor, &Key::new(key.namespace.clone(), ""))),
-        };
-        self.shared.writer.send(method, Kind::Executor, &url, &object).await.map(drop)
+        }
     }
 }
 
 async fn report(hub: &Hub, work: &Key, problem: &str) {
     warn!(work = work.to_string(), problem, "a ManifestWork is not mirrored");
     let about = ObjectReference {
-        api_version: Some(format!("{}/v1", Kind::ManifestWork.group())),
-        kind: Some(Kind::ManifestWork.name().into()),
+        api_version: Some(format!("{}/v1", MANIFEST_WORKS.kind().group())),
+        kind: Some(MANIFEST_WORKS.kind().name().into()),
         namespace: Some(work.namespace.to_string()),
         name: Some(work.name.to_string()),
         ..ObjectReference::default()
     };
-    if let Err(error) =
-        events::publish(&hub.client, &events::event(EventType::Warning, "NotMirrored", problem), &about).await
-    {
+    let event = events::event(EventType::Warning, "NotMirrored", problem);
+    if let Err(error) = events::publish(&hub.client, &event, &about).await {
         debug!(error = error.to_string(), "could not send an event to the hub");
     }
 }

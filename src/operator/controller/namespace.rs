@@ -1,104 +1,151 @@
 //! Reconciles one namespace's EffectivePolicy, and with it the guardrails that select the namespace.
 
-use std::time::{Duration, Instant};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::EventType;
 use tokio::task::block_in_place;
 
-use super::{Controller, Priority, state::Report};
+use super::{
+    Controller, Priority, Work,
+    events::event,
+    queue::LONGEST_RETRY,
+    state::{GuardrailReport, Report},
+};
 use crate::{
     access::Lane,
-    base::{Key, Name},
+    base::{Gaps, Name, SyncState},
     crd::{
-        effective_policy::{EffectivePolicyStatus, Stored, Summary},
+        effective_policy::{EffectivePolicyStatus, MtlsSummary},
         guardrail::Verdict,
-        status::Published,
+        status::ready,
     },
-    effective::{self, Facts},
-    guardrail,
-    model::istio::Mode,
-    policy::admission,
-    snapshot::{Kind, Snapshot},
+    effective::{EFFECTIVE_POLICIES, Facts, PublishedPolicy},
+    guardrail::{self, GUARDRAILS},
+    model::core::Namespace,
+    policy::{Context, admission::kyverno},
+    report::status,
+    schema::Schemas,
+    snapshot::{Authority, NAMESPACES, RBAC, Snapshot},
     source::openapi,
 };
 
 /// Results are gathered for this long before a Guardrail's status is written, since they come in waves.
-const TALLY_DELAY: Duration = Duration::from_millis(100);
+const GATHER_FOR: Duration = Duration::from_millis(100);
+/// A relist can begin and end between two looks of the dispatcher, so a status that mentions one sets its own timer.
+const AFTER_RELIST: Duration = Duration::from_secs(1);
+
+/// An input that is listed again has its last objects to go on. RBAC is the exception: no answer is trusted then.
+fn can_start(snapshot: &Snapshot) -> bool {
+    let is_fetched = |&kind| *snapshot.state(kind) != SyncState::NotFetched;
+    status::kinds(Authority::Cache).iter().all(is_fetched)
+        && !snapshot.is_syncing(&RBAC)
+        && !snapshot.is_syncing(&[EFFECTIVE_POLICIES.kind()])
+}
+
+struct Evaluation {
+    /// As it will be if the relists that are under way find nothing new.
+    status: EffectivePolicyStatus,
+    report: Report,
+    /// All its gaps, if a relist is among them.
+    while_relisting: Option<Gaps>,
+    /// When it changes with no event.
+    expires: Option<Timestamp>,
+}
+
+/// `None` for a namespace that is gone, or going.
+fn evaluate(context: Context<'_>, name: &str) -> Option<Evaluation> {
+    let assumed = context.snapshot.assuming_relisted();
+    let unlisted = assumed.unlisted(&[NAMESPACES.kind()]);
+    if !unlisted.is_empty() {
+        let status = EffectivePolicyStatus::unknown(&unlisted);
+        return Some(Evaluation { report: report(&status, Vec::new()), status, while_relisting: None, expires: None });
+    }
+    let namespace = assumed.namespace(name).filter(|namespace| !namespace.terminating)?;
+    let facts = Facts::new(Context { snapshot: &assumed, ..context }, namespace);
+    // Users' expressions may run for a while, which must not keep a thread from the watches.
+    let has_guardrails = guardrail::selecting(&assumed, namespace).next().is_some();
+    let status = if has_guardrails { block_in_place(|| status::status(&facts)) } else { status::status(&facts) };
+    let mut while_relisting = None;
+    if assumed.differs_from(context.snapshot) {
+        let gaps = status::gaps(&Facts::new(context, namespace));
+        while_relisting = (gaps != status::gaps(&facts)).then_some(gaps);
+    }
+    Some(Evaluation {
+        report: report(&status, guardrail_reports(&assumed, namespace, &status)),
+        status,
+        while_relisting,
+        expires: kyverno::next_expiry(&assumed, context.now),
+    })
+}
+
+fn report(status: &EffectivePolicyStatus, guardrails: Vec<GuardrailReport>) -> Report {
+    let mut findings = BTreeMap::new();
+    for finding in &status.findings {
+        *findings.entry((finding.rule.clone(), finding.severity)).or_default() += 1;
+    }
+    Report { mtls: status.summary.mtls, findings, guardrails }
+}
+
+fn guardrail_reports(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    status: &EffectivePolicyStatus,
+) -> Vec<GuardrailReport> {
+    let mut reports = Vec::new();
+    for (key, _) in snapshot.all(&GUARDRAILS).filter(|(_, guardrail)| guardrail.selects(namespace)) {
+        let unmet = status.guardrails.iter().filter(|entry| entry.name == key.name && entry.result != Verdict::Pass);
+        let unmet = unmet.cloned().collect();
+        reports.extend(snapshot.shared(&GUARDRAILS, key).map(|guardrail| GuardrailReport { guardrail, unmet }));
+    }
+    reports
+}
+
+/// How long a status holds if nothing happens.
+fn lifetime(expires: Option<Timestamp>, schemas: &Schemas, now: Timestamp) -> Option<Duration> {
+    let of_schemas = if schemas.gaps().next().is_some() {
+        Some(LONGEST_RETRY)
+    } else {
+        (!schemas.0.is_empty()).then_some(openapi::LIFETIME)
+    };
+    let of_exceptions = expires.and_then(|at| Duration::try_from(at.duration_since(now)).ok());
+    of_schemas.into_iter().chain(of_exceptions).min()
+}
 
 impl Controller {
-    pub(super) async fn reconcile_namespace(&self, key: &Key, lane: Lane) -> Result<()> {
-        let (name, work) = (&key.namespace, (Kind::EffectivePolicy, key.clone()));
-        let snapshot = self.view().synced(Kind::WATCHED).await;
-        let policies = effective::linted(&snapshot, name).map(|(_, policy)| policy);
-        let wanted = admission::lint::wanted_schemas(policies, &snapshot.catalog);
-        let schemas = self.openapi.fetch(wanted).await;
-        drop(snapshot);
-
+    pub(super) async fn reconcile_namespace(&self, name: &Name, lane: Lane) -> Result<()> {
+        let work = Work::Namespace(name.clone());
+        let wanted = kyverno::wanted_schemas(&*self.live().until(can_start).await, name);
+        let schemas = self.openapi.fetch(wanted.iter().cloned()).await;
         let now = Timestamp::now();
-        let evaluate = |snapshot: &Snapshot, oracle: &_| {
-            if let gaps @ [_, ..] = &snapshot.unlisted(&[Kind::Namespace])[..] {
-                return Some((EffectivePolicyStatus::unknown(gaps), Vec::new(), None));
-            }
-            let namespace = snapshot.namespace(name).filter(|namespace| !namespace.terminating)?;
-            let status = || {
-                Facts::new(snapshot, namespace, oracle, now).with_schemas(&schemas).with_published_executors().status()
-            };
-            let guardrails: Vec<_> = guardrail::selecting(snapshot, namespace).cloned().collect();
-            // Users' expressions may run for a while, which must not keep a thread from the watches.
-            let status = if guardrails.is_empty() { status() } else { block_in_place(status) };
-            Some((status, guardrails, admission::next_expiry(snapshot, now)))
-        };
-        let (evaluated, read_set) = self.shared.cache.evaluate(lane, || self.view().snapshot(), evaluate).await;
-        if !self.record_reads(work, read_set, Kind::WATCHED) {
+        let evaluating = self.shared.cache.evaluate(
+            lane,
+            || self.live().snapshot(),
+            |snapshot, oracle| {
+                evaluate(Context { snapshot, oracle, authority: Authority::Cache, schemas: Some(&schemas), now }, name)
+            },
+        );
+        let (evaluation, read_set) = evaluating.await;
+        if !self.record_reads(&work, read_set, can_start) {
             return Ok(());
         }
-        let Some((mut status, guardrails, expiry)) = evaluated else {
-            self.report(name, None);
+        if !kyverno::wanted_schemas(&self.live().snapshot(), name).is_subset(&wanted) {
+            self.queues.add(work, Priority::Urgent);
+            return Ok(());
+        }
+        let Some(Evaluation { status, report, while_relisting, expires }) = evaluation else {
+            self.set_report(name, None);
             return Ok(());
         };
-
-        let until_expiry = expiry.and_then(|at| Duration::try_from(at.duration_since(now)).ok());
-        let until_schemas =
-            [(schemas.gaps().next().is_some(), super::LAST_RETRY), (!schemas.0.is_empty(), openapi::LIFETIME)];
-        if let Some(wait) =
-            until_schemas.into_iter().filter_map(|(due, wait)| due.then_some(wait)).chain(until_expiry).min()
-        {
-            self.queue(Kind::EffectivePolicy).add_at(
-                key.clone(),
-                Priority::Routine,
-                Instant::now() + wait.min(Duration::from_secs(3600)),
-            );
+        self.set_report(name, Some(report));
+        if let Some(lifetime) = lifetime(expires, &schemas, now) {
+            self.queues.add_after(work.clone(), Priority::Routine, lifetime);
         }
-
-        let mut report = Report { mtls: status.summary.mtls.clone(), ..Report::default() };
-        status.findings.iter().for_each(|it| *report.findings.entry((it.rule.clone(), it.severity)).or_default() += 1);
-        for guardrail in guardrails {
-            let unmet = status.guardrails.iter().filter(|it| it.name == guardrail.name && it.result != Verdict::Pass);
-            report.guardrails.push((guardrail.clone(), unmet.cloned().collect()));
-        }
-        self.report(name, Some(report));
-
-        status.cap();
-        let snapshot = self.view().snapshot();
-        let Some(stored) =
-            snapshot.objects(Kind::EffectivePolicy).get(key).and_then(|object| object.shared::<Stored>())
-        else {
-            // Its arrival through the watch brings us back to write the status.
-            let served = snapshot.is_live(&[Kind::EffectivePolicy, Kind::Namespace]);
-            return if served { self.shared.writer.create_effective_policy(key).await } else { Ok(()) };
-        };
-        drop(snapshot);
-        let written =
-            self.shared.writer.write_status(Kind::EffectivePolicy, key, &stored.published, &mut status).await?;
-        if let Some(before) = stored.summary.as_ref().filter(|_| written) {
-            self.announce(key, &stored.published, before, &status);
-        }
-        Ok(())
+        self.publish_namespace(&work, status, while_relisting).await
     }
 
-    fn report(&self, namespace: &Name, report: Option<Report>) {
+    fn set_report(&self, namespace: &Name, report: Option<Report>) {
         let new = report.as_ref().map(|report| report.guardrails.clone()).unwrap_or_default();
         let mut state = self.shared.state.lock();
         let old = match report {
@@ -106,42 +153,72 @@ impl Controller {
             None => state.reports.remove(namespace),
         };
         let old = old.map(|report| report.guardrails).unwrap_or_default();
-        for (guardrail, _) in old.iter().chain(&new).filter(|it| !old.contains(it) || !new.contains(it)) {
-            self.queue(Kind::Guardrail).add_at(
-                Key::cluster(guardrail.name.clone()),
-                Priority::Urgent,
-                Instant::now() + TALLY_DELAY,
-            );
+        for changed in old.iter().chain(&new).filter(|report| !old.contains(report) || !new.contains(report)) {
+            self.queues.add_after(Work::Guardrail(changed.guardrail.name.clone()), Priority::Urgent, GATHER_FOR);
         }
     }
 
-    fn announce(&self, key: &Key, published: &Published, before: &Summary, status: &EffectivePolicyStatus) {
-        let send = |kind, reason, note: &str| {
-            self.events.send(Priority::Routine, Kind::EffectivePolicy, key, published, kind, reason, note)
+    async fn publish_namespace(
+        &self,
+        work: &Work,
+        mut status: EffectivePolicyStatus,
+        while_relisting: Option<Gaps>,
+    ) -> Result<()> {
+        let snapshot = self.live().snapshot();
+        let Some(stored) = snapshot.shared(&EFFECTIVE_POLICIES, &work.key()) else {
+            if snapshot.is_live(&[EFFECTIVE_POLICIES.kind(), NAMESPACES.kind()]) {
+                // Its arrival through the watch brings us back to write the status.
+                self.shared.writer.create_effective_policy(&work.key()).await?;
+            }
+            return Ok(());
         };
-        let (old, new) = (&before.mtls, &status.summary.mtls);
+        drop(snapshot);
+        status.cap();
+        if let Some(gaps) = while_relisting {
+            // Most relists find nothing, so they alone are no reason to write to every namespace.
+            stored.published.stamp(&mut status, Timestamp::now());
+            if stored.published.shows(&status) {
+                return Ok(());
+            }
+            status.conditions = vec![ready(&gaps)];
+            self.queues.add_after(work.clone(), Priority::Routine, AFTER_RELIST);
+        }
+        if self.shared.writer.write_status(work, &stored.published, &mut status).await? {
+            self.announce(work, &stored, &status);
+        }
+        Ok(())
+    }
+
+    fn announce(&self, work: &Work, before: &PublishedPolicy, status: &EffectivePolicyStatus) {
+        // A first status is no news.
+        let Some(old) = before.mtls else { return };
+        let mut events = Vec::new();
+        let new = status.summary.mtls;
         if old != new {
-            let mode = |text: &Name| serde_json::from_value::<Mode>(text.as_str().into()).ok();
-            // Leaving the mesh's reach weakens a namespace too; losing sight of it does not.
-            let weakened = mode(new) < mode(old) && new != "Unknown";
-            self.shared.metrics.weakened.inc_by(weakened.into());
-            let source =
-                status.mtls.as_ref().and_then(|mtls| mtls.source.as_ref()).map(|source| format!(", set by {source}"));
-            let note = format!("mTLS went from {old} to {new}{}", source.unwrap_or_default());
-            if weakened {
-                send(EventType::Warning, "MtlsWeakened", &note)
+            let source = status.mtls.as_ref().and_then(|mtls| mtls.source.as_ref());
+            let source = source.map(|source| format!(", set by {source}")).unwrap_or_default();
+            let note = format!("mTLS went from {old} to {new}{source}");
+            // Leaving the mesh weakens a namespace as a lower mode does. Losing sight of it changes nothing there.
+            if new < old && new != MtlsSummary::Unknown {
+                self.shared.metrics.weakened.inc();
+                events.push(event(EventType::Warning, "MtlsWeakened", &note));
             } else {
-                send(EventType::Normal, "MtlsChanged", &note)
+                events.push(event(EventType::Normal, "MtlsChanged", &note));
             }
         }
-        let unmet = status.guardrails.first().filter(|first| first.result != Verdict::Pass);
-        match (before.guardrails.split_once('/').is_some_and(|(passed, all)| passed != all), unmet) {
-            (false, Some(it)) => {
-                let note = format!("{}/{}: {}", it.name, it.assertion, it.message.as_deref().unwrap_or_default());
-                send(EventType::Warning, "GuardrailUnmet", &note);
+        match status.guardrails.first().filter(|worst| worst.result != Verdict::Pass) {
+            Some(unmet) if !before.has_unmet_guardrails => {
+                let why = unmet.message.as_deref().unwrap_or_default();
+                let note = format!("{}/{}: {why}", unmet.name, unmet.assertion);
+                events.push(event(EventType::Warning, "GuardrailUnmet", &note));
             }
-            (true, None) => send(EventType::Normal, "GuardrailsMet", "every assertion passes"),
+            None if before.has_unmet_guardrails => {
+                events.push(event(EventType::Normal, "GuardrailsMet", "every assertion passes"));
+            }
             _ => {}
+        }
+        for event in events {
+            self.events.send(Priority::Routine, work, &before.published, event);
         }
     }
 }

@@ -4,13 +4,14 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::{Controller, Priority, Work};
 use crate::{
     access::{Answer, Lane},
     base::rate::RateLimiter,
+    snapshot::RBAC,
 };
 
 const ROUND: Duration = Duration::from_secs(1);
@@ -21,15 +22,15 @@ impl Controller {
         let limiter = RateLimiter::new(budget, 1);
         let mut warned = false;
         loop {
-            self.view().synced(crate::snapshot::Kind::WATCHED).await;
+            self.live().synced(&RBAC).await;
             let round = sleep(ROUND);
-            for ((kind, key), answer) in self.overdue(budget as usize) {
+            for (work, answer) in self.overdue(budget as usize) {
                 limiter.wait().await;
                 // An answer that has expired and cannot be renewed is no longer known.
                 if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_err() {
                     answer.distrust();
                 }
-                self.queue(kind).add(key, Priority::Routine);
+                self.queues.add(work, Priority::Routine);
             }
 
             if !warned && self.shared.cache.metrics().evictions.get() > 0 {
@@ -41,7 +42,8 @@ impl Controller {
     }
 
     fn overdue(&self, most: usize) -> Vec<(Work, Arc<Answer>)> {
-        let (state, now) = (self.shared.state.lock(), tokio::time::Instant::now());
+        let state = self.shared.state.lock();
+        let now = Instant::now();
         let answers = state
             .read_sets
             .iter()

@@ -1,60 +1,82 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
 use super::{Handler, Request, Response, Session, respond};
 use crate::{
-    operator::{controller::Shared, metrics::single},
-    snapshot::{Kind, Snapshot, SyncState},
+    base::{Gap, Gaps, SyncState, text::join},
+    crd,
+    metrics::{self, Registry},
+    operator::controller::Shared,
+    snapshot::{Kind, NAMESPACES, RBAC, Scope},
+    source::{LiveSnapshot, kinds},
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Health {
-    pub shared: Shared,
-    pub per_namespace: bool,
-    pub stopping: CancellationToken,
+    live: LiveSnapshot,
+    registry: Registry,
+    stopping: CancellationToken,
+    has_started: AtomicBool,
+}
+
+/// Trouble with any other kind shows in the statuses that read it. Taking the replica out of its Service for that
+/// would switch the webhook off for everything.
+fn is_essential(kind: Kind) -> bool {
+    kind == NAMESPACES.kind() || RBAC.contains(&kind) || kind.group() == crd::GROUP
 }
 
 impl Health {
-    /// A foreign kind that cannot be listed shows in statuses, and does not take the replica out of its Service.
-    fn unready(&self, snapshot: &Snapshot) -> Vec<String> {
-        let essential =
-            |kind: &Kind| *kind == Kind::Namespace || Kind::RBAC.contains(kind) || Kind::OURS.contains(kind);
-        let causes = Kind::WATCHED.iter().flat_map(|kind| match snapshot.state(*kind) {
-            SyncState::Absent if essential(kind) => {
-                vec![format!("{} are not served; install the CRDs", kind.resource())]
+    pub fn new(shared: &Shared, stopping: CancellationToken) -> metrics::Result<Arc<Self>> {
+        let registry = shared.metrics.registry.clone();
+        let health = Arc::new(Self { live: shared.live.clone(), registry, stopping, has_started: false.into() });
+        let probed = health.clone();
+        health.registry.gauge("ready", "1 if /readyz passes.", move || probed.why_unready().is_empty().into())?;
+        Ok(health)
+    }
+
+    fn why_unready(&self) -> Gaps {
+        let snapshot = self.live.snapshot();
+        if !snapshot.is_syncing(kinds::watched()) {
+            self.has_started.store(true, Ordering::Relaxed);
+        }
+        let is_starting = !self.has_started.load(Ordering::Relaxed);
+        let mut causes = Gaps::new();
+        for &kind in kinds::watched() {
+            let state = snapshot.state(kind);
+            if is_essential(kind) && *state == SyncState::Absent {
+                causes.insert(Gap::new(format_args!("{} are not served; install the CRDs", kind.resource())));
+            } else if is_essential(kind) || (is_starting && *state == SyncState::NotFetched) {
+                causes.extend(snapshot.unlisted_in(kind, &Scope::All));
             }
-            source if essential(kind) || source.is_syncing() => snapshot.unlisted(&[*kind]),
-            _ => Vec::new(),
-        });
-        let paused = (!self.shared.live.is_awake()).then(|| "the process was paused".into());
-        causes.chain(paused).chain(self.stopping.is_cancelled().then(|| "stopping".into())).collect()
+        }
+        if !self.live.is_awake() {
+            causes.insert(Gap::new("the process was paused"));
+        }
+        if self.stopping.is_cancelled() {
+            causes.insert(Gap::new("stopping"));
+        }
+        causes
     }
 }
 
 impl Handler for Health {
     async fn handle(&self, request: Request, _: &Session) -> Response {
-        let Shared { live, writer, state, metrics, hub, .. } = &self.shared;
-        let snapshot = live.snapshot();
         match request.uri().path() {
             "/healthz" => respond(StatusCode::OK, TEXT, "ok\n"),
-            "/readyz" => match &self.unready(&snapshot)[..] {
-                [] => respond(StatusCode::OK, TEXT, "ok\n"),
-                causes => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, causes.join("\n") + "\n"),
+            "/readyz" => match self.why_unready() {
+                causes if causes.is_empty() => respond(StatusCode::OK, TEXT, "ok\n"),
+                causes => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, join(causes, "\n") + "\n"),
             },
-            "/metrics" => {
-                let mut gauges =
-                    if writer.leads() { state.lock().gauges(&snapshot, self.per_namespace) } else { Vec::new() };
-                gauges.push(single("leader", "1 if this replica writes statuses.", writer.leads().into()));
-                gauges.push(single("ready", "1 if /readyz passes.", self.unready(&snapshot).is_empty().into()));
-                let hub_live = hub.as_ref().map(|hub| hub.view.snapshot().is_live(&[Kind::ManifestWork]));
-                gauges.extend(hub_live.map(|live| {
-                    single("hub_watch_live", "1 while ManifestWorks are watched on the hub.", live.into())
-                }));
-                respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics.render(gauges))
-            }
+            "/metrics" => respond(StatusCode::OK, PROMETHEUS_TEXT, self.registry.render()),
             _ => respond(StatusCode::NOT_FOUND, TEXT, "see /metrics, /healthz and /readyz\n"),
         }
     }

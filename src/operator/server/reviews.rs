@@ -122,8 +122,7 @@ impl Api {
                 format!("discovery is served as {}", discovery::MEDIA_TYPE),
             ));
         }
-        let document =
-            self.live.with_snapshot(|it| it.catalog.documents.as_ref().map(|documents| documents[index].clone()));
+        let document = self.live.snapshot().catalog.documents.as_ref().map(|documents| documents[index].clone());
         let document =
             document.ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "discovery has not been read yet"))?;
         Ok(respond(StatusCode::OK, discovery::MEDIA_TYPE, document))

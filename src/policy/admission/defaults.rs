@@ -5,7 +5,21 @@
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-pub fn apply(group: &str, kind: &str, object: &mut Value) {
+use crate::base::{
+    Key, Name,
+    json::{drop_nulls, group_and_kind},
+};
+
+/// A manifest as the API server would hand it back.
+pub fn as_stored(key: &Key, mut object: Value) -> Value {
+    object["metadata"]["namespace"] = if key.is_cluster() { Value::Null } else { key.namespace.as_str().into() };
+    drop_nulls(&mut object);
+    let (group, kind) = group_and_kind(&object);
+    apply(&Name::new(group), &Name::new(kind), &mut object);
+    object
+}
+
+fn apply(group: &str, kind: &str, object: &mut Value) {
     match (group, kind) {
         ("", "Namespace") => edit_at(object, "/metadata", namespace_metadata),
         ("", "Secret") => secret(object),

@@ -1,13 +1,11 @@
 use super::*;
+use crate::{
+    base::{Gaps, text::join},
+    model::kyverno::KindPattern,
+    testing::{NOW, object, snapshot},
+};
 
 const NAMESPACES: &str = "{apiVersion: v1, kind: Namespace, metadata: {name: prod-eu, labels: {env: prod}}}\n---\n";
-
-fn object(api_version: &str, kind: &str, place: &str, rest: &str) -> String {
-    let (namespace, name) = place.split_once('/').unwrap_or(("", place));
-    format!(
-        "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: {name}, namespace: '{namespace}'}}, {rest}}}\n---\n"
-    )
-}
 
 /// One validate rule. `rule` holds its other fields, and `validate` and `spec` theirs.
 fn policy(rule: &str, validate: &str, spec: &str) -> String {
@@ -25,10 +23,10 @@ fn policy(rule: &str, validate: &str, spec: &str) -> String {
 }
 
 fn applicability(objects: &[String]) -> String {
-    let world = Snapshot::from_yaml(&(NAMESPACES.to_owned() + &objects.concat()));
-    assert_eq!(world.gaps_anywhere(Kind::ALL), [""; 0]);
-    let entries = in_force(&world, world.namespace("prod-eu").unwrap(), "2025-01-01T00:00:00Z".parse().unwrap());
-    crate::base::text::join(entries.iter().map(|it| format!("{:?} {:?}", it.action, it.coverage)), ", ")
+    let cluster = snapshot(&(NAMESPACES.to_owned() + &objects.concat()));
+    assert_eq!(inputs().gaps(&cluster, "prod-eu"), Gaps::new());
+    let entries = in_force(&cluster, cluster.namespace("prod-eu").unwrap(), NOW);
+    join(entries.iter().map(|entry| format!("{} {}", entry.action, entry.coverage)), ", ")
 }
 
 #[test]

@@ -1,55 +1,63 @@
 //! Where ambient mode, a separate implementation, departs from the sidecar rules.
 
-use super::{Policy, Resolved, findings::finding};
+use super::{Resolved, findings::finding};
 use crate::{
+    crd::effective_policy::Mode::{self, Disable, Permissive, Strict},
     finding::{Finding, Rule, Severity},
-    model::{
-        core::Namespace,
-        istio::Mode::{self, Disable, Permissive, Strict},
-    },
+    model::{core::Namespace, istio::PeerAuthentication},
 };
 
 fn is_ambient(namespace: &Namespace) -> bool {
     namespace.labels.get("istio.io/dataplane-mode").is_some_and(|mode| mode == "ambient")
 }
 
-fn differs(namespace: &Namespace, policy: &Policy, how: &str) -> Option<Finding> {
+fn differs(namespace: &Namespace, policy: &PeerAuthentication, how: &str) -> Finding {
     let found = finding(Rule::AmbientDiffers, policy, &[], format!("in ambient mode {how}"));
-    Some(if is_ambient(namespace) { Finding { severity: Severity::Warning, ..found } } else { found })
+    if is_ambient(namespace) { Finding { severity: Severity::Warning, ..found } } else { found }
 }
 
-pub fn tie(namespace: &Namespace, winner: &Policy, loser: &Policy) -> Option<Finding> {
+fn has_port(policy: &PeerAuthentication, mode: Mode) -> bool {
+    policy.ports.values().any(|&own| own == Some(mode))
+}
+
+pub fn tie(namespace: &Namespace, winner: &PeerAuthentication, loser: &PeerAuthentication) -> Option<Finding> {
+    if winner.created != loser.created || !is_ambient(namespace) {
+        return None;
+    }
     let how = format!("either this or {} may win: they are equally old, and names break no tie", winner.key);
-    differs(namespace, loser, &how).filter(|_| winner.created == loser.created && is_ambient(namespace))
+    Some(differs(namespace, loser, &how))
 }
 
 /// For the winner at the mesh or namespace level.
-pub fn whole(namespace: &Namespace, policy: &Policy, is_root: bool) -> Option<Finding> {
+pub fn whole(namespace: &Namespace, policy: &PeerAuthentication, is_root: bool) -> Option<Finding> {
     if is_root && policy.blank_selector {
-        return differs(namespace, policy, "an empty selector keeps this from reaching other namespaces; remove it");
+        let how = "an empty selector keeps this from reaching other namespaces; remove it";
+        return Some(differs(namespace, policy, how));
     }
     disabled(namespace, policy)
 }
 
-fn disabled(namespace: &Namespace, policy: &Policy) -> Option<Finding> {
-    let disables = policy.ports.values().chain([&policy.mode]).any(|mode| *mode == Some(Disable));
-    differs(namespace, policy, "DISABLE is unsupported and acts like PERMISSIVE")
-        .filter(|_| disables && is_ambient(namespace))
+fn disabled(namespace: &Namespace, policy: &PeerAuthentication) -> Option<Finding> {
+    let disables = policy.mode == Some(Disable) || has_port(policy, Disable);
+    let how = "DISABLE is unsupported and acts like PERMISSIVE";
+    (disables && is_ambient(namespace)).then(|| differs(namespace, policy, how))
 }
 
-pub fn workload(namespace: &Namespace, resolved: &Resolved, policy: &Policy) -> Option<Finding> {
-    let mode = |level: &Option<Policy>| level.as_ref().and_then(|policy| policy.mode);
-    let has_port = |wanted: Mode| policy.ports.values().any(|mode| *mode == Some(wanted));
-    let strict_by_mesh = mode(&resolved.mesh) == Some(Strict) && mode(&resolved.namespace).is_none();
+pub fn workload(namespace: &Namespace, resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Option<Finding> {
+    let inherits_strict = resolved.under(None, None).mode == Strict;
+    let strict_by_mesh =
+        resolved.mesh_wide().mode == Strict && resolved.namespace.is_none_or(|policy| policy.mode.is_none());
     let how = match policy.mode {
-        None if resolved.under(None, None).mode == Strict && has_port(Disable) && !has_port(Permissive) => {
+        None if inherits_strict && has_port(policy, Disable) && !has_port(policy, Permissive) => {
             "the DISABLE port stays STRICT"
         }
-        Some(Permissive | Disable) if strict_by_mesh && has_port(Strict) => "no rule is built for the STRICT port",
-        None if strict_by_mesh && resolved.namespace.is_some() && has_port(Permissive) => {
+        Some(Permissive | Disable) if strict_by_mesh && has_port(policy, Strict) => {
+            "no rule is built for the STRICT port"
+        }
+        None if strict_by_mesh && resolved.namespace.is_some() && has_port(policy, Permissive) => {
             "the PERMISSIVE port drops the STRICT rule for the whole workload"
         }
         _ => return disabled(namespace, policy),
     };
-    differs(namespace, policy, how)
+    Some(differs(namespace, policy, how))
 }

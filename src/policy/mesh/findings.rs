@@ -4,97 +4,137 @@ use std::collections::HashMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{Membership, Policy, Resolved, Resolver, ambient, precedence, selects};
+use super::{
+    Membership, PEER_AUTHENTICATIONS, Resolved, Resolver, SERVICES, ambient, membership, mtls_inputs,
+    resolver::{Ignored, precedence},
+};
 use crate::{
-    base::{Labels, show_labels},
+    base::{Labels, selects, show_labels},
+    crd::effective_policy::Mode,
     finding::{Finding, Path, Rule},
     model::{
         core::{Namespace, Service},
-        istio::Mode,
+        istio::PeerAuthentication,
     },
-    snapshot::{Kind, Snapshot},
+    policy::{Context, Finder, LooksAt},
+    snapshot::{Input, Place, Snapshot},
 };
 
 /// Partial overlaps are sought among this many of the oldest policies, which keeps the search linear.
 const OVERLAP_CANDIDATES: usize = 200;
 
-pub(super) fn finding(rule: Rule, policy: &Policy, path: &[&str], message: String) -> Finding {
-    Finding::new(rule, Kind::PeerAuthentication.object(&policy.key), message).at(Path::of(path))
+pub static FINDER: Finder = Finder {
+    looks_at: LooksAt::Relations(&[PEER_AUTHENTICATIONS.kind()]),
+    inputs: |_| mtls_inputs().and([Input::new(Place::Own, [SERVICES.kind()])]),
+    find,
+};
+
+pub(super) fn finding(rule: Rule, policy: &PeerAuthentication, path: &[&str], message: String) -> Finding {
+    Finding::new(rule, PEER_AUTHENTICATIONS.kind().object(&policy.key), message).at(Path::of(path))
 }
 
 /// Each finding is about a policy of this namespace, so one about a mesh-wide policy appears once.
-pub fn findings(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Finding> {
-    let resolver = Resolver::new(snapshot);
-    let policies = resolver.policies(&namespace.name);
-    let resolved = match snapshot.mesh(&namespace.name).map(AsRef::as_ref) {
-        Some(Membership::Member(resolved)) => resolved,
-        Some(Membership::Undiscovered) => {
-            let message = || format!("ignored: {} is outside the mesh's discoverySelectors", namespace.name);
-            return policies.iter().map(|policy| finding(Rule::Undiscovered, policy, &[], message())).collect();
-        }
-        _ => return Vec::new(),
-    };
-    let is_root = namespace.name == resolver.root;
-    let winner = if is_root { &resolved.mesh } else { &resolved.namespace };
+fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> {
+    let Some(namespace) = snapshot.namespace(namespace) else { return Vec::new() };
+    let membership = membership(snapshot, namespace);
+    if matches!(membership, Membership::NoMesh | Membership::Unknown) {
+        return Vec::new();
+    }
+    let resolver = Resolver::new(snapshot, namespace);
     let mut found = Vec::new();
-    for policy in &policies {
-        if let Some(other) = policy.revision.as_ref().filter(|it| !resolver.serves(namespace, Some(it))) {
-            let message = format!("ignored here: it is for revision {other}, not {}", resolver.revision(namespace));
-            found.push(finding(Rule::OtherRevision, policy, &["metadata", "labels"], message));
-        } else if is_root && !policy.selector.is_empty() {
-            let message = "ignored: in the root namespace a policy with a selector does nothing".into();
-            found.push(finding(Rule::RootSelector, policy, &["spec", "selector"], message));
-        } else if let Some(winner) = winner.as_ref().filter(|it| policy.selector.is_empty() && it.key != policy.key) {
-            found.push(finding(Rule::Shadowed, policy, &[], format!("has no effect: {}", precedence(winner, policy))));
-            found.extend(ambient::tie(namespace, winner, policy));
-        } else if policy.selector.is_empty() {
-            found.extend(ambient::whole(namespace, policy, is_root));
+    for policy in resolver.policies(&namespace.name) {
+        if let Some(why) = resolver.ignored(policy) {
+            found.push(ignored(&resolver, policy, why));
+        } else if let Some(resolved) = membership.resolved()
+            && policy.selector.is_empty()
+        {
+            found.extend(without_selector(&resolver, resolved, policy));
         }
     }
-    found.extend(workload_findings(snapshot, namespace, resolved));
+    if let Some(resolved) = membership.resolved() {
+        found.extend(with_selectors(snapshot, namespace, resolved));
+    }
     found
 }
 
-fn workload_findings(snapshot: &Snapshot, namespace: &Namespace, resolved: &Resolved) -> Vec<Finding> {
+fn ignored(resolver: &Resolver<'_>, policy: &PeerAuthentication, why: Ignored<'_>) -> Finding {
+    match why {
+        Ignored::Undiscovered => {
+            let message = format!("ignored: {} is outside the mesh's discoverySelectors", policy.key.namespace);
+            finding(Rule::Undiscovered, policy, &[], message)
+        }
+        Ignored::OtherRevision(other) => {
+            let message = format!("ignored here: it is for revision {other}, not {}", resolver.revision());
+            finding(Rule::OtherRevision, policy, &["metadata", "labels"], message)
+        }
+        Ignored::RootSelector => {
+            let message = "ignored: in the root namespace a policy with a selector does nothing".into();
+            finding(Rule::RootSelector, policy, &["spec", "selector"], message)
+        }
+    }
+}
+
+fn without_selector(resolver: &Resolver<'_>, resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Vec<Finding> {
+    let winner = if resolver.is_root() { resolved.mesh } else { resolved.namespace };
+    match winner.filter(|winner| winner.key != policy.key) {
+        Some(winner) => shadowed(resolver.namespace, winner, policy, "").collect(),
+        None => Vec::from_iter(ambient::whole(resolver.namespace, policy, resolver.is_root())),
+    }
+}
+
+fn shadowed(
+    namespace: &Namespace,
+    winner: &PeerAuthentication,
+    loser: &PeerAuthentication,
+    also: &str,
+) -> impl Iterator<Item = Finding> {
+    let message = format!("has no effect: {}{also}", precedence(winner, loser));
+    [finding(Rule::Shadowed, loser, &[], message)].into_iter().chain(ambient::tie(namespace, winner, loser))
+}
+
+fn with_selectors(snapshot: &Snapshot, namespace: &Namespace, resolved: &Resolved<'_>) -> Vec<Finding> {
+    let policies = &resolved.workloads;
     let mut found = Vec::new();
-    for (index, (policy, shadow)) in resolved.workloads.iter().zip(shadows(&resolved.workloads)).enumerate() {
+    for (index, (policy, shadow)) in policies.iter().zip(shadows(policies)).enumerate() {
         if let Some(winner) = shadow {
-            let message =
-                format!("has no effect: {}, and selects every pod that this does", precedence(winner, policy));
-            found.push(finding(Rule::Shadowed, policy, &[], message));
-            found.extend(ambient::tie(namespace, winner, policy));
+            found.extend(shadowed(namespace, winner, policy, ", and selects every pod that this does"));
             continue;
         }
-        let differs = |older: &&Policy| (older.mode, &older.ports) != (policy.mode, &policy.ports);
-        let mut older = resolved.workloads[..index.min(OVERLAP_CANDIDATES)].iter().filter(differs);
-        if let Some(winner) = older.find(|older| can_overlap(&older.selector, &policy.selector)) {
-            let message = format!(
-                "loses on pods that also have {}: {}",
-                show_labels(&winner.selector),
-                precedence(winner, policy)
-            );
-            found.push(finding(Rule::PartlyShadowed, policy, &["spec", "selector"], message));
-        }
+        found.extend(partly_shadowed(&policies[..index.min(OVERLAP_CANDIDATES)], policy));
         found.extend(rejects_clients(resolved, policy));
-        found.extend(service_ports(snapshot, policy));
+        found.extend(policy.ports.keys().filter_map(|&port| service_port(snapshot, policy, port)));
         found.extend(ambient::workload(namespace, resolved, policy));
     }
     found
 }
 
-/// For each policy, the oldest one that selects all of its pods. Each is filed under its rarest label.
-fn shadows(policies: &[Policy]) -> impl Iterator<Item = Option<&Policy>> {
+/// For each policy, the oldest one that selects all of its pods. Each is indexed under its rarest label.
+fn shadows<'a>(policies: &[&'a PeerAuthentication]) -> Vec<Option<&'a PeerAuthentication>> {
     let mut uses: HashMap<(&String, &String), usize> = HashMap::new();
-    policies.iter().flat_map(|policy| &policy.selector).for_each(|label| *uses.entry(label).or_default() += 1);
-    let mut filed: HashMap<(&String, &String), Vec<usize>> = HashMap::new();
-    policies.iter().enumerate().map(move |(index, policy)| {
-        let candidates = policy.selector.iter().filter_map(|label| filed.get(&label)).flatten().copied();
+    for label in policies.iter().flat_map(|policy| &policy.selector) {
+        *uses.entry(label).or_default() += 1;
+    }
+    let mut by_label: HashMap<(&String, &String), Vec<usize>> = HashMap::new();
+    let mut shadows = Vec::new();
+    for (index, policy) in policies.iter().enumerate() {
+        let candidates = policy.selector.iter().filter_map(|label| by_label.get(&label)).flatten().copied();
         let winner = candidates.filter(|&older| selects(&policies[older].selector, &policy.selector)).min();
-        if let (None, Some(rarest)) = (winner, policy.selector.iter().min_by_key(|label| uses[label])) {
-            filed.entry(rarest).or_default().push(index);
+        if winner.is_none()
+            && let Some(rarest) = policy.selector.iter().min_by_key(|label| uses[label])
+        {
+            by_label.entry(rarest).or_default().push(index);
         }
-        winner.map(|older| &policies[older])
-    })
+        shadows.push(winner.map(|older| policies[older]));
+    }
+    shadows
+}
+
+fn partly_shadowed(older: &[&PeerAuthentication], policy: &PeerAuthentication) -> Option<Finding> {
+    let mut differing = older.iter().filter(|older| older.mode != policy.mode || older.ports != policy.ports);
+    let winner = differing.find(|older| can_overlap(&older.selector, &policy.selector))?;
+    let labels = show_labels(&winner.selector);
+    let message = format!("loses on pods that also have {labels}: {}", precedence(winner, policy));
+    Some(finding(Rule::PartlyShadowed, policy, &["spec", "selector"], message))
 }
 
 fn can_overlap(one: &Labels, other: &Labels) -> bool {
@@ -102,41 +142,50 @@ fn can_overlap(one: &Labels, other: &Labels) -> bool {
 }
 
 /// Clients consult only the namespace's mode, and send plaintext if it is DISABLE.
-fn rejects_clients(resolved: &Resolved, policy: &Policy) -> Option<Finding> {
-    let disabled_by = Some(resolved.under(None, None)).filter(|it| it.mode == Mode::Disable)?.source?;
-    let strict_port = policy.ports.iter().find(|(_, mode)| **mode == Some(Mode::Strict));
-    let path = match (policy.mode, strict_port) {
-        (Some(Mode::Strict), _) => ["spec", "mtls", "mode"].map(String::from),
-        (_, Some((port, _))) => ["spec".into(), "portLevelMtls".into(), port.to_string()],
-        _ => return None,
-    };
+fn rejects_clients(resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Option<Finding> {
+    let inherited = resolved.under(None, None);
+    if inherited.mode != Mode::Disable {
+        return None;
+    }
     let message = format!(
         "STRICT will reject its clients: {} sets DISABLE for the namespace, so they send plaintext",
-        disabled_by.key
+        inherited.source?.key
     );
-    Some(finding(Rule::StrictUnderDisable, policy, &path.each_ref().map(String::as_str), message))
+    if policy.mode == Some(Mode::Strict) {
+        return Some(finding(Rule::StrictUnderDisable, policy, &["spec", "mtls", "mode"], message));
+    }
+    let (port, _) = policy.ports.iter().find(|(_, mode)| **mode == Some(Mode::Strict))?;
+    Some(finding(Rule::StrictUnderDisable, policy, &["spec", "portLevelMtls", &port.to_string()], message))
 }
 
-fn service_ports(snapshot: &Snapshot, policy: &Policy) -> impl Iterator<Item = Finding> {
-    policy.ports.keys().filter_map(|&port| {
-        let number = IntOrString::Int(port.into());
-        let related = |it: &Labels| !it.is_empty() && (selects(it, &policy.selector) || selects(&policy.selector, it));
-        let services =
-            snapshot.within::<Service>(Kind::Service, &policy.key.namespace).filter(|(_, it)| related(&it.selector));
-        let entries = services.flat_map(|(key, service)| service.ports.iter().map(move |entry| (key, entry)));
-        let routes: Vec<_> = entries
-            .map(|(key, it)| (key, it.port, it.target_port.clone().unwrap_or(IntOrString::Int(it.port))))
-            .collect();
-        if routes.iter().any(|(_, _, target)| *target == number) {
-            return None;
+/// A policy names the port that the workload listens on, but people write the Service's.
+fn service_port(snapshot: &Snapshot, policy: &PeerAuthentication, port: u16) -> Option<Finding> {
+    let number = i32::from(port);
+    let services = snapshot.within(&SERVICES, &policy.key.namespace);
+    let mut mistaken_for = None;
+    for (key, service) in services.filter(|(_, service)| may_front(service, policy)) {
+        for entry in &service.ports {
+            let target = match entry.target_port {
+                Some(IntOrString::Int(target)) => target,
+                // A named target port may well be this number.
+                Some(IntOrString::String(_)) => continue,
+                None => entry.port,
+            };
+            if target == number {
+                return None;
+            }
+            if entry.port == number {
+                mistaken_for.get_or_insert((key, target));
+            }
         }
-        // A named target port may well be this number.
-        let (service, target) = routes.iter().find_map(|(service, exposed, target)| match target {
-            IntOrString::Int(target) if *exposed == i32::from(port) => Some((service, target)),
-            _ => None,
-        })?;
-        let message =
-            format!("{port} is the port of Service {service}, but the workload listens on its targetPort, {target}");
-        Some(finding(Rule::ServicePort, policy, &["spec", "portLevelMtls", &port.to_string()], message))
-    })
+    }
+    let (service, target) = mistaken_for?;
+    let message =
+        format!("{port} is the port of Service {service}, but the workload listens on its targetPort, {target}");
+    Some(finding(Rule::ServicePort, policy, &["spec", "portLevelMtls", &port.to_string()], message))
+}
+
+fn may_front(service: &Service, policy: &PeerAuthentication) -> bool {
+    let selector = &service.selector;
+    !selector.is_empty() && (selects(selector, &policy.selector) || selects(&policy.selector, selector))
 }

@@ -14,12 +14,11 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) -> bool {
             check_top_level(findings, root);
             validate::check_spec(findings, &root.get("spec"));
         }
-        ("authentication.istio.io", kind) => findings.flag_if(
-            matches!(kind, "Policy" | "MeshPolicy"),
-            Rule::AlphaAuthentication,
-            &root.get("apiVersion"),
-            "this kind was removed in Istio 1.6, and does nothing",
-        ),
+        ("authentication.istio.io", "Policy" | "MeshPolicy") => {
+            let message = "this kind was removed in Istio 1.6, and does nothing";
+            findings.flag(Rule::AlphaAuthentication, &root.get("apiVersion"), message);
+        }
+        ("authentication.istio.io", _) => {}
         _ => return false,
     }
     true

@@ -1,37 +1,44 @@
-use serde_json::json;
-
 use super::*;
-use crate::base::Key;
+use crate::{
+    base::Labels,
+    crd::effective_policy::Mode,
+    policy::Context,
+    snapshot::Snapshot,
+    testing::{NOW, object, snapshot},
+};
 
-/// `place spec`, one policy a line, each newer than the one before.
-fn world(policies: &str, more: &str) -> Snapshot {
-    let policy = |(age, line): (usize, &str)| {
-        let (place, spec) = line.trim().split_once(' ').unwrap();
-        let (namespace, name) = place.split_once('/').unwrap();
-        let (name, revision) =
-            name.split_once('@').map_or((name, String::new()), |(name, it)| (name, format!("istio.io/rev: {it}")));
-        let metadata = format!(
-            "{{namespace: {namespace}, name: {name}, labels: {{{revision}}}, creationTimestamp: '2024-01-01T00:00:{age:02}Z'}}"
-        );
-        format!(
-            "apiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {metadata}\nspec: {{{spec}}}\n---\n"
-        )
-    };
-    Snapshot::from_yaml(&(policies.lines().enumerate().map(policy).collect::<String>() + more))
+/// `namespace/name[@revision] spec`, one policy a line, each newer than the one before.
+fn mesh(policies: &str, more: &str) -> Snapshot {
+    let mut manifests = String::new();
+    for (age, line) in policies.lines().enumerate() {
+        let (key, spec) = line.trim().split_once(' ').unwrap();
+        let (key, labels) = match key.split_once('@') {
+            Some((key, revision)) => (key, format!("istio.io/rev: {revision}")),
+            None => (key, String::new()),
+        };
+        let metadata = format!("metadata: {{labels: {{{labels}}}, creationTimestamp: '2024-01-01T00:00:{age:02}Z', ");
+        let policy = object("security.istio.io/v1", "PeerAuthentication", key, &format!("spec: {{{spec}}}"));
+        manifests += &policy.replace("metadata: {", &metadata);
+    }
+    snapshot(&(manifests + more))
 }
 
 fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect()
 }
 
-fn lookup(world: &Snapshot, namespace: &str, pod: &[(&str, &str)], port: Option<u16>) -> String {
-    let setting = world.mesh(namespace).unwrap().resolved().unwrap().lookup(&labels(pod), port);
+fn membership_of<'a>(mesh: &'a Snapshot, namespace: &str) -> Membership<'a> {
+    membership(mesh, mesh.namespace(namespace).unwrap())
+}
+
+fn lookup(mesh: &Snapshot, namespace: &str, pod: &[(&str, &str)], port: Option<u16>) -> String {
+    let setting = membership_of(mesh, namespace).resolved().unwrap().lookup(&labels(pod), port);
     format!("{} {}", setting.mode, setting.source_name().unwrap_or_default())
 }
 
-fn found(world: &Snapshot, namespace: &str) -> Vec<String> {
-    let all = findings(world, world.namespace(namespace).unwrap());
-    all.iter().map(|it| format!("{} {}", it.rule.id(), it.object.key.name)).collect()
+fn found(mesh: &Snapshot, namespace: &str) -> Vec<String> {
+    let findings = (FINDER.find)(Context::local(mesh, &mesh.rbac.to_oracle(), NOW), namespace);
+    findings.iter().map(|finding| format!("{} {}", finding.rule.id(), finding.object.key.name)).collect()
 }
 
 const LAYERS: &str = "istio-system/z mtls: {mode: STRICT}
@@ -44,97 +51,74 @@ const LAYERS: &str = "istio-system/z mtls: {mode: STRICT}
 
 #[test]
 fn the_oldest_wins_each_level_and_unset_inherits() {
-    let (world, web) = (world(LAYERS, ""), [("app", "web"), ("v", "2"), ("tier", "db")]);
-    assert_eq!(lookup(&world, "istio-system", &web, None), "STRICT istio-system/z");
-    assert_eq!(lookup(&world, "shop", &web, Some(80)), "DISABLE shop/web");
-    assert_eq!([81, 82].map(|port| lookup(&world, "shop", &web, Some(port))), ["STRICT istio-system/z"; 2]);
-    assert_eq!(lookup(&world, "shop", &web[2..], Some(80)), "PERMISSIVE shop/tier");
-    assert_eq!(found(&world, "istio-system"), ["shadowed a", "root-selector-ignored picky"]);
-    assert_eq!(found(&world, "shop"), ["ambient-differs web", "shadowed narrow", "partly-shadowed tier"]);
+    let mesh = mesh(LAYERS, "");
+    let web = [("app", "web"), ("v", "2"), ("tier", "db")];
+    assert_eq!(lookup(&mesh, "istio-system", &web, None), "STRICT istio-system/z");
+    assert_eq!(lookup(&mesh, "shop", &web, Some(80)), "DISABLE shop/web");
+    assert_eq!([81, 82].map(|port| lookup(&mesh, "shop", &web, Some(port))), ["STRICT istio-system/z"; 2]);
+    assert_eq!(lookup(&mesh, "shop", &web[2..], Some(80)), "PERMISSIVE shop/tier");
+}
+
+#[test]
+fn the_losers_are_found() {
+    let mesh = mesh(LAYERS, "");
+    assert_eq!(found(&mesh, "istio-system"), ["shadowed a", "root-selector-ignored picky"]);
+    assert_eq!(found(&mesh, "shop"), ["ambient-differs web", "shadowed narrow", "partly-shadowed tier"]);
 }
 
 #[test]
 fn a_lookup_allocates_nothing() {
-    let (world, web) = (world(LAYERS, ""), labels(&[("app", "web")]));
-    let lookup =
-        || assert_eq!(world.mesh("shop").unwrap().resolved().unwrap().lookup(&web, Some(80)).mode, Mode::Disable);
+    let mesh = mesh(LAYERS, "");
+    let shop = membership_of(&mesh, "shop");
+    let web = labels(&[("app", "web")]);
+    let lookup = || assert_eq!(shop.resolved().unwrap().lookup(&web, Some(80)).mode, Mode::Disable);
     assert_eq!(allocation_counter::measure(lookup).count_total, 0);
 }
 
-#[test]
-fn revisions_and_discovery_selectors_hide_policies() {
-    let namespaces =
-        "{apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {istio.io/rev: canary, mesh: 'on'}}}\n---\n";
-    let policies =
-        "istio-system/canary@canary mtls: {mode: DISABLE}\nistio-system/all mtls: {mode: STRICT}\nold/p mtls: {}";
-    let both = world(policies, namespaces);
-    assert_eq!(
-        ["old", "new"].map(|it| lookup(&both, it, &[], None)),
-        ["STRICT istio-system/all", "DISABLE istio-system/canary"]
-    );
-    assert_eq!(found(&both, "istio-system"), ["other-revision canary"]);
+const REVISIONS: &str = "istio-system/canary@canary mtls: {mode: DISABLE}
+    istio-system/all mtls: {mode: STRICT}
+    old/p mtls: {}";
+const CANARY_NAMESPACE: &str =
+    "{apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {istio.io/rev: canary, mesh: 'on'}}}\n---\n";
 
-    let config = "{apiVersion: v1, kind: ConfigMap, metadata: {name: istio, namespace: istio-system}, data: {mesh: 'discoverySelectors: [{matchLabels: {mesh: \"on\"}}]'}}";
-    let selected = world(policies, &format!("{namespaces}{config}"));
-    assert_eq!(lookup(&selected, "new", &[], None), "PERMISSIVE ", "the root namespace gets no exemption");
-    assert_eq!(
-        (&**selected.mesh("old").unwrap(), found(&selected, "old")),
-        (&Membership::Undiscovered, vec!["outside-discovery p".into()])
-    );
+#[test]
+fn a_policy_for_one_revision_is_hidden_from_the_others() {
+    let mesh = mesh(REVISIONS, CANARY_NAMESPACE);
+    let modes = ["old", "new"].map(|namespace| lookup(&mesh, namespace, &[], None));
+    assert_eq!(modes, ["STRICT istio-system/all", "DISABLE istio-system/canary"]);
+    assert_eq!(found(&mesh, "istio-system"), ["other-revision canary"]);
+}
+
+#[test]
+fn discovery_selectors_hide_namespaces_and_the_root_too() {
+    let selectors = "data: {mesh: 'discoverySelectors: [{matchLabels: {mesh: \"on\"}}]'}";
+    let config = object("v1", "ConfigMap", "istio-system/istio", selectors);
+    let mesh = mesh(REVISIONS, &(config + CANARY_NAMESPACE));
+    assert_eq!(lookup(&mesh, "new", &[], None), "PERMISSIVE ");
+    assert_eq!(membership_of(&mesh, "old"), Membership::Undiscovered);
+    assert_eq!(found(&mesh, "old"), ["outside-discovery p"]);
 }
 
 #[test]
 fn traps_for_clients_are_found() {
-    let service = "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: a}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}, {port: 81}]}}";
-    let ports = "portLevelMtls: {80: {mode: STRICT}, 81: {}, 8080: {}}";
-    let world = world(
-        &format!("a/plain mtls: {{mode: DISABLE}}\na/web selector: {{matchLabels: {{app: web}}}}, {ports}"),
-        service,
-    );
-    assert_eq!(found(&world, "a"), ["strict-under-disable web", "service-port web"]);
+    let spec = "spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}, {port: 81}]}";
+    let policies = "a/plain mtls: {mode: DISABLE}
+        a/web selector: {matchLabels: {app: web}}, portLevelMtls: {80: {mode: STRICT}, 81: {}, 8080: {}}";
+    let mesh = mesh(policies, &object("v1", "Service", "a/web", spec));
+    assert_eq!(found(&mesh, "a"), ["strict-under-disable web", "service-port web"]);
 }
 
 #[test]
 fn root_policies_attach_everywhere_unless_they_have_a_target() {
-    let policy = |place: &str, spec: &str| {
-        let (namespace, name) = place.split_once('/').unwrap();
-        format!(
-            "{{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {{name: {name}, namespace: {namespace}}}, spec: {{{spec}}}}}\n---\n"
-        )
-    };
     let policies = [
-        ("istio-system/picky", "selector: {matchLabels: {a: b}}"),
-        ("istio-system/gate", "targetRef: {kind: Gateway, name: g}"),
-        ("a/own", "action: DENY"),
-        ("b/other", ""),
+        ("istio-system/picky", "spec: {selector: {matchLabels: {a: b}}}"),
+        ("istio-system/gate", "spec: {targetRef: {kind: Gateway, name: g}}"),
+        ("a/own", "spec: {action: DENY}"),
+        ("b/other", "spec: {}"),
     ];
-    let world = world("", &policies.map(|(place, spec)| policy(place, spec)).concat());
-    let listed = attached(&world, world.namespace("a").unwrap())
-        .into_iter()
-        .map(|it| format!("{} {}", it.policy, it.action.unwrap()));
-    assert_eq!(listed.collect::<Vec<_>>(), ["istio-system/picky ALLOW", "a/own DENY"]);
-}
-
-#[test]
-fn incremental_resolution_equals_a_full_one_and_touches_only_what_it_reaches() {
-    let (mut random, mut world) = (fastrand::Rng::with_seed(5), world("", ""));
-    let names: Vec<String> = (0..40).map(|n| format!("n{n}")).chain(["istio-system".into()]).collect();
-    world.edit(|edit| names.iter().for_each(|name| edit.imply(name)));
-    for _ in 0..1500 {
-        let (before, key) = (world.clone(), Key::new(random.choice(&names).unwrap(), random.usize(..8).to_string()));
-        let (mode, app) = (random.choice(["UNSET", "STRICT", "DISABLE"]), random.bool().then_some("web"));
-        let created = format!("2024-01-01T00:00:0{}Z", random.usize(..3));
-        let mut policy = json!({"metadata": {"creationTimestamp": created}, "spec": {"mtls": {"mode": mode}, "selector": {"matchLabels": {"app": app}}}});
-        let object = (random.usize(..4) > 0).then(|| Kind::PeerAuthentication.read(&key, &mut policy));
-        let changed = world.edit(|edit| edit.put(Kind::PeerAuthentication, &key, object));
-
-        let changes: Vec<_> = world.changes_since(&before, Kind::PeerAuthentication).map(|change| change.key).collect();
-        assert_eq!(changes, changed.then_some(&key).into_iter().collect::<Vec<_>>());
-        let resolver = Resolver::new(&world);
-        for namespace in world.namespaces() {
-            let (old, new) = (before.mesh(&namespace.name).unwrap(), world.mesh(&namespace.name).unwrap());
-            assert_eq!(**new, resolver.resolve(namespace));
-            assert_eq!(Arc::ptr_eq(old, new), old == new);
-        }
-    }
+    let policies = policies.map(|(key, spec)| object("security.istio.io/v1", "AuthorizationPolicy", key, spec));
+    let mesh = snapshot(&policies.concat());
+    let listed = attached(&mesh, mesh.namespace("a").unwrap()).into_iter();
+    let listed: Vec<_> = listed.map(|(_, entry)| format!("{} {}", entry.policy, entry.action.unwrap())).collect();
+    assert_eq!(listed, ["istio-system/picky ALLOW", "a/own DENY"]);
 }

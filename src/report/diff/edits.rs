@@ -2,76 +2,115 @@
 
 use std::collections::BTreeMap;
 
+use super::without_namespace;
 use crate::{
-    base::Key,
-    crd::{executor, guardrail, status::spec_digest},
+    base::{Key, Name},
+    finding::ObjectRef,
+    guardrail::GUARDRAILS,
     model::{
-        istio::{Attachable, PeerAuthentication},
-        kyverno, vap as admission,
+        kyverno::{CelPolicy, Policy},
+        spec_digest,
     },
-    snapshot::{Change, Kind, Object, Snapshot},
+    policy::{
+        admission::{kyverno, vap},
+        executor::EXECUTORS,
+        mesh,
+    },
+    snapshot::{Body, Change, Snapshot, Table},
 };
 
-/// A digest of what a policy says, for the kinds whose rules we do not evaluate.
-fn rules(object: &Object) -> Option<u64> {
-    let classic = object.get::<kyverno::Policy>().map(|policy| &policy.manifest);
-    let manifest = classic.or(object.get::<kyverno::CelPolicy>().map(|policy| &policy.manifest));
-    let native = object.get::<admission::Policy>().map(|policy| policy.spec_digest);
-    manifest
-        .map(|it| spec_digest(&it["spec"]))
-        .or(native)
-        .or(object.get::<Attachable>().map(|policy| policy.spec_digest))
+/// The new name of each object or assertion that goes while an equal one comes.
+#[derive(Default)]
+pub struct Renames {
+    objects: BTreeMap<ObjectRef, ObjectRef>,
+    /// By the names of the guardrail and the assertion.
+    assertions: BTreeMap<(Name, Name), Name>,
 }
 
-fn same<T: 'static, P: PartialEq>(old: &Object, new: &Object, part: impl Fn(&T) -> &P) -> bool {
-    old.get().zip(new.get()).is_some_and(|(old, new)| part(old) == part(new))
+impl Renames {
+    pub fn of_object(&self, object: ObjectRef) -> ObjectRef {
+        self.objects.get(&object).cloned().unwrap_or(object)
+    }
+
+    pub fn of_assertion(&self, guardrail: &Name, assertion: Name) -> Name {
+        self.assertions.get(&(guardrail.clone(), assertion.clone())).cloned().unwrap_or(assertion)
+    }
 }
 
-fn is_twin(old: &Object, new: &Object) -> bool {
-    rules(old).is_some_and(|rules| Some(rules) == self::rules(new))
-        || same(old, new, |it: &admission::Binding| it)
-        || same(old, new, |it: &executor::Stored| &it.requirements)
-        || same(old, new, |it: &guardrail::Stored| &it.compiled.spec)
-        || (same(old, new, |it: &PeerAuthentication| &it.selector)
-            && same(old, new, |it: &PeerAuthentication| &it.mode))
+/// What comparing the objects themselves shows.
+#[derive(Default)]
+pub struct Edits {
+    pub renames: Renames,
+    /// The policies whose rules changed, of the kinds whose rules we do not evaluate.
+    pub edited: Vec<ObjectRef>,
 }
 
-pub fn edited<'a>(before: &'a Snapshot, after: &'a Snapshot) -> impl Iterator<Item = (Kind, &'a Key)> {
-    Kind::MESH.iter().chain(Kind::ADMISSION).flat_map(move |&kind| {
-        let differs =
-            |it: &Change<'_>| it.old.and_then(rules).zip(it.new.and_then(rules)).is_some_and(|(old, new)| old != new);
-        after.changes_since(before, kind).filter(differs).map(move |change| (kind, change.key))
-    })
+struct Survey<'a> {
+    before: &'a Snapshot,
+    after: &'a Snapshot,
+    edits: Edits,
 }
 
-/// For each object or assertion that goes while an equal one comes, its old title and its new one.
-pub fn renames(before: &Snapshot, after: &Snapshot) -> BTreeMap<String, String> {
-    let mut renames = BTreeMap::new();
-    for &kind in Kind::MESH.iter().chain(Kind::ADMISSION).chain(&[Kind::Executor, Kind::Guardrail]) {
-        let mut come: BTreeMap<&str, Vec<(&Key, &Object)>> = BTreeMap::new();
-        for Change { key, new, .. } in after.changes_since(before, kind).filter(|change| change.old.is_none()) {
-            come.entry(&key.namespace).or_default().extend(new.map(|new| (key, new)));
-        }
-        for Change { key, old, .. } in after.changes_since(before, kind).filter(|change| change.new.is_none()) {
-            let Some((old, candidates)) = old.zip(come.get_mut(key.namespace.as_str())) else { continue };
-            if let Some((twin, _)) =
-                candidates.iter().position(|(_, new)| is_twin(old, new)).map(|at| candidates.swap_remove(at))
-            {
-                // Admission entries name a policy without its namespace.
-                let bare = |key: &Key| kind.title(&Key::cluster(key.name.clone()));
-                renames.extend([(kind.title(key), kind.title(twin)), (bare(key), bare(twin))]);
+pub fn between(before: &Snapshot, after: &Snapshot) -> Edits {
+    let mut survey = Survey { before, after, edits: Edits::default() };
+    for table in mesh::ATTACHABLE {
+        survey.by_rules(table, |policy| policy.spec_digest);
+    }
+    survey.by_rules(&vap::POLICIES, |policy| policy.spec_digest);
+    for table in kyverno::POLICIES {
+        survey.by_rules(table, |policy: &Policy| spec_digest(&policy.manifest["spec"]));
+    }
+    for table in &kyverno::CEL_POLICIES {
+        survey.by_rules(table, |policy: &CelPolicy| spec_digest(&policy.manifest["spec"]));
+    }
+    survey.find_renames(&mesh::PEER_AUTHENTICATIONS, |old, new| old.selector == new.selector && old.mode == new.mode);
+    survey.find_renames(&vap::BINDINGS, |old, new| old == new);
+    survey.find_renames(&EXECUTORS, |old, new| old == new);
+    survey.find_renames(&GUARDRAILS, |old, new| old.spec == new.spec);
+    survey.find_renamed_assertions();
+    survey.edits
+}
+
+impl Survey<'_> {
+    fn by_rules<T: Body>(&mut self, table: &'static Table<T>, digest: fn(&T) -> u64) {
+        self.find_renames(table, |old, new| digest(old) == digest(new));
+        for Change { key, old, new } in self.after.changes_since(self.before, table) {
+            if old.zip(new).is_some_and(|(old, new)| digest(old) != digest(new)) {
+                self.edits.edited.push(table.kind().object(key));
             }
         }
     }
-    for Change { key, old, new } in after.changes_since(before, Kind::Guardrail) {
-        let [old, new] = [old, new]
-            .map(|it| it.and_then(Object::get::<guardrail::Stored>).map_or(&[][..], |it| &it.compiled.spec.assertions));
-        for gone in old.iter().filter(|old| new.iter().all(|new| new.name != old.name)) {
-            let twin = new.iter().find(|new| new.expression == gone.expression);
-            renames.extend(
-                twin.map(|twin| (format!("Guardrail/{key} {}", gone.name), format!("Guardrail/{key} {}", twin.name))),
-            );
+
+    fn find_renames<T: Body>(&mut self, table: &'static Table<T>, are_twins: impl Fn(&T, &T) -> bool) {
+        let mut gone = Vec::new();
+        let mut come: BTreeMap<&Name, Vec<(&Key, &T)>> = BTreeMap::new();
+        for Change { key, old, new } in self.after.changes_since(self.before, table) {
+            match (old, new) {
+                (Some(old), None) => gone.push((key, old)),
+                (None, Some(new)) => come.entry(&key.namespace).or_default().push((key, new)),
+                _ => {}
+            }
+        }
+        for (key, old) in gone {
+            let candidates = come.entry(&key.namespace).or_default();
+            if let Some(index) = candidates.iter().position(|(_, new)| are_twins(old, new)) {
+                let (twin, _) = candidates.swap_remove(index);
+                let [from, to] = [key, twin].map(|key| table.kind().object(key));
+                self.edits.renames.objects.insert(without_namespace(&from), without_namespace(&to));
+                self.edits.renames.objects.insert(from, to);
+            }
         }
     }
-    renames
+
+    fn find_renamed_assertions(&mut self) {
+        for Change { key, old, new } in self.after.changes_since(self.before, &GUARDRAILS) {
+            let (Some(old), Some(new)) = (old, new) else { continue };
+            let kept = &new.spec.assertions;
+            for gone in old.spec.assertions.iter().filter(|old| kept.iter().all(|new| new.name != old.name)) {
+                if let Some(twin) = kept.iter().find(|new| new.expression == gone.expression) {
+                    self.edits.renames.assertions.insert((key.name.clone(), gone.name.clone()), twin.name.clone());
+                }
+            }
+        }
+    }
 }

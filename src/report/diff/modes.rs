@@ -2,52 +2,80 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::{Category, Change};
 use crate::{
-    base::{Labels, show_labels},
+    base::{Labels, Name, selects, show_labels},
+    crd::effective_policy::Mode,
     policy::mesh::Resolved,
 };
 
 /// Up to this many selectors in a namespace, pods that carry two of them are considered too.
 const MAX_PAIRED_SELECTORS: usize = 64;
 
+/// Before and after. `None` where the namespace is not in the mesh.
+struct Sides<'a>([Option<&'a Resolved<'a>>; 2]);
+
 /// Probes the namespace, each selector on either side, each pair of them, and each port that is named.
-pub fn changed(old: Option<&Resolved>, new: Option<&Resolved>) -> Vec<(String, [Option<String>; 2])> {
+pub fn changed(namespace: &Name, old: Option<&Resolved<'_>>, new: Option<&Resolved<'_>>) -> Vec<Change> {
     if old == new {
         return Vec::new();
     }
-    let policies = || [old, new].into_iter().flatten().flat_map(Resolved::workloads);
-    let transition =
-        |labels: &Labels, port| [old, new].map(|side| side.map(|it| it.lookup(labels, port).mode.to_string()));
-    let ports = |labels: &Labels| -> BTreeSet<Option<u16>> {
-        let winners = [old, new]
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it.workloads().iter().find(|it| crate::base::selects(&it.selector, labels)));
-        winners.flat_map(|winner| winner.ports.keys().copied().map(Some)).chain([None]).collect()
-    };
-    let selectors: BTreeSet<&Labels> = policies().map(|policy| &policy.selector).collect();
-    let mut probes: BTreeMap<Labels, Vec<&Labels>> = selectors.iter().map(|it| ((*it).clone(), Vec::new())).collect();
-    probes.insert(Labels::new(), Vec::new());
-    for (one, other) in selectors
-        .iter()
-        .filter(|_| selectors.len() <= MAX_PAIRED_SELECTORS)
-        .flat_map(|a| selectors.iter().map(move |b| (*a, *b)))
-    {
-        let both: Labels = one.clone().into_iter().chain(other.clone()).collect();
-        if crate::base::selects(one, &both) {
-            probes.entry(both).or_insert_with(|| vec![one, other]);
-        }
-    }
-    let mut found = Vec::new();
-    for (labels, parts) in &probes {
-        for port in ports(labels) {
-            let modes = transition(labels, port);
-            if modes[0] != modes[1] && parts.iter().all(|part| transition(part, port) != modes) {
-                let workload =
-                    if labels.is_empty() { "namespace".into() } else { format!("workload {}", show_labels(labels)) };
-                found.push((port.map_or(workload.clone(), |port| format!("{workload} port {port}")), modes));
+    let sides = Sides([old, new]);
+    let mut changes = Vec::new();
+    for (labels, parts) in sides.probes() {
+        for port in sides.ports(&labels) {
+            let [before, after] = sides.modes(&labels, port);
+            // A pair is news only if it fares unlike either of its parts.
+            if before != after && parts.iter().all(|part| sides.modes(part, port) != [before, after]) {
+                changes.push(Change {
+                    category: Category::Mtls,
+                    subject: subject(&labels, port),
+                    before: before.map(|mode| mode.to_string()),
+                    after: after.map(|mode| mode.to_string()),
+                    namespace: namespace.clone(),
+                });
             }
         }
     }
-    found
+    changes
+}
+
+impl<'a> Sides<'a> {
+    fn modes(&self, labels: &Labels, port: Option<u16>) -> [Option<Mode>; 2] {
+        self.0.map(|side| Some(side?.lookup(labels, port).mode))
+    }
+
+    /// The ports that a winner names, and `None` for all others.
+    fn ports(&self, labels: &Labels) -> BTreeSet<Option<u16>> {
+        let winners = self.0.iter().flatten().filter_map(|side| side.workload_policy(labels));
+        winners.flat_map(|winner| winner.ports.keys().copied().map(Some)).chain([None]).collect()
+    }
+
+    /// The labels of pods to try. A pair of selectors comes with the two that it was made of.
+    fn probes(&self) -> BTreeMap<Labels, Vec<&'a Labels>> {
+        let policies = self.0.iter().flatten().flat_map(|side| &side.workloads);
+        let selectors: BTreeSet<&Labels> = policies.map(|policy| &policy.selector).collect();
+        let mut probes = BTreeMap::from([(Labels::new(), Vec::new())]);
+        probes.extend(selectors.iter().map(|&selector| (selector.clone(), Vec::new())));
+        if selectors.len() > MAX_PAIRED_SELECTORS {
+            return probes;
+        }
+        for &one in &selectors {
+            for &other in &selectors {
+                let both: Labels = one.clone().into_iter().chain(other.clone()).collect();
+                if selects(one, &both) {
+                    probes.entry(both).or_insert_with(|| vec![one, other]);
+                }
+            }
+        }
+        probes
+    }
+}
+
+fn subject(labels: &Labels, port: Option<u16>) -> String {
+    let workload = if labels.is_empty() { "namespace".into() } else { format!("workload {}", show_labels(labels)) };
+    match port {
+        Some(port) => format!("{workload} port {port}"),
+        None => workload,
+    }
 }

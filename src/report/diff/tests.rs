@@ -1,4 +1,5 @@
 use super::*;
+use crate::testing::{NOW, snapshot};
 
 const WORLD: &str = "
 {apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: gate}, spec: {rules: []}}
@@ -18,8 +19,9 @@ const WORLD: &str = "
 fn after(edits: &[(&str, &str)]) -> Vec<String> {
     let edited = edits.iter().fold(WORLD.to_owned(), |text, (old, new)| text.replace(old, new));
     assert_ne!(edited, WORLD);
-    let found = changes(&Snapshot::from_yaml(WORLD), &Snapshot::from_yaml(&edited));
-    found.iter().map(|it| format!("{} {}", serde_json::json!(it.category).as_str().unwrap(), it.subject)).collect()
+    let found = changes(&snapshot(WORLD), &snapshot(&edited), NOW);
+    let category = |change: &Change| serde_json::json!(change.category).as_str().unwrap().to_owned();
+    found.iter().map(|change| format!("{} {}", category(change), change.subject)).collect()
 }
 
 #[test]
@@ -40,7 +42,12 @@ fn a_rename_that_changes_the_winner_shows() {
 }
 
 #[test]
-fn a_policy_that_says_something_else_is_never_no_change() {
+fn an_executor_that_is_not_edited_shows_what_rbac_does_to_it() {
+    assert!(after(&[("name: view", "name: nothing")]).iter().any(|change| change.starts_with("executor ")));
+}
+
+#[test]
+fn a_policy_whose_rules_change_is_listed_as_edited() {
     assert_eq!(after(&[("rules: []", "rules: [{}]")]), ["edited AuthorizationPolicy/default/gate"]);
     assert_eq!(after(&[("Service, Secret", "Service")]), ["edited ClusterPolicy/labels"]);
     assert_eq!(after(&[("rules: []", "rules: [{}]"), ("name: gate", "name: open")]).len(), 2);

@@ -1,5 +1,6 @@
 //! Validates policies. It reports every finding, each at a path that exists in the manifest.
 
+mod files;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use crate::{
     guardrail,
     policy::{admission, executor, mesh},
 };
+pub use files::{Among, Linted, Located, in_context, inputs};
 
 /// Every finding that the manifest alone shows. `None` if no rule is about its kind.
 pub fn check(manifest: &Value, key: &Key, catalog: &Catalog, cluster: Option<Cluster<'_>>) -> Option<Vec<Finding>> {

@@ -6,7 +6,7 @@ const NONE: [&str; 0] = [];
 /// The rule and path of each finding. `~` stands for a policy's first rule.
 fn findings(text: &str) -> Vec<String> {
     let manifest = Files::of_text(text).manifests.remove(0);
-    let found = check(&manifest.value, &manifest.key, &Catalog::built_in(), None);
+    let found = check(&manifest.value, &manifest.key, &crate::source::kinds::offline_catalog(), None);
     found
         .unwrap_or_default()
         .iter()
@@ -229,7 +229,7 @@ fn no_shape_of_policy_panics() {
         let sound = Files::of_text(&text).manifests.remove(0).value;
         for mut policy in vec![sound; 25] {
             mangle(&mut policy["spec"], &mut random);
-            let found = check(&policy, &Key::default(), &Catalog::built_in(), None);
+            let found = check(&policy, &Key::default(), &crate::source::kinds::offline_catalog(), None);
             for finding in found.unwrap_or_default() {
                 let value = value_at(&policy, &finding.path);
                 assert!(value.is_some(), "{finding:?} has no true path");

@@ -1,120 +1,128 @@
 //! Whether an apply would go through, and the least RBAC that would make it.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod executor;
+mod fix;
+mod outcome;
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+
+pub use executor::executor_for;
+pub use outcome::Outcome;
 
 use crate::{
-    base::{Key, Name, Truth, split_api_version, text::short_digest},
+    base::{Gap, Gaps, Truth, split_api_version},
     catalog::Resource,
     manifest::{Manifest, applied_over},
     policy::admission::{
         defaults,
-        request::Request,
-        verdict::{Params, Validator, Verdict},
+        vap::{self, ParamScope, Params, Request, Validator},
     },
-    rbac::{
-        self, Action, Identity, RbacWrite, Rule, SharedOracle,
-        escalation::{self, Checker},
-        rights::{compact, rule_for},
-    },
-    snapshot::Snapshot,
+    rbac::{self, Identity, RbacWrite, SharedOracle, escalation::Checker},
+    snapshot::{Authority, Input, Inputs, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
 };
 
 pub const NOT_EVALUATED: [&str; 4] =
     ["admission webhooks", "Kyverno rules", "schema validation and most server defaulting", "Pod Security and quotas"];
 
 /// How the objects are written, which decides the verbs.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Method {
-    /// kubectl apply: get, then create or patch
     Apply,
-    /// kubectl apply --server-side: patch, and create for a new object
     ServerSide,
-    /// kubectl create, or kubectl replace if it exists: create, or get and update
     Replace,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preflight<'a> {
+    pub allowed: Truth,
+    user: &'a str,
+    pub objects: Vec<Outcome>,
+    not_evaluated: [&'static str; 4],
+}
+
+impl<'a> Preflight<'a> {
+    pub fn new(who: &'a Identity, objects: Vec<Outcome>, gaps: &Gaps) -> Self {
+        let allowed = Truth::all(objects.iter().map(|object| object.allowed.clone())).unless(gaps);
+        Self { allowed, user: who.name(), objects, not_evaluated: NOT_EVALUATED }
+    }
+}
+
+/// Every kind that a preflight may read.
+pub fn kinds() -> Vec<Kind> {
+    inputs(Authority::LocalRbac, false).kinds()
+}
+
+/// What a write in a namespace is judged by.
+fn inputs(authority: Authority, hands_out_rights: bool) -> Inputs {
+    let own = [Input::new(Place::Own, [NAMESPACES.kind()]), Input::access(authority, Place::Own)];
+    let inputs = vap::inputs().and(own);
+    // The escalation check reads roles itself.
+    if hands_out_rights { inputs.and([Input::new(Place::Own, RBAC)]) } else { inputs }
+}
+
+/// What is read to judge these manifests.
+pub fn selections(snapshot: &Snapshot, manifests: &[Manifest], authority: Authority) -> Vec<(Kind, Scope)> {
+    let inputs = inputs(authority, manifests.iter().any(|manifest| manifest.group() == rbac::GROUP));
+    let namespaces: BTreeSet<&str> = manifests.iter().map(|manifest| manifest.key.namespace.as_str()).collect();
+    let mut selections: Vec<_> = namespaces.iter().flat_map(|name| inputs.selections(snapshot, name)).collect();
+    let written = manifests.iter().filter(|manifest| manifest.kind() == NAMESPACES.kind().name());
+    selections.extend(written.map(|namespace| (NAMESPACES.kind(), Scope::of(&namespace.key.name))));
+    selections
+}
+
 /// One object as it would be written.
-pub struct Write<'a> {
-    pub manifest: &'a Manifest,
-    /// Its resource and its live version, or why either is not known.
-    target: Result<(&'a Resource, Option<Value>), String>,
+struct Write<'a> {
+    manifest: &'a Manifest,
+    target: Result<Target<'a>, Gap>,
     object: Value,
     rbac_write: Option<RbacWrite>,
 }
 
+struct Target<'a> {
+    resource: &'a Resource,
+    live: Option<Value>,
+}
+
 pub struct Apply<'a> {
-    pub who: &'a Identity,
-    pub method: Method,
-    pub writes: Vec<Write<'a>>,
-    /// The world with the manifests in it, for the namespaces and roles that arrive together.
-    pub arriving: &'a Snapshot,
+    who: &'a Identity,
+    method: Method,
+    writes: Vec<Write<'a>>,
+    snapshot: &'a Snapshot,
+    /// The world with the manifests in it, for the namespaces and kinds that arrive together.
+    arriving: &'a Snapshot,
+    validator: Validator<'a>,
 }
 
-#[derive(Serialize)]
-pub struct Outcome {
-    pub kind: String,
-    pub namespace: Name,
-    pub name: Name,
-    pub operation: Option<&'static str>,
-    pub allowed: Option<bool>,
-    pub access: Check,
-    pub escalation: Check,
-    pub admission: Verdict,
-    /// What else stands in the way.
-    pub errors: Vec<String>,
-    /// The rules that would supply what is missing, by namespace.
-    #[serde(skip)]
-    fix: Vec<(Name, Rule)>,
-}
-
-#[derive(Default, Serialize)]
-pub struct Check {
-    /// `None` if it could not be told.
-    pub allowed: Option<bool>,
-    pub missing: Vec<String>,
-    pub unknown: Vec<String>,
-}
-
-impl Check {
-    fn conclude(self) -> Self {
-        Self {
-            allowed: if self.missing.is_empty() { self.unknown.is_empty().then_some(true) } else { Some(false) },
-            ..self
-        }
+impl<'a> Apply<'a> {
+    pub fn new(who: &'a Identity, method: Method, snapshot: &'a Snapshot, arriving: &'a Snapshot) -> Self {
+        Self { who, method, writes: Vec::new(), snapshot, arriving, validator: Validator::new(snapshot) }
     }
-}
 
-/// No if any is no, and otherwise unknown if any is unknown.
-pub fn all_of(answers: impl IntoIterator<Item = Option<bool>>) -> Option<bool> {
-    answers.into_iter().min_by_key(|answer| answer.map_or(1, |yes| 2 * u8::from(yes))).unwrap_or(Some(true))
-}
-
-impl<'a> Write<'a> {
-    pub fn new(manifest: &'a Manifest, target: Result<(&'a Resource, Option<Value>), String>, method: Method) -> Self {
-        let namespace = &manifest.key.namespace;
-        let mut object = match &target {
-            Ok((_, Some(live))) if method != Method::Replace => applied_over(live, &manifest.value),
+    /// Adds a manifest, with its live version.
+    pub fn add(&mut self, manifest: &'a Manifest, live: Result<Option<Value>, Gap>) {
+        let resource = self.arriving.catalog.of_manifest(manifest.api_version(), manifest.kind()).map_err(Gap::new);
+        let mut target = resource.and_then(|resource| Ok(Target { resource, live: live? }));
+        let written = match &target {
+            Ok(Target { live: Some(live), .. }) if self.method != Method::Replace => {
+                applied_over(live, &manifest.value)
+            }
             _ => manifest.value.clone(),
         };
-        object["metadata"]["namespace"] = json!(Some(namespace).filter(|it| !it.is_empty()));
-        crate::base::json::drop_nulls(&mut object);
-        defaults::apply(manifest.group(), manifest.kind(), &mut object);
-        match RbacWrite::of(&object, namespace) {
-            Ok(rbac_write) => Self { manifest, target, object, rbac_write },
-            Err(error) => {
-                Self { manifest, target: Err(format!("{}: {error:#}", manifest.place())), object, rbac_write: None }
-            }
-        }
+        let object = defaults::as_stored(&manifest.key, written);
+        let rbac_write = RbacWrite::of(&object, &manifest.key.namespace).unwrap_or_else(|error| {
+            target = Err(Gap::new(format_args!("{}: {error:#}", manifest.place())));
+            None
+        });
+        self.writes.push(Write { manifest, target, object, rbac_write });
     }
-}
 
-impl Apply<'_> {
-    pub fn request<'r>(&'r self, write: &'r Write<'_>) -> Option<Request<'r>> {
-        let (resource, live) = write.target.as_ref().ok()?;
-        Some(Request {
+    fn request<'r>(&'r self, write: &'r Write<'_>) -> Result<Request<'r>, Gap> {
+        let Target { resource, live } = write.target.as_ref().map_err(Gap::clone)?;
+        Ok(Request {
             who: self.who,
             resource,
             version: split_api_version(write.manifest.api_version()).1,
@@ -125,152 +133,51 @@ impl Apply<'_> {
         })
     }
 
-    pub fn check(
-        &self,
-        snapshot: &Snapshot,
-        validator: &Validator<'_>,
-        params: &Params,
-        oracle: &SharedOracle,
-    ) -> Vec<Outcome> {
+    /// The params that [`check`](Self::check) will look for.
+    pub fn wanted_params(&self) -> BTreeSet<ParamScope> {
+        let requests = self.writes.iter().filter_map(|write| self.request(write).ok());
+        requests.flat_map(|request| self.validator.params_for(&request)).collect()
+    }
+
+    pub fn check(&self, params: &Params, oracle: &SharedOracle) -> Vec<Outcome> {
         let rbac_writes = self.writes.iter().filter_map(|write| write.rbac_write.as_ref());
-        let mut checker = Checker::new(self.who, &snapshot.rbac, rbac_writes, &**oracle);
+        let mut checker = Checker::new(self.who, &self.snapshot.rbac, rbac_writes, &**oracle);
         checker.creates_by_name = self.method == Method::ServerSide;
-        let check = |write: &Write<'_>| {
-            let Key { namespace, name } = write.manifest.key.clone();
-            let mut outcome = Outcome {
-                kind: write.manifest.kind().into(),
-                namespace,
-                name,
-                operation: None,
-                allowed: None,
-                access: Check {
-                    unknown: write.target.as_ref().err().cloned().into_iter().collect(),
-                    ..Check::default()
-                },
-                escalation: Check::default(),
-                admission: Verdict::default(),
-                errors: Vec::new(),
-                fix: Vec::new(),
-            };
-            if let Some(request) = self.request(write) {
-                outcome.operation = Some(request.operation());
-                self.check_access(&request, oracle, &mut outcome);
-                write
-                    .rbac_write
-                    .iter()
-                    .for_each(|rbac_write| check_escalation(&mut checker, &snapshot.rbac, rbac_write, &mut outcome));
-                outcome.escalation = std::mem::take(&mut outcome.escalation).conclude();
-                outcome.admission = validator.validate(&request, params, oracle);
-                // Files need not name their namespaces, but a cluster has to have them.
-                let absent = request.namespace.filter(|it| {
-                    it.implied
-                        && snapshot.catalog.is_live()
-                        && snapshot.unlisted(&[crate::snapshot::Kind::Namespace]).is_empty()
-                });
-                outcome.errors.extend(absent.map(|it| format!("namespace {} does not exist", it.name)));
-            }
-            outcome.access = std::mem::take(&mut outcome.access).conclude();
-            let parts = [
-                outcome.access.allowed,
-                outcome.escalation.allowed,
-                outcome.admission.allowed,
-                Some(outcome.errors.is_empty()),
-            ];
-            Outcome { allowed: all_of(parts), ..outcome }
-        };
-        self.writes.iter().map(check).collect()
-    }
-
-    fn check_access(&self, request: &Request<'_>, oracle: &SharedOracle, outcome: &mut Outcome) {
-        let verbs: &[&str] = match (self.method, request.old_object.is_some()) {
-            _ if request.key.name.is_empty() => &["create"],
-            (Method::Apply, false) => &["get", "create"],
-            (Method::Apply, true) => &["get", "patch"],
-            (Method::ServerSide, false) => &["patch", "create"],
-            (Method::ServerSide, true) => &["patch"],
-            (Method::Replace, false) => &["create"],
-            (Method::Replace, true) => &["get", "update"],
-        };
-        for &verb in verbs {
-            // Server-side apply creates through the object's own URL.
-            let url_of = if self.method == Method::ServerSide && !request.key.name.is_empty() { "patch" } else { verb };
-            let action = Action { verb: verb.into(), ..request.resource.action(url_of, "", request.key) };
-            match oracle.allows(self.who, action.clone()) {
-                Truth::Yes => {}
-                Truth::No => {
-                    outcome.access.missing.push(action.to_string());
-                    outcome.fix.push((request.key.namespace.clone(), rule_for(&action)));
+        let mut outcomes = Vec::new();
+        for write in &self.writes {
+            let request = match self.request(write) {
+                Ok(request) => request,
+                Err(gap) => {
+                    outcomes.push(Outcome::unknown(write.manifest, gap));
+                    continue;
                 }
-                Truth::Unknown(why) => outcome.access.unknown.push(format!("{action}: {why}")),
-            }
-        }
-    }
-
-    /// Manifests that supply the missing rights. Each is named for its content, so it never replaces an earlier fix.
-    pub fn fix(&self, snapshot: &Snapshot, outcomes: &[Outcome]) -> Vec<Value> {
-        let mut rules: BTreeMap<Name, BTreeSet<Rule>> = BTreeMap::new();
-        outcomes
-            .iter()
-            .flat_map(|it| it.fix.clone())
-            .for_each(|(namespace, rule)| _ = rules.entry(namespace).or_default().insert(rule));
-        let mut manifests = Vec::new();
-        // A Role needs its namespace first. The apply then finds that namespace there, and updates it.
-        let created = outcomes.iter().filter(|it| it.kind == "Namespace" && snapshot.namespace(&it.name).is_none());
-        for name in created.map(|it| &it.name).filter(|name| rules.contains_key(*name)).collect::<Vec<_>>() {
-            manifests.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
-            let verbs = ["get", if self.method == Method::Replace { "update" } else { "patch" }];
-            rules
-                .entry(Name::default())
-                .or_default()
-                .extend(verbs.map(|verb| rule_for(&Action::resource(verb, "", "namespaces").name(name))));
-            if outcomes.iter().filter(|it| it.kind == "Namespace").count() == 1 {
-                rules.entry(Name::default()).or_default().remove(&rule_for(&Action::resource(
-                    "create",
-                    "",
-                    "namespaces",
-                )));
-            }
-        }
-        let subject = self.who.subject();
-        for (namespace, rules) in rules {
-            let rules = compact(rules);
-            let name = format!("preflight-{}", short_digest(&json!([subject, rules]).to_string()));
-            let (kind, metadata) = match namespace.as_str() {
-                "" => ("ClusterRole", json!({"name": name})),
-                _ => ("Role", json!({"name": name, "namespace": namespace})),
             };
-            let api_version = format!("{}/v1", rbac::GROUP);
-            manifests.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}));
-            manifests.push(json!({
-                "apiVersion": api_version, "kind": format!("{kind}Binding"), "metadata": metadata,
-                "roleRef": {"apiGroup": rbac::GROUP, "kind": kind, "name": name}, "subjects": [subject],
-            }));
+            let admission = self.validator.validate(&request, params, oracle);
+            let mut outcome = Outcome::new(write.manifest, request.operation(), admission);
+            outcome.check_access(&request, self.method, &**oracle);
+            if let Some(rbac_write) = &write.rbac_write {
+                outcome.check_escalation(&mut checker, &self.snapshot.rbac, rbac_write);
+            }
+            if self.lacks_namespace(&request) {
+                outcome.errors.push(format!("namespace {} does not exist", request.key.namespace));
+            }
+            outcomes.push(outcome.conclude());
         }
-        manifests
+        outcomes
     }
-}
 
-fn check_escalation(checker: &mut Checker<'_>, rbac: &rbac::Rbac, rbac_write: &RbacWrite, outcome: &mut Outcome) {
-    if let RbacWrite::Binding(new) = rbac_write
-        && rbac.binding(&new.key).is_some_and(|old| old.role != new.role)
-    {
-        outcome.errors.push("roleRef cannot be changed; delete the binding first".into());
+    /// Files need not name their namespaces, but a cluster has to have them.
+    fn lacks_namespace(&self, request: &Request<'_>) -> bool {
+        let was_read = self.snapshot.unlisted_in(NAMESPACES.kind(), &Scope::of(&request.key.namespace)).is_none();
+        self.snapshot.catalog.is_live() && was_read && request.namespace.is_some_and(|namespace| namespace.implied)
     }
-    checker.renew_budget();
-    let Err(escalation) = checker.check(rbac_write) else { return };
-    let escalation::Escalation { override_right, cause: verdict } = *escalation;
-    let reason = verdict.to_string();
-    let namespace = &override_right.namespace;
-    match verdict {
-        escalation::Cause::Unknown(_) => return outcome.escalation.unknown.push(reason),
-        // Holding the rules is the narrower grant, unless it is every right there is, or no Role can hold them.
-        escalation::Cause::Missing(rules)
-            if !matches!(rbac_write, RbacWrite::Role(role) if !role.aggregates.is_empty())
-                && (namespace.is_empty() || rules.iter().all(|rule| rule.non_resource_urls.is_empty())) =>
-        {
-            outcome.fix.extend(rules.into_iter().map(|rule| (namespace.clone(), rule)));
+
+    /// The namespaces whose labels a policy may have matched, though files do not give them.
+    pub fn guessed_namespaces(&self) -> BTreeSet<&str> {
+        if self.snapshot.catalog.is_live() || self.snapshot.count(vap::BINDINGS.kind()) == 0 {
+            return BTreeSet::new();
         }
-        _ => outcome.fix.push((namespace.clone(), rule_for(&override_right))),
+        let namespaces = self.writes.iter().filter_map(|write| self.arriving.namespace(&write.manifest.key.namespace));
+        namespaces.filter(|namespace| namespace.implied).map(|namespace| namespace.name.as_str()).collect()
     }
-    outcome.escalation.missing.push(reason);
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use crate::{
     cel::{CompileError, Declared, Expression, lint::compile_all},
     finding::{Findings, Node, Rule},
-    policy::admission::verdict::NAMES,
+    policy::admission::vap::NAMES,
     schema::{Document, check_top_level},
 };
 

@@ -15,6 +15,7 @@ use crate::{
         kyverno::{CEL_GROUP, GROUP},
         vap,
     },
+    policy::Context,
     rbac::Oracle,
     schema::{GroupVersion, Schemas},
     snapshot::Snapshot,
@@ -26,6 +27,12 @@ pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     pub oracle: &'a dyn Oracle,
     pub schemas: Option<&'a Schemas>,
+}
+
+impl<'a> From<Context<'a>> for Cluster<'a> {
+    fn from(Context { snapshot, oracle, schemas, .. }: Context<'a>) -> Self {
+        Self { snapshot, oracle: &**oracle, schemas }
+    }
 }
 
 /// Returns whether the manifest is an admission policy's.

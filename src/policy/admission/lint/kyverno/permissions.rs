@@ -4,10 +4,10 @@ use super::{Findings, Node, Policy, Rule, generate, has_variable, is_type, kind_
 use crate::{
     base::{Key, Name, Truth},
     finding::Severity,
-    model::kyverno::{Controller, KindPattern},
-    policy::admission::lint::Cluster,
+    model::kyverno::KindPattern,
+    policy::admission::{kyverno::CONTROLLER, lint::Cluster},
     rbac::Identity,
-    snapshot::{Kind, Snapshot},
+    snapshot::Snapshot,
 };
 
 /// The users that Kyverno's controllers run as.
@@ -20,7 +20,7 @@ struct Controllers {
 impl Controllers {
     /// As the admission controller's Deployment names them, or else as the chart does.
     fn of(snapshot: &Snapshot) -> Self {
-        let flags = snapshot.only::<Controller>(Kind::KyvernoController);
+        let flags = snapshot.only(&CONTROLLER);
         let namespace = &snapshot.settings.kyverno_namespace;
         let admission = flags.and_then(|flags| flags.service_account.as_deref());
         let background = flags.and_then(|flags| flags.background_user.as_deref());

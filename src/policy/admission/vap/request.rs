@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::resources::{has, resource_covers};
+use crate::policy::admission::resources::{has, resource_covers};
 use crate::{
     base::{Key, Labels, Name, Selector, field},
     catalog::Resource,

@@ -1,0 +1,132 @@
+//! The sections of one namespace, and how far each can be trusted.
+
+use std::cell::OnceCell;
+
+use serde_json::{Value, json};
+
+use super::{FINDERS, Section};
+use crate::{
+    base::{Gap, Gaps},
+    crd::effective_policy::{Admission, Attached, ExecutorSummary, FindingEntry, Mtls},
+    finding::{Finding, ObjectRef, Rule},
+    model::core::Namespace,
+    policy::{
+        Context,
+        admission::{self, kyverno},
+        executor,
+        mesh::{self, Membership},
+    },
+};
+
+/// Each is computed when it is first asked for.
+pub struct Facts<'a> {
+    pub context: Context<'a>,
+    pub namespace: &'a Namespace,
+    membership: OnceCell<Membership<'a>>,
+    attached: OnceCell<Vec<(ObjectRef, Attached)>>,
+    admission: OnceCell<Vec<Admission>>,
+    executors: OnceCell<Vec<ExecutorSummary>>,
+    findings: OnceCell<Vec<Finding>>,
+    gaps: [OnceCell<Gaps>; Section::ALL.len()],
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(context: Context<'a>, namespace: &'a Namespace) -> Self {
+        Self {
+            context,
+            namespace,
+            membership: OnceCell::new(),
+            attached: OnceCell::new(),
+            admission: OnceCell::new(),
+            executors: OnceCell::new(),
+            findings: OnceCell::new(),
+            gaps: Default::default(),
+        }
+    }
+
+    pub fn membership(&self) -> &Membership<'a> {
+        self.membership.get_or_init(|| mesh::membership(self.context.snapshot, self.namespace))
+    }
+
+    pub fn mtls(&self) -> Option<Mtls> {
+        Some(self.membership().resolved()?.status())
+    }
+
+    pub fn attached(&self) -> &[(ObjectRef, Attached)] {
+        self.attached.get_or_init(|| mesh::attached(self.context.snapshot, self.namespace))
+    }
+
+    /// The attached policies as a status lists them.
+    pub fn attached_entries(&self) -> Vec<Attached> {
+        self.attached().iter().map(|(_, entry)| entry.clone()).collect()
+    }
+
+    pub fn admission(&self) -> &[Admission] {
+        self.admission.get_or_init(|| admission::in_force(self.context.snapshot, self.namespace, self.context.now))
+    }
+
+    pub fn executors(&self) -> &[ExecutorSummary] {
+        self.executors.get_or_init(|| executor::summaries(self.context, &self.namespace.name))
+    }
+
+    /// In no order.
+    pub fn findings(&self) -> &[Finding] {
+        self.findings.get_or_init(|| {
+            FINDERS.iter().flat_map(|finder| (finder.find)(self.context, &self.namespace.name)).collect()
+        })
+    }
+
+    /// The findings as a status lists them.
+    pub fn finding_entries(&self) -> Vec<FindingEntry> {
+        let mut entries: Vec<_> = self.findings().iter().map(FindingEntry::from).collect();
+        entries.sort();
+        entries.dedup();
+        entries
+    }
+
+    /// The section as guardrails read it. Null where it is absent.
+    pub fn value(&self, section: Section) -> Value {
+        match section {
+            Section::Mtls => json!(self.mtls()),
+            Section::Attached => json!(self.attached_entries()),
+            Section::Admission => json!(self.admission()),
+            Section::Executors => json!(self.executors()),
+            Section::Findings => json!(self.finding_entries()),
+        }
+    }
+
+    /// What could not be read of the section's inputs.
+    pub fn gaps(&self, section: Section) -> &Gaps {
+        self.gaps[section as usize].get_or_init(|| {
+            let mut gaps = section.inputs(self.context.authority).gaps(self.context.snapshot, &self.namespace.name);
+            if section == Section::Findings {
+                gaps.extend(self.missing_schemas());
+            }
+            gaps
+        })
+    }
+
+    fn missing_schemas(&self) -> Gaps {
+        let Some(schemas) = self.context.schemas else { return Gaps::new() };
+        let wanted = kyverno::wanted_schemas(self.context.snapshot, &self.namespace.name);
+        wanted.iter().filter_map(|group_version| schemas.get(group_version).err()).collect()
+    }
+
+    /// The access questions behind the section that got no answer. The section itself says so, but what is computed
+    /// from it could take an Executor that was not checked for one that lacks nothing.
+    pub fn unanswered(&self, section: Section) -> Gaps {
+        match section {
+            Section::Mtls | Section::Attached | Section::Admission => Gaps::new(),
+            Section::Executors => {
+                let unchecked = self.executors().iter().filter(|executor| executor.authorized.is_none());
+                unchecked
+                    .map(|executor| Gap::new(format_args!("Executor {} is not fully checked", executor.name)))
+                    .collect()
+            }
+            Section::Findings => {
+                let failed = self.findings().iter().filter(|finding| finding.rule == Rule::CheckFailed);
+                failed.map(|finding| Gap::new(&finding.message)).collect()
+            }
+        }
+    }
+}

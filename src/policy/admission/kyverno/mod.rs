@@ -1,0 +1,89 @@
+//! Where Kyverno's policies apply, and which of its objects do nothing.
+
+mod action;
+mod cel_policies;
+mod config;
+mod exceptions;
+mod findings;
+mod matching;
+mod policies;
+
+use k8s_openapi::jiff::Timestamp;
+
+pub use exceptions::{FINDER as EXCEPTION_FINDER, next_expiry};
+pub use findings::{CEL_LINT_FINDER, LINT_FINDER, READINESS_FINDER, lint_inputs, wanted_schemas};
+
+use super::Applicability;
+use crate::{
+    base::Key,
+    model::{
+        core::Namespace,
+        kyverno::{CEL_GROUP, CelException, CelPolicy, Config, Controller, Exception, GROUP, Policy},
+    },
+    snapshot::{Input, Inputs, Kind, Place, Snapshot, Table},
+};
+
+pub static CONFIG: Table<Config> = Table::namespaced("", "ConfigMap", "configmaps")
+    .pinned(|settings| Key::new(settings.kyverno_namespace.clone(), "kyverno"))
+    .beside(&[GROUP, CEL_GROUP]);
+pub static CONTROLLER: Table<Controller> = Table::namespaced("apps", "Deployment", "deployments")
+    .pinned(|settings| Key::new(settings.kyverno_namespace.clone(), "kyverno-admission-controller"))
+    .beside(&[GROUP, CEL_GROUP]);
+
+pub static CLUSTER_POLICIES: Table<Policy> = Table::cluster(GROUP, "ClusterPolicy", "clusterpolicies");
+pub static NAMESPACED_POLICIES: Table<Policy> = Table::namespaced(GROUP, "Policy", "policies");
+pub static POLICIES: [&Table<Policy>; 2] = [&CLUSTER_POLICIES, &NAMESPACED_POLICIES];
+
+pub static CEL_POLICIES: [Table<CelPolicy>; 10] = [
+    Table::cluster(CEL_GROUP, "ValidatingPolicy", "validatingpolicies"),
+    Table::cluster(CEL_GROUP, "MutatingPolicy", "mutatingpolicies"),
+    Table::cluster(CEL_GROUP, "GeneratingPolicy", "generatingpolicies"),
+    Table::cluster(CEL_GROUP, "ImageValidatingPolicy", "imagevalidatingpolicies"),
+    Table::cluster(CEL_GROUP, "DeletingPolicy", "deletingpolicies"),
+    Table::namespaced(CEL_GROUP, "NamespacedValidatingPolicy", "namespacedvalidatingpolicies"),
+    Table::namespaced(CEL_GROUP, "NamespacedMutatingPolicy", "namespacedmutatingpolicies"),
+    Table::namespaced(CEL_GROUP, "NamespacedGeneratingPolicy", "namespacedgeneratingpolicies"),
+    Table::namespaced(CEL_GROUP, "NamespacedImageValidatingPolicy", "namespacedimagevalidatingpolicies"),
+    Table::namespaced(CEL_GROUP, "NamespacedDeletingPolicy", "namespaceddeletingpolicies"),
+];
+
+pub static EXCEPTIONS: Table<Exception> = Table::namespaced(GROUP, "PolicyException", "policyexceptions");
+pub static CEL_EXCEPTIONS: Table<CelException> = Table::namespaced(CEL_GROUP, "PolicyException", "policyexceptions");
+static EXCEPTION_KINDS: [Kind; 2] = [EXCEPTIONS.kind(), CEL_EXCEPTIONS.kind()];
+
+fn policy_kinds() -> impl Iterator<Item = Kind> {
+    POLICIES.map(Table::kind).into_iter().chain(CEL_POLICIES.iter().map(Table::kind))
+}
+
+pub(super) fn inputs() -> Inputs {
+    Inputs::from([
+        Input::new(Place::Own, [CONFIG.kind(), CONTROLLER.kind()]),
+        Input::new(Place::Own, policy_kinds()),
+        // An exception reaches wherever its match says.
+        Input::new(Place::Anywhere, EXCEPTION_KINDS),
+    ])
+}
+
+pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Applicability> {
+    let mut applicabilities = policies::applicabilities(snapshot, namespace);
+    applicabilities.extend(cel_policies::applicabilities(snapshot, namespace, now));
+    applicabilities
+}
+
+/// What was assumed for want of Kyverno's own settings.
+pub fn assumptions(snapshot: &Snapshot) -> Vec<&'static str> {
+    let has = |kind: Kind| snapshot.count(kind) > 0;
+    let mut assumptions = Vec::new();
+    if policy_kinds().any(has) && !has(CONFIG.kind()) {
+        assumptions.push("Kyverno's ConfigMap was not found, so no namespace is taken to be exempt.");
+    }
+    if EXCEPTION_KINDS.into_iter().any(has) && !has(CONTROLLER.kind()) {
+        assumptions.push("Kyverno's Deployment was not found, so every PolicyException is taken to count.");
+    }
+    assumptions
+}
+
+/// The namespace, in their keys, of those of a table's policies that can apply in this one.
+fn key_namespace(kind: Kind, namespace: &Namespace) -> &str {
+    if kind.is_namespaced() { &namespace.name } else { "" }
+}

@@ -1,0 +1,106 @@
+//! An Executor as the snapshot keeps it. Its spec and its status are apart, since they change for different reasons.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Requirements, unchecked};
+use crate::{
+    base::{Gap, Key, Name, Read, field, json::digest},
+    crd::{
+        effective_policy::ExecutorSummary,
+        executor::{ExecutorStatus, MIRROR_LABEL},
+        status::Published,
+    },
+    rbac::Oracle,
+    snapshot::Snapshot,
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Executor {
+    pub service_account_name: Name,
+    /// A spec that is wrong is still an Executor, whose status says why.
+    pub requirements: Result<Requirements, Gap>,
+}
+
+impl Executor {
+    /// The status, with its lists whole.
+    pub fn check(&self, snapshot: &Snapshot, oracle: &dyn Oracle) -> ExecutorStatus {
+        match &self.requirements {
+            Ok(requirements) => requirements.check(snapshot, oracle),
+            Err(cause) => unchecked("InvalidSpec", &cause.to_string()),
+        }
+    }
+
+    /// Whether it writes roles or bindings, so that the escalation check reads roles for it.
+    pub fn hands_out_rights(&self) -> bool {
+        self.requirements.as_ref().is_ok_and(Requirements::hands_out_rights)
+    }
+
+    /// Whether local RBAC gives other counts than these.
+    pub fn contradicts(&self, snapshot: &Snapshot, published: &ExecutorSummary) -> bool {
+        let local = self.check(snapshot, &snapshot.rbac);
+        local.allowed != published.allowed || local.denied != published.denied
+    }
+}
+
+impl Read for Executor {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        let requirements = field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
+        Ok(Self {
+            service_account_name: service_account_name(object),
+            requirements: requirements.map_err(|error| Gap::new(format_args!("{error:#}"))),
+        })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct PublishedExecutor {
+    pub published: Published,
+    /// The published counts, if they describe the current spec.
+    pub summary: Option<ExecutorSummary>,
+    pub mirror: Option<Mirror>,
+}
+
+/// What an Executor that mirrors a ManifestWork was made from.
+#[derive(Debug, PartialEq)]
+pub struct Mirror {
+    /// The managed cluster's name on the hub.
+    pub cluster: Name,
+    pub spec_digest: u64,
+}
+
+impl PublishedExecutor {
+    /// The published verdict on the current spec, if there is one.
+    pub fn authorized(&self) -> Option<bool> {
+        self.summary.as_ref()?.authorized
+    }
+}
+
+impl Read for PublishedExecutor {
+    fn read(key: &Key, object: &Value) -> Result<Self> {
+        let published = Published::read(key, object)?;
+        let status: ExecutorStatus = field(object, "status").unwrap_or_default();
+        let is_current = status.observed_generation == Some(published.generation);
+        let cluster = object["metadata"]["labels"][MIRROR_LABEL].as_str();
+        Ok(Self {
+            published,
+            summary: is_current.then(|| summary(key, &service_account_name(object), &status)),
+            mirror: cluster.map(|cluster| Mirror { cluster: cluster.into(), spec_digest: digest(&object["spec"]) }),
+        })
+    }
+}
+
+fn service_account_name(object: &Value) -> Name {
+    field(object, "spec.serviceAccountName").unwrap_or_default()
+}
+
+pub(super) fn summary(key: &Key, service_account_name: &Name, status: &ExecutorStatus) -> ExecutorSummary {
+    ExecutorSummary {
+        name: key.name.clone(),
+        service_account_name: service_account_name.clone(),
+        authorized: status.authorized().known(),
+        allowed: status.allowed,
+        denied: status.denied,
+        unknown: status.unknown,
+    }
+}

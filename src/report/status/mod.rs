@@ -1,0 +1,108 @@
+//! A namespace's whole effective policy: every section, and the guardrails that select it. The operator publishes
+//! this, and `explain` prints it.
+
+
+use std::sync::LazyLock;
+
+use smol_str::format_smolstr;
+
+use crate::{
+    base::{Gaps, Name},
+    crd::{
+        effective_policy::{EffectivePolicyStatus, ExecutorSummary, Summary},
+        guardrail::Verdict,
+        status::ready,
+    },
+    effective::{Facts, Section},
+    guardrail,
+    policy::Context,
+    snapshot::{Affected, Authority, Inputs, Kind, RBAC, Snapshot},
+};
+
+/// What a status is computed from, with the guardrails of this snapshot.
+pub fn inputs(snapshot: &Snapshot, authority: Authority) -> Inputs {
+    let of_guardrails = guardrail::all(snapshot).map(|guardrail| guardrail.access_inputs(authority));
+    inputs_without_access(authority).and(Inputs::union(of_guardrails))
+}
+
+fn inputs_without_access(authority: Authority) -> Inputs {
+    let of_sections = Section::ALL.map(|section| section.inputs(authority).clone());
+    Inputs::union(of_sections).and(guardrail::selection_inputs())
+}
+
+/// Every kind that a status may be computed from, whatever guardrails there are.
+pub fn kinds(authority: Authority) -> &'static [Kind] {
+    static KINDS: LazyLock<[Vec<Kind>; Authority::ALL.len()]> = LazyLock::new(|| {
+        Authority::ALL.map(|authority| {
+            let others = inputs_without_access(authority).kinds().into_iter().filter(|kind| !RBAC.contains(kind));
+            RBAC.into_iter().chain(others).collect()
+        })
+    });
+    &KINDS[authority as usize]
+}
+
+/// The namespaces whose status may differ. A guardrail that only `old` has is a change that affects them all.
+pub fn affected(old: &Snapshot, new: &Snapshot, authority: Authority) -> Affected {
+    inputs(new, authority).affected(old, new)
+}
+
+/// Why the status may be wrong or incomplete.
+pub fn gaps(facts: &Facts<'_>) -> Gaps {
+    let Context { snapshot, authority, .. } = facts.context;
+    let namespace = &facts.namespace.name;
+    let mut gaps = guardrail::selection_inputs().gaps(snapshot, namespace);
+    gaps.extend(snapshot.unparsed.iter().cloned());
+    for section in Section::ALL {
+        gaps.extend(facts.gaps(section).iter().cloned());
+    }
+    for guardrail in guardrail::selecting(snapshot, facts.namespace) {
+        gaps.extend(guardrail.access_inputs(authority).gaps(snapshot, namespace));
+    }
+    gaps
+}
+
+/// The status, with its lists whole.
+pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
+    let selecting = guardrail::selecting(facts.context.snapshot, facts.namespace);
+    let mut guardrails: Vec<_> = selecting.flat_map(|guardrail| guardrail.evaluate(facts)).collect();
+    guardrails.sort();
+    let mut executors = facts.executors().to_vec();
+    executors.sort_by_key(worst_first);
+    let findings = facts.finding_entries();
+
+    let authorized = executors.iter().filter(|executor| executor.authorized == Some(true)).count();
+    let passing = guardrails.iter().filter(|guardrail| guardrail.result == Verdict::Pass).count();
+    EffectivePolicyStatus {
+        observed_generation: None,
+        summary: Summary {
+            mtls: facts.membership().summary(),
+            executors: share(authorized, executors.len()),
+            guardrails: share(passing, guardrails.len()),
+        },
+        mtls: facts.mtls(),
+        attached_count: facts.attached().len(),
+        attached: facts.attached_entries(),
+        admission_count: facts.admission().len(),
+        admission: facts.admission().to_vec(),
+        executor_count: executors.len(),
+        executors,
+        guardrail_count: guardrails.len(),
+        guardrails,
+        finding_count: findings.len(),
+        findings,
+        truncated: false,
+        conditions: vec![ready(&gaps(facts))],
+    }
+}
+
+fn worst_first(executor: &ExecutorSummary) -> u8 {
+    match executor.authorized {
+        Some(false) => 0,
+        None => 1,
+        Some(true) => 2,
+    }
+}
+
+fn share(good: usize, all: usize) -> Name {
+    if all == 0 { "-".into() } else { format_smolstr!("{good}/{all}") }
+}

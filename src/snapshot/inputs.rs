@@ -1,0 +1,260 @@
+//! What an answer about a namespace is computed from, said once.
+//!
+//! Four things follow from one [`Inputs`], and are written nowhere else:
+//!
+//! - [`gaps`](Inputs::gaps): why the answer may be wrong.
+//! - [`selections`](Inputs::selections): what the CLI must fetch.
+//! - [`kinds`](Inputs::kinds): what the operator watches, and waits for.
+//! - [`affected`](Inputs::affected): the namespaces whose answer a change can alter.
+//!
+//! The catalog is an input of everything, and is not declared.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Kind, RBAC, Scope, Snapshot};
+use crate::base::{Gaps, Key, Name};
+
+/// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this namespace's alone.
+pub const CLUSTER_FINDINGS_NAMESPACE: &str = "kube-system";
+
+/// The namespace whose findings are about this object.
+pub fn home_of(key: &Key) -> &str {
+    if key.is_cluster() { CLUSTER_FINDINGS_NAMESPACE } else { &key.namespace }
+}
+
+/// Where objects are read. A cluster-scoped or pinned kind is read whole from any place.
+#[derive(Clone)]
+pub enum Place {
+    /// In the namespace that the answer is about.
+    Own,
+    /// In one namespace, whose name the snapshot holds. What it is read from must be an input too.
+    Root(fn(&Snapshot) -> &str),
+    Named(Name),
+    Anywhere,
+}
+
+/// Who answers access questions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Authority {
+    /// The snapshot's own RBAC: for files, and for a change that has not happened.
+    LocalRbac,
+    /// The API server, asked once.
+    ApiServer,
+    /// The API server, through the operator's cache.
+    Cache,
+}
+
+impl Authority {
+    pub const ALL: [Self; 3] = [Self::LocalRbac, Self::ApiServer, Self::Cache];
+}
+
+type Condition = Arc<dyn Fn(&Snapshot, &str) -> bool + Send + Sync>;
+
+/// Some kinds, and where they are read.
+#[derive(Clone)]
+pub struct Input {
+    kinds: Vec<Kind>,
+    place: Place,
+    reads: Reads,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reads {
+    Objects,
+    /// Only that their watch is sound.
+    SyncState,
+}
+
+impl Input {
+    pub fn new(place: Place, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        Self { kinds: kinds.into_iter().collect(), place, reads: Reads::Objects, conditions: Vec::new() }
+    }
+
+    /// Access questions about that place.
+    pub fn access(authority: Authority, place: Place) -> Self {
+        match authority {
+            Authority::LocalRbac => Self::new(place, RBAC),
+            Authority::ApiServer => Self::new(place, []),
+            // An evaluation's read set says exactly which RBAC events matter to it, as long as they arrive.
+            Authority::Cache => Self { reads: Reads::SyncState, ..Self::new(place, RBAC) },
+        }
+    }
+
+    /// Is an input only for the namespaces where this holds. What the condition reads must be an input too.
+    pub fn when(mut self, condition: impl Fn(&Snapshot, &str) -> bool + Send + Sync + 'static) -> Self {
+        self.conditions.push(Arc::new(condition));
+        self
+    }
+
+    fn applies(&self, snapshot: &Snapshot, namespace: &str) -> bool {
+        self.conditions.iter().all(|holds| holds(snapshot, namespace))
+    }
+
+    fn scope(&self, snapshot: &Snapshot, namespace: &str) -> Scope {
+        match &self.place {
+            Place::Own => Scope::of(namespace),
+            Place::Root(root) => Scope::of(root(snapshot)),
+            Place::Named(name) => Scope::of(name),
+            Place::Anywhere => Scope::All,
+        }
+    }
+
+    /// Whether the change is to something that every namespace reads alike.
+    fn changes_for_all(&self, old: &Snapshot, new: &Snapshot, kind: Kind) -> bool {
+        if !new.has_same_state(old, kind) {
+            return true;
+        }
+        if self.reads == Reads::SyncState || self.is_own(kind) {
+            return false;
+        }
+        let scopes = [old, new].map(|snapshot| self.scope(snapshot, ""));
+        new.changed_keys(old, kind).any(|key| scopes.iter().any(|scope| kind.is_in(scope, key)))
+    }
+
+    fn is_own(&self, kind: Kind) -> bool {
+        matches!(self.place, Place::Own) && kind.is_per_namespace()
+    }
+
+    fn add_affected(&self, old: &Snapshot, new: &Snapshot, affected: &mut Affected) {
+        let applies = |namespace: &&Name| self.applies(old, namespace) || self.applies(new, namespace);
+        let mut for_all = false;
+        for &kind in self.kinds.iter().filter(|&&kind| !new.shares_table(old, kind)) {
+            for_all |= self.changes_for_all(old, new, kind);
+            if self.reads == Reads::Objects && self.is_own(kind) {
+                let namespaces = new.changed_keys(old, kind).map(|key| kind.namespace_of(key));
+                affected.directly.extend(namespaces.filter(applies).cloned());
+            }
+        }
+        if for_all {
+            affected.indirectly.extend(names_in_either(old, new).filter(applies).cloned());
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Inputs {
+    inputs: Vec<Input>,
+    reports_unreadable: bool,
+}
+
+/// The namespaces whose answer may differ. It errs on the side of too many.
+#[derive(Debug, Default)]
+pub struct Affected {
+    /// An object of their own changed.
+    pub directly: BTreeSet<Name>,
+    /// Something changed that many of them read.
+    pub indirectly: BTreeSet<Name>,
+}
+
+impl Affected {
+    pub fn all(self) -> BTreeSet<Name> {
+        let Self { mut directly, mut indirectly } = self;
+        indirectly.append(&mut directly);
+        indirectly
+    }
+}
+
+impl FromIterator<Input> for Inputs {
+    fn from_iter<I: IntoIterator<Item = Input>>(inputs: I) -> Self {
+        Self { inputs: inputs.into_iter().collect(), reports_unreadable: false }
+    }
+}
+
+impl<const N: usize> From<[Input; N]> for Inputs {
+    fn from(inputs: [Input; N]) -> Self {
+        Self::from_iter(inputs)
+    }
+}
+
+impl Inputs {
+    /// Whatever unreadable objects, of any kind, are [at home](home_of) in the namespace. Nothing is fetched for this.
+    pub fn unreadable_objects() -> Self {
+        Self { inputs: Vec::new(), reports_unreadable: true }
+    }
+
+    pub fn and(mut self, other: impl Into<Self>) -> Self {
+        let other = other.into();
+        self.inputs.extend(other.inputs);
+        self.reports_unreadable |= other.reports_unreadable;
+        self
+    }
+
+    pub fn union(all: impl IntoIterator<Item = Self>) -> Self {
+        all.into_iter().fold(Self::default(), Self::and)
+    }
+
+    /// Puts a condition on each input, as [`Input::when`] does.
+    pub fn when(mut self, condition: impl Fn(&Snapshot, &str) -> bool + Send + Sync + 'static) -> Self {
+        let condition: Condition = Arc::new(condition);
+        for input in &mut self.inputs {
+            input.conditions.push(condition.clone());
+        }
+        self
+    }
+
+    fn applying<'a>(&'a self, snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = (&'a Input, Scope)> {
+        let applying = self.inputs.iter().filter(|input| input.applies(snapshot, namespace));
+        applying.map(|input| (input, input.scope(snapshot, namespace)))
+    }
+
+    pub fn gaps(&self, snapshot: &Snapshot, namespace: &str) -> Gaps {
+        let mut gaps = Gaps::new();
+        for (input, scope) in self.applying(snapshot, namespace) {
+            gaps.extend(match input.reads {
+                Reads::Objects => snapshot.gaps(&input.kinds, &scope),
+                Reads::SyncState => snapshot.unlisted(&input.kinds),
+            });
+        }
+        gaps
+    }
+
+    /// What is read for one namespace, as far as the snapshot shows: once that is fetched, there may be more.
+    pub fn selections(&self, snapshot: &Snapshot, namespace: &str) -> Vec<(Kind, Scope)> {
+        let mut selections = Vec::new();
+        for (input, scope) in self.applying(snapshot, namespace) {
+            selections.extend(input.kinds.iter().map(|&kind| (kind, kind.narrow(&scope))));
+        }
+        selections
+    }
+
+    /// Every kind that may be read, each once, in the order of their declaration.
+    pub fn kinds(&self) -> Vec<Kind> {
+        distinct_kinds(self.inputs.iter())
+    }
+
+    /// Those that are read for any of these namespaces, as far as the snapshot shows.
+    pub fn kinds_for(&self, snapshot: &Snapshot, namespaces: &[&str]) -> Vec<Kind> {
+        let applies = |input: &&Input| namespaces.iter().any(|namespace| input.applies(snapshot, namespace));
+        distinct_kinds(self.inputs.iter().filter(applies))
+    }
+
+    pub fn affected(&self, old: &Snapshot, new: &Snapshot) -> Affected {
+        let mut affected = Affected::default();
+        if !new.has_same_catalog(old) {
+            affected.indirectly.extend(names_in_either(old, new).cloned());
+        }
+        for input in &self.inputs {
+            input.add_affected(old, new, &mut affected);
+        }
+        if self.reports_unreadable {
+            affected.directly.extend(new.changed_unreadable(old).map(|key| home_of(key).into()));
+        }
+        affected
+    }
+}
+
+fn distinct_kinds<'a>(inputs: impl Iterator<Item = &'a Input>) -> Vec<Kind> {
+    let mut kinds = Vec::new();
+    for kind in inputs.flat_map(|input| &input.kinds) {
+        if !kinds.contains(kind) {
+            kinds.push(*kind);
+        }
+    }
+    kinds
+}
+
+fn names_in_either<'a>(old: &'a Snapshot, new: &'a Snapshot) -> impl Iterator<Item = &'a Name> {
+    let gone = new.changes_since(old, &super::NAMESPACES).filter(|change| change.new.is_none());
+    new.namespaces().map(|namespace| &namespace.name).chain(gone.map(|change| &change.key.name))
+}

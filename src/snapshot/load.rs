@@ -1,0 +1,76 @@
+//! Fills a snapshot from manifests.
+
+use rayon::prelude::*;
+use serde_json::Value;
+
+use super::{Entry, Kind, NAMESPACES, RBAC, Snapshot};
+use crate::{
+    base::{Key, SyncState, json::group_and_kind},
+    manifest::Manifest,
+    rbac,
+};
+
+impl Snapshot {
+    /// Those of these tables that keep the manifest.
+    pub fn tables_of(&self, manifest: &Manifest, kinds: &[Kind]) -> Vec<Kind> {
+        let takes = |kind: &Kind| kind.takes(manifest.group(), manifest.kind(), &manifest.key, &self.settings);
+        kinds.iter().copied().filter(takes).collect()
+    }
+
+    /// Adds the roles and bindings that every cluster starts with.
+    pub fn load_default_rbac(&mut self) {
+        for mut object in rbac::DEFAULTS.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+            let (_, name) = group_and_kind(&object);
+            if let Some(kind) = RBAC.iter().find(|kind| kind.name() == name) {
+                self.put(kind.read(&Key::of(&object), &mut object));
+            }
+        }
+    }
+
+    /// Takes the manifests to be all that exists of these kinds. Of two with one name, the later wins.
+    pub fn load(&mut self, manifests: &mut [Manifest], kinds: &[Kind]) {
+        for &kind in kinds {
+            self.set_state(kind, SyncState::Live);
+        }
+        let entries = self.read_manifests(manifests, kinds, Kind::read);
+        self.store(entries, manifests, kinds);
+    }
+
+    /// Stores the manifests as the API server would, if they were written to `before`.
+    pub fn propose(&mut self, before: &Self, manifests: &mut [Manifest], kinds: &[Kind]) {
+        self.catalog = self.catalog.with(manifests.iter().filter_map(Manifest::defines));
+        let entries = self.read_manifests(manifests, kinds, |kind, key, object| before.read_write(kind, key, object));
+        self.store(entries, manifests, kinds);
+    }
+
+    fn read_manifests(
+        &self,
+        manifests: &mut [Manifest],
+        kinds: &[Kind],
+        read: impl Fn(Kind, &Key, &mut Value) -> Entry + Sync,
+    ) -> Vec<Entry> {
+        let entries = manifests.par_iter_mut().flat_map_iter(|manifest| {
+            self.tables_of(manifest, kinds).into_iter().map(|kind| {
+                let mut entry = read(kind, &manifest.key, &mut manifest.value);
+                if let Err(cause) = &mut entry.object {
+                    *cause = format!("{}: {cause}", manifest.place()).into();
+                }
+                entry
+            })
+        });
+        entries.collect()
+    }
+
+    fn store(&mut self, entries: Vec<Entry>, manifests: &[Manifest], kinds: &[Kind]) {
+        for entry in entries {
+            self.put(entry);
+        }
+        // Files need not name their namespaces.
+        if kinds.contains(&NAMESPACES.kind()) {
+            for manifest in manifests {
+                self.imply(&manifest.key.namespace);
+            }
+        }
+        self.aggregate();
+    }
+}

@@ -1,0 +1,52 @@
+//! The kinds that we read. They follow from what the sections declare, so a new kind is not listed here.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::{
+    base::Key,
+    catalog::{Catalog, Resource},
+    effective::EFFECTIVE_POLICIES,
+    guardrail,
+    kube_io::Target,
+    model::Settings,
+    policy::executor::ocm::MANIFEST_WORKS,
+    report::status,
+    snapshot::{Authority, Kind},
+};
+
+/// What the operator watches on its own cluster: the inputs of statuses, and the statuses themselves.
+pub fn watched() -> &'static [Kind] {
+    static WATCHED: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+        let published = [guardrail::PUBLISHED.kind(), EFFECTIVE_POLICIES.kind()];
+        [status::kinds(Authority::Cache), &published].concat()
+    });
+    &WATCHED
+}
+
+/// Every resource that we read, on any cluster. Their versions are not known.
+pub fn resources() -> &'static [Resource] {
+    static RESOURCES: LazyLock<Vec<Resource>> = LazyLock::new(|| {
+        let kinds = watched().iter().copied().chain([MANIFEST_WORKS.kind()]);
+        let resources = kinds.map(|kind| Resource {
+            group: kind.group().into(),
+            kind: kind.name().into(),
+            plural: kind.plural().into(),
+            namespaced: kind.is_namespaced(),
+            subresources: vec!["status".into()],
+            ..Resource::default()
+        });
+        resources.collect()
+    });
+    &RESOURCES
+}
+
+/// What files are read with: Kubernetes' own kinds, and every product that we know as if it were installed.
+pub fn offline_catalog() -> Arc<Catalog> {
+    Catalog::built_in().with(resources().iter().cloned())
+}
+
+/// Where a kind is read: in one namespace, or with `None` in all.
+pub(super) fn target(kind: Kind, settings: &Settings, namespace: Option<&str>) -> Target {
+    let filter = kind.pinned(settings).unwrap_or_else(|| Key::new(namespace.unwrap_or_default(), ""));
+    Target { group: kind.group(), plural: kind.plural(), filter, beside: kind.beside() }
+}

@@ -1,0 +1,147 @@
+//! What one command asks about: a cluster, read as far as the command needs, or a set of files.
+
+mod cluster;
+mod files;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::{Result, bail};
+use futures::{StreamExt, stream};
+use kube::Config;
+use serde_json::Value;
+
+use crate::{
+    base::{Gap, Key, SyncState, split_api_version},
+    catalog::Resource,
+    manifest::{Files, Manifest},
+    model::Settings,
+    rbac::{Identity, SharedOracle},
+    schema::{GroupVersion, Schemas},
+    snapshot::{Authority, Kind, Scope, Snapshot},
+};
+use cluster::Cluster;
+use files::Objects;
+
+const CONCURRENT_READS: usize = 8;
+
+pub struct Loader {
+    pub snapshot: Snapshot,
+    origin: Origin,
+}
+
+enum Origin {
+    Files(Objects),
+    Cluster(Box<Cluster>),
+}
+
+impl Loader {
+    /// Reads discovery, and nothing else until [`need`](Self::need) asks.
+    pub async fn cluster(config: Config, settings: Settings) -> Result<Self> {
+        let cluster = Cluster::new(config)?;
+        let snapshot = Snapshot::new(settings, Arc::new(cluster.catalog().await?));
+        Ok(Self { snapshot, origin: Origin::Cluster(Box::new(cluster)) })
+    }
+
+    /// Adds to the snapshot those manifests that are of these kinds.
+    pub fn files(mut snapshot: Snapshot, mut files: Files, kinds: &[Kind]) -> Self {
+        snapshot.load(&mut files.manifests, kinds);
+        snapshot.unparsed = Arc::new(files.gaps());
+        Self { snapshot, origin: Origin::Files(Objects::new(files.manifests)) }
+    }
+
+    /// Who answers the questions of [`evaluate`](Self::evaluate).
+    pub fn authority(&self) -> Authority {
+        match self.origin {
+            Origin::Files(_) => Authority::LocalRbac,
+            Origin::Cluster(_) => Authority::ApiServer,
+        }
+    }
+
+    /// Fetches what is wanted, and asks again until nothing more is, since one object can call for others. What is
+    /// refused becomes a gap in the snapshot.
+    pub async fn need(&mut self, mut wanted: impl FnMut(&Snapshot) -> Vec<(Kind, Scope)>) {
+        let Origin::Cluster(cluster) = &self.origin else { return };
+        loop {
+            let missing = missing(&self.snapshot, wanted(&self.snapshot));
+            if missing.is_empty() {
+                return;
+            }
+            let fetches = missing.iter().map(|(kind, scope)| cluster.fetch(&self.snapshot, *kind, scope));
+            let fetched: Vec<_> = stream::iter(fetches).buffered(CONCURRENT_READS).collect().await;
+            for ((kind, scope), (entries, state)) in missing.into_iter().zip(fetched) {
+                for entry in entries {
+                    self.snapshot.put(entry);
+                }
+                // What is not served is absent everywhere.
+                let scope = if state == SyncState::Absent { Scope::All } else { scope };
+                self.snapshot.set_state_in(kind, &scope, state);
+            }
+        }
+    }
+
+    /// One object as it is stored, if there is one.
+    pub async fn get(&self, resource: &Resource, version: Option<&str>, key: &Key) -> Result<Option<Value>, Gap> {
+        match &self.origin {
+            _ if key.name.is_empty() => Ok(None),
+            Origin::Files(objects) => Ok(objects.get(resource, key)),
+            Origin::Cluster(cluster) => cluster.get(resource, version, key).await,
+        }
+    }
+
+    pub async fn list(&self, resource: &Resource, namespace: &str) -> Result<Vec<Value>, Gap> {
+        match &self.origin {
+            Origin::Files(objects) => Ok(objects.list(resource, namespace)),
+            Origin::Cluster(cluster) => cluster.list(resource, namespace).await,
+        }
+    }
+
+    /// The live version of each manifest, in order.
+    pub async fn live_versions(&self, manifests: &[Manifest]) -> Vec<Result<Option<Value>, Gap>> {
+        let gets = manifests.iter().map(|manifest| self.live_version(manifest));
+        stream::iter(gets).buffered(CONCURRENT_READS).collect().await
+    }
+
+    async fn live_version(&self, manifest: &Manifest) -> Result<Option<Value>, Gap> {
+        let (_, version) = split_api_version(manifest.api_version());
+        match self.snapshot.catalog.of_manifest(manifest.api_version(), manifest.kind()) {
+            Ok(resource) => self.get(resource, Some(version), &manifest.key).await,
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Files have none.
+    pub async fn schemas(&self, wanted: BTreeSet<GroupVersion>) -> Option<Schemas> {
+        match &self.origin {
+            Origin::Files(_) => None,
+            Origin::Cluster(cluster) => Some(cluster.schemas(wanted).await),
+        }
+    }
+
+    /// The identity behind the kubeconfig.
+    pub async fn whoami(&self) -> Result<Identity> {
+        match &self.origin {
+            Origin::Files(_) => bail!("files have no current user; name one with --as"),
+            Origin::Cluster(cluster) => cluster.whoami().await,
+        }
+    }
+
+    /// Runs logic that asks access questions. `own` is the kubeconfig's identity, if they may be about it.
+    pub async fn evaluate<T>(&self, own: Option<Identity>, logic: impl Fn(&SharedOracle) -> T) -> Result<T> {
+        match &self.origin {
+            Origin::Files(_) => Ok(logic(&self.snapshot.rbac.to_oracle())),
+            Origin::Cluster(cluster) => cluster.evaluate(&self.snapshot, own, logic).await,
+        }
+    }
+}
+
+/// What has yet to be fetched, each part once.
+fn missing(snapshot: &Snapshot, wanted: Vec<(Kind, Scope)>) -> Vec<(Kind, Scope)> {
+    let mut wanted: Vec<_> = wanted.into_iter().map(|(kind, scope)| (kind, kind.narrow(&scope))).collect();
+    wanted.retain(|(kind, scope)| *snapshot.state_in(*kind, scope) == SyncState::NotFetched);
+    let whole: foldhash::HashSet<Kind> =
+        wanted.iter().filter(|(_, scope)| *scope == Scope::All).map(|(kind, _)| *kind).collect();
+    let mut seen = foldhash::HashSet::default();
+    wanted
+        .retain(|(kind, scope)| (*scope == Scope::All || !whole.contains(kind)) && seen.insert((*kind, scope.clone())));
+    wanted
+}

@@ -1,0 +1,102 @@
+//! Clusters for unit tests, written as manifests.
+
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::{
+    base::{Gap, SyncState},
+    crd::effective_policy::EffectivePolicyStatus,
+    effective::Facts,
+    manifest::Files,
+    model::Settings,
+    policy::Context,
+    report::status,
+    snapshot::{Kind, Snapshot},
+    source::kinds,
+};
+
+pub const NOW: Timestamp = Timestamp::constant(1_735_689_600, 0);
+const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
+
+/// Kubernetes' default RBAC and these manifests, with every table live.
+pub fn snapshot(manifests: &str) -> Snapshot {
+    let mut snapshot = Snapshot::new(Settings::default(), kinds::offline_catalog());
+    snapshot.load_default_rbac();
+    apply(&snapshot, manifests)
+}
+
+/// A copy with these manifests stored in it.
+pub fn apply(snapshot: &Snapshot, manifests: &str) -> Snapshot {
+    let mut copy = snapshot.clone();
+    copy.load(&mut Files::of_text(manifests).manifests, kinds::watched());
+    copy
+}
+
+pub fn with_state(snapshot: &Snapshot, kind: Kind, state: SyncState) -> Snapshot {
+    let mut copy = snapshot.clone();
+    copy.set_state(kind, state);
+    copy
+}
+
+pub fn forbidden() -> SyncState {
+    SyncState::Forbidden(Gap::new("forbidden"))
+}
+
+/// The status by local RBAC.
+pub fn status_of(snapshot: &Snapshot, namespace: &str) -> EffectivePolicyStatus {
+    let oracle = snapshot.rbac.to_oracle();
+    status::status(&Facts::new(Context::local(snapshot, &oracle, NOW), snapshot.namespace(namespace).unwrap()))
+}
+
+/// Each as `rule name`, the most severe first.
+pub fn findings_of(snapshot: &Snapshot, namespace: &str) -> Vec<String> {
+    let findings = status_of(snapshot, namespace).findings;
+    findings.iter().map(|finding| format!("{} {}", finding.rule, finding.object.rsplit('/').next().unwrap())).collect()
+}
+
+/// One document. `key` is `namespace/name` or `name`, and `fields` are those after the metadata.
+pub fn object(api_version: &str, kind: &str, key: &str, fields: &str) -> String {
+    let (namespace, name) = key.split_once('/').unwrap_or(("", key));
+    let metadata = format!("{{name: '{name}', namespace: '{namespace}'}}");
+    format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {metadata}, {fields}}}\n---\n")
+}
+
+pub fn namespace(name: &str, labels: &str) -> String {
+    format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}, labels: {{{labels}}}}}}}\n---\n")
+}
+
+/// A Role, or with no namespace a ClusterRole, for core resources.
+pub fn role(key: &str, verbs: &str, resources: &str) -> String {
+    let kind = if key.contains('/') { "Role" } else { "ClusterRole" };
+    object(
+        RBAC_VERSION,
+        kind,
+        key,
+        &format!("rules: [{{apiGroups: [''], verbs: [{verbs}], resources: [{resources}]}}]"),
+    )
+}
+
+/// Binds a ClusterRole to a user, in the key's namespace or with none everywhere.
+pub fn binding(key: &str, cluster_role: &str, user: &str) -> String {
+    let kind = if key.contains('/') { "RoleBinding" } else { "ClusterRoleBinding" };
+    let role = format!("roleRef: {{kind: ClusterRole, name: '{cluster_role}'}}");
+    object(RBAC_VERSION, kind, key, &format!("{role}, subjects: [{{kind: User, name: '{user}'}}]"))
+}
+
+pub fn peer_authentication(key: &str, mode: &str) -> String {
+    object("security.istio.io/v1", "PeerAuthentication", key, &format!("spec: {{mtls: {{mode: {mode}}}}}"))
+}
+
+/// An Executor for the service account `ci`.
+pub fn executor(key: &str, spec: &str) -> String {
+    object("inforce.dev/v1alpha1", "Executor", key, &format!("spec: {{serviceAccountName: ci, {spec}}}"))
+}
+
+/// A Guardrail about the user `jane`, with assertions named `a0`, `a1` and so on.
+pub fn guardrail(name: &str, spec: &str, expressions: &[&str]) -> String {
+    let assertions =
+        expressions.iter().enumerate().map(|(index, text)| format!("{{name: a{index}, expression: {text:?}}}"));
+    let assertions = assertions.collect::<Vec<_>>().join(", ");
+    let spec = format!("spec: {{subject: {{user: jane}}, assertions: [{assertions}], {spec}}}");
+    object("inforce.dev/v1alpha1", "Guardrail", name, &spec)
+}
