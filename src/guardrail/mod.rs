@@ -4,6 +4,8 @@ mod assertion;
 mod evaluate;
 pub mod lint;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, OnceLock};
 

@@ -10,6 +10,8 @@ mod inputs;
 mod load;
 mod object;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -5,6 +5,8 @@ pub mod ocm;
 mod requirements;
 mod status;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 pub use requirements::{Requirements, identity_of};
 pub use status::unchecked;

@@ -1,6 +1,8 @@
 //! A namespace's whole effective policy: every section, and the guardrails that select it. The operator publishes
 //! this, and `explain` prints it.
 
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 

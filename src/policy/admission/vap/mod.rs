@@ -5,6 +5,8 @@
 mod findings;
 mod program;
 mod request;
+#[cfg(test)]
+mod tests;
 mod validator;
 
 use std::collections::BTreeMap;
