@@ -1,6 +1,8 @@
 //! The webhook's decision on a write: lint, and what the write would do to findings and guardrails.
 
 mod guardrails;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::collections::BTreeSet;

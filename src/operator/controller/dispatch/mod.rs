@@ -2,6 +2,9 @@
 //!
 //! RBAC events are not routed here: they reach a status through the read set of its last evaluation.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
 use super::{
