@@ -28,6 +28,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    #[cfg(test)]
+    pub fn unreadable(kind: Kind, key: &Key) -> Self {
+        Self { kind, key: key.clone(), object: Err("spoilt".into()) }
+    }
     pub fn why_unreadable(&self) -> Option<&str> {
         self.object.as_ref().err().map(|cause| &**cause)
     }

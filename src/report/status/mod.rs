@@ -2,6 +2,8 @@
 //! this, and `explain` prints it.
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;
 
 use std::sync::LazyLock;

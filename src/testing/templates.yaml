@@ -1,0 +1,99 @@
+# What the property tests make objects from. Every kind that a section declares needs an entry, whose objects must be
+# able to change a status. Objects are named a or b. <x|y> stands for either, and $NS for any namespace.
+
+namespaces: |
+  metadata:
+    labels: {env: <prod|dev>, <|istio.io/rev: canary,> <|pod-security.kubernetes.io/enforce: restricted>}
+services: |
+  spec: {selector: {app: web}, ports: [{port: 80, targetPort: <80|8080>}]}
+
+roles.rbac.authorization.k8s.io: &role |
+  rules: [{apiGroups: ["*"], verbs: [<get|"*">], resources: [<secrets|pods|"*">]}]
+clusterroles.rbac.authorization.k8s.io: *role
+rolebindings.rbac.authorization.k8s.io: |
+  roleRef: {kind: <Role|ClusterRole>, name: <a|b>}
+  subjects: [{kind: User, name: jane}, {kind: Group, name: "system:serviceaccounts<|:$NS>"}]
+clusterrolebindings.rbac.authorization.k8s.io: |
+  roleRef: {kind: ClusterRole, name: <a|b>}
+  subjects: [<{kind: User, name: jane}|{kind: Group, name: "system:serviceaccounts:$NS"}>]
+
+configmaps/istio: |
+  data:
+    mesh: "{<|rootNamespace: $NS,> <||discoverySelectors: [{matchLabels: {env: prod}}]>}"
+peerauthentications.security.istio.io: |
+  metadata: {labels: {<|||istio.io/rev: canary>}}
+  spec:
+    mtls: {mode: <STRICT|DISABLE|UNSET>}
+    <|selector: {matchLabels: {app: web}}
+    portLevelMtls: {80: {mode: PERMISSIVE}}>
+authorizationpolicies.security.istio.io: |
+  spec: {action: <ALLOW|DENY>}
+requestauthentications.security.istio.io: |
+  spec: {<|selector: {matchLabels: {app: web}}>}
+
+validatingadmissionpolicies.admissionregistration.k8s.io: |
+  spec:
+    matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [<pods|nodes>]}]}
+    validations: [{expression: "true"}]
+validatingadmissionpolicybindings.admissionregistration.k8s.io: |
+  spec:
+    policyName: <a|b>
+    validationActions: [<Deny|Warn>]
+    matchResources: {namespaceSelector: {matchLabels: {<|env: prod>}}}
+
+configmaps/kyverno: |
+  data: {resourceFilters: "[*,$NS,*]"}
+deployments.apps/kyverno-admission-controller: |
+  spec:
+    template:
+      spec:
+        containers: [{args: [--enablePolicyException=<true|true|false>, "--exceptionNamespace=<*|$NS>"]}]
+clusterpolicies.kyverno.io: &policy |
+  spec:
+    rules:
+      - name: r
+        match: {any: [{resources: {kinds: [Pod]<|, namespaces: [$NS]>}}]}
+        <validate: {failureAction: <Audit|Enforce>, deny: {}}|generate: {apiVersion: v1, kind: Secret, name: x, namespace: shop, data: {}}>
+policies.kyverno.io: *policy
+policyexceptions.kyverno.io: |
+  spec:
+    exceptions: [{policyName: "<||$NS/><a|b>", ruleNames: [<r|other|"*">]}]
+    match: {any: [{resources: {kinds: [Pod], namespaces: [$NS, $NS]}}]}
+
+validatingpolicies.policies.kyverno.io: &cel-policy |
+  spec:
+    matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [<pods|nodes>]}]}
+mutatingpolicies.policies.kyverno.io: *cel-policy
+generatingpolicies.policies.kyverno.io: *cel-policy
+imagevalidatingpolicies.policies.kyverno.io: *cel-policy
+deletingpolicies.policies.kyverno.io: *cel-policy
+namespacedvalidatingpolicies.policies.kyverno.io: *cel-policy
+namespacedmutatingpolicies.policies.kyverno.io: *cel-policy
+namespacedgeneratingpolicies.policies.kyverno.io: *cel-policy
+namespacedimagevalidatingpolicies.policies.kyverno.io: *cel-policy
+namespaceddeletingpolicies.policies.kyverno.io: *cel-policy
+policyexceptions.policies.kyverno.io: |
+  spec:
+    policyRefs: [{kind: <|Namespaced><Validating|Mutating>Policy, name: <a|b>}]
+    <|expiresAt: "2020-01-01T00:00:00Z">
+
+executors.inforce.dev: |
+  metadata: {generation: 1}
+  spec:
+    serviceAccountName: ci
+    needs: [{resource: <pods|secrets>, namespace: $NS, verbs: [get]}]
+    <|manifests:
+      - apiVersion: rbac.authorization.k8s.io/v1
+        kind: RoleBinding
+        metadata: {name: new, namespace: $NS}
+        roleRef: {kind: <Role|ClusterRole>, name: <a|b>}>
+  status: {observedGeneration: <0|1>, allowed: <0|1>, denied: 0, unknown: 0, denials: [], unknowns: [], truncated: false, conditions: []}
+guardrails.inforce.dev: |
+  spec:
+    namespaceSelector: {matchLabels: {<|env: prod>}}
+    subject: {user: jane}
+    assertions:
+      - name: access
+        expression: "!authorizer.group('').resource('secrets').namespace(<namespaceObject.metadata.name|'$NS'>).check('get').allowed()"
+      - name: section
+        expression: "<effective.mtls.mode == 'STRICT'|size(effective.<attached|admission|executors|findings>) % 2 == 0>"
