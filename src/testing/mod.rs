@@ -1,5 +1,6 @@
 //! Clusters for unit tests, written as manifests.
 
+mod layers;
 pub mod random;
 
 use k8s_openapi::jiff::Timestamp;
