@@ -132,6 +132,13 @@ fn a_change_stamps_only_the_subjects_that_are_bound() {
 }
 
 #[test]
+fn a_change_to_a_group_reaches_its_members() {
+    let before = Rbac::default();
+    let after = before.after(&[bind("shop/b", "r", json!({"kind": "Group", "name": "dev"}))]);
+    assert!(after.changed_since(before.generation(), &jane()));
+}
+
+#[test]
 fn a_new_aggregation_rule_is_a_change_though_it_stamps_nobody() {
     let before = holding(&[]);
     let after = before.after(&[aggregate("held", "a", Some("nothing"), &[])]);
