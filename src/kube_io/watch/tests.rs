@@ -25,11 +25,18 @@ struct Server {
     pods: Behaviour,
     nodes: Behaviour,
     names: Vec<&'static str>,
-    pod_lists: usize,
+    /// What the next watch of pods begins with.
+    events: Vec<Value>,
+    pod_lists: Vec<Request>,
     pod_watches: Vec<Request>,
 }
 
 type SharedServer = Arc<Mutex<Server>>;
+
+fn parameter(request: &Request, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(request.uri().query()?.as_bytes());
+    pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
 
 fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, Reply> {
     let mut server = shared.lock();
@@ -47,13 +54,20 @@ fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, 
         (_, Forbidden, _) | (_, ForbidsWatching, true) => scripted::refusal(403, "Forbidden"),
         (_, NotServed, _) => scripted::refusal(404, "NotFound"),
         (_, _, false) => {
-            server.pod_lists += usize::from(is_pods);
-            let items: Vec<_> = server.names.iter().map(|name| json!({"metadata": {"name": name}})).collect();
-            scripted::ok(json!({"metadata": {"resourceVersion": "1"}, "items": items}))
+            // A page holds one object.
+            let page = parameter(&request, "continue").map_or(0, |token| token.parse().unwrap());
+            let next = (page + 1 < server.names.len()).then(|| (page + 1).to_string());
+            let items = [json!({"metadata": {"name": server.names[page]}})];
+            if is_pods {
+                server.pod_lists.push(request);
+            }
+            scripted::ok(json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}))
         }
         (_, opened_as, true) => {
+            let mut events = Vec::new();
             if is_pods {
                 server.pod_watches.push(request);
+                events.append(&mut server.events);
             }
             let shared = shared.clone();
             let last_event = async move {
@@ -63,7 +77,7 @@ fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, 
                 }
                 json!({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}})
             };
-            scripted::lines(200, stream::once(last_event).boxed())
+            scripted::lines(200, stream::iter(events).chain(stream::once(last_event)).boxed())
         }
     };
     future::ready(reply).boxed()
@@ -74,6 +88,7 @@ fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, 
 struct Pods {
     names: BTreeSet<String>,
     states: Vec<&'static str>,
+    panics_on_events: bool,
 }
 
 impl Sink for Arc<Mutex<Pods>> {
@@ -93,8 +108,12 @@ impl Sink for Arc<Mutex<Pods>> {
         self.set_state(kind, state);
     }
 
-    fn apply(&self, _: &Self::Kind, key: Key, _: Option<Value>) {
-        panic!("the server sends only bookmarks, yet {key} was applied");
+    fn apply(&self, _: &Self::Kind, key: Key, object: Option<Value>) {
+        assert!(!self.lock().panics_on_events, "the test asked for a panic");
+        match object {
+            Some(_) => self.lock().names.insert(key.to_string()),
+            None => self.lock().names.remove(&key.to_string()),
+        };
     }
 
     fn set_state(&self, kind: &Self::Kind, state: SyncState) {
@@ -117,7 +136,14 @@ struct Stage {
 
 impl Stage {
     async fn start(behaviour: Behaviour) -> Self {
-        let server = Server { pods: behaviour, nodes: Healthy, names: vec!["a"], pod_lists: 0, pod_watches: vec![] };
+        let server = Server {
+            pods: behaviour,
+            nodes: Healthy,
+            names: vec!["a"],
+            events: vec![],
+            pod_lists: vec![],
+            pod_watches: vec![],
+        };
         let server = Arc::new(Mutex::new(server));
         let shared = server.clone();
         let client = scripted::client(move |request| serve(&shared, request));
@@ -146,9 +172,46 @@ impl Stage {
 async fn a_watch_that_runs_its_time_is_resumed_from_its_bookmark() {
     let stage = Stage::start(Healthy).await;
     assert_eq!(stage.states_at(60).await, ["live"]);
+    assert_eq!(stage.names(), ["a"]);
     let server = stage.server.lock();
-    assert_eq!((server.pod_lists, server.pod_watches.len()), (1, 3));
+    assert_eq!((server.pod_lists.len(), server.pod_watches.len()), (1, 3));
     assert!(server.pod_watches[1].uri().query().unwrap().ends_with("resourceVersion=7"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_add_and_delete_objects() {
+    let stage = Stage::start(Healthy).await;
+    let event = |change, name| json!({"type": change, "object": {"metadata": {"name": name}}});
+    stage.server.lock().events = vec![event("ADDED", "b"), event("DELETED", "a")];
+    assert_eq!(stage.states_at(26).await, ["live"]);
+    assert_eq!(stage.names(), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_event_is_followed_by_a_list() {
+    let stage = Stage::start(Healthy).await;
+    stage.server.lock().events = vec![json!({"type": "ERROR", "object": {"code": 410, "reason": "Expired"}})];
+    assert_eq!(stage.states_at(26).await, ["live", "syncing", "live"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_is_read_to_its_last_page() {
+    let stage = Stage::start(HangsUpEarly).await;
+    stage.server.lock().names = vec!["a", "b", "c"];
+    stage.states_at(11).await;
+    assert_eq!(stage.names(), ["a", "b", "c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_asks_for_the_latest_state() {
+    let stage = Stage::start(Healthy).await;
+    assert_eq!(parameter(&stage.server.lock().pod_lists[0], "resourceVersion"), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_server_is_asked_to_end_a_watch_after_25_seconds() {
+    let stage = Stage::start(Healthy).await;
+    assert_eq!(parameter(&stage.server.lock().pod_watches[0], "timeoutSeconds").unwrap(), "25");
 }
 
 #[tokio::test(start_paused = true)]
@@ -219,4 +282,13 @@ async fn after_a_pause_nothing_is_trusted_until_it_is_listed_again() {
     tokio::time::advance(Duration::from_secs(4)).await;
     assert_eq!(stage.states_at(6).await, ["live", "syncing", "live"]);
     assert!(stage.heartbeat.is_awake(Instant::now()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reflector_that_panics_stops_the_heartbeat() {
+    let stage = Stage::start(Healthy).await;
+    stage.pods.lock().panics_on_events = true;
+    stage.server.lock().events = vec![json!({"type": "ADDED", "object": {"metadata": {"name": "b"}}})];
+    stage.states_at(29).await;
+    assert!(!stage.heartbeat.is_awake(Instant::now()));
 }
