@@ -1,5 +1,5 @@
 use super::*;
-use crate::base::Truth;
+use crate::{base::Truth, rbac::SharedOracle};
 
 impl AsRef<Rbac> for Rbac {
     fn as_ref(&self) -> &Self {
@@ -10,16 +10,27 @@ impl AsRef<Rbac> for Rbac {
 impl Stage {
     /// Evaluates whether Jane may get each of these pods, stopping at the first that she may not.
     fn evaluate(&self, pods: &'static [&str]) -> JoinHandle<(Truth, ReadSet)> {
+        self.evaluate_in(Lane::Change, pods)
+    }
+
+    fn evaluate_in(&self, lane: Lane, pods: &'static [&str]) -> JoinHandle<(Truth, ReadSet)> {
         let cache = self.cache.clone();
         let rbac = self.rbac.clone();
         tokio::spawn(async move {
-            let logic = |_: &Rbac, oracle: &crate::rbac::SharedOracle| {
+            let logic = |_: &Rbac, oracle: &SharedOracle| {
                 let questions = pods.iter().map(question_about);
                 let mut answers = questions.map(|question| oracle.allows(&question.who, question.action.clone()));
                 answers.find(|answer| *answer != Truth::Yes).unwrap_or(Truth::Yes)
             };
-            cache.evaluate(Lane::Change, || Arc::new(rbac.lock().clone()), logic).await
+            cache.evaluate(lane, || Arc::new(rbac.lock().clone()), logic).await
         })
+    }
+
+    /// What an evaluation of one pod read, when the server gave this reply.
+    async fn read_set(&mut self, reply: Result<Decision, Failure>) -> ReadSet {
+        let evaluation = self.evaluate(&["web"]);
+        self.reply(reply).await;
+        evaluation.await.unwrap().1
     }
 }
 
@@ -65,4 +76,86 @@ async fn a_disputed_answer_is_due_again_when_it_expires() {
     let evaluation = stage.evaluate(&["a"]);
     stage.reply(says(false)).await;
     assert_eq!(evaluation.await.unwrap().1.recheck, Some(Instant::now() + millis(25)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_set_ends_when_another_binding_would_be_shown_as_the_cause() {
+    let mut stage = Stage::new();
+    let read_set = stage.read_set(says(true)).await;
+    stage.bind_as("earlier", "jane", true);
+    assert!(!read_set.holds(&stage.rbac.lock()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_set_ends_when_the_cause_that_it_showed_is_gone() {
+    let mut stage = Stage::new();
+    stage.exchange([says(true)]).await;
+    stage.bind_as("earlier", "jane", true);
+    let (_, read_set) = stage.evaluate(&["web"]).await.unwrap();
+    stage.bind_as("earlier", "jane", false);
+    assert!(!read_set.holds(&stage.rbac.lock()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_set_ends_with_a_revoke_that_came_while_its_logic_ran() {
+    let mut stage = Stage::new();
+    stage.exchange([says(true)]).await;
+    let logic = |_: &Rbac, oracle: &SharedOracle| {
+        let decision = oracle.ask(&question());
+        stage.bind("jane", false);
+        decision
+    };
+    let (decision, read_set) = stage.cache.evaluate(Lane::Change, || Arc::new(stage.rbac.lock().clone()), logic).await;
+    assert!(decision.unwrap().allowed());
+    assert!(!read_set.holds(&stage.rbac.lock()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_set_that_read_roles_ends_with_any_change() {
+    let mut stage = Stage::new();
+    let mut read_set = stage.read_set(says(true)).await;
+    read_set.reads_roles = true;
+    stage.bind("somebody-else", true);
+    assert!(!read_set.holds(&stage.rbac.lock()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_given_while_a_watch_is_down_is_due_again() {
+    let mut stage = Stage::new();
+    stage.lose_watch();
+    assert_eq!(stage.read_set(says(true)).await.recheck, Some(Instant::now() + Duration::from_secs(3)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_by_a_failed_authorizer_is_unknown() {
+    let mut stage = Stage::new();
+    let evaluation = stage.evaluate(&["a"]);
+    stage.reply(webhook_is_down()).await;
+    assert_eq!(evaluation.await.unwrap().0.known(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_status_leaves_an_expired_answer_to_the_refresher() {
+    let mut stage = Stage::new();
+    stage.exchange([says(true)]).await;
+    sleep(Duration::from_secs(121)).await;
+    assert_eq!(stage.evaluate(&["web"]).await.unwrap().0, Truth::Yes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_status_takes_no_disputed_answer_that_has_expired() {
+    let mut stage = Stage::new();
+    stage.exchange([says(false)]).await;
+    sleep(millis(25)).await;
+    assert!(stage.read_set(says(true)).await.answers[0].decision.allowed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_evaluation_for_a_caller_takes_no_expired_answer() {
+    let mut stage = Stage::new();
+    stage.exchange([says(true)]).await;
+    sleep(Duration::from_secs(121)).await;
+    let evaluation = stage.evaluate_in(Lane::Caller, &["web"]);
+    stage.reply(says(false)).await;
+    assert_eq!(evaluation.await.unwrap().0, Truth::No);
 }

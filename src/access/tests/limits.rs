@@ -13,8 +13,27 @@ async fn identical_concurrent_misses_cost_one_review() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_miss_that_was_answered_while_it_queued_costs_no_review() {
+    let mut stage = Stage::new();
+    stage.exchange([says(true)]).await;
+    assert!(stage.cache.fetch(&question(), Lane::Bulk).await.is_ok());
+    assert!(stage.requests.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_review_is_retried() {
     assert!(Stage::new().exchange([fails(500), fails(429), says(true)]).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_as_long_as_the_server_asks() {
+    let mut stage = Stage::new();
+    stage.ask();
+    let status = serde_json::from_value(json!({"code": 429, "details": {"retryAfterSeconds": 2}})).unwrap();
+    stage.reply(Err(Failure::Answered(status))).await;
+    sleep(millis(1900)).await;
+    assert!(stage.requests.is_empty());
+    stage.reply(says(true)).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -54,6 +73,16 @@ async fn reviews_keep_to_their_rate() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn retries_keep_to_the_rate_too() {
+    let mut stage = Stage::with(Options { reviews_per_second: 1, ..Options::default() });
+    stage.ask();
+    stage.reply(fails(500)).await;
+    sleep(millis(900)).await;
+    assert!(stage.requests.is_empty());
+    stage.reply(says(true)).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn decisions_keep_to_their_memory() {
     let mut stage = Stage::with(Options { capacity_bytes: 5000, ..Options::default() });
     for pod in 0..20 {
@@ -61,27 +90,71 @@ async fn decisions_keep_to_their_memory() {
         stage.reply(says(true)).await;
         asker.await.unwrap().unwrap();
     }
-    let metrics = stage.registry.render();
-    let bytes = metrics.lines().find_map(|line| line.strip_prefix("inforce_cache_bytes ")).unwrap();
-    assert!((1..=5000).contains(&bytes.parse().unwrap()), "{bytes}");
+    let bytes = stage.metric("inforce_cache_bytes");
+    assert!((1.0..=5000.0).contains(&bytes), "{bytes}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_question_counts_for_its_size() {
+    let mut stage = Stage::new();
+    let asker = stage.ask_about(question_about("x".repeat(10_000)));
+    stage.reply(says(true)).await;
+    asker.await.unwrap().unwrap();
+    assert!(stage.metric("inforce_cache_bytes") > 10_000.0);
+}
+
+#[test]
+fn the_front_table_takes_no_large_answer() {
+    let (front, question) = (front::FrontCache::default(), question_about("x".repeat(10_000)));
+    front.put(&answer_to(question.clone()));
+    assert!(front.get(&question).is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_backlog_of_first_checks_holds_up_no_other_lane() {
     let stage = Stage::new();
-    let fetch = |pod: usize, lane| {
-        let cache = stage.cache.clone();
-        tokio::spawn(async move { cache.fetch(&question_about(pod), lane).await });
-    };
     for pod in 0..100 {
-        fetch(pod, Lane::Bulk);
+        stage.fetch(pod, Lane::Bulk);
     }
     sleep(millis(100)).await;
     let first_checks = stage.requests.len();
-    fetch(100, Lane::Change);
-    fetch(101, Lane::Caller);
+    stage.fetch(100, Lane::Change);
+    stage.fetch(101, Lane::Caller);
     sleep(millis(100)).await;
     assert_eq!(stage.requests.len(), first_checks + 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_first_checks_takes_few_turns_of_the_rate() {
+    let mut stage = Stage::with(Options { reviews_per_second: 10, ..Options::default() });
+    for pod in 0..100 {
+        stage.fetch(pod, Lane::Bulk);
+    }
+    let asker = stage.ask();
+    for _ in 0..5 {
+        stage.reply(says(true)).await;
+    }
+    assert!(timeout(millis(1), asker).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_is_turned_away_at_once_when_512_are_waiting() {
+    let stage = Stage::new();
+    let askers: Vec<_> = (0..16 + 512).map(|pod| stage.ask_about(question_about(pod))).collect();
+    sleep(millis(1)).await;
+    assert!(!askers.iter().any(JoinHandle::is_finished));
+    assert!(matches!(stage.cache.check(&question()).now_or_never(), Some(Err(Error::Overloaded))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_waits_5_seconds_for_a_place() {
+    let stage = Stage::new();
+    for pod in 0..16 {
+        stage.ask_about(question_about(pod));
+    }
+    let started = Instant::now();
+    assert!(matches!(stage.ask().await.unwrap(), Err(Error::Overloaded)));
+    assert_eq!(started.elapsed(), Duration::from_secs(5));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! Races that a real server cannot be made to lose on demand. Here the test plays the server, and the clock is paused.
 
+mod disputes;
 mod evaluation;
 mod freshness;
 mod limits;
@@ -58,6 +59,19 @@ fn says(allowed: bool) -> Result<Decision, Failure> {
     Ok(Decision { allowed, reason: if allowed { "RBAC: allowed by it" } else { "" }.into(), ..Decision::default() })
 }
 
+fn webhook_allows() -> Result<Decision, Failure> {
+    Ok(Decision { allowed: true, reason: "the webhook says so".into(), ..Decision::default() })
+}
+
+fn webhook_is_down() -> Result<Decision, Failure> {
+    Ok(Decision { evaluation_error: "webhook down".into(), ..Decision::default() })
+}
+
+/// An answer that is in no cache.
+fn answer_to(question: Question) -> Arc<Answer> {
+    Arc::new(Answer::new(question.into(), Decision::default(), None, Instant::now(), None, &Options::default()))
+}
+
 fn fails(code: u16) -> Result<Decision, Failure> {
     Err(Failure::Answered(Box::new(kube::core::Status::failure("injected", "").with_code(code))))
 }
@@ -96,6 +110,15 @@ impl Stage {
         self.cache.rbac().publish(&rbac, true);
     }
 
+    fn lose_watch(&self) {
+        self.cache.rbac().publish(&self.rbac.lock(), false);
+    }
+
+    fn metric(&self, name: &str) -> f64 {
+        let metrics = self.registry.render();
+        metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
+    }
+
     fn put_role(&self, labels: serde_json::Value) {
         let key = Key::cluster("all");
         let rules = json!([{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}]);
@@ -117,6 +140,11 @@ impl Stage {
     fn ask_about(&self, question: Question) -> JoinHandle<Result<bool, Error>> {
         let cache = self.cache.clone();
         tokio::spawn(async move { Ok(cache.check(&question).await?.decision.allowed()) })
+    }
+
+    fn fetch(&self, pod: impl ToString, lane: Lane) {
+        let (cache, question) = (self.cache.clone(), question_about(pod));
+        tokio::spawn(async move { cache.fetch(&question, lane).await });
     }
 
     fn ask(&self) -> JoinHandle<Result<bool, Error>> {
