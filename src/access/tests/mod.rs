@@ -4,6 +4,7 @@ mod disputes;
 mod evaluation;
 mod freshness;
 mod limits;
+mod store;
 
 use std::sync::Arc;
 
