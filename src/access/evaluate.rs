@@ -110,9 +110,7 @@ impl Cache {
         loop {
             let state = latest();
             let rbac = S::as_ref(&state);
-            if self.rbac().trusted().is_some() {
-                pinned.forget_outdated(rbac);
-            }
+            pinned.forget_outdated(rbac);
             let result = logic(&state, &oracle);
             let pass = take(&mut pinned.state.lock().pass);
             passes += 1;
@@ -126,9 +124,12 @@ impl Cache {
 }
 
 impl Pinned {
+    /// An answer that was given without trust never holds. While no better one can be had it is kept, or the
+    /// evaluation would not end.
     fn forget_outdated(&self, rbac: &Rbac) {
+        let is_trusted = self.cache.rbac().trusted().is_some();
         self.state.lock().known.retain(|_, reply| match reply {
-            Ok(answer) => answer.holds(rbac),
+            Ok(answer) => answer.holds(rbac) || (!is_trusted && answer.checked_at().is_none()),
             Err(_) => true,
         });
     }

@@ -62,6 +62,20 @@ async fn an_answer_from_an_earlier_pass_does_not_outlive_a_revoke() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_answer_from_an_earlier_pass_does_not_outlive_a_revoke_when_a_watch_then_breaks() {
+    let mut stage = Stage::new();
+    let evaluation = stage.evaluate(&["a", "b"]);
+    stage.reply(says(true)).await;
+    let second = stage.request().await;
+    stage.bind("jane", false);
+    stage.lose_watch();
+    assert!(second.send(webhook_allows()).is_ok());
+    stage.reply(webhook_allows()).await;
+    stage.reply(says(false)).await;
+    assert_eq!(evaluation.await.unwrap().0, Truth::No);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_review_is_unknown_and_is_due_again() {
     let mut stage = Stage::new();
     let evaluation = stage.evaluate(&["a"]);
