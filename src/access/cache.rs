@@ -142,6 +142,10 @@ impl Cache {
                 if let Some(answer) = self.peek(question, Age::WithinTtl) {
                     return Ok(answer);
                 }
+                // A load whose runtime stopped before it ran has had no chance to end its flight.
+                if flights.get(question).is_some_and(|flight| flight.peek().is_some()) {
+                    flights.remove(question);
+                }
                 let flight = flights.entry(Arc::new(question.clone()));
                 flight.or_insert_with_key(|question| self.start_flight(question.clone(), place)).clone()
             };

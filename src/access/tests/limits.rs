@@ -63,6 +63,19 @@ async fn a_load_that_panics_does_not_answer_for_ever() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_load_whose_runtime_stopped_before_it_ran_does_not_answer_for_ever() {
+    let mut stage = Stage::new();
+    let other = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let entered = other.enter();
+    let answered = stage.cache.check(&question()).now_or_never();
+    drop(entered);
+    other.shutdown_background();
+    assert!(answered.is_none());
+    assert!(matches!(stage.ask().await.unwrap(), Err(Error::Unavailable(_))));
+    assert!(stage.exchange([says(true)]).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn reviews_keep_to_their_rate() {
     let stage = Stage::with(Options { reviews_per_second: 5, ..Options::default() });
     for pod in 0..10 {
