@@ -54,6 +54,17 @@ async fn a_refused_review_is_an_error_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failure_whose_caller_hung_up_reaches_no_later_caller() {
+    let mut stage = Stage::new();
+    let asker = stage.ask();
+    let in_flight = stage.request().await;
+    asker.abort();
+    assert!(in_flight.send(fails(403)).is_ok());
+    sleep(millis(1)).await;
+    assert!(stage.exchange([says(true)]).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_load_that_panics_does_not_answer_for_ever() {
     let mut stage = Stage::new();
     let asker = stage.ask();
