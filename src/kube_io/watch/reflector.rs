@@ -154,13 +154,16 @@ impl<S: Sink> Watcher<S> {
         Ok(())
     }
 
+    /// The lock is held while the sink is told, so that nobody who has heard from it finds the old state in metrics.
     pub(super) fn set_state(&self, watch: &Watch<S::Kind>, state: SyncState) {
+        let mut current = watch.state.lock();
         self.sink.set_state(&watch.kind, state.clone());
-        *watch.state.lock() = state;
+        *current = state;
     }
 
     fn reset(&self, watch: &Watch<S::Kind>, listed: S::Listed, state: SyncState) {
+        let mut current = watch.state.lock();
         self.sink.reset(&watch.kind, listed, state.clone());
-        *watch.state.lock() = state;
+        *current = state;
     }
 }

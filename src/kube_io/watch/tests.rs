@@ -89,6 +89,7 @@ struct Pods {
     names: BTreeSet<String>,
     states: Vec<&'static str>,
     panics_on_events: bool,
+    on_state: Option<Box<dyn Fn() + Send>>,
 }
 
 impl Sink for Arc<Mutex<Pods>> {
@@ -118,7 +119,11 @@ impl Sink for Arc<Mutex<Pods>> {
 
     fn set_state(&self, kind: &Self::Kind, state: SyncState) {
         if *kind == "pods" {
-            self.lock().states.push(state.label());
+            let mut pods = self.lock();
+            pods.states.push(state.label());
+            if let Some(on_state) = &pods.on_state {
+                on_state();
+            }
         }
     }
 
@@ -130,6 +135,7 @@ impl Sink for Arc<Mutex<Pods>> {
 struct Stage {
     server: SharedServer,
     pods: Arc<Mutex<Pods>>,
+    watcher: Arc<Watcher<Arc<Mutex<Pods>>>>,
     heartbeat: Heartbeat,
     started: Instant,
 }
@@ -150,9 +156,11 @@ impl Stage {
         let watches = ["pods", "nodes"].map(|plural| {
             Watch::new(plural, Target { group: "", plural, filter: Key::default(), beside: &[] }, plural.into())
         });
-        let stage = Self { server, pods: Arc::default(), heartbeat: Heartbeat::default(), started: Instant::now() };
+        let (pods, heartbeat) = (Arc::<Mutex<Pods>>::default(), Heartbeat::default());
         let errors = error_counter(&Registry::default()).unwrap();
-        tokio::spawn(Watcher::new(client, stage.pods.clone(), watches.into(), stage.heartbeat.clone(), errors).run());
+        let watcher = Watcher::new(client, pods.clone(), watches.into(), heartbeat.clone(), errors);
+        tokio::spawn(watcher.clone().run());
+        let stage = Self { server, pods, watcher, heartbeat, started: Instant::now() };
         stage.states_at(1).await;
         stage
     }
@@ -226,6 +234,16 @@ async fn a_watch_that_ends_early_is_listed_again_and_loses_what_was_deleted() {
     stage.server.lock().names = vec!["b"];
     assert_eq!(stage.states_at(11).await, ["live", "syncing", "live"]);
     assert_eq!(stage.names(), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_old_state_cannot_be_read_once_the_sink_has_the_new() {
+    let stage = Stage::start(HangsUpEarly).await;
+    let (watcher, (sender, readings)) = (stage.watcher.clone(), std::sync::mpsc::channel());
+    let read = move || sender.send(watcher.watches[0].state.try_lock().map(|state| state.label())).unwrap();
+    stage.pods.lock().on_state = Some(Box::new(read));
+    assert_eq!(stage.states_at(11).await, ["live", "syncing", "live"]);
+    assert_eq!(readings.try_iter().collect::<Vec<_>>(), [None, None]);
 }
 
 #[tokio::test(start_paused = true)]
