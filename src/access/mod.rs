@@ -29,7 +29,6 @@ mod answer;
 mod cache;
 mod dispute;
 mod embed;
-
 mod evaluate;
 mod front;
 mod metrics;
@@ -46,7 +45,6 @@ use std::time::Duration;
 pub use answer::Answer;
 pub use cache::Cache;
 pub use embed::AccessCache;
-
 pub use evaluate::ReadSet;
 pub use metrics::Metrics;
 pub use reviewer::Lane;
