@@ -1,4 +1,4 @@
-.PHONY: demo test faults conformance bench soak check package generate builtin image
+.PHONY: demo test faults mutants conformance bench soak check package generate builtin image
 
 # Runs a command with the programs that the tests need on its PATH, installing any that are missing.
 WITH_TOOLS = tools=$$(scripts/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm prometheus promtool) && PATH="$$tools"
@@ -12,6 +12,9 @@ test: ## The unit tests, and the e2e tests against real control planes
 
 faults: ## The slow e2e tests, which break things on purpose
 	$(WITH_TOOLS) cargo test --locked --test e2e faults::
+
+mutants: ## Remove each mechanism behind docs/cache.md, and expect a test to fail; ONLY=regex picks some
+	scripts/mutants.sh '$(ONLY)'
 
 conformance: ## Recorded cases and the real foreign CRDs: make conformance DATA=folder
 	cargo build --locked
