@@ -4,7 +4,7 @@
 #   scripts/mutants.sh [REGEX]    only the rows whose guarantee, mechanism or file matches
 set -euo pipefail
 cd "$(dirname "$0")/.."
-table=$PWD/e2e/mutants.txt only=${1:-.}
+table=e2e/mutants.txt only=${1:-.}
 
 fail() {
   echo "mutants.sh: $*" >&2
