@@ -1,4 +1,5 @@
 use super::*;
+use crate::kube_io::scripted;
 
 impl Stage {
     /// Another authorizer allows Jane, until that is believed.
@@ -34,6 +35,15 @@ async fn a_failed_authorizer_is_passed_on_and_not_kept() {
     assert_eq!(stage.cache.check(&question()).await.unwrap().decision.evaluation_error(), Some("webhook down"));
     sleep(millis(26)).await;
     stage.exchange([says(false)]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_evaluation_error_is_read_from_the_server_and_written_for_a_caller() {
+    let reply = json!({"status": {"allowed": false, "evaluationError": "webhook down"}});
+    let client = scripted::client(move |_| std::future::ready(scripted::ok(reply.clone())));
+    let decision = Server::new(client, Asking::AboutOthers).review(&question()).await.unwrap();
+    assert_eq!(decision.evaluation_error(), Some("webhook down"));
+    assert_eq!(json!(wire::Status::from(decision))["evaluationError"], "webhook down");
 }
 
 #[tokio::test(start_paused = true)]

@@ -26,6 +26,11 @@ async fn a_failed_review_is_retried() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_broken_connection_is_retried() {
+    assert!(Stage::new().exchange([Err(Failure::unreachable("it was reset")), says(true)]).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retry_waits_as_long_as_the_server_asks() {
     let mut stage = Stage::new();
     stage.ask();

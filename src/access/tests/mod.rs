@@ -4,6 +4,7 @@ mod disputes;
 mod evaluation;
 mod freshness;
 mod limits;
+mod snapshot;
 mod store;
 
 use std::sync::Arc;
