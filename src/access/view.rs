@@ -71,7 +71,7 @@ impl RbacView {
         if self.heartbeat.is_awake(now) { self.live_generation.get() } else { None }
     }
 
-    pub(super) fn trusted(&self) -> Option<Arc<Rbac>> {
+    pub fn trusted(&self) -> Option<Arc<Rbac>> {
         let latest = self.latest.read();
         self.trusted_generation(Instant::now())?;
         Some(latest.clone())

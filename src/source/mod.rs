@@ -4,6 +4,8 @@ pub mod kinds;
 mod live;
 mod loader;
 pub mod openapi;
+#[cfg(test)]
+mod tests;
 
 pub use live::LiveSnapshot;
 pub use loader::Loader;

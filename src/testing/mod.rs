@@ -12,6 +12,7 @@ use crate::{
     manifest::Files,
     model::Settings,
     policy::Context,
+    rbac::{Decision, Oracle, Question},
     report::status,
     snapshot::{Kind, Snapshot},
     source::kinds,
@@ -42,6 +43,15 @@ pub fn with_state(snapshot: &Snapshot, kind: Kind, state: SyncState) -> Snapshot
 
 pub fn forbidden() -> SyncState {
     SyncState::Forbidden(Gap::new("forbidden"))
+}
+
+/// An API server that answers no question.
+pub struct Silent;
+
+impl Oracle for Silent {
+    fn ask(&self, _: &Question) -> Result<Decision, Gap> {
+        Err(Gap::new("no answer"))
+    }
 }
 
 /// The status by local RBAC.

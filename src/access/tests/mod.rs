@@ -4,7 +4,6 @@ mod disputes;
 mod evaluation;
 mod freshness;
 mod limits;
-mod snapshot;
 mod store;
 
 use std::sync::Arc;

@@ -1,7 +1,6 @@
 use super::*;
 use crate::{
-    base::{Gap, Key, Truth},
-    rbac::{Decision, Oracle, Question},
+    base::{Key, Truth},
     testing::*,
 };
 
@@ -54,12 +53,6 @@ fn a_denial_is_an_answer_whatever_else_is_unknown() {
 
 #[test]
 fn a_question_with_no_answer_is_not_an_allow() {
-    struct Silent;
-    impl Oracle for Silent {
-        fn ask(&self, _: &Question) -> Result<Decision, Gap> {
-            Err(Gap::new("no answer"))
-        }
-    }
     let cluster = snapshot(&executor("shop/job", "needs: [{path: /version, verbs: [get]}]"));
     let status = cluster.get(&EXECUTORS, &Key::new("shop", "job")).unwrap().check(&cluster, &Silent);
     assert_eq!((status.authorized().known(), status.allowed), (None, 0));

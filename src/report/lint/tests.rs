@@ -1,18 +1,36 @@
 use super::*;
-use crate::{base::text::join, finding::Path, manifest::Files, yaml::Step};
+use crate::{
+    base::text::join,
+    finding::Path,
+    manifest::Files,
+    source::kinds::offline_catalog,
+    testing::{Silent, snapshot},
+    yaml::Step,
+};
 
 const NONE: [&str; 0] = [];
 
 /// The rule and path of each finding. `~` stands for a policy's first rule.
 fn findings(text: &str) -> Vec<String> {
     let manifest = Files::of_text(text).manifests.remove(0);
-    let found = check(&manifest.value, &manifest.key, &crate::source::kinds::offline_catalog(), None);
+    let found = check(&manifest.value, &manifest.key, &offline_catalog(), None);
     found
         .unwrap_or_default()
         .iter()
         .map(|finding| format!("{} {}", finding.rule.id(), finding.path))
         .map(|line| line.replace("spec.rules[0]", "~"))
         .collect()
+}
+
+#[test]
+fn a_right_that_could_not_be_checked_is_neither_held_nor_missing() {
+    let generate = "generate: {apiVersion: v1, kind: Secret, name: s, namespace: shop, data: {}}";
+    let manifest = Files::of_text(&kyverno("ClusterPolicy", "", generate)).manifests.remove(0);
+    let snapshot = snapshot("");
+    let cluster = Cluster { snapshot: &snapshot, oracle: &Silent, schemas: None };
+    let found = check(&manifest.value, &manifest.key, &snapshot.catalog, Some(cluster)).unwrap();
+    let rules: std::collections::BTreeSet<_> = found.iter().map(|finding| finding.rule.id()).collect();
+    assert_eq!(Vec::from_iter(rules), ["check-failed"]);
 }
 
 /// A policy with one rule, which matches Pods and denies unless it says otherwise.
@@ -229,7 +247,7 @@ fn no_shape_of_policy_panics() {
         let sound = Files::of_text(&text).manifests.remove(0).value;
         for mut policy in vec![sound; 25] {
             mangle(&mut policy["spec"], &mut random);
-            let found = check(&policy, &Key::default(), &crate::source::kinds::offline_catalog(), None);
+            let found = check(&policy, &Key::default(), &offline_catalog(), None);
             for finding in found.unwrap_or_default() {
                 let value = value_at(&policy, &finding.path);
                 assert!(value.is_some(), "{finding:?} has no true path");
