@@ -1,6 +1,6 @@
 //! Every write to our resources: only when something changed, only while we lead, and never over a newer version.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http::{Method, Request, header};
@@ -12,7 +12,10 @@ use kube::Client;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 use serde::Serialize;
-use tokio::{sync::RwLock, time::timeout};
+use tokio::{
+    sync::RwLock,
+    time::{Instant, timeout},
+};
 
 use super::Work;
 use crate::{
