@@ -26,10 +26,11 @@ bench: ## The table in docs/performance.md; ROWS=name,name picks some
 soak: ## Ten minutes of churn, with the operator's memory over time
 	$(MAKE) bench ROWS=soak
 
-check: ## Formatting and lints
+check: ## Formatting and lints, and the library on its own
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	cargo check --locked
+	scripts/library.sh
 	shellcheck -x .ci/run scripts/*.sh e2e/*.sh
 
 package: ## Install from the packaged crate and from git, and run each outside the checkout

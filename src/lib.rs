@@ -16,39 +16,63 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The rest of the crate is the `inforce` operator and CLI, and is private.
+//! The rest of the crate is the `inforce` operator and CLI, and is private. To leave it out, set
+//! `default-features = false`. Your program then chooses the Kubernetes version, as one that uses kube does:
+//!
+//! ```toml
+//! k8s-openapi = { version = "0.29", features = ["latest"] }
+//! ```
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "the lower layers serve the CLI too"))]
 
 mod access;
 mod base;
 mod catalog;
+mod kube_io;
+mod metrics;
+mod rbac;
+
+#[cfg(feature = "cli")]
 mod cel;
+#[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
 mod crd;
+#[cfg(feature = "cli")]
 mod effective;
+#[cfg(feature = "cli")]
 mod finding;
+#[cfg(feature = "cli")]
 mod guardrail;
+#[cfg(feature = "cli")]
+mod manifest;
+#[cfg(feature = "cli")]
+mod model;
+#[cfg(feature = "cli")]
+mod operator;
+#[cfg(feature = "cli")]
+mod policy;
+#[cfg(feature = "cli")]
+mod report;
+#[cfg(feature = "cli")]
+mod schema;
+#[cfg(feature = "cli")]
+mod snapshot;
+#[cfg(feature = "cli")]
+mod source;
+#[cfg(feature = "cli")]
+mod yaml;
+
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
-mod kube_io;
-mod manifest;
-mod metrics;
-mod model;
-mod operator;
-mod policy;
-mod rbac;
-mod report;
-mod schema;
-mod snapshot;
-mod source;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod testing;
-mod yaml;
 
 pub use access::{AccessCache, Error, Options};
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
 pub use rbac::{Action, Decision, Identity, Question};
