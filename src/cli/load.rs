@@ -29,7 +29,7 @@ pub struct Args {
     /// The namespace, also of manifests that name none [default: the context's, else default]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<Name>,
-    /// Read the world from these files, folders or - instead of a cluster
+    /// Read these files, folders or - instead of a cluster
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
     /// With --from, leave out Kubernetes' default roles and bindings: for a full dump of a cluster
@@ -64,7 +64,7 @@ impl Args {
         let mut snapshot = self.base(settings);
         snapshot.catalog = files.place(&snapshot.catalog, &namespace);
         if files.is_empty() {
-            warn("--from holds no manifest, so the world is taken to be empty");
+            warn("--from holds no manifest, so the cluster is taken to be empty");
         }
         for conflict in files.conflicts().iter().take(SHOWN_CONFLICTS) {
             warn(conflict);

@@ -56,9 +56,10 @@ fn at_home<'a, T: Body>(
     table: &'static Table<T>,
     namespace: &str,
 ) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
-    let objects = match table.kind().is_namespaced() {
-        true => Some(snapshot.within(table, namespace)),
-        false => holds_cluster_findings(snapshot, namespace).then(|| snapshot.within(table, "")),
+    let objects = if table.kind().is_namespaced() {
+        Some(snapshot.within(table, namespace))
+    } else {
+        holds_cluster_findings(snapshot, namespace).then(|| snapshot.within(table, ""))
     };
     objects.into_iter().flatten()
 }

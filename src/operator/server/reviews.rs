@@ -110,9 +110,8 @@ impl Api {
     /// Without discovery, kubectl would ask about `deployments` in the core group, and get a wrong answer.
     async fn discover(&self, caller: &Identity, request: Request) -> Result<Response, Refusal> {
         let path = request.uri().path();
-        let Some(index) =
-            discovery::PATHS.iter().position(|known| *known == path).filter(|_| request.method() == Method::GET)
-        else {
+        let index = discovery::PATHS.iter().position(|known| *known == path);
+        let (Some(index), &Method::GET) = (index, request.method()) else {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "the server could not find the requested resource"));
         };
         self.authorize(caller, Action::path("get", path)).await?;
@@ -129,11 +128,14 @@ impl Api {
     }
 }
 
+/// A body need not state its type, but may not state another.
+fn states_other(stated: Option<&str>, wanted: &str) -> bool {
+    stated.is_some_and(|stated| !stated.is_empty() && stated != wanted)
+}
+
 /// Validates a review as the API server does. Returns the spec to echo, and the question.
 fn understand(review: Review<'_>, kind: &str, caller: Identity) -> Result<(Spec, Question), Refusal> {
-    let states_other =
-        |stated: &Option<Cow<'_, str>>, wanted: &str| stated.as_ref().is_some_and(|it| !it.is_empty() && it != wanted);
-    if states_other(&review.kind, kind) || states_other(&review.api_version, API_VERSION) {
+    if states_other(review.kind.as_deref(), kind) || states_other(review.api_version.as_deref(), API_VERSION) {
         return Err(Refusal::bad_request(format!("the body must be a {kind} of {API_VERSION}")));
     }
     let invalid =

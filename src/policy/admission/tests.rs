@@ -163,9 +163,8 @@ fn the_cel_kinds_deny_by_default_and_their_exceptions_expire() {
 #[test]
 fn kinds_are_split_as_kyverno_splits_them() {
     let parts = |text: &str| {
-        Some(KindPattern::from(text))
-            .map(|it| format!("{} {} {} {}", it.group, it.version, it.kind, it.subresource))
-            .unwrap()
+        let KindPattern { group, version, kind, subresource } = text.into();
+        format!("{group} {version} {kind} {subresource}")
     };
     let spellings = [
         "Pod",

@@ -65,7 +65,7 @@ impl Proposal {
         wanted
     }
 
-    /// The world before and after.
+    /// The snapshots before and after.
     pub fn sides(&mut self, snapshot: &Snapshot) -> (Snapshot, Snapshot) {
         let mut before = snapshot.clone();
         before.aggregate();

@@ -1,7 +1,7 @@
 use super::*;
 use crate::testing::{NOW, snapshot};
 
-const WORLD: &str = "
+const CLUSTER: &str = "
 {apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: gate}, spec: {rules: []}}
 ---
 {apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: a-web}, spec: {selector: {matchLabels: {app: web}}, mtls: {mode: STRICT}}}
@@ -17,9 +17,9 @@ const WORLD: &str = "
 {apiVersion: inforce.dev/v1alpha1, kind: Guardrail, metadata: {name: rail}, spec: {assertions: [{name: never, expression: 'false'}]}}";
 
 fn after(edits: &[(&str, &str)]) -> Vec<String> {
-    let edited = edits.iter().fold(WORLD.to_owned(), |text, (old, new)| text.replace(old, new));
-    assert_ne!(edited, WORLD);
-    let found = changes(&snapshot(WORLD), &snapshot(&edited), NOW);
+    let edited = edits.iter().fold(CLUSTER.to_owned(), |text, (old, new)| text.replace(old, new));
+    assert_ne!(edited, CLUSTER);
+    let found = changes(&snapshot(CLUSTER), &snapshot(&edited), NOW);
     let category = |change: &Change| serde_json::json!(change.category).as_str().unwrap().to_owned();
     found.iter().map(|change| format!("{} {}", category(change), change.subject)).collect()
 }

@@ -92,7 +92,7 @@ pub struct Apply<'a> {
     method: Method,
     writes: Vec<Write<'a>>,
     snapshot: &'a Snapshot,
-    /// The world with the manifests in it, for the namespaces and kinds that arrive together.
+    /// The snapshot with the manifests in it, for the namespaces and kinds that arrive together.
     arriving: &'a Snapshot,
     validator: Validator<'a>,
 }

@@ -1,4 +1,4 @@
-//! The write that an AdmissionRequest describes, and the world on either side of it.
+//! The write that an AdmissionRequest describes, and the snapshot on either side of it.
 
 use serde::Deserialize;
 use serde_json::Value;

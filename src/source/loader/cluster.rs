@@ -36,7 +36,7 @@ impl Cluster {
     pub async fn catalog(&self) -> Result<Catalog> {
         let mut discovery = Discovery::new(self.client.clone());
         discovery.poll().await.with_context(|| format!("cannot use the cluster at {}", self.config.cluster_url))?;
-        Ok(discovery.catalog()?)
+        discovery.catalog()
     }
 
     /// A part of a table, and how its fetch went.
