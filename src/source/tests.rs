@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    base::{Key, SyncState},
+    base::{Key, SyncState, Truth},
     kube_io::{
         scripted,
         watch::{Sink, error_counter},
@@ -12,8 +12,24 @@ use crate::{
     metrics::Registry,
     model::Settings,
     policy::executor::{EXECUTORS, PUBLISHED},
+    rbac::{Action, Identity, Oracle},
     snapshot::RBAC,
+    testing::snapshot,
 };
+
+#[test]
+fn the_installed_cluster_role_may_list_and_watch_every_kind() {
+    let installed = snapshot(include_str!("../../config/default/rbac.yaml"));
+    let operator = Identity::service_account("inforce-system", "inforce");
+    for kind in kinds::watched() {
+        let Key { namespace, name } = kind.pinned(&installed.settings).unwrap_or_default();
+        for verb in ["list", "watch"] {
+            let action = Action::resource(verb, kind.group(), kind.plural()).namespace(&namespace).name(&name);
+            let allowed = installed.rbac.allows(&operator, action.clone());
+            assert_eq!(allowed, Truth::Yes, "let the chart's ClusterRole {action}, and run make generate");
+        }
+    }
+}
 
 /// Its watcher hears nothing from the server, and only keeps the heartbeat going.
 async fn unsynced() -> LiveSnapshot {
