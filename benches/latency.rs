@@ -21,13 +21,27 @@ struct Watch(mpsc::UnboundedReceiver<(Instant, String)>);
 
 impl Watch {
     async fn open(cluster: &Cluster, url: &str) -> Self {
-        let version =
-            cluster.admin.send("GET", &format!("{url}?limit=1"), &Value::Null).await.1["metadata"]["resourceVersion"]
-                .take();
-        let request = http::Request::get(format!("{url}?watch=true&resourceVersion={}", version.as_str().unwrap()))
-            .body(vec![])
-            .unwrap();
-        let mut lines = Box::pin(cluster.admin.0.request_stream(request).await.unwrap().lines());
+        let version = cluster
+            .admin
+            .send("GET", &format!("{url}?limit=1"), &Value::Null)
+            .await
+            .1["metadata"]["resourceVersion"]
+            .take();
+        let request = http::Request::get(format!(
+            "{url}?watch=true&resourceVersion={}",
+            version.as_str().unwrap()
+        ))
+        .body(vec![])
+        .unwrap();
+        let mut lines = Box::pin(
+            cluster
+                .admin
+                .0
+                .request_stream(request)
+                .await
+                .unwrap()
+                .lines(),
+        );
         let (sender, events) = mpsc::unbounded_channel();
         tokio::spawn(async move {
             while let Some(Ok(line)) = lines.next().await {
@@ -65,15 +79,28 @@ async fn to_status(synthetic: &Synthetic, watches: &mut [Watch; 2], namespace: u
 fn lag_row(measure: &str, samples: &mut [f64], limit: f64) {
     let median = percentile(samples, 50);
     let tail = percentile(samples, 99);
-    let ours = format!("p99 {tail:.1} ms later, median {median:.1} ({} revokes)", samples.len());
-    row(measure, ours, "a bare watch".into(), &format!("p99 within {limit} ms"), tail <= limit);
+    let ours = format!(
+        "p99 {tail:.1} ms later, median {median:.1} ({} revokes)",
+        samples.len()
+    );
+    row(
+        measure,
+        ours,
+        "a bare watch".into(),
+        &format!("p99 within {limit} ms"),
+        tail <= limit,
+    );
 }
 
 pub async fn revokes(synthetic: &Synthetic) {
-    let caller =
-        synthetic.cluster.client(&synthetic.operator.api, &synthetic.cluster.token("inforce-system/inforce").await);
-    let mut watches =
-        [Watch::open(&synthetic.cluster, BINDINGS).await, Watch::open(&synthetic.cluster, EXECUTORS).await];
+    let caller = synthetic.cluster.client(
+        &synthetic.operator.api,
+        &synthetic.cluster.token("inforce-system/inforce").await,
+    );
+    let mut watches = [
+        Watch::open(&synthetic.cluster, BINDINGS).await,
+        Watch::open(&synthetic.cluster, EXECUTORS).await,
+    ];
     let mut samples = Vec::new();
     for n in 0..200 {
         let question = json!({"user": format!("dev-{n}"), "resourceAttributes": {"verb": "get", "resource": "pods", "namespace": format!("n{n}")}});
@@ -86,9 +113,15 @@ pub async fn revokes(synthetic: &Synthetic) {
         };
         let revoked = named("RoleBinding", &format!("n{n}/dev"));
         let (changed, ()) = tokio::join!(changed, synthetic.cluster.delete(&revoked));
-        samples.push(millis(changed.saturating_duration_since(watches[0].sees(&["DELETED"]).await)));
+        samples.push(millis(
+            changed.saturating_duration_since(watches[0].sees(&["DELETED"]).await),
+        ));
     }
-    lag_row("Revoke to a changed answer at the endpoint", &mut samples, 20.0);
+    lag_row(
+        "Revoke to a changed answer at the endpoint",
+        &mut samples,
+        20.0,
+    );
 
     samples.clear();
     for n in 0..100 {
@@ -98,13 +131,20 @@ pub async fn revokes(synthetic: &Synthetic) {
 
     samples.clear();
     for mode in ["PERMISSIVE", "STRICT"].repeat(2) {
-        synthetic.cluster.put(&peer("istio-system/mesh", mode)).await;
+        synthetic
+            .cluster
+            .put(&peer("istio-system/mesh", mode))
+            .await;
         // The last namespace by name is written last.
         while synthetic.cluster.effective("n999").await["mtls"]["mode"] != mode {
             samples.push(to_status(synthetic, &mut watches, samples.len()).await);
         }
     }
-    lag_row("The same while a mesh-wide change is written out", &mut samples, 250.0);
+    lag_row(
+        "The same while a mesh-wide change is written out",
+        &mut samples,
+        250.0,
+    );
     synthetic.settled().await;
 }
 
@@ -113,7 +153,10 @@ pub async fn mesh_wide(synthetic: &Synthetic) {
     let mut watch = Watch::open(&synthetic.cluster, POLICIES).await;
     let writes = synthetic.cluster.our_writes().await;
     let started = Instant::now();
-    synthetic.cluster.put(&peer("istio-system/mesh", "PERMISSIVE")).await;
+    synthetic
+        .cluster
+        .put(&peer("istio-system/mesh", "PERMISSIVE"))
+        .await;
     for _ in 0..reached {
         watch.sees(&["MODIFIED"]).await;
     }
@@ -124,12 +167,18 @@ pub async fn mesh_wide(synthetic: &Synthetic) {
     // The baseline has the server to itself: no operator, no watch and no events.
     drop(watch);
     synthetic.operator.signal("STOP");
-    let policies = synthetic.cluster.admin.send("GET", POLICIES, &Value::Null).await.1;
+    let policies = synthetic
+        .cluster
+        .admin
+        .send("GET", POLICIES, &Value::Null)
+        .await
+        .1;
     let mut changed = Vec::new();
     for policy in policies["items"].as_array().unwrap() {
         if policy["status"]["mtls"]["mode"] == "PERMISSIVE" {
             let status: Value =
-                serde_json::from_str(&policy["status"].to_string().replace("PERMISSIVE", "STRICT")).unwrap();
+                serde_json::from_str(&policy["status"].to_string().replace("PERMISSIVE", "STRICT"))
+                    .unwrap();
             let place = format!("{}/default", text(&policy["metadata"]["namespace"]));
             changed.push(object("EffectivePolicy", &place, json!({"status": status})));
         }
@@ -141,7 +190,12 @@ pub async fn mesh_wide(synthetic: &Synthetic) {
             synthetic
                 .cluster
                 .admin
-                .raw("PATCH", &url, &[("content-type", "application/apply-patch+yaml")], policy.to_string().into())
+                .raw(
+                    "PATCH",
+                    &url,
+                    &[("content-type", "application/apply-patch+yaml")],
+                    policy.to_string().into()
+                )
                 .await
                 .0,
             200
@@ -149,9 +203,15 @@ pub async fn mesh_wide(synthetic: &Synthetic) {
     };
     stream::iter(&changed).for_each_concurrent(8, write).await;
     let theirs = started.elapsed().as_secs_f64();
-    synthetic.cluster.put(&peer("istio-system/mesh", "STRICT")).await;
+    synthetic
+        .cluster
+        .put(&peer("istio-system/mesh", "STRICT"))
+        .await;
     synthetic.operator.signal("CONT");
-    let shown = format!("{ours:.1} s, {:.2} times; {written} writes for {reached} changed", ours / theirs);
+    let shown = format!(
+        "{ours:.1} s, {:.2} times; {written} writes for {reached} changed",
+        ours / theirs
+    );
     row(
         "A mesh-wide mode change",
         shown,
@@ -171,7 +231,13 @@ pub async fn webhook(synthetic: &Synthetic) {
         )
         .ok();
     until("True", async || {
-        condition(&synthetic.cluster.status("Guardrail", "ci-cannot-read-secrets").await, "Satisfied")
+        condition(
+            &synthetic
+                .cluster
+                .status("Guardrail", "ci-cannot-read-secrets")
+                .await,
+            "Satisfied",
+        )
     })
     .await;
     synthetic.settled().await;
@@ -190,9 +256,13 @@ pub async fn webhook(synthetic: &Synthetic) {
         tails
     };
     let without = tails().await;
-    synthetic.cluster.register_webhook(&synthetic.operator).await;
-    for ((scope, limit), (with, without)) in
-        [("namespaced", 5.0), ("cluster-wide", 250.0)].into_iter().zip(tails().await.into_iter().zip(without))
+    synthetic
+        .cluster
+        .register_webhook(&synthetic.operator)
+        .await;
+    for ((scope, limit), (with, without)) in [("namespaced", 5.0), ("cluster-wide", 250.0)]
+        .into_iter()
+        .zip(tails().await.into_iter().zip(without))
     {
         let measure = format!("A guardrail decision on a {scope} binding, p99");
         row(

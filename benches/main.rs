@@ -1,4 +1,5 @@
-//! Builds a synthetic cluster on a real control plane, and prints the table in `docs/performance.md`.
+//! Builds a synthetic cluster on a real control plane, and prints the table in
+//! `docs/performance.md`.
 //!
 //! Arguments pick rows by name: process, cluster, large, soak. The default is all but soak.
 
@@ -15,7 +16,10 @@ use std::time::Duration;
 use scale::Synthetic;
 
 fn row(measure: &str, ours: String, baseline: String, target: &str, met: bool) {
-    println!("| {measure} | {ours} | {baseline} | {target} | {} |", if met { "yes" } else { "**no**" });
+    println!(
+        "| {measure} | {ours} | {baseline} | {target} | {} |",
+        if met { "yes" } else { "**no**" }
+    );
 }
 
 fn percentile(samples: &mut [f64], percent: usize) -> f64 {
@@ -29,13 +33,20 @@ fn millis(time: Duration) -> f64 {
 
 #[tokio::main]
 async fn main() {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let args: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     if let [verb, path] = &args[..]
         && verb == "parse"
     {
         return println!("{}", inforce::internals::parse(path.into()).unwrap());
     }
-    let named = |name: &str| args.iter().flat_map(|arg| arg.split(',')).any(|arg| arg == name);
+    let named = |name: &str| {
+        args.iter()
+            .flat_map(|arg| arg.split(','))
+            .any(|arg| arg == name)
+    };
     let wanted = |name: &str| args.is_empty() || named(name);
     if named("soak") {
         return Synthetic::start(500).await.soak().await;

@@ -7,7 +7,8 @@ use tokio::time::sleep;
 
 use crate::{millis, row, support::*};
 
-/// Each namespace has four bindings, and an Executor with twenty decisions that rest on one of them.
+/// Each namespace has four bindings, and an Executor with twenty decisions that rest on one of
+/// them.
 pub struct Synthetic {
     pub cluster: Cluster,
     pub operator: Operator,
@@ -22,7 +23,11 @@ pub struct Footprint {
 }
 
 pub fn grant(namespace: usize) -> Value {
-    binding(&format!("n{namespace}/ci"), "deployer", &["ServiceAccount ci"])
+    binding(
+        &format!("n{namespace}/ci"),
+        "deployer",
+        &["ServiceAccount ci"],
+    )
 }
 
 fn job(namespace: usize) -> Value {
@@ -40,25 +45,56 @@ impl Synthetic {
         let roles = [
             role(
                 "deployer",
-                &[rule("get,create,update,patch,delete", ",apps", "deployments,services,configmaps,secrets")],
+                &[rule(
+                    "get,create,update,patch,delete",
+                    ",apps",
+                    "deployments,services,configmaps,secrets",
+                )],
             ),
             role("reader", &[rule("get,list", "", "pods")]),
         ];
         cluster
-            .put_all(&[&roles[..], &[named("Namespace", "istio-system"), peer("istio-system/mesh", "STRICT")]].concat())
+            .put_all(
+                &[
+                    &roles[..],
+                    &[
+                        named("Namespace", "istio-system"),
+                        peer("istio-system/mesh", "STRICT"),
+                    ],
+                ]
+                .concat(),
+            )
             .await;
-        cluster.create_many((0..size).map(|n| namespace(&format!("n{n}"), json!({"env": "prod"})))).await;
+        cluster
+            .create_many((0..size).map(|n| namespace(&format!("n{n}"), json!({"env": "prod"}))))
+            .await;
         let others = |n: usize| {
             ["User dev", "Group team", "User ops"].map(|subject| {
-                binding(&format!("n{n}/{}", &subject[subject.len() - 3..]), "reader", &[&format!("{subject}-{n}")])
+                binding(
+                    &format!("n{n}/{}", &subject[subject.len() - 3..]),
+                    "reader",
+                    &[&format!("{subject}-{n}")],
+                )
             })
         };
-        cluster.create_many((0..size).flat_map(|n| others(n).into_iter().chain([grant(n), job(n)]))).await;
+        cluster
+            .create_many((0..size).flat_map(|n| others(n).into_iter().chain([grant(n), job(n)])))
+            .await;
         // One namespace in ten has a mode of its own, which a mesh-wide change must leave alone.
-        cluster.create_many((0..size).step_by(10).map(|n| peer(&format!("n{n}/own"), "STRICT"))).await;
+        cluster
+            .create_many(
+                (0..size)
+                    .step_by(10)
+                    .map(|n| peer(&format!("n{n}/own"), "STRICT")),
+            )
+            .await;
         let started = Instant::now();
-        let mut synthetic =
-            Self { operator: Operator::start(&cluster, "").await, cluster, size, cold_start: Duration::ZERO };
+        let mut synthetic = Self {
+            operator: Operator::start(&cluster, "").await,
+            cluster,
+            size,
+            cold_start: Duration::ZERO,
+        };
         synthetic.settled().await;
         synthetic.cold_start = started.elapsed();
         synthetic
@@ -86,7 +122,13 @@ impl Synthetic {
         let status = self.process("status");
         status
             .lines()
-            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok())
+            .find_map(|line| {
+                line.strip_prefix(field)?
+                    .split_whitespace()
+                    .nth(1)?
+                    .parse::<f64>()
+                    .ok()
+            })
             .unwrap()
             / 1024.0
     }
@@ -106,9 +148,15 @@ impl Synthetic {
 
     async fn flip(&self, namespace: usize) {
         self.cluster.delete(&grant(namespace)).await;
-        until("False", async || self.cluster.authorized(&format!("n{namespace}/ci")).await).await;
+        until("False", async || {
+            self.cluster.authorized(&format!("n{namespace}/ci")).await
+        })
+        .await;
         self.cluster.put(&grant(namespace)).await;
-        until("True", async || self.cluster.authorized(&format!("n{namespace}/ci")).await).await;
+        until("True", async || {
+            self.cluster.authorized(&format!("n{namespace}/ci")).await
+        })
+        .await;
     }
 
     pub async fn footprint(&self, smaller: Option<Footprint>) -> Footprint {
@@ -124,8 +172,10 @@ impl Synthetic {
         for namespace in 0..50 {
             self.flip(namespace).await;
         }
-        let own =
-            Footprint { cold_start: self.cold_start.as_secs_f64(), cpu_per_event: millis(self.cpu() - before) / 100.0 };
+        let own = Footprint {
+            cold_start: self.cold_start.as_secs_f64(),
+            cpu_per_event: millis(self.cpu() - before) / 100.0,
+        };
         let size = self.size;
         let peak = self.mebibytes("VmHWM");
         let limit = if self.size > 2000 { 300.0 } else { 80.0 };
@@ -134,11 +184,22 @@ impl Synthetic {
             4 * size,
             20 * size
         );
-        row(&measure, format!("{peak:.0} MiB"), String::new(), &format!("at most {limit} MiB"), peak <= limit);
+        row(
+            &measure,
+            format!("{peak:.0} MiB"),
+            String::new(),
+            &format!("at most {limit} MiB"),
+            peak <= limit,
+        );
         if let Some(smaller) = smaller {
             let scaling = [
                 ("Cold start", own.cold_start, smaller.cold_start, "s"),
-                ("CPU for each revoke or grant", own.cpu_per_event, smaller.cpu_per_event, "ms"),
+                (
+                    "CPU for each revoke or grant",
+                    own.cpu_per_event,
+                    smaller.cpu_per_event,
+                    "ms",
+                ),
             ];
             for (measure, own, base, unit) in scaling {
                 let ours = format!("{own:.1} {unit}, {:.2} times", own / base);
@@ -155,8 +216,14 @@ impl Synthetic {
     }
 
     pub async fn idle_and_restart(&mut self) {
-        // Idle is measured once decisions have expired, so that the refresher has all the work it can take.
-        while self.operator.metric("inforce_oldest_decision_age_seconds").await < 125.0 {
+        // Idle is measured once decisions have expired, so that the refresher has all the work it
+        // can take.
+        while self
+            .operator
+            .metric("inforce_oldest_decision_age_seconds")
+            .await
+            < 125.0
+        {
             sleep(Duration::from_secs(1)).await;
         }
         let writes = self.cluster.our_writes().await;
@@ -178,7 +245,10 @@ impl Synthetic {
         self.cluster.delete(&grant(last)).await;
         let started = Instant::now();
         self.operator = Operator::start(&self.cluster, "").await;
-        until("False", async || self.cluster.authorized(&format!("n{last}/ci")).await).await;
+        until("False", async || {
+            self.cluster.authorized(&format!("n{last}/ci")).await
+        })
+        .await;
         let corrected = started.elapsed();
         self.cluster.put(&grant(last)).await;
         self.settled().await;
@@ -191,7 +261,10 @@ impl Synthetic {
         row(
             "Restart",
             ours,
-            format!("all are checked after {:.0} s", started.elapsed().as_secs_f64()),
+            format!(
+                "all are checked after {:.0} s",
+                started.elapsed().as_secs_f64()
+            ),
             "no writes; contradicted first",
             others == 0.0,
         );
@@ -218,7 +291,10 @@ impl Synthetic {
                 }
                 rounds += 1;
             }
-            println!("| {minute} | {rounds} | {:.1} MiB |", self.mebibytes("VmRSS"));
+            println!(
+                "| {minute} | {rounds} | {:.1} MiB |",
+                self.mebibytes("VmRSS")
+            );
         }
     }
 }

@@ -31,12 +31,21 @@ pub async fn reviews(synthetic: &Synthetic) {
     let token = synthetic.cluster.token("inforce-system/inforce").await;
     let wrk = |url: &str, seconds: u32| {
         let output = run(
-            command("wrk", &format!("-t1 -c32 -d{seconds}s --timeout 10s -s {script} {url}")).env("TOKEN", &token),
+            command(
+                "wrk",
+                &format!("-t1 -c32 -d{seconds}s --timeout 10s -s {script} {url}"),
+            )
+            .env("TOKEN", &token),
             "",
         )
         .ok();
-        let figures: Vec<f64> =
-            output.lines().last().unwrap().split(' ').map(|figure| figure.parse().unwrap()).collect();
+        let figures: Vec<f64> = output
+            .lines()
+            .last()
+            .unwrap()
+            .split(' ')
+            .map(|figure| figure.parse().unwrap())
+            .collect();
         assert_eq!(figures[2], 0.0, "requests failed: {output}");
         (figures[0], figures[1])
     };
@@ -50,8 +59,11 @@ pub async fn reviews(synthetic: &Synthetic) {
         wrk(&url, 3);
         wrk(&url, 8)
     });
-    let shown =
-        format!("{ours:.0}, {:.1} times; {:.0}% of our own constant reply", ours / theirs, 100.0 * ours / constant);
+    let shown = format!(
+        "{ours:.0}, {:.1} times; {:.0}% of our own constant reply",
+        ours / theirs,
+        100.0 * ours / constant
+    );
     row(
         "Warm reviews a second over HTTPS",
         shown,
@@ -70,9 +82,16 @@ pub async fn reviews(synthetic: &Synthetic) {
 
 pub fn dump(synthetic: &Synthetic) {
     let kinds = "namespaces,roles,clusterroles,rolebindings,clusterrolebindings,peerauthentications,executors";
-    let dump = synthetic.cluster.file(&synthetic.cluster.kubectl(&format!("get {kinds} -A -o yaml"), "").ok());
-    let change =
-        synthetic.cluster.file(&list(&[peer("n1/new", "DISABLE"), binding("n1/ci", "deployer", &["User other"])]));
+    let dump = synthetic.cluster.file(
+        &synthetic
+            .cluster
+            .kubectl(&format!("get {kinds} -A -o yaml"), "")
+            .ok(),
+    );
+    let change = synthetic.cluster.file(&list(&[
+        peer("n1/new", "DISABLE"),
+        binding("n1/ci", "deployer", &["User other"]),
+    ]));
     let time = |program: &str, args: &str| {
         let once = |_| {
             let started = Instant::now();
@@ -82,9 +101,15 @@ pub fn dump(synthetic: &Synthetic) {
         };
         percentile(&mut (0..7).map(once).collect::<Vec<_>>(), 50)
     };
-    let parsing = time(std::env::current_exe().unwrap().to_str().unwrap(), &format!("parse {dump}"));
+    let parsing = time(
+        std::env::current_exe().unwrap().to_str().unwrap(),
+        &format!("parse {dump}"),
+    );
     let megabytes = std::fs::metadata(&dump).unwrap().len() as f64 / 1e6;
-    for (name, args) in [("who-can", "who-can get secrets -n n7".to_owned()), ("diff", format!("diff -f {change}"))] {
+    for (name, args) in [
+        ("who-can", "who-can get secrets -n n7".to_owned()),
+        ("diff", format!("diff -f {change}")),
+    ] {
         let ours = time(INFORCE, &format!("{args} --from {dump}"));
         let measure = format!("`{name}` on a YAML dump of {megabytes:.1} MB");
         row(

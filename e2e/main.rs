@@ -1,6 +1,7 @@
 //! Tests of the built binary and the library against real control planes, one for each test.
 //!
-//! They are one binary, to keep builds short. Run them with `make test` and `make faults`, which find the tools.
+//! They are one binary, to keep builds short. Run them with `make test` and `make faults`, which
+//! find the tools.
 
 mod admission;
 mod cache;

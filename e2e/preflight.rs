@@ -18,8 +18,14 @@ impl<'a> Deployer<'a> {
     async fn new(cluster: &'a Cluster, method: &'a str) -> Self {
         let user = format!("system:serviceaccount:default:{method}");
         let home = format!("new-{method}");
-        let existing = object("ConfigMap", &format!("default/{method}"), json!({"data": {"a": "1"}}));
-        cluster.put(&named("ConfigMap", &format!("default/{method}"))).await;
+        let existing = object(
+            "ConfigMap",
+            &format!("default/{method}"),
+            json!({"data": {"a": "1"}}),
+        );
+        cluster
+            .put(&named("ConfigMap", &format!("default/{method}")))
+            .await;
         let place = format!("{home}/app");
         let app = [
             named("Namespace", &home),
@@ -27,18 +33,35 @@ impl<'a> Deployer<'a> {
             role(&place, &[rule("get,list", "", "pods")]),
             binding(&place, &place, &["User x"]),
         ];
-        Self { cluster, method, user, app }
+        Self {
+            cluster,
+            method,
+            user,
+            app,
+        }
     }
 
     fn preflight(&self, objects: &[Value], flags: &str) -> Output {
         let Self { user, method, .. } = self;
-        self.cluster.inforce(&format!("preflight -f - --as {user} --method {method} {flags}"), &list(objects))
+        self.cluster.inforce(
+            &format!("preflight -f - --as {user} --method {method} {flags}"),
+            &list(objects),
+        )
     }
 
     /// The exit code of a real apply.
     fn apply(&self) -> i32 {
-        let flags = if self.method == "server-side" { "--server-side" } else { "" };
-        self.cluster.kubectl(&format!("apply {flags} --as {} -f -", self.user), &list(&self.app)).code
+        let flags = if self.method == "server-side" {
+            "--server-side"
+        } else {
+            ""
+        };
+        self.cluster
+            .kubectl(
+                &format!("apply {flags} --as {} -f -", self.user),
+                &list(&self.app),
+            )
+            .code
     }
 
     async fn fix(&self) {
@@ -52,7 +75,13 @@ impl<'a> Deployer<'a> {
 async fn with_policy() -> Cluster {
     let cluster = Cluster::start().await;
     let rule_of_names = json!({"validations": [{"expression": "object.metadata.name != 'bad' || authorizer.path('/x').check('get').allowed()", "message": "a bad name"}]});
-    cluster.put_all(&native("names", rule_of_names, json!({"validationActions": ["Deny"]}))).await;
+    cluster
+        .put_all(&native(
+            "names",
+            rule_of_names,
+            json!({"validationActions": ["Deny"]}),
+        ))
+        .await;
     cluster
 }
 
@@ -61,18 +90,29 @@ async fn it_lists_everything_in_the_way() {
     let cluster = with_policy().await;
     for method in METHODS {
         let deployer = Deployer::new(&cluster, method).await;
-        let report = deployer.preflight(&[&deployer.app[..], &[named("ConfigMap", "default/bad")]].concat(), "-o json");
+        let report = deployer.preflight(
+            &[&deployer.app[..], &[named("ConfigMap", "default/bad")]].concat(),
+            "-o json",
+        );
         let objects = &report.json()["objects"];
         assert_eq!(
             (report.code, column(objects, "operation")),
-            (1, ["CREATE", "UPDATE", "CREATE", "CREATE", "CREATE"].map(String::from).into())
+            (
+                1,
+                ["CREATE", "UPDATE", "CREATE", "CREATE", "CREATE"]
+                    .map(String::from)
+                    .into()
+            )
         );
         assert_eq!(
             objects[3]["escalation"]["missing"],
             json!(["it grants rights that the writer lacks: get,list pods"])
         );
         assert_eq!(
-            (&objects[4]["access"]["allowed"], &objects[4]["admission"]["messages"]),
+            (
+                &objects[4]["access"]["allowed"],
+                &objects[4]["admission"]["messages"]
+            ),
             (&json!(false), &json!(["a bad name"]))
         );
         assert_eq!(deployer.apply(), 1);
@@ -97,14 +137,26 @@ async fn the_executor_that_it_emits_is_checked_and_can_be_asked_as() {
         let deployer = Deployer::new(&cluster, method).await;
         deployer.fix().await;
         assert_eq!(deployer.apply(), 0);
-        cluster.kubectl("apply -f -", &deployer.preflight(&deployer.app, "--emit-executor").ok()).ok();
+        cluster
+            .kubectl(
+                "apply -f -",
+                &deployer.preflight(&deployer.app, "--emit-executor").ok(),
+            )
+            .ok();
         until(18, async || {
-            let status = cluster.status("Executor", &format!("default/{method}")).await;
-            ["allowed", "denied"].iter().filter_map(|count| status[count].as_u64()).sum::<u64>()
+            let status = cluster
+                .status("Executor", &format!("default/{method}"))
+                .await;
+            ["allowed", "denied"]
+                .iter()
+                .filter_map(|count| status[count].as_u64())
+                .sum::<u64>()
         })
         .await;
-        let as_executor =
-            cluster.inforce(&format!("preflight -f - --executor default/{method} -o json"), &list(&deployer.app));
+        let as_executor = cluster.inforce(
+            &format!("preflight -f - --executor default/{method} -o json"),
+            &list(&deployer.app),
+        );
         assert_eq!(as_executor.json()["user"], deployer.user);
     }
 }

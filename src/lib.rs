@@ -1,7 +1,7 @@
 //! A SubjectAccessReview cache that RBAC events invalidate, for Kubernetes controllers.
 //!
-//! The API server stays the authority. The cache watches the four RBAC kinds, and asks again for just those
-//! decisions whose verdict an event changes.
+//! The API server stays the authority. The cache watches the four RBAC kinds, and asks again for
+//! just those decisions whose verdict an event changes.
 //!
 //! ```no_run
 //! use inforce::{AccessCache, Action, Identity, Options, Question};
@@ -17,7 +17,8 @@
 //! ```
 //!
 //! The rest of the crate is the `inforce` operator and CLI, and is private. To leave it out, set
-//! `default-features = false`. Your program then chooses the Kubernetes version, as one that uses kube does:
+//! `default-features = false`. Your program then chooses the Kubernetes version, as one that uses
+//! kube does:
 //!
 //! ```toml
 //! k8s-openapi = { version = "0.29", features = ["latest"] }
@@ -25,7 +26,14 @@
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "the lower layers serve the CLI too"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the lower layers serve the CLI too"
+    )
+)]
 
 mod access;
 mod base;

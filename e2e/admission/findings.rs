@@ -11,15 +11,26 @@ async fn half_of_a_policy_is_a_finding_in_kube_system_only() {
     cluster.put(&named("Namespace", "team")).await;
     for name in ["everywhere", "by-name"] {
         let policy = json!({"validations": [{"expression": "false"}]});
-        cluster.put_all(&native(name, policy, json!({"validationActions": ["Warn"]}))).await;
+        cluster
+            .put_all(&native(
+                name,
+                policy,
+                json!({"validationActions": ["Warn"]}),
+            ))
+            .await;
     }
     let _operator = Operator::start(&cluster, "").await;
     converged(&cluster).await;
-    cluster.delete(&named("ValidatingAdmissionPolicy", "everywhere")).await;
-    cluster.delete(&named("ValidatingAdmissionPolicyBinding", "by-name")).await;
-    until(["binding-without-policy", "policy-without-binding"], async || {
-        column(&cluster.effective("kube-system").await["findings"], "rule")
-    })
+    cluster
+        .delete(&named("ValidatingAdmissionPolicy", "everywhere"))
+        .await;
+    cluster
+        .delete(&named("ValidatingAdmissionPolicyBinding", "by-name"))
+        .await;
+    until(
+        ["binding-without-policy", "policy-without-binding"],
+        async || column(&cluster.effective("kube-system").await["findings"], "rule"),
+    )
     .await;
     assert_eq!(cluster.effective("team").await["findingCount"], 0);
 }
@@ -30,15 +41,22 @@ async fn an_exception_expires_with_no_event() {
     cluster.put(&named("Namespace", "team")).await;
     let _operator = Operator::start(&cluster, "").await;
     let soon = k8s_openapi::jiff::Timestamp::now() + std::time::Duration::from_secs(4);
-    let exception =
-        json!({"policyRefs": [{"kind": "ValidatingPolicy", "name": "new"}], "expiresAt": format!("{soon:.0}")});
-    let policy =
-        json!({"matchConstraints": {"resourceRules": [writes("pods")]}, "validations": [{"expression": "true"}]});
+    let exception = json!({"policyRefs": [{"kind": "ValidatingPolicy", "name": "new"}], "expiresAt": format!("{soon:.0}")});
+    let policy = json!({"matchConstraints": {"resourceRules": [writes("pods")]}, "validations": [{"expression": "true"}]});
     cluster
-        .put_all(&[with_spec("PolicyException", "team/brief", exception), with_spec("ValidatingPolicy", "new", policy)])
+        .put_all(&[
+            with_spec("PolicyException", "team/brief", exception),
+            with_spec("ValidatingPolicy", "new", policy),
+        ])
         .await;
-    until(["exception-expired"], async || column(&cluster.effective("team").await["findings"], "rule")).await;
-    until("new", async || cluster.effective("default").await["admission"][0]["name"].clone()).await;
+    until(["exception-expired"], async || {
+        column(&cluster.effective("team").await["findings"], "rule")
+    })
+    .await;
+    until("new", async || {
+        cluster.effective("default").await["admission"][0]["name"].clone()
+    })
+    .await;
     converged(&cluster).await;
 }
 
@@ -48,16 +66,27 @@ async fn kyvernos_rights_and_mutations_are_checked_against_the_cluster() {
     let _operator = Operator::start(&cluster, "").await;
     let generates = json!({"generate": {"apiVersion": "v1", "kind": "ConfigMap", "name": "c", "namespace": "{{request.object.metadata.name}}", "data": {"data": {"a": "b"}}}});
     let mutates = json!({"mutate": {"patchStrategicMerge": {"spec": {"containers": [{"(name)": "*", "+(imagePullPolcy)": "Always"}], "hostPID": "no"}}}});
-    let policies = [kyverno("generates", "Namespace", generates), kyverno("mutates", "Pod", mutates)];
+    let policies = [
+        kyverno("generates", "Namespace", generates),
+        kyverno("mutates", "Pod", mutates),
+    ];
     cluster
         .put_all(&[
             role("reports", &[rule("get,list,watch", "", "*")]),
-            binding("reports", "reports", &["ServiceAccount kyverno/kyverno-reports-controller"]),
+            binding(
+                "reports",
+                "reports",
+                &["ServiceAccount kyverno/kyverno-reports-controller"],
+            ),
         ])
         .await;
     cluster.put_all(&policies).await;
     let rules = async || column(&cluster.effective("kube-system").await["findings"], "rule");
-    until(["permission-missing", "mutation-schema", "mutation-schema"], rules).await;
+    until(
+        ["permission-missing", "mutation-schema", "mutation-schema"],
+        rules,
+    )
+    .await;
     let linted = cluster.inforce("lint --cluster -f - -o json", &list(&policies));
     let messages = column(&linted.json()["findings"], "message");
     let missing = "ServiceAccount kyverno/kyverno-background-controller may not get, create configmaps cluster-wide";
@@ -65,15 +94,23 @@ async fn kyvernos_rights_and_mutations_are_checked_against_the_cluster() {
         (linted.code, messages),
         (
             1,
-            [missing, "unknown field imagePullPolcy; did you mean imagePullPolicy?", "expected boolean, found string"]
-                .map(String::from)
-                .into()
+            [
+                missing,
+                "unknown field imagePullPolcy; did you mean imagePullPolicy?",
+                "expected boolean, found string"
+            ]
+            .map(String::from)
+            .into()
         )
     );
     cluster
         .put_all(&[
             role("generates", &[rule("get,create", "", "configmaps")]),
-            binding("generates", "generates", &["Group system:serviceaccounts:kyverno"]),
+            binding(
+                "generates",
+                "generates",
+                &["Group system:serviceaccounts:kyverno"],
+            ),
         ])
         .await;
     until(["mutation-schema", "mutation-schema"], rules).await;

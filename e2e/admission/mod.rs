@@ -13,7 +13,10 @@ pub fn native(name: &str, mut policy: Value, mut binding: Value) -> [Value; 2] {
         policy["matchConstraints"]["resourceRules"] = json!([writes("configmaps")]);
     }
     binding["policyName"] = name.into();
-    [with_spec("ValidatingAdmissionPolicy", name, policy), with_spec("ValidatingAdmissionPolicyBinding", name, binding)]
+    [
+        with_spec("ValidatingAdmissionPolicy", name, policy),
+        with_spec("ValidatingAdmissionPolicyBinding", name, binding),
+    ]
 }
 
 fn writes(resource: &str) -> Value {

@@ -32,7 +32,8 @@ async fn with_authorizer() -> Authorized {
         let (allows, calls) = state.clone();
         async move {
             let mut review: Value =
-                serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
+                serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes())
+                    .unwrap();
             let ours = review["spec"]["user"].as_str().unwrap().ends_with(":ci");
             calls.fetch_add(ours.into(), SeqCst);
             let allowed = ours && allows.load(SeqCst);
@@ -48,19 +49,27 @@ async fn with_authorizer() -> Authorized {
         "clusters": [{"name": "webhook", "cluster": {"server": authorizer.await}}],
     });
     std::fs::write(&webhook, kubeconfig.to_string()).unwrap();
-    let uncached =
-        "--authorization-webhook-cache-authorized-ttl=1ms --authorization-webhook-cache-unauthorized-ttl=1ms";
+    let uncached = "--authorization-webhook-cache-authorized-ttl=1ms --authorization-webhook-cache-unauthorized-ttl=1ms";
     let cluster = Cluster::bare(&format!(
         "--authorization-mode=RBAC,Webhook --authorization-webhook-version=v1 --authorization-webhook-config-file={} {uncached}",
         webhook.display()
     ));
-    Authorized { cluster, allows, calls }
+    Authorized {
+        cluster,
+        allows,
+        calls,
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn its_answers_are_cached_and_expire() {
-    let Authorized { cluster, allows, calls } = with_authorizer().await;
-    // However often it is asked, a disputed allow goes back to the server five times, and then rests until its TTL.
+    let Authorized {
+        cluster,
+        allows,
+        calls,
+    } = with_authorizer().await;
+    // However often it is asked, a disputed allow goes back to the server five times, and then
+    // rests until its TTL.
     let cache = embed(&cluster.path("kubeconfig"), |options| {
         options.allow_ttl = Duration::from_secs(8);
         options.deny_ttl = Duration::from_secs(2);
@@ -69,7 +78,11 @@ async fn its_answers_are_cached_and_expire() {
     let question = get_pod("ci", "default", "web");
     let ask = async || {
         let decision = cache.check(&question).await.unwrap();
-        (decision.allowed(), decision.denied(), decision.reason().to_owned())
+        (
+            decision.allowed(),
+            decision.denied(),
+            decision.reason().to_owned(),
+        )
     };
     let calls_after_asking = async || {
         assert_eq!(ask().await, (true, false, "the webhook says so".into()));
@@ -86,16 +99,24 @@ async fn its_answers_are_cached_and_expire() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_status_that_rests_on_it_is_renewed_or_withdrawn() {
-    let Authorized { cluster, allows, .. } = with_authorizer().await;
+    let Authorized {
+        cluster, allows, ..
+    } = with_authorizer().await;
     cluster.install("-k config/default").await;
     let _operator = Operator::start(&cluster, "--allow-ttl 1s --deny-ttl 1s").await;
     cluster.put(&executor("default/ci", 1)).await;
     for allowed in [true, false, true] {
         allows.store(allowed, SeqCst);
-        until(if allowed { "True" } else { "False" }, async || cluster.authorized("default/ci").await).await;
+        until(if allowed { "True" } else { "False" }, async || {
+            cluster.authorized("default/ci").await
+        })
+        .await;
     }
     // An allow that cannot be renewed is withdrawn.
-    let mut rules = cluster.get(&named("ClusterRole", "inforce")).await["rules"].as_array().unwrap().clone();
+    let mut rules = cluster.get(&named("ClusterRole", "inforce")).await["rules"]
+        .as_array()
+        .unwrap()
+        .clone();
     rules.retain(|rule| rule["resources"][0] != "subjectaccessreviews");
     cluster.put(&role("inforce", &rules)).await;
     until("Unknown", async || cluster.authorized("default/ci").await).await;

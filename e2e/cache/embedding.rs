@@ -14,7 +14,9 @@ async fn the_longest_ttls_still_answer_and_follow_a_revoke() {
     })
     .await;
     let grant = binding("default/ci", "reader", &["ServiceAccount ci"]);
-    cluster.put_all(&[role("reader", &[rule("get", "", "pods")]), grant.clone()]).await;
+    cluster
+        .put_all(&[role("reader", &[rule("get", "", "pods")]), grant.clone()])
+        .await;
     barrier(&cluster, &cache).await;
 
     let question = get_pod("ci", "default", "web");
@@ -36,8 +38,17 @@ async fn metrics_show_only_the_four_rbac_watches() {
         .filter_map(|line| line.split("resource=\"").nth(1)?.split('"').next())
         .map(str::to_owned)
         .collect();
-    let rbac = ["roles", "clusterroles", "rolebindings", "clusterrolebindings"];
-    assert_eq!(watched, rbac.map(|plural| format!("{plural}.rbac.authorization.k8s.io")).into());
+    let rbac = [
+        "roles",
+        "clusterroles",
+        "rolebindings",
+        "clusterrolebindings",
+    ];
+    assert_eq!(
+        watched,
+        rbac.map(|plural| format!("{plural}.rbac.authorization.k8s.io"))
+            .into()
+    );
     assert_eq!(sum(&metrics, "inforce_watch_state state=\"syncing\""), 0.0);
     assert_eq!(sum(&metrics, "inforce_watch_state state=\"live\""), 4.0);
 }

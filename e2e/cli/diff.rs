@@ -24,13 +24,26 @@ fn statements(policy: &Value) -> Vec<Statement> {
     let mut said = Vec::new();
     let mut say = |category: &str, subject: String, value: String| {
         let namespace = text(&policy["metadata"]["namespace"]);
-        said.push(Statement { namespace, category: category.to_owned(), subject, value });
+        said.push(Statement {
+            namespace,
+            category: category.to_owned(),
+            subject,
+            value,
+        });
     };
     say("mtls", "namespace".into(), text(&status["mtls"]["mode"]));
     if let Some(workload) = items(&status["mtls"]["workloads"]).first() {
-        say("mtls", "workload app=legacy".into(), text(&workload["mode"]));
+        say(
+            "mtls",
+            "workload app=legacy".into(),
+            text(&workload["mode"]),
+        );
         for port in items(&workload["ports"]) {
-            say("mtls", format!("workload app=legacy port {}", port["port"]), text(&port["mode"]));
+            say(
+                "mtls",
+                format!("workload app=legacy port {}", port["port"]),
+                text(&port["mode"]),
+            );
         }
     }
     for entry in items(&status["admission"]) {
@@ -38,7 +51,11 @@ fn statements(policy: &Value) -> Vec<Statement> {
         say("admission", subject, text(&entry["action"]));
     }
     for result in items(&status["guardrails"]) {
-        let subject = format!("Guardrail/{} {}", text(&result["name"]), text(&result["assertion"]));
+        let subject = format!(
+            "Guardrail/{} {}",
+            text(&result["name"]),
+            text(&result["assertion"])
+        );
         say("guardrail", subject, text(&result["result"]));
     }
     for finding in items(&status["findings"]) {
@@ -46,16 +63,29 @@ fn statements(policy: &Value) -> Vec<Statement> {
         say("finding", subject, text(&finding["severity"]));
     }
     for executor in items(&status["executors"]) {
-        let state = if executor["authorized"] == true { "Authorized" } else { "Denied" };
-        say("executor", format!("Executor/{}", text(&executor["name"])), state.into());
+        let state = if executor["authorized"] == true {
+            "Authorized"
+        } else {
+            "Denied"
+        };
+        say(
+            "executor",
+            format!("Executor/{}", text(&executor["name"])),
+            state.into(),
+        );
     }
     said
 }
 
 async fn published(cluster: &Cluster) -> BTreeSet<Statement> {
     converged(cluster).await;
-    let policies = cluster.kubectl("get effectivepolicies -A -o json", "").json();
-    items(&policies["items"]).iter().flat_map(statements).collect()
+    let policies = cluster
+        .kubectl("get effectivepolicies -A -o json", "")
+        .json();
+    items(&policies["items"])
+        .iter()
+        .flat_map(statements)
+        .collect()
 }
 
 /// `side` is `before` or `after`. Rights are left out, since no status lists them.
@@ -67,7 +97,11 @@ fn predicted(diff: &Value, side: &str) -> BTreeSet<Statement> {
             namespace: text(&change["namespace"]),
             category: text(&change["category"]),
             subject: text(&change["subject"]),
-            value: text(&change[side]).split([' ', ':']).next().unwrap().to_owned(),
+            value: text(&change[side])
+                .split([' ', ':'])
+                .next()
+                .unwrap()
+                .to_owned(),
         })
         .collect()
 }
@@ -79,13 +113,21 @@ async fn diff_predicts_the_statuses_that_an_apply_brings() {
     let _operator = Operator::start(&cluster, "").await;
     let before = published(&cluster).await;
     let diff = cluster.inforce("diff -f e2e/fixtures/change.yaml -o json", "");
-    cluster.kubectl("apply -f e2e/fixtures/change.yaml", "").ok();
+    cluster
+        .kubectl("apply -f e2e/fixtures/change.yaml", "")
+        .ok();
     let after = published(&cluster).await;
 
     assert_eq!(diff.code, 1);
     assert_eq!(predicted(&diff.json(), "before"), &before - &after);
     assert_eq!(predicted(&diff.json(), "after"), &after - &before);
-    let categories: BTreeSet<_> = after.difference(&before).map(|statement| &statement.category).collect();
+    let categories: BTreeSet<_> = after
+        .difference(&before)
+        .map(|statement| &statement.category)
+        .collect();
     assert_eq!(categories.len(), 5, "the change must reach every category");
-    assert_eq!(cluster.inforce("diff -f e2e/fixtures/change.yaml", "").ok(), "No change in effect.\n");
+    assert_eq!(
+        cluster.inforce("diff -f e2e/fixtures/change.yaml", "").ok(),
+        "No change in effect.\n"
+    );
 }

@@ -14,21 +14,36 @@ fn assert_recorded(name: &str, args: &str) {
 
 #[test]
 fn explain_prints_as_recorded() {
-    assert_recorded("explain-workload", "explain -n shop deploy/legacy --from examples");
+    assert_recorded(
+        "explain-workload",
+        "explain -n shop deploy/legacy --from examples",
+    );
     assert_recorded("explain-all", "explain -A --from examples");
-    assert_recorded("explain-policy", "explain -A --policy no-latest-tag --from examples");
+    assert_recorded(
+        "explain-policy",
+        "explain -A --policy no-latest-tag --from examples",
+    );
 }
 
 #[test]
 fn can_i_prints_as_recorded() {
-    assert_recorded("can-i-yes", &format!("can-i update deploy/legacy {DEPLOYER}"));
-    assert_recorded("can-i-subresource", &format!("can-i delete pods/log {DEPLOYER}"));
+    assert_recorded(
+        "can-i-yes",
+        &format!("can-i update deploy/legacy {DEPLOYER}"),
+    );
+    assert_recorded(
+        "can-i-subresource",
+        &format!("can-i delete pods/log {DEPLOYER}"),
+    );
     assert_recorded("can-i-list", &format!("can-i --list {DEPLOYER}"));
 }
 
 #[test]
 fn who_can_prints_as_recorded() {
-    assert_recorded("who-can", "who-can get pods --subresource log -n shop --from examples");
+    assert_recorded(
+        "who-can",
+        "who-can get pods --subresource log -n shop --from examples",
+    );
     assert_recorded(
         "who-can-yaml",
         "who-can get pods --subresource log -n shop --from examples --no-default-rbac -o yaml",
@@ -43,25 +58,44 @@ fn lint_prints_as_recorded() {
 
 #[test]
 fn preflight_prints_as_recorded() {
-    assert_recorded("preflight", &format!("preflight -f e2e/fixtures/change.yaml {DEPLOYER}"));
-    assert_recorded("preflight-fix", &format!("preflight -f e2e/fixtures/change.yaml --fix {DEPLOYER}"));
+    assert_recorded(
+        "preflight",
+        &format!("preflight -f e2e/fixtures/change.yaml {DEPLOYER}"),
+    );
+    assert_recorded(
+        "preflight-fix",
+        &format!("preflight -f e2e/fixtures/change.yaml --fix {DEPLOYER}"),
+    );
 }
 
 #[test]
 fn diff_prints_as_recorded() {
     assert_recorded("diff", "diff -f e2e/fixtures/change.yaml --from examples");
-    assert_recorded("diff-markdown", "diff -f e2e/fixtures/change.yaml --from examples -o markdown");
-    assert_recorded("diff-prune", "diff --from examples -f examples/shop.yaml examples/guardrails --prune");
+    assert_recorded(
+        "diff-markdown",
+        "diff -f e2e/fixtures/change.yaml --from examples -o markdown",
+    );
+    assert_recorded(
+        "diff-prune",
+        "diff --from examples -f examples/shop.yaml examples/guardrails --prune",
+    );
 }
 
 #[test]
 fn an_incomplete_answer_prints_as_recorded() {
-    assert_recorded("incomplete", "who-can get secrets -n nowhere --no-default-rbac --from e2e/fixtures/broken.yaml");
+    assert_recorded(
+        "incomplete",
+        "who-can get secrets -n nowhere --no-default-rbac --from e2e/fixtures/broken.yaml",
+    );
 }
 
 #[test]
 fn sarif_names_the_file_and_leaves_out_ignored_rules() {
-    let sarif = offline("lint -f e2e/fixtures/broken.yaml -o sarif --ignore unreadable,peer-mode-invalid", "").json();
+    let sarif = offline(
+        "lint -f e2e/fixtures/broken.yaml -o sarif --ignore unreadable,peer-mode-invalid",
+        "",
+    )
+    .json();
     assert_eq!(
         sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
         "e2e/fixtures/broken.yaml"
@@ -74,11 +108,15 @@ fn generated_files_have_not_drifted() {
     let committed = |path: &str| std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
     for plural in ["effectivepolicies", "executors", "guardrails"] {
         assert!(
-            offline(&format!("crds {plural}"), "").ok() == committed(&format!("crds/{plural}.yaml")),
+            offline(&format!("crds {plural}"), "").ok()
+                == committed(&format!("crds/{plural}.yaml")),
             "run make generate"
         );
     }
-    assert!(offline("lint --list-rules", "").ok() == committed("docs/rules.md"), "run make generate");
+    assert!(
+        offline("lint --list-rules", "").ok() == committed("docs/rules.md"),
+        "run make generate"
+    );
 }
 
 #[test]
@@ -95,11 +133,24 @@ fn text_from_objects_stays_text() {
         "lint -f -",
         "lint -f - -o sarif",
     ];
-    for args in commands.into_iter().chain(["explain -n a --from -", "diff --from examples -f -"]) {
+    for args in commands
+        .into_iter()
+        .chain(["explain -n a --from -", "diff --from examples -f -"])
+    {
         let Output { out, err, .. } = offline(args, &objects);
-        assert!((out.clone() + &err).contains("@all") && !(out + &err).contains(['\u{1b}', '\u{202e}']), "{args}");
+        assert!(
+            (out.clone() + &err).contains("@all") && !(out + &err).contains(['\u{1b}', '\u{202e}']),
+            "{args}"
+        );
     }
     let markdown = offline("diff --from examples -f - -o markdown", &objects).out;
-    let row = markdown.lines().find(|line| line.contains("User x")).unwrap();
-    assert_eq!((row.matches('|').count(), row.matches('`').count()), (5, 6), "{row}");
+    let row = markdown
+        .lines()
+        .find(|line| line.contains("User x"))
+        .unwrap();
+    assert_eq!(
+        (row.matches('|').count(), row.matches('`').count()),
+        (5, 6),
+        "{row}"
+    );
 }

@@ -10,13 +10,20 @@ fn explain(objects: &[Value]) -> Output {
 }
 
 fn guardrail(expression: &str) -> Value {
-    with_spec("Guardrail", "rule", json!({"assertions": [{"name": "holds", "expression": expression}]}))
+    with_spec(
+        "Guardrail",
+        "rule",
+        json!({"assertions": [{"name": "holds", "expression": expression}]}),
+    )
 }
 
 /// The exit code of `explain`, and the result of the only assertion.
 fn guardrail_result(objects: &[Value]) -> (i32, String) {
     let explained = explain(objects);
-    (explained.code, text(&explained.json()["guardrails"][0]["result"]))
+    (
+        explained.code,
+        text(&explained.json()["guardrails"][0]["result"]),
+    )
 }
 
 #[test]
@@ -30,7 +37,11 @@ fn an_unreadable_exception_in_another_namespace_is_not_taken_for_absent() {
         exception["apiVersion"] = json!("kyverno.io/v2");
         [
             named("Namespace", "shop"),
-            with_spec("ClusterPolicy", "no-pods", json!({"validationFailureAction": "Enforce", "rules": rules})),
+            with_spec(
+                "ClusterPolicy",
+                "no-pods",
+                json!({"validationFailureAction": "Enforce", "rules": rules}),
+            ),
             exception,
             guardrail("effective.admission.exists(a, a.name == 'no-pods' && a.coverage == 'Full')"),
         ]
@@ -43,7 +54,11 @@ fn an_unreadable_exception_in_another_namespace_is_not_taken_for_absent() {
 fn an_executor_aggregates_a_new_cluster_role_as_preflight_does() {
     let selectors = json!({"clusterRoleSelectors": [{"matchLabels": {"part": "yes"}}]});
     let app = list(&[
-        object("ClusterRole", "whole", json!({"aggregationRule": selectors})),
+        object(
+            "ClusterRole",
+            "whole",
+            json!({"aggregationRule": selectors}),
+        ),
         binding("shop/whole", "whole", &["User jane"]),
     ]);
     let mut part = role("part", &[rule("get", "", "secrets")]);
@@ -51,29 +66,59 @@ fn an_executor_aggregates_a_new_cluster_role_as_preflight_does() {
 
     for (verb, allowed) in [("bind", true), ("list", false)] {
         let verbs = format!("get,create,update,patch,escalate,{verb}");
-        let writes = rule(&verbs, "rbac.authorization.k8s.io", "clusterroles,rolebindings");
-        let rbac = [part.clone(), role("ci", &[writes]), binding("ci", "ci", &["ServiceAccount shop/ci"])];
+        let writes = rule(
+            &verbs,
+            "rbac.authorization.k8s.io",
+            "clusterroles,rolebindings",
+        );
+        let rbac = [
+            part.clone(),
+            role("ci", &[writes]),
+            binding("ci", "ci", &["ServiceAccount shop/ci"]),
+        ];
         let world = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&world, list(&rbac)).unwrap();
         let from = format!("--from {}", world.path().display());
 
         let preflight = format!("preflight -f - --as system:serviceaccount:shop:ci {from}");
-        assert_eq!(offline(&format!("{preflight} -o json"), &app).json()["allowed"], allowed);
+        assert_eq!(
+            offline(&format!("{preflight} -o json"), &app).json()["allowed"],
+            allowed
+        );
         let executor = offline(&format!("{preflight} --emit-executor"), &app).ok();
-        let explained = offline(&format!("explain -n shop {from} --from - -o json"), &executor).json();
-        assert_eq!(explained["executors"][0]["authorized"], allowed, "with {verbs}");
+        let explained = offline(
+            &format!("explain -n shop {from} --from - -o json"),
+            &executor,
+        )
+        .json();
+        assert_eq!(
+            explained["executors"][0]["authorized"], allowed,
+            "with {verbs}"
+        );
     }
 }
 
 #[test]
 fn an_executor_asks_about_impersonating_a_user_cluster_wide_as_can_i_does() {
-    let need = json!({"resource": "users", "name": "jane", "namespace": "shop", "verbs": ["impersonate"]});
-    let executor = with_spec("Executor", "shop/ci", json!({"serviceAccountName": "ci", "needs": [need]}));
+    let need =
+        json!({"resource": "users", "name": "jane", "namespace": "shop", "verbs": ["impersonate"]});
+    let executor = with_spec(
+        "Executor",
+        "shop/ci",
+        json!({"serviceAccountName": "ci", "needs": [need]}),
+    );
     for (place, allowed) in [("admin", true), ("shop/admin", false)] {
-        let world = [binding(place, "cluster-admin", &["ServiceAccount shop/ci"]), executor.clone()];
+        let world = [
+            binding(place, "cluster-admin", &["ServiceAccount shop/ci"]),
+            executor.clone(),
+        ];
         let can_i = "can-i impersonate users/jane -n shop --as system:serviceaccount:shop:ci --from - -o json";
         assert_eq!(offline(can_i, &list(&world)).json()["allowed"], allowed);
-        assert_eq!(explain(&world).json()["executors"][0]["authorized"], allowed, "with the binding {place}");
+        assert_eq!(
+            explain(&world).json()["executors"][0]["authorized"],
+            allowed,
+            "with the binding {place}"
+        );
     }
 }
 
@@ -81,10 +126,22 @@ fn an_executor_asks_about_impersonating_a_user_cluster_wide_as_can_i_does() {
 fn a_guardrail_never_passes_over_an_unreadable_binding() {
     let world = |subject: &str| {
         [
-            binding("shop/everyone", "admin", &["Group system:authenticated", subject]),
-            guardrail("!authorizer.group('').resource('secrets').namespace('shop').check('get').allowed()"),
+            binding(
+                "shop/everyone",
+                "admin",
+                &["Group system:authenticated", subject],
+            ),
+            guardrail(
+                "!authorizer.group('').resource('secrets').namespace('shop').check('get').allowed()",
+            ),
         ]
     };
-    assert_eq!(guardrail_result(&world("ServiceAccount ci")), (0, "Fail".into()));
-    assert_eq!(guardrail_result(&world("Serviceaccount ci")), (2, "Error".into()));
+    assert_eq!(
+        guardrail_result(&world("ServiceAccount ci")),
+        (0, "Fail".into())
+    );
+    assert_eq!(
+        guardrail_result(&world("Serviceaccount ci")),
+        (2, "Error".into())
+    );
 }

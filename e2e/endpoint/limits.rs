@@ -18,9 +18,20 @@ async fn each_request_on_a_connection_is_authenticated() {
     let operator = Operator::start(&cluster, "").await;
     let anonymous = anonymous(&cluster, &operator);
     let on_one = async |token: &str| {
-        anonymous.raw("GET", "/nothing", &[("authorization", &format!("Bearer {token}"))], vec![]).await.0
+        anonymous
+            .raw(
+                "GET",
+                "/nothing",
+                &[("authorization", &format!("Bearer {token}"))],
+                vec![],
+            )
+            .await
+            .0
     };
-    assert_eq!([on_one(&token).await, on_one(&token.replace('e', "f")).await], [404, 401]);
+    assert_eq!(
+        [on_one(&token).await, on_one(&token.replace('e', "f")).await],
+        [404, 401]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -31,11 +42,26 @@ async fn a_flood_of_bad_tokens_is_throttled_and_spares_known_callers() {
     assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
     let anonymous = anonymous(&cluster, &operator);
     let guess = async |n: usize| {
-        anonymous.raw("POST", REVIEWS, &[("authorization", &format!("Bearer guess-{n}"))], vec![]).await.0
+        anonymous
+            .raw(
+                "POST",
+                REVIEWS,
+                &[("authorization", &format!("Bearer guess-{n}"))],
+                vec![],
+            )
+            .await
+            .0
     };
-    let codes: Vec<u16> = stream::iter(0..1000).map(guess).buffer_unordered(32).collect().await;
+    let codes: Vec<u16> = stream::iter(0..1000)
+        .map(guess)
+        .buffer_unordered(32)
+        .collect()
+        .await;
     let reviewed = codes.iter().filter(|&&code| code == 401).count();
-    assert!(codes.contains(&429) && codes.iter().all(|code| matches!(code, 401 | 429)), "{codes:?}");
+    assert!(
+        codes.contains(&429) && codes.iter().all(|code| matches!(code, 401 | 429)),
+        "{codes:?}"
+    );
     assert!(cluster.requests("resource=\"tokenreviews\"").await <= reviewed as f64 + 5.0);
     assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
 }
@@ -46,9 +72,23 @@ async fn large_questions_cannot_exhaust_memory() {
     let operator = Operator::start(&cluster, "--cache-mib 1").await;
     let ours = cluster.client(&operator.api, &token);
     assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
-    assert_eq!(ours.send("POST", REVIEWS, &json!({"spec": get_pods(&"x".repeat(130 << 10))})).await.0, 413);
-    let unique =
-        async |n: usize| assert_eq!(ours.allows(&get_pods(&format!("{n}-{}", "x".repeat(10_000)))).await, Some(false));
+    assert_eq!(
+        ours.send(
+            "POST",
+            REVIEWS,
+            &json!({"spec": get_pods(&"x".repeat(130 << 10))})
+        )
+        .await
+        .0,
+        413
+    );
+    let unique = async |n: usize| {
+        assert_eq!(
+            ours.allows(&get_pods(&format!("{n}-{}", "x".repeat(10_000))))
+                .await,
+            Some(false)
+        )
+    };
     stream::iter(0..300).for_each_concurrent(8, unique).await;
     assert!(
         operator.metric("inforce_cache_bytes").await <= 1_048_576.0
@@ -62,13 +102,24 @@ async fn a_renewed_certificate_is_served() {
     let (cluster, token) = with_caller().await;
     cluster.control("certificate", "rotating");
     let [certificate, key] = ["rotating.crt", "rotating.key"].map(|name| cluster.path(name));
-    let operator = Operator::start(&cluster, &format!("--tls-cert {certificate} --tls-key {key}")).await;
+    let operator = Operator::start(
+        &cluster,
+        &format!("--tls-cert {certificate} --tls-key {key}"),
+    )
+    .await;
     let ours = cluster.client(&operator.api, &token);
     assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
     cluster.control("certificate", "rotating");
     let new = std::fs::read_to_string(&certificate).unwrap();
     let served = async || {
-        run(&mut command("openssl", &format!("s_client -connect {}", &operator.api["https://".len()..])), "").out
+        run(
+            &mut command(
+                "openssl",
+                &format!("s_client -connect {}", &operator.api["https://".len()..]),
+            ),
+            "",
+        )
+        .out
     };
     until(true, async || served().await.contains(new.trim())).await;
 }
@@ -77,10 +128,14 @@ async fn a_renewed_certificate_is_served() {
 async fn a_connection_that_never_speaks_is_closed() {
     let cluster = Cluster::start().await;
     let operator = Operator::start(&cluster, "").await;
-    let mut silent = tokio::net::TcpStream::connect(&operator.api["https://".len()..]).await.unwrap();
-    let closed =
-        tokio::time::timeout(std::time::Duration::from_secs(60), tokio::io::AsyncReadExt::read(&mut silent, &mut [0]))
-            .await
-            .map(Result::ok);
+    let mut silent = tokio::net::TcpStream::connect(&operator.api["https://".len()..])
+        .await
+        .unwrap();
+    let closed = tokio::time::timeout(
+        std::time::Duration::from_secs(60),
+        tokio::io::AsyncReadExt::read(&mut silent, &mut [0]),
+    )
+    .await
+    .map(Result::ok);
     assert_eq!(closed, Ok(Some(0)));
 }

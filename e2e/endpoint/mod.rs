@@ -13,8 +13,16 @@ fn get_pods(user: &str) -> Value {
 
 async fn with_caller() -> (Cluster, String) {
     let cluster = Cluster::start().await;
-    let rules = [rule("create", "authorization.k8s.io", "subjectaccessreviews"), rule("get", "apps", "deployments")];
-    cluster.put_all(&[role("asker", &rules), binding("asker", "asker", &["ServiceAccount default/asker"])]).await;
+    let rules = [
+        rule("create", "authorization.k8s.io", "subjectaccessreviews"),
+        rule("get", "apps", "deployments"),
+    ];
+    cluster
+        .put_all(&[
+            role("asker", &rules),
+            binding("asker", "asker", &["ServiceAccount default/asker"]),
+        ])
+        .await;
     cluster
         .put_all(&[
             role("reader", &[rule("get", "", "pods")]),

@@ -13,10 +13,21 @@ async fn the_escalation_check_equals_a_dry_run() {
     let _operator = Operator::start(&cluster, "").await;
     let ci = cluster.client(&cluster.server, &cluster.token("default/ci").await);
     let some_rule = |random: &mut Rng, wide: bool| {
-        let verbs = pick(random, if wide { &["get,list", "*", "*"] } else { &["get", "get", "list,get", "*"] });
+        let verbs = pick(
+            random,
+            if wide {
+                &["get,list", "*", "*"]
+            } else {
+                &["get", "get", "list,get", "*"]
+            },
+        );
         let resources = pick(
             random,
-            if wide { &["pods,pods/log", "*/scale", "*", "pods"] } else { &["pods", "pods/log", "pods/scale", "*"] },
+            if wide {
+                &["pods,pods/log", "*/scale", "*", "pods"]
+            } else {
+                &["pods", "pods/log", "pods/scale", "*"]
+            },
         );
         let mut rule = rule(verbs, pick(random, &["", "", "*"]), resources);
         rule["resourceNames"] = json!([&[][..], &[], &["a"], &["a", "b"]][random.usize(..4)]);
@@ -26,7 +37,10 @@ async fn the_escalation_check_equals_a_dry_run() {
     for round in 0..120 {
         let scope = pick(&mut random, &["", "default/"]);
         let waiver = rule(
-            pick(&mut random, &["get", "get", "get", "get", "bind", "escalate"]),
+            pick(
+                &mut random,
+                &["get", "get", "get", "get", "bind", "escalate"],
+            ),
             "rbac.authorization.k8s.io",
             pick(&mut random, &["roles", "clusterroles"]),
         );
@@ -35,7 +49,11 @@ async fn the_escalation_check_equals_a_dry_run() {
         let local = some_rule(&mut random, true);
         let target = some_rule(&mut random, false);
         let marker = |resource: &str| rule("list", "", resource);
-        let [first, second] = if round % 2 == 0 { ["nodes", "services"] } else { ["namespaces", "endpoints"] };
+        let [first, second] = if round % 2 == 0 {
+            ["nodes", "services"]
+        } else {
+            ["namespaces", "endpoints"]
+        };
         let target_role = format!("{}target-{round}", pick(&mut random, &["", scope]));
         cluster
             .put_all(&[
@@ -52,12 +70,20 @@ async fn the_escalation_check_equals_a_dry_run() {
             .await;
 
         let place = format!("{scope}new");
-        let mut manifest =
-            if random.bool() { role(&place, &[target]) } else { binding(&place, &target_role, &["User x"]) };
+        let mut manifest = if random.bool() {
+            role(&place, &[target])
+        } else {
+            binding(&place, &target_role, &["User x"])
+        };
         if manifest["kind"] == "ClusterRole" && random.usize(..5) == 0 {
-            manifest["aggregationRule"] = json!({"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]});
+            manifest["aggregationRule"] =
+                json!({"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]});
         }
-        checked(&cluster, &applying("default/ci", false, std::slice::from_ref(&manifest))).await;
+        checked(
+            &cluster,
+            &applying("default/ci", false, std::slice::from_ref(&manifest)),
+        )
+        .await;
         let agree = async || {
             let ours = cluster.authorized("default/ci").await;
             let (code, reply) = ci.dry_create(&manifest).await;
@@ -70,5 +96,8 @@ async fn the_escalation_check_equals_a_dry_run() {
         until("", agree).await;
         verdicts[usize::from(ci.dry_create(&manifest).await.0 == 201)] += 1;
     }
-    assert!(verdicts.iter().all(|&count| count > 20), "too one-sided: {verdicts:?}");
+    assert!(
+        verdicts.iter().all(|&count| count > 20),
+        "too one-sided: {verdicts:?}"
+    );
 }

@@ -5,9 +5,21 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn work(name: &str, subject: Value, delete_option: Value) -> Value {
-    let secret = object("Secret", "default/s", json!({"stringData": {"password": "hunter2"}}));
-    let manifests = [secret, named("ConfigMap", "default/c"), role("default/r", &[rule("get", "", "pods")])];
-    let executor = if subject.is_null() { Value::Null } else { json!({"subject": subject}) };
+    let secret = object(
+        "Secret",
+        "default/s",
+        json!({"stringData": {"password": "hunter2"}}),
+    );
+    let manifests = [
+        secret,
+        named("ConfigMap", "default/c"),
+        role("default/r", &[rule("get", "", "pods")]),
+    ];
+    let executor = if subject.is_null() {
+        Value::Null
+    } else {
+        json!({"subject": subject})
+    };
     with_spec(
         "ManifestWork",
         &format!("edge/{name}"),
@@ -32,8 +44,10 @@ async fn hub() -> Cluster {
     )
     .ok();
     cluster.crds_served().await;
-    let orphans = json!({"orphaningRules": [{"resource": "secrets", "namespace": "default", "name": "s"}]});
-    let selective = json!({"propagationPolicy": "SelectivelyOrphan", "selectivelyOrphans": orphans});
+    let orphans =
+        json!({"orphaningRules": [{"resource": "secrets", "namespace": "default", "name": "s"}]});
+    let selective =
+        json!({"propagationPolicy": "SelectivelyOrphan", "selectivelyOrphans": orphans});
     cluster
         .put_all(&[
             named("Namespace", "edge"),
@@ -42,24 +56,45 @@ async fn hub() -> Cluster {
             work("none", Value::Null, Value::Null),
         ])
         .await;
-    cluster.put(&work("bad", json!({"type": "User"}), Value::Null)).await;
+    cluster
+        .put(&work("bad", json!({"type": "User"}), Value::Null))
+        .await;
     cluster
 }
 
 /// The resources that a work's mirror needs to delete, or nothing if it has no mirror.
 async fn deletes(cluster: &Cluster, name: &str) -> Option<String> {
-    let status = cluster.status("Executor", &format!("default/manifestwork-{name}")).await;
-    let denials = status["denials"].as_array()?.iter().filter(|denial| denial["verb"] == "delete");
-    Some(denials.map(|denial| denial["resource"].as_str().unwrap()).collect::<Vec<_>>().join(" "))
+    let status = cluster
+        .status("Executor", &format!("default/manifestwork-{name}"))
+        .await;
+    let denials = status["denials"]
+        .as_array()?
+        .iter()
+        .filter(|denial| denial["verb"] == "delete");
+    Some(
+        denials
+            .map(|denial| denial["resource"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn works_with_an_account_are_mirrored_without_their_secrets() {
     let cluster = hub().await;
     let operator = Operator::start(&cluster, "--cluster-name edge").await;
-    until(Some("configmaps roles".to_owned()), async || deletes(&cluster, "a").await).await;
-    until(Some("configmaps secrets roles".to_owned()), async || deletes(&cluster, "b").await).await;
-    until(["NotMirrored"], async || cluster.events("edge", "ManifestWork").await).await;
+    until(Some("configmaps roles".to_owned()), async || {
+        deletes(&cluster, "a").await
+    })
+    .await;
+    until(Some("configmaps secrets roles".to_owned()), async || {
+        deletes(&cluster, "b").await
+    })
+    .await;
+    until(["NotMirrored"], async || {
+        cluster.events("edge", "ManifestWork").await
+    })
+    .await;
     assert_eq!(
         [
             operator.metric("inforce_manifest_works malformed").await,
@@ -68,19 +103,39 @@ async fn works_with_an_account_are_mirrored_without_their_secrets() {
         [1.0, 1.0]
     );
     let all = cluster.kubectl("get executors -A -o json", "").ok();
-    assert!(!all.contains("hunter2") && !operator.log().contains("hunter2") && !all.contains("manifestwork-none"));
+    assert!(
+        !all.contains("hunter2")
+            && !operator.log().contains("hunter2")
+            && !all.contains("manifestwork-none")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_edit_to_a_mirror_is_undone() {
     let cluster = hub().await;
     let _operator = Operator::start(&cluster, "--cluster-name edge").await;
-    until(Some("configmaps roles".to_owned()), async || deletes(&cluster, "a").await).await;
-    until(Some("configmaps secrets roles".to_owned()), async || deletes(&cluster, "b").await).await;
+    until(Some("configmaps roles".to_owned()), async || {
+        deletes(&cluster, "a").await
+    })
+    .await;
+    until(Some("configmaps secrets roles".to_owned()), async || {
+        deletes(&cluster, "b").await
+    })
+    .await;
     let tampered = json!({"spec": {"needs": [{"path": "/x", "verbs": ["get"]}]}});
-    cluster.admin.send("PATCH", &url(&named("Executor", "default/manifestwork-a")), &tampered).await;
+    cluster
+        .admin
+        .send(
+            "PATCH",
+            &url(&named("Executor", "default/manifestwork-a")),
+            &tampered,
+        )
+        .await;
     until(Value::Null, async || {
-        cluster.get(&named("Executor", "default/manifestwork-a")).await["spec"]["needs"].clone()
+        cluster
+            .get(&named("Executor", "default/manifestwork-a"))
+            .await["spec"]["needs"]
+            .clone()
     })
     .await;
 }
@@ -89,14 +144,27 @@ async fn an_edit_to_a_mirror_is_undone() {
 async fn changes_during_downtime_are_mirrored() {
     let cluster = hub().await;
     let mut operator = Operator::start(&cluster, "--cluster-name edge").await;
-    until(Some("configmaps roles".to_owned()), async || deletes(&cluster, "a").await).await;
-    until(Some("configmaps secrets roles".to_owned()), async || deletes(&cluster, "b").await).await;
+    until(Some("configmaps roles".to_owned()), async || {
+        deletes(&cluster, "a").await
+    })
+    .await;
+    until(Some("configmaps secrets roles".to_owned()), async || {
+        deletes(&cluster, "b").await
+    })
+    .await;
     operator.stop();
     cluster.delete(&named("ManifestWork", "edge/b")).await;
-    cluster.put(&work("a", ci(), json!({"propagationPolicy": "Orphan"}))).await;
-    let _operator =
-        Operator::start(&cluster, &format!("--cluster-name edge --hub-kubeconfig {}", cluster.path("kubeconfig")))
-            .await;
+    cluster
+        .put(&work("a", ci(), json!({"propagationPolicy": "Orphan"})))
+        .await;
+    let _operator = Operator::start(
+        &cluster,
+        &format!(
+            "--cluster-name edge --hub-kubeconfig {}",
+            cluster.path("kubeconfig")
+        ),
+    )
+    .await;
     until(Some(String::new()), async || deletes(&cluster, "a").await).await;
     until(None::<String>, async || deletes(&cluster, "b").await).await;
 }

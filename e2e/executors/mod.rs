@@ -11,7 +11,11 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn applying(place: &str, prune: bool, manifests: &[Value]) -> Value {
-    with_spec("Executor", place, json!({"serviceAccountName": "ci", "prune": prune, "manifests": manifests}))
+    with_spec(
+        "Executor",
+        place,
+        json!({"serviceAccountName": "ci", "prune": prune, "manifests": manifests}),
+    )
 }
 
 /// Writes the Executor, and waits for the status of that spec.

@@ -14,9 +14,22 @@ async fn leads(operator: &Operator) -> bool {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_leader_that_loses_its_lease_stops_writing_and_can_be_handed_it_back() {
     let scene = Scene::new().await;
-    let (first, _) = scene.warm(&scene.proxy.url, &format!("{ELECTED} --lease-duration 6s")).await;
-    let (mut second, caller) = scene.warm(&scene.cluster.server, &format!("{ELECTED} --lease-duration 10m")).await;
-    assert_eq!((leads(&second).await, second.metric("inforce_writes_total").await), (false, 0.0));
+    let (first, _) = scene
+        .warm(&scene.proxy.url, &format!("{ELECTED} --lease-duration 6s"))
+        .await;
+    let (mut second, caller) = scene
+        .warm(
+            &scene.cluster.server,
+            &format!("{ELECTED} --lease-duration 10m"),
+        )
+        .await;
+    assert_eq!(
+        (
+            leads(&second).await,
+            second.metric("inforce_writes_total").await
+        ),
+        (false, 0.0)
+    );
 
     // Cut off from its lease only, so that it could still write if it did not stop itself.
     scene.proxy.set(Fault::Silence, "leases");
@@ -41,14 +54,27 @@ async fn a_leader_that_loses_its_lease_stops_writing_and_can_be_handed_it_back()
 #[tokio::test(flavor = "multi_thread")]
 async fn another_replica_finishes_what_a_killed_leader_was_writing() {
     let scene = Scene::new().await;
-    let (first, _) = scene.warm(&scene.proxy.url, &format!("{ELECTED} --lease-duration 6s")).await;
+    let (first, _) = scene
+        .warm(&scene.proxy.url, &format!("{ELECTED} --lease-duration 6s"))
+        .await;
     let second = Operator::start(&scene.cluster, &format!("{ELECTED} --lease-duration 6s")).await;
-    scene.cluster.create_many((0..60).map(|n| named("Namespace", &format!("n{n}")))).await;
+    scene
+        .cluster
+        .create_many((0..60).map(|n| named("Namespace", &format!("n{n}"))))
+        .await;
     converged(&scene.cluster).await;
-    scene.proxy.set(Fault::Delay(Duration::from_millis(300)), "/status");
-    scene.cluster.put(&peer("istio-system/mesh", "DISABLE")).await;
+    scene
+        .proxy
+        .set(Fault::Delay(Duration::from_millis(300)), "/status");
+    scene
+        .cluster
+        .put(&peer("istio-system/mesh", "DISABLE"))
+        .await;
     scene.proxy.has_struck(20).await;
     first.signal("KILL");
     converged(&scene.cluster).await;
-    assert!(second.metric("inforce_writes_total written").await > 0.0, "it was killed mid-write");
+    assert!(
+        second.metric("inforce_writes_total written").await > 0.0,
+        "it was killed mid-write"
+    );
 }

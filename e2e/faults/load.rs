@@ -10,7 +10,9 @@ async fn large_and_busy_namespaces_are_capped_and_starve_no_other() {
     let scene = Scene::new().await;
     let cluster = &scene.cluster;
     let (operator, caller) = scene.warm(&cluster.server, "").await;
-    cluster.put_all(&[named("Namespace", "large"), executor("large/needy", 3000)]).await;
+    cluster
+        .put_all(&[named("Namespace", "large"), executor("large/needy", 3000)])
+        .await;
     let policy = |n: usize| {
         with_spec(
             "PeerAuthentication",
@@ -22,17 +24,30 @@ async fn large_and_busy_namespaces_are_capped_and_starve_no_other() {
     let counts = async || {
         let status = cluster.effective("large").await;
         let denied = &status["executors"][0]["denied"];
-        json!([status["mtls"]["workloadCount"], status["findingCount"], denied, status["truncated"]])
+        json!([
+            status["mtls"]["workloadCount"],
+            status["findingCount"],
+            denied,
+            status["truncated"]
+        ])
     };
     until(json!([3000, 1500, 3000, true]), counts).await;
-    for (kind, place) in [("EffectivePolicy", "large/default"), ("Executor", "large/needy")] {
+    for (kind, place) in [
+        ("EffectivePolicy", "large/default"),
+        ("Executor", "large/needy"),
+    ] {
         let status = cluster.status(kind, place).await;
-        assert!(status["truncated"] == true && status.to_string().len() < 150_000, "{kind}");
+        assert!(
+            status["truncated"] == true && status.to_string().len() < 150_000,
+            "{kind}"
+        );
     }
 
     let churn = async {
         for round in 0..20_000 {
-            cluster.put(&peer("large/churn", ["STRICT", "DISABLE"][round % 2])).await;
+            cluster
+                .put(&peer("large/churn", ["STRICT", "DISABLE"][round % 2]))
+                .await;
         }
         panic!("the other namespace was starved");
     };
@@ -45,7 +60,12 @@ async fn large_and_busy_namespaces_are_capped_and_starve_no_other() {
         .await;
     };
     tokio::select! { () = churn => {}, () = quiet => {} }
-    cluster.kubectl("delete --raw /apis/security.istio.io/v1/namespaces/large/peerauthentications", "").ok();
+    cluster
+        .kubectl(
+            "delete --raw /apis/security.istio.io/v1/namespaces/large/peerauthentications",
+            "",
+        )
+        .ok();
     cluster.delete(&named("Executor", "large/needy")).await;
     scene.recovers(&operator, &caller).await;
 }

@@ -1,4 +1,5 @@
-//! Things that go wrong. Each test ends with statuses equal to a fresh computation, and no stale allow.
+//! Things that go wrong. Each test ends with statuses equal to a fresh computation, and no stale
+//! allow.
 
 mod leadership;
 mod load;
@@ -26,16 +27,38 @@ fn question() -> Value {
 impl Scene {
     async fn new() -> Self {
         let cluster = Cluster::start().await;
-        cluster.put_all(&[role("reader", &[rule("get", "", "pods")]), grant(), executor("default/ci", 2)]).await;
-        cluster.put_all(&[named("Namespace", "istio-system"), peer("istio-system/mesh", "STRICT")]).await;
-        Self { proxy: Proxy::start(&cluster).await, cluster }
+        cluster
+            .put_all(&[
+                role("reader", &[rule("get", "", "pods")]),
+                grant(),
+                executor("default/ci", 2),
+            ])
+            .await;
+        cluster
+            .put_all(&[
+                named("Namespace", "istio-system"),
+                peer("istio-system/mesh", "STRICT"),
+            ])
+            .await;
+        Self {
+            proxy: Proxy::start(&cluster).await,
+            cluster,
+        }
     }
 
     /// An operator that has cached the allow, and a caller of its endpoint.
     async fn warm(&self, server: &str, flags: &str) -> (Operator, Http) {
-        let operator = Operator::spawn(&self.cluster, server, &format!("--allow-ttl 1h --refresh-qps 0 {flags}")).await;
+        let operator = Operator::spawn(
+            &self.cluster,
+            server,
+            &format!("--allow-ttl 1h --refresh-qps 0 {flags}"),
+        )
+        .await;
         operator.ready().await;
-        let caller = self.cluster.client(&operator.api, &self.cluster.token("inforce-system/inforce").await);
+        let caller = self.cluster.client(
+            &operator.api,
+            &self.cluster.token("inforce-system/inforce").await,
+        );
         until(Some(true), async || caller.allows(&question()).await).await;
         until("True", async || self.cluster.authorized("default/ci").await).await;
         converged(&self.cluster).await;
@@ -44,8 +67,13 @@ impl Scene {
 
     async fn revoke(&self) {
         self.cluster.delete(&grant()).await;
-        self.cluster.delete(&named("PeerAuthentication", "istio-system/mesh")).await;
-        until(Some(false), async || self.cluster.admin.allows(&question()).await).await;
+        self.cluster
+            .delete(&named("PeerAuthentication", "istio-system/mesh"))
+            .await;
+        until(Some(false), async || {
+            self.cluster.admin.allows(&question()).await
+        })
+        .await;
     }
 
     /// The very next answer must not be the old allow.
@@ -57,8 +85,14 @@ impl Scene {
         })
         .await;
         operator.ready().await;
-        until("False", async || self.cluster.authorized("default/ci").await).await;
+        until("False", async || {
+            self.cluster.authorized("default/ci").await
+        })
+        .await;
         converged(&self.cluster).await;
-        assert_eq!(self.cluster.effective("default").await["mtls"]["mode"], "PERMISSIVE");
+        assert_eq!(
+            self.cluster.effective("default").await["mtls"]["mode"],
+            "PERMISSIVE"
+        );
     }
 }

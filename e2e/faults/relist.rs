@@ -6,32 +6,49 @@ use super::Scene;
 use crate::support::{operator::converged, proxy::Fault, *};
 
 /// A part of a watch's URL, and its label in the metrics.
-const WATCHES: [(&str, &str); 2] =
-    [("/api/v1/services", "services"), ("/clusterpolicies", "clusterpolicies.kyverno.io")];
+const WATCHES: [(&str, &str); 2] = [
+    ("/api/v1/services", "services"),
+    ("/clusterpolicies", "clusterpolicies.kyverno.io"),
+];
 
 fn forbidden_grant() -> Value {
     binding("default/jane", "secret-reader", &["User jane"])
 }
 
 async fn satisfied(cluster: &Cluster) -> String {
-    condition(&cluster.status("Guardrail", "no-secrets").await, "Satisfied")
+    condition(
+        &cluster.status("Guardrail", "no-secrets").await,
+        "Satisfied",
+    )
 }
 
 /// With a Deny guardrail that reads only `authorizer`.
 async fn guarded() -> (Scene, Operator) {
     let scene = Scene::new().await;
-    let expression = "!authorizer.group('').resource('secrets').namespace('default').check('get').allowed()";
+    let expression =
+        "!authorizer.group('').resource('secrets').namespace('default').check('get').allowed()";
     let assertions = json!([{"name": "no-get", "expression": expression}]);
     let spec = json!({"action": "Deny", "subject": {"user": "jane"}, "assertions": assertions});
-    scene.cluster.put(&with_spec("Guardrail", "no-secrets", spec)).await;
-    scene.cluster.put(&role("secret-reader", &[rule("get", "", "secrets")])).await;
+    scene
+        .cluster
+        .put(&with_spec("Guardrail", "no-secrets", spec))
+        .await;
+    scene
+        .cluster
+        .put(&role("secret-reader", &[rule("get", "", "secrets")]))
+        .await;
     let (operator, _) = scene.warm(&scene.proxy.url, "").await;
     until("True", async || satisfied(&scene.cluster).await).await;
     (scene, operator)
 }
 
 async fn watch_is(operator: &Operator, resource: &str, state: &str) -> bool {
-    operator.metric(&format!("inforce_watch_state resource=\"{resource}\" state=\"{state}\"")).await == 1.0
+    operator
+        .metric(&format!(
+            "inforce_watch_state resource=\"{resource}\" state=\"{state}\""
+        ))
+        .await
+        == 1.0
 }
 
 /// Runs the check once for each watch, while its list hangs.
@@ -46,10 +63,16 @@ async fn during_each_relist(scene: &Scene, operator: &Operator, check: impl Asyn
             () = check() => {}
             () = until(false, async || watch_is(operator, resource, "syncing").await) => {}
         }
-        assert!(watch_is(operator, resource, "syncing").await, "it waited until {resource} were given up");
+        assert!(
+            watch_is(operator, resource, "syncing").await,
+            "it waited until {resource} were given up"
+        );
 
         scene.proxy.set(Fault::None, "");
-        until("True", async || condition(&scene.cluster.effective("default").await, "Ready")).await;
+        until("True", async || {
+            condition(&scene.cluster.effective("default").await, "Ready")
+        })
+        .await;
     }
     converged(&scene.cluster).await;
 }
@@ -60,8 +83,15 @@ async fn the_webhook_still_decides() {
     scene.cluster.register_webhook(&operator).await;
     during_each_relist(&scene, &operator, async || {
         let (code, reply) = scene.cluster.admin.dry_create(&forbidden_grant()).await;
-        assert!(code == 403 && text(&reply["message"]).contains("assertion no-get would fail in"), "{reply}");
-        let (code, reply) = scene.cluster.admin.dry_create(&binding("default/jane", "reader", &["User jane"])).await;
+        assert!(
+            code == 403 && text(&reply["message"]).contains("assertion no-get would fail in"),
+            "{reply}"
+        );
+        let (code, reply) = scene
+            .cluster
+            .admin
+            .dry_create(&binding("default/jane", "reader", &["User jane"]))
+            .await;
         assert_eq!(code, 201, "{reply}");
     })
     .await;
@@ -70,7 +100,10 @@ async fn the_webhook_still_decides() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_replica_stays_ready() {
     let (scene, operator) = guarded().await;
-    during_each_relist(&scene, &operator, async || assert_eq!(operator.readiness().await, "ok\n")).await;
+    during_each_relist(&scene, &operator, async || {
+        assert_eq!(operator.readiness().await, "ok\n")
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -93,8 +126,14 @@ async fn a_new_mode_is_still_published_though_not_as_ready() {
     during_each_relist(&scene, &operator, async || {
         for mode in ["DISABLE", "STRICT"] {
             cluster.put(&peer("istio-system/mesh", mode)).await;
-            until(mode, async || cluster.effective("default").await["mtls"]["mode"].clone()).await;
-            assert_eq!(condition(&cluster.effective("default").await, "Ready"), "False");
+            until(mode, async || {
+                cluster.effective("default").await["mtls"]["mode"].clone()
+            })
+            .await;
+            assert_eq!(
+                condition(&cluster.effective("default").await, "Ready"),
+                "False"
+            );
         }
     })
     .await;

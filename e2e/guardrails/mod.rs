@@ -9,6 +9,8 @@ async fn with_examples() -> Cluster {
     let cluster = Cluster::start().await;
     cluster.control("controllers", "");
     cluster.kubectl("apply -R -f examples", "").ok();
-    cluster.put(&role("secret-reader", &[rule("get", "", "secrets")])).await;
+    cluster
+        .put(&role("secret-reader", &[rule("get", "", "secrets")]))
+        .await;
     cluster
 }

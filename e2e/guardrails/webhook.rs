@@ -29,21 +29,43 @@ fn apply(cluster: &Cluster, objects: &[Value]) -> Output {
 #[track_caller]
 fn assert_refused(cluster: &Cluster, objects: &[Value], assertion: &str) {
     let output = apply(cluster, objects);
-    assert!(output.code == 1 && output.err.contains(&format!("assertion {assertion} would fail in")), "{output:#?}");
+    assert!(
+        output.code == 1
+            && output
+                .err
+                .contains(&format!("assertion {assertion} would fail in")),
+        "{output:#?}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_forbidden_grant_is_refused_by_whichever_object_completes_it() {
     let (cluster, _operator) = guarded().await;
-    assert_refused(&cluster, &[binding("shop/ci", "secret-reader", &[CI])], "no-get");
-    assert_refused(&cluster, &[binding("everywhere", "secret-reader", &["Group system:serviceaccounts:ci"])], "no-get");
     assert_refused(
         &cluster,
-        &[role("shop/new", &[rule("list", "", "secrets")]), binding("shop/new", "shop/new", &[CI])],
+        &[binding("shop/ci", "secret-reader", &[CI])],
+        "no-get",
+    );
+    assert_refused(
+        &cluster,
+        &[binding(
+            "everywhere",
+            "secret-reader",
+            &["Group system:serviceaccounts:ci"],
+        )],
+        "no-get",
+    );
+    assert_refused(
+        &cluster,
+        &[
+            role("shop/new", &[rule("list", "", "secrets")]),
+            binding("shop/new", "shop/new", &[CI]),
+        ],
         "no-list",
     );
     let mut aggregated = role("more-view", &[rule("get", "", "secrets")]);
-    aggregated["metadata"]["labels"] = json!({"rbac.authorization.k8s.io/aggregate-to-view": "true"});
+    aggregated["metadata"]["labels"] =
+        json!({"rbac.authorization.k8s.io/aggregate-to-view": "true"});
     assert_refused(&cluster, &[aggregated], "no-get");
     let mut part = role("part", &[rule("get", "", "secrets")]);
     part["metadata"]["labels"] = json!({"part": "yes"});
@@ -52,21 +74,45 @@ async fn a_forbidden_grant_is_refused_by_whichever_object_completes_it() {
         "whole",
         json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part": "yes"}}]}}),
     );
-    assert_refused(&cluster, &[part, whole, binding("shop/whole", "whole", &[CI])], "no-get");
-    let fresh = namespace("fresh", json!({"env": "prod", "pod-security.kubernetes.io/enforce": "baseline"}));
-    assert_refused(&cluster, &[fresh, binding("fresh/ci", "secret-reader", &[CI])], "no-get");
+    assert_refused(
+        &cluster,
+        &[part, whole, binding("shop/whole", "whole", &[CI])],
+        "no-get",
+    );
+    let fresh = namespace(
+        "fresh",
+        json!({"env": "prod", "pod-security.kubernetes.io/enforce": "baseline"}),
+    );
+    assert_refused(
+        &cluster,
+        &[fresh, binding("fresh/ci", "secret-reader", &[CI])],
+        "no-get",
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_weaker_mode_is_refused_until_the_guardrail_is_deleted() {
     let (cluster, _operator) = guarded().await;
     assert_refused(&cluster, &[peer("shop/off", "DISABLE")], "strict");
-    assert_refused(&cluster, &[peer("istio-system/default", "PERMISSIVE")], "strict");
-    assert_refused(&cluster, &[namespace("staging", json!({"env": "prod"}))], "strict");
+    assert_refused(
+        &cluster,
+        &[peer("istio-system/default", "PERMISSIVE")],
+        "strict",
+    );
+    assert_refused(
+        &cluster,
+        &[namespace("staging", json!({"env": "prod"}))],
+        "strict",
+    );
 
     // The way out of a bad guardrail is never guarded.
-    cluster.kubectl("delete guardrail production-is-strict", "").ok();
-    until(0, async || apply(&cluster, &[peer("shop/off", "DISABLE")]).code).await;
+    cluster
+        .kubectl("delete guardrail production-is-strict", "")
+        .ok();
+    until(0, async || {
+        apply(&cluster, &[peer("shop/off", "DISABLE")]).code
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -79,10 +125,24 @@ async fn what_breaks_no_passing_deny_guardrail_goes_through() {
     ] {
         assert_eq!(apply(&cluster, &[harmless]).err, "");
     }
-    let warned = apply(&cluster, &[binding("staging/default", "secret-reader", &["ServiceAccount default"])]);
+    let warned = apply(
+        &cluster,
+        &[binding(
+            "staging/default",
+            "secret-reader",
+            &["ServiceAccount default"],
+        )],
+    );
     assert!(
-        warned.code == 0 && warned.err.starts_with("Warning: guardrail default-account-is-powerless"),
+        warned.code == 0
+            && warned
+                .err
+                .starts_with("Warning: guardrail default-account-is-powerless"),
         "{warned:#?}"
     );
-    apply(&cluster, &[binding("old/ci", "secret-reader", &["User nobody"])]).ok();
+    apply(
+        &cluster,
+        &[binding("old/ci", "secret-reader", &["User nobody"])],
+    )
+    .ok();
 }

@@ -11,7 +11,14 @@ async fn a_forged_or_deleted_status_is_restored() {
     converged(&cluster).await;
     let policy = named("EffectivePolicy", "default/default");
     let forged = json!({"status": {"mtls": {"mode": "STRICT", "source": "forged/forged"}}});
-    assert_eq!(cluster.admin.send("PATCH", &format!("{}/status", url(&policy)), &forged).await.0, 200);
+    assert_eq!(
+        cluster
+            .admin
+            .send("PATCH", &format!("{}/status", url(&policy)), &forged)
+            .await
+            .0,
+        200
+    );
     converged(&cluster).await;
     cluster.delete(&policy).await;
     converged(&cluster).await;
@@ -23,10 +30,18 @@ async fn a_namespace_can_be_deleted_and_made_again() {
     let _operator = Operator::start(&cluster, "").await;
     cluster.control("controllers", "");
     for mode in ["STRICT", "DISABLE"] {
-        cluster.put_all(&[named("Namespace", "brief"), peer("brief/p", mode)]).await;
-        until(mode, async || cluster.effective("brief").await["mtls"]["mode"].clone()).await;
+        cluster
+            .put_all(&[named("Namespace", "brief"), peer("brief/p", mode)])
+            .await;
+        until(mode, async || {
+            cluster.effective("brief").await["mtls"]["mode"].clone()
+        })
+        .await;
         cluster.delete(&named("Namespace", "brief")).await;
-        until(Value::Null, async || cluster.get(&named("Namespace", "brief")).await).await;
+        until(Value::Null, async || {
+            cluster.get(&named("Namespace", "brief")).await
+        })
+        .await;
     }
     converged(&cluster).await;
 }

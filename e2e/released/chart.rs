@@ -19,7 +19,11 @@ fn assert_same_defaults(path: &str, released: &Value, today: &Value) {
 
 #[test]
 fn values_keep_their_defaults() {
-    assert_same_defaults("values", &recorded("chart")["defaults"], &from_yaml(&read("config/chart/values.yaml")));
+    assert_same_defaults(
+        "values",
+        &recorded("chart")["defaults"],
+        &from_yaml(&read("config/chart/values.yaml")),
+    );
 }
 
 #[test]
@@ -30,7 +34,13 @@ fn the_schema_accepts_all_that_it_did() {
 
 #[test]
 fn the_chart_renders_with_every_value_set() {
-    let rendered =
-        run(&mut command("helm", &format!("template inforce config/chart -f {INPUTS}/values.yaml")), "").ok();
+    let rendered = run(
+        &mut command(
+            "helm",
+            &format!("template inforce config/chart -f {INPUTS}/values.yaml"),
+        ),
+        "",
+    )
+    .ok();
     assert!(rendered.contains("example.com/inforce:1"), "{rendered}");
 }

@@ -9,9 +9,14 @@ use crate::support::*;
 
 fn documents(args: &str, printed: &str) -> Vec<Value> {
     if args.ends_with("-o json") || args.ends_with("-o sarif") {
-        return serde_json::Deserializer::from_str(printed).into_iter().map(Result::unwrap).collect();
+        return serde_json::Deserializer::from_str(printed)
+            .into_iter()
+            .map(Result::unwrap)
+            .collect();
     }
-    let documents = printed.split("\n---\n").filter(|document| !document.trim().is_empty());
+    let documents = printed
+        .split("\n---\n")
+        .filter(|document| !document.trim().is_empty());
     documents.map(from_yaml).collect()
 }
 
@@ -19,10 +24,14 @@ fn assert_runs_are_kept(name: &str) {
     let mut lost = Vec::new();
     for released in recorded(name).as_array().unwrap() {
         let args = released["args"].as_str().unwrap();
-        let output = run(command(INFORCE, args).current_dir(Path::new(ROOT).join(INPUTS)), "");
+        let output = run(
+            command(INFORCE, args).current_dir(Path::new(ROOT).join(INPUTS)),
+            "",
+        );
         // A usage error exits 2 as well, and must not pass for "could not tell".
         assert!(!output.err.contains("Usage:"), "{output:#?}");
-        let today = json!({"args": args, "exit": output.code, "documents": documents(args, &output.out)});
+        let today =
+            json!({"args": args, "exit": output.code, "documents": documents(args, &output.out)});
         lost.extend(losses(&format!("`{args}`"), released, &today));
     }
     assert_none(&lost);
@@ -66,7 +75,10 @@ fn diff_keeps_its_data_and_exit_codes() {
 #[test]
 fn lint_keeps_its_rule_ids() {
     let table = run(&mut command(INFORCE, "lint --list-rules"), "").ok();
-    let mut ids: Vec<&str> = table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    let mut ids: Vec<&str> = table
+        .lines()
+        .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
+        .collect();
     ids.sort_unstable();
     assert_none(&losses("rules", &recorded("rules"), &json!(ids)));
 }

@@ -11,8 +11,15 @@ fn the_crds_keep_their_names_columns_and_schemas() {
         let today = from_yaml(&run(&mut command(INFORCE, &format!("crds {plural}")), "").ok());
         lost.extend(losses(plural, &released["definition"], &today));
         let versions = today["spec"]["versions"].as_array().unwrap();
-        let version = versions.iter().find(|version| version["name"] == "v1alpha1").expect("v1alpha1 is gone");
-        lost.extend(tightenings(plural, &released["schema"], &version["schema"]["openAPIV3Schema"]));
+        let version = versions
+            .iter()
+            .find(|version| version["name"] == "v1alpha1")
+            .expect("v1alpha1 is gone");
+        lost.extend(tightenings(
+            plural,
+            &released["schema"],
+            &version["schema"]["openAPIV3Schema"],
+        ));
     }
     assert_none(&lost);
 }

@@ -21,7 +21,10 @@ fn sorted(list: Option<&str>) -> Vec<&str> {
 fn flags(subcommand: &str) -> Value {
     let help = run(&mut command(INFORCE, &format!("{subcommand} -h")), "").ok();
     let unwrapped = Regex::new(r"\n {8,}").unwrap().replace_all(&help, " ");
-    let flag = Regex::new(r"^  (?:(?<short>-\w), |    )(?<long>--[\w-]+)(?<value> <[^>]+>(?<many>\.\.\.)?)?").unwrap();
+    let flag = Regex::new(
+        r"^  (?:(?<short>-\w), |    )(?<long>--[\w-]+)(?<value> <[^>]+>(?<many>\.\.\.)?)?",
+    )
+    .unwrap();
     let mut flags = json!({});
     let mut arguments = 0;
     for entry in unwrapped.lines() {
@@ -48,7 +51,11 @@ fn flags(subcommand: &str) -> Value {
 fn every_command_keeps_its_flags_values_and_defaults() {
     let mut lost = Vec::new();
     for (subcommand, released) in recorded("flags").as_object().unwrap() {
-        lost.extend(losses(&format!("inforce {subcommand}"), released, &flags(subcommand)));
+        lost.extend(losses(
+            &format!("inforce {subcommand}"),
+            released,
+            &flags(subcommand),
+        ));
     }
     assert_none(&lost);
 }

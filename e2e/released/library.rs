@@ -20,7 +20,15 @@ const _: () = {
     const fn display<T: Display>() {}
     const fn error<T: std::error::Error>() {}
 
-    shared::<(AccessCache, Action, Decision, Error, Identity, Options, Question)>();
+    shared::<(
+        AccessCache,
+        Action,
+        Decision,
+        Error,
+        Identity,
+        Options,
+        Question,
+    )>();
     data::<(Action, Decision, Error, Identity, Options, Question)>();
     key::<(Action, Identity, Question)>();
     default::<(Action, Decision, Options)>();
@@ -62,13 +70,24 @@ const _: fn(&Decision) -> bool = Decision::denied;
 const _: fn(&Decision) -> &str = Decision::reason;
 const _: fn(&Decision) -> Option<&str> = Decision::evaluation_error;
 
-const _: [fn(String) -> Error; 5] =
-    [Error::Setup, Error::Refused, Error::Invalid, Error::Unavailable, Error::UnknownKind];
+const _: [fn(String) -> Error; 5] = [
+    Error::Setup,
+    Error::Refused,
+    Error::Invalid,
+    Error::Unavailable,
+    Error::UnknownKind,
+];
 const _: Error = Error::Overloaded;
 
 #[test]
 fn options_keep_their_fields_and_defaults() {
-    let Options { allow_ttl, deny_ttl, capacity_bytes, reviews_per_second, .. } = Options::default();
+    let Options {
+        allow_ttl,
+        deny_ttl,
+        capacity_bytes,
+        reviews_per_second,
+        ..
+    } = Options::default();
     assert_eq!(allow_ttl, Duration::from_secs(120));
     assert_eq!(deny_ttl, Duration::from_secs(300));
     assert_eq!(capacity_bytes, 256_u64 << 20);
@@ -77,8 +96,17 @@ fn options_keep_their_fields_and_defaults() {
 
 #[test]
 fn actions_are_displayed_as_they_were() {
-    let scale = Action::resource("update", "apps", "deployments").subresource("scale").namespace("shop").name("web");
-    assert_eq!(scale.to_string(), "update deployments.apps/scale named web in shop");
-    assert_eq!(Action::resource("list", "", "nodes").to_string(), "list nodes cluster-wide");
+    let scale = Action::resource("update", "apps", "deployments")
+        .subresource("scale")
+        .namespace("shop")
+        .name("web");
+    assert_eq!(
+        scale.to_string(),
+        "update deployments.apps/scale named web in shop"
+    );
+    assert_eq!(
+        Action::resource("list", "", "nodes").to_string(),
+        "list nodes cluster-wide"
+    );
     assert_eq!(Action::path("get", "/metrics").to_string(), "get /metrics");
 }

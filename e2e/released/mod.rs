@@ -1,7 +1,7 @@
 //! What version 0.1.0 released. These tests allow additions and refuse losses.
 //!
-//! `recorded/` holds what that version gave for `inputs/`. Neither is ever regenerated: a failure here means that
-//! somebody's script, dashboard or stored object would break.
+//! `recorded/` holds what that version gave for `inputs/`. Neither is ever regenerated: a failure
+//! here means that somebody's script, dashboard or stored object would break.
 
 mod chart;
 mod commands;
@@ -33,5 +33,9 @@ fn from_yaml(text: &str) -> Value {
 
 #[track_caller]
 fn assert_none(losses: &[String]) {
-    assert!(losses.is_empty(), "lost since the release:\n{}", losses.join("\n"));
+    assert!(
+        losses.is_empty(),
+        "lost since the release:\n{}",
+        losses.join("\n")
+    );
 }

@@ -11,13 +11,22 @@ pub fn tightenings(path: &str, released: &Value, today: &Value) -> Vec<String> {
         return vec![format!("{path} is gone")];
     };
     let mut found = Vec::new();
-    for keyword in old.keys().chain(new.keys()).map(String::as_str).collect::<BTreeSet<_>>() {
+    for keyword in old
+        .keys()
+        .chain(new.keys())
+        .map(String::as_str)
+        .collect::<BTreeSet<_>>()
+    {
         let before = &released[keyword];
         let after = &today[keyword];
         match keyword {
             "properties" => {
                 for (name, property) in before.as_object().into_iter().flatten() {
-                    found.extend(tightenings(&format!("{path}.{name}"), property, &after[name]));
+                    found.extend(tightenings(
+                        &format!("{path}.{name}"),
+                        property,
+                        &after[name],
+                    ));
                 }
             }
             "items" | "additionalProperties" if before.is_object() => {
@@ -30,16 +39,23 @@ pub fn tightenings(path: &str, released: &Value, today: &Value) -> Vec<String> {
     found
 }
 
-/// A keyword that is absent is null. Any change to one that is not listed here counts as a tightening.
+/// A keyword that is absent is null. Any change to one that is not listed here counts as a
+/// tightening.
 fn is_looser(keyword: &str, before: &Value, after: &Value) -> bool {
     let limits = before.as_f64().zip(after.as_f64());
     match keyword {
         "description" | "title" | "$schema" => true,
-        "enum" => after.is_null() || (before.is_array() && is_subset(&items(before), &items(after))),
+        "enum" => {
+            after.is_null() || (before.is_array() && is_subset(&items(before), &items(after)))
+        }
         "required" => is_subset(&items(after), &items(before)),
         "x-kubernetes-validations" => is_subset(&rules(after), &rules(before)),
-        "maximum" | "maxLength" | "maxItems" => after.is_null() || limits.is_some_and(|(old, new)| new >= old),
-        "minimum" | "minLength" | "minItems" => after.is_null() || limits.is_some_and(|(old, new)| new <= old),
+        "maximum" | "maxLength" | "maxItems" => {
+            after.is_null() || limits.is_some_and(|(old, new)| new >= old)
+        }
+        "minimum" | "minLength" | "minItems" => {
+            after.is_null() || limits.is_some_and(|(old, new)| new <= old)
+        }
         "pattern" | "format" => after.is_null(),
         "nullable" | "x-kubernetes-preserve-unknown-fields" => after == true,
         "additionalProperties" => before == false,
@@ -52,7 +68,10 @@ fn items(list: &Value) -> Vec<&Value> {
 }
 
 fn rules(validations: &Value) -> Vec<&Value> {
-    items(validations).into_iter().map(|validation| &validation["rule"]).collect()
+    items(validations)
+        .into_iter()
+        .map(|validation| &validation["rule"])
+        .collect()
 }
 
 fn is_subset(part: &[&Value], whole: &[&Value]) -> bool {
@@ -76,8 +95,14 @@ fn a_schema_may_grow_and_loosen() {
 #[test]
 fn every_kind_of_tightening_is_refused() {
     let cases = [
-        (json!({"properties": {"a": {}}}), json!({"properties": {"b": {}}})),
-        (json!({"items": {"type": "string"}}), json!({"items": {"type": "integer"}})),
+        (
+            json!({"properties": {"a": {}}}),
+            json!({"properties": {"b": {}}}),
+        ),
+        (
+            json!({"items": {"type": "string"}}),
+            json!({"items": {"type": "integer"}}),
+        ),
         (json!({"enum": ["a", "b"]}), json!({"enum": ["a", "c"]})),
         (json!({}), json!({"enum": ["a"]})),
         (json!({}), json!({"required": ["a"]})),
@@ -87,12 +112,22 @@ fn every_kind_of_tightening_is_refused() {
         (json!({"pattern": "a"}), json!({"pattern": "^a"})),
         (json!({"default": "Audit"}), json!({"default": "Deny"})),
         (json!({"nullable": true}), json!({})),
-        (json!({"x-kubernetes-preserve-unknown-fields": true}), json!({})),
-        (json!({}), json!({"x-kubernetes-validations": [{"rule": "false"}]})),
+        (
+            json!({"x-kubernetes-preserve-unknown-fields": true}),
+            json!({}),
+        ),
+        (
+            json!({}),
+            json!({"x-kubernetes-validations": [{"rule": "false"}]}),
+        ),
         (json!({}), json!({"additionalProperties": false})),
         (json!({}), json!({"oneOf": []})),
     ];
     for (released, today) in cases {
-        assert_eq!(tightenings("", &released, &today).len(), 1, "{released} became {today}");
+        assert_eq!(
+            tightenings("", &released, &today).len(),
+            1,
+            "{released} became {today}"
+        );
     }
 }

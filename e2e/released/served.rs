@@ -17,7 +17,10 @@ fn families(metrics: &str) -> Value {
         let mut lines = family.lines();
         let (name, kind) = lines.next().unwrap().split_once(' ').unwrap();
         let sample = lines.next().unwrap_or_default();
-        let mut labels: Vec<String> = label.captures_iter(sample).map(|found| found[1].to_owned()).collect();
+        let mut labels: Vec<String> = label
+            .captures_iter(sample)
+            .map(|found| found[1].to_owned())
+            .collect();
         labels.sort();
         families[name] = json!({"type": kind, "labels": labels});
     }
@@ -27,13 +30,28 @@ fn families(metrics: &str) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 async fn metrics_keep_their_names_types_and_labels() {
     let cluster = Cluster::start().await;
-    cluster.kubectl(&format!("apply -f {INPUTS}/world.yaml -f {INPUTS}/ours.yaml"), "").ok();
-    cluster.put(&with_spec("ManifestWork", "shop/work", json!({"workload": {"manifests": []}}))).await;
+    cluster
+        .kubectl(
+            &format!("apply -f {INPUTS}/world.yaml -f {INPUTS}/ours.yaml"),
+            "",
+        )
+        .ok();
+    cluster
+        .put(&with_spec(
+            "ManifestWork",
+            "shop/work",
+            json!({"workload": {"manifests": []}}),
+        ))
+        .await;
 
-    // Some metrics appear only with their first sample: a failed watch, a hub, and a webhook's decision.
+    // Some metrics appear only with their first sample: a failed watch, a hub, and a webhook's
+    // decision.
     let proxy = Proxy::start(&cluster).await;
     proxy.set(Fault::Code(500), "/clusterpolicies");
-    let hub = format!("--cluster-name shop --hub-kubeconfig {}", cluster.path("kubeconfig"));
+    let hub = format!(
+        "--cluster-name shop --hub-kubeconfig {}",
+        cluster.path("kubeconfig")
+    );
     let operator = Operator::spawn(&cluster, &proxy.url, &hub).await;
     proxy.has_struck(1).await;
     proxy.set(Fault::None, "");
@@ -41,7 +59,13 @@ async fn metrics_keep_their_names_types_and_labels() {
     cluster.register_webhook(&operator).await;
 
     let released = recorded("metrics");
-    let lost = async || losses("metrics", &released, &families(&operator.health.text("/metrics").await));
+    let lost = async || {
+        losses(
+            "metrics",
+            &released,
+            &families(&operator.health.text("/metrics").await),
+        )
+    };
     until(Vec::<String>::new(), lost).await;
 }
 
@@ -50,23 +74,47 @@ async fn every_route_still_answers() {
     let cluster = Cluster::start().await;
     let operator = Operator::start(&cluster, "").await;
     for path in ["/metrics", "/healthz", "/readyz"] {
-        assert_eq!(operator.health.raw("GET", path, &[], vec![]).await.0, 200, "{path}");
+        assert_eq!(
+            operator.health.raw("GET", path, &[], vec![]).await.0,
+            200,
+            "{path}"
+        );
     }
 
-    let caller = cluster.client(&operator.api, &cluster.token("inforce-system/inforce").await);
-    let discovery = [("accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList")];
+    let caller = cluster.client(
+        &operator.api,
+        &cluster.token("inforce-system/inforce").await,
+    );
+    let discovery = [(
+        "accept",
+        "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+    )];
     for path in ["/livez", "/api", "/apis"] {
-        assert_eq!(caller.raw("GET", path, &discovery, vec![]).await.0, 200, "{path}");
+        assert_eq!(
+            caller.raw("GET", path, &discovery, vec![]).await.0,
+            200,
+            "{path}"
+        );
     }
 
     let version = json!({"path": "/version", "verb": "get"});
     let reviews = [
-        (REVIEWS, json!({"user": "jane", "groups": ["system:authenticated"], "nonResourceAttributes": version})),
-        ("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", json!({"nonResourceAttributes": version})),
+        (
+            REVIEWS,
+            json!({"user": "jane", "groups": ["system:authenticated"], "nonResourceAttributes": version}),
+        ),
+        (
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            json!({"nonResourceAttributes": version}),
+        ),
     ];
     for (path, spec) in reviews {
         let (code, reply) = caller.send("POST", path, &json!({"spec": spec})).await;
-        assert_eq!((code, &reply["status"]["allowed"]), (201, &json!(true)), "{path}");
+        assert_eq!(
+            (code, &reply["status"]["allowed"]),
+            (201, &json!(true)),
+            "{path}"
+        );
     }
 
     let request = json!({
@@ -78,7 +126,15 @@ async fn every_route_still_answers() {
         "userInfo": {"username": "jane"},
         "object": named("Namespace", "new"),
     });
-    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    let review =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
     let (code, reply) = caller.send("POST", "/validate", &review).await;
-    assert_eq!((code, &reply["response"]["uid"], &reply["response"]["allowed"]), (200, &json!("1"), &json!(true)));
+    assert_eq!(
+        (
+            code,
+            &reply["response"]["uid"],
+            &reply["response"]["allowed"]
+        ),
+        (200, &json!("1"), &json!(true))
+    );
 }

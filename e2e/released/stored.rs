@@ -16,10 +16,15 @@ fn stored() -> Vec<Value> {
 /// A cluster with today's CRDs, as an upgrade finds it.
 async fn restored() -> Cluster {
     let cluster = Cluster::start().await;
-    cluster.kubectl(&format!("apply -f {INPUTS}/world.yaml"), "").ok();
+    cluster
+        .kubectl(&format!("apply -f {INPUTS}/world.yaml"), "")
+        .ok();
     for object in stored() {
         cluster.put(&object).await;
-        let (code, reply) = cluster.admin.send("APPLY", &format!("{}/status", url(&object)), &object).await;
+        let (code, reply) = cluster
+            .admin
+            .send("APPLY", &format!("{}/status", url(&object)), &object)
+            .await;
         assert_eq!(code, 200, "{reply}");
     }
     cluster
@@ -28,7 +33,12 @@ async fn restored() -> Cluster {
 /// Leaves open the wording of conditions, and of why something is unknown.
 fn reworded(mut status: Value) -> Value {
     for (list, field) in [("conditions", "message"), ("unknowns", "reason")] {
-        for item in status.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+        for item in status
+            .get_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             item[field] = json!(ANY_TEXT);
         }
     }
@@ -49,18 +59,34 @@ async fn the_operator_reads_stored_objects_and_keeps_what_their_statuses_say() {
     let cluster = restored().await;
     let operator = Operator::start(&cluster, "").await;
     let namespaces = 7;
-    until(namespaces as f64, async || operator.metric("inforce_namespaces{").await).await;
+    until(namespaces as f64, async || {
+        operator.metric("inforce_namespaces{").await
+    })
+    .await;
     operator.idle(namespaces + stored().len()).await;
     for object in stored() {
         let released = reworded(object["status"].clone());
-        assert_none(&losses(&url(&object), &released, &cluster.get(&object).await["status"]));
+        assert_none(&losses(
+            &url(&object),
+            &released,
+            &cluster.get(&object).await["status"],
+        ));
     }
     assert!(!operator.log().contains("unreadable"), "{}", operator.log());
 
     // Those statuses were there already. These are not, so they show that it understood the specs.
     cluster.delete(&named("RoleBinding", "shop/deployer")).await;
-    until(11, async || cluster.status("Executor", "shop/everything").await["denied"].clone()).await;
-    until("True", async || condition(&cluster.status("Guardrail", "production").await, "Satisfied")).await;
+    until(11, async || {
+        cluster.status("Executor", "shop/everything").await["denied"].clone()
+    })
+    .await;
+    until("True", async || {
+        condition(
+            &cluster.status("Guardrail", "production").await,
+            "Satisfied",
+        )
+    })
+    .await;
 }
 
 #[test]
@@ -72,9 +98,17 @@ fn the_cli_reads_a_dump_of_stored_objects() {
     let shop = url(&named("EffectivePolicy", "shop/default"));
     let released = &objects.iter().find(|object| url(object) == shop).unwrap()["status"];
     for section in ["summary", "executors", "guardrails"] {
-        assert_none(&losses(section, &released[section], &explained.json()[section]));
+        assert_none(&losses(
+            section,
+            &released[section],
+            &explained.json()[section],
+        ));
     }
 
     let linted = run(&mut command(INFORCE, "lint -f - -o json"), &list(&objects));
-    assert_eq!((linted.code, &linted.json()["complete"]), (0, &json!(true)), "{linted:#?}");
+    assert_eq!(
+        (linted.code, &linted.json()["complete"]),
+        (0, &json!(true)),
+        "{linted:#?}"
+    );
 }

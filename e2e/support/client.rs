@@ -20,29 +20,52 @@ impl Http {
     }
 
     /// The code is 0 if there was no reply.
-    pub async fn raw(&self, method: &str, url: &str, headers: &[(&str, &str)], body: Vec<u8>) -> (u16, String) {
+    pub async fn raw(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(&str, &str)],
+        body: Vec<u8>,
+    ) -> (u16, String) {
         let mut request = http::Request::builder().method(method).uri(url);
         for (name, value) in headers {
             request = request.header(*name, *value);
         }
-        let Ok(reply) = self.0.send(request.body(body.into()).unwrap()).await else { return (0, String::new()) };
+        let Ok(reply) = self.0.send(request.body(body.into()).unwrap()).await else {
+            return (0, String::new());
+        };
         let code = reply.status().as_u16();
         reply
             .into_body()
             .collect()
             .await
-            .map_or((0, String::new()), |body| (code, String::from_utf8_lossy(&body.to_bytes()).into()))
+            .map_or((0, String::new()), |body| {
+                (code, String::from_utf8_lossy(&body.to_bytes()).into())
+            })
     }
 
     pub async fn send(&self, method: &str, url: &str, body: &Value) -> (u16, Value) {
         let (media_type, url) = match method {
-            "APPLY" => ("application/apply-patch+yaml", format!("{url}?fieldManager=test&force=true")),
+            "APPLY" => (
+                "application/apply-patch+yaml",
+                format!("{url}?fieldManager=test&force=true"),
+            ),
             "PATCH" => ("application/merge-patch+json", url.into()),
             _ => ("application/json", url.into()),
         };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let (code, text) =
-            self.raw(&method.replace("APPLY", "PATCH"), &url, &[("content-type", media_type)], body).await;
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into()
+        };
+        let (code, text) = self
+            .raw(
+                &method.replace("APPLY", "PATCH"),
+                &url,
+                &[("content-type", media_type)],
+                body,
+            )
+            .await;
         (code, serde_json::from_str(&text).unwrap_or_default())
     }
 
@@ -55,6 +78,11 @@ impl Http {
     }
 
     pub async fn dry_create(&self, object: &Value) -> (u16, Value) {
-        self.send("POST", &format!("{}?dryRun=All", collection_url(object)), object).await
+        self.send(
+            "POST",
+            &format!("{}?dryRun=All", collection_url(object)),
+            object,
+        )
+        .await
     }
 }

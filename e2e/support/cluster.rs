@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use super::client::{Http, REVIEWS};
-use super::{INFORCE, Output, collection_url, column, command, condition, named, run, sum, until, url};
+use super::{
+    INFORCE, Output, collection_url, column, command, condition, named, run, sum, until, url,
+};
 
 pub struct Cluster {
     dir: TempDir,
@@ -22,14 +24,21 @@ pub struct Cluster {
 }
 
 pub fn config(kubeconfig: &str) -> Config {
-    Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default())
-        .now_or_never()
-        .unwrap()
-        .unwrap()
+    Config::from_custom_kubeconfig(
+        Kubeconfig::read_from(kubeconfig).unwrap(),
+        &Default::default(),
+    )
+    .now_or_never()
+    .unwrap()
+    .unwrap()
 }
 
 pub fn free_port() -> u16 {
-    run(&mut command("e2e/control-plane.sh", "port"), "").ok().trim().parse().unwrap()
+    run(&mut command("e2e/control-plane.sh", "port"), "")
+        .ok()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 impl Cluster {
@@ -46,8 +55,13 @@ impl Cluster {
         for last in [false, false, true] {
             let dir = TempDir::new().unwrap();
             let path = dir.path().display();
-            let up =
-                run(&mut command("e2e/control-plane.sh", &format!("up {path} {} {flags}", std::process::id())), "");
+            let up = run(
+                &mut command(
+                    "e2e/control-plane.sh",
+                    &format!("up {path} {} {flags}", std::process::id()),
+                ),
+                "",
+            );
             if up.code == 0 {
                 let config = config(&format!("{path}/kubeconfig"));
                 return Self {
@@ -56,23 +70,42 @@ impl Cluster {
                     dir,
                 };
             }
-            run(&mut command("e2e/control-plane.sh", &format!("down {path}")), "");
+            run(
+                &mut command("e2e/control-plane.sh", &format!("down {path}")),
+                "",
+            );
             assert!(!last, "{up:#?}");
         }
         unreachable!()
     }
 
     pub async fn install(&self, what: &str) {
-        self.kubectl(&format!("apply --server-side {what}"), "").ok();
+        self.kubectl(&format!("apply --server-side {what}"), "")
+            .ok();
         self.crds_served().await;
     }
 
     pub async fn crds_served(&self) {
-        let crds =
-            self.admin.send("GET", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &Value::Null).await.1;
-        for name in crds["items"].as_array().unwrap().iter().map(|crd| crd["metadata"]["name"].as_str().unwrap()) {
+        let crds = self
+            .admin
+            .send(
+                "GET",
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                &Value::Null,
+            )
+            .await
+            .1;
+        for name in crds["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|crd| crd["metadata"]["name"].as_str().unwrap())
+        {
             until("True", async || {
-                condition(&self.get(&named("CustomResourceDefinition", name)).await["status"], "Established")
+                condition(
+                    &self.get(&named("CustomResourceDefinition", name)).await["status"],
+                    "Established",
+                )
             })
             .await;
         }
@@ -92,12 +125,21 @@ impl Cluster {
 
     /// A command of `control-plane.sh`.
     pub fn control(&self, verb: &str, what: &str) {
-        run(&mut command("e2e/control-plane.sh", &format!("{verb} {} {what}", self.path(""))), "").ok();
+        run(
+            &mut command(
+                "e2e/control-plane.sh",
+                &format!("{verb} {} {what}", self.path("")),
+            ),
+            "",
+        )
+        .ok();
     }
 
     pub fn command(&self, program: &str, args: &str) -> Command {
         let mut command = command(program, args);
-        command.env("KUBECONFIG", self.path("kubeconfig")).env("KUBECACHEDIR", self.path("cache"));
+        command
+            .env("KUBECONFIG", self.path("kubeconfig"))
+            .env("KUBECACHEDIR", self.path("cache"));
         command.envs(
             ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"]
                 .map(|name| (name, PathBuf::from(self.path("helm")))),
@@ -127,7 +169,10 @@ impl Cluster {
     /// In no particular order.
     pub async fn create_many(&self, objects: impl Iterator<Item = Value>) {
         let create = |object: Value| async move {
-            let (code, reply) = self.admin.send("POST", &collection_url(&object), &object).await;
+            let (code, reply) = self
+                .admin
+                .send("POST", &collection_url(&object), &object)
+                .await;
             assert_eq!(code, 201, "{reply}");
         };
         stream::iter(objects).for_each_concurrent(8, create).await;
@@ -149,7 +194,8 @@ impl Cluster {
     }
 
     pub async fn effective(&self, namespace: &str) -> Value {
-        self.status("EffectivePolicy", &format!("{namespace}/default")).await
+        self.status("EffectivePolicy", &format!("{namespace}/default"))
+            .await
     }
 
     pub async fn authorized(&self, executor: &str) -> String {
@@ -158,16 +204,23 @@ impl Cluster {
 
     /// The reasons of the events about one kind of ours, oldest first.
     pub async fn events(&self, namespace: &str, kind: &str) -> Vec<String> {
-        let url = format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events?fieldSelector=regarding.kind={kind}");
-        let mut events =
-            self.admin.send("GET", &url, &Value::Null).await.1["items"].as_array().cloned().unwrap_or_default();
+        let url = format!(
+            "/apis/events.k8s.io/v1/namespaces/{namespace}/events?fieldSelector=regarding.kind={kind}"
+        );
+        let mut events = self.admin.send("GET", &url, &Value::Null).await.1["items"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
         events.sort_by_key(|event| event["eventTime"].to_string());
         column(&json!(events), "reason")
     }
 
     /// Requests as the API server has counted them.
     pub async fn requests(&self, words: &str) -> f64 {
-        sum(&self.admin.text("/metrics").await, &format!("apiserver_request_total{{ {words}"))
+        sum(
+            &self.admin.text("/metrics").await,
+            &format!("apiserver_request_total{{ {words}"),
+        )
     }
 
     pub async fn reviews(&self) -> f64 {
@@ -182,7 +235,15 @@ impl Cluster {
     pub async fn token(&self, account: &str) -> String {
         let account = named("ServiceAccount", account);
         self.put(&account).await;
-        let reply = self.admin.send("POST", &format!("{}/token", url(&account)), &json!({"spec": {}})).await.1;
+        let reply = self
+            .admin
+            .send(
+                "POST",
+                &format!("{}/token", url(&account)),
+                &json!({"spec": {}}),
+            )
+            .await
+            .1;
         reply["status"]["token"].as_str().unwrap().into()
     }
 
@@ -203,9 +264,13 @@ impl Cluster {
     /// Sends the API server's writes of these resources to a webhook, and waits until it calls it.
     pub async fn register_webhook(&self, operator: &super::Operator) {
         let values = "--set webhook.enabled=true,webhook.failurePolicy=Fail";
-        let template = format!("template inforce config/chart -n inforce-system -s templates/webhook.yaml {values}");
+        let template = format!(
+            "template inforce config/chart -n inforce-system -s templates/webhook.yaml {values}"
+        );
         let rendered = run(&mut self.command("helm", &template), "").ok();
-        let mut webhook = self.kubectl("create --dry-run=client -o json -f -", &rendered).json();
+        let mut webhook = self
+            .kubectl("create --dry-run=client -o json -f -", &rendered)
+            .json();
         let bundle = k8s_openapi::ByteString(fs::read(self.path("ca.crt")).unwrap());
         webhook["webhooks"][0]["clientConfig"] =
             json!({"url": format!("{}/validate", operator.api), "caBundle": bundle});

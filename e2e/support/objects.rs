@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-/// `place` is `namespace/name`, or a name alone for a cluster-scoped object. `body` holds the other fields.
+/// `place` is `namespace/name`, or a name alone for a cluster-scoped object. `body` holds the other
+/// fields.
 pub fn object(kind: &str, place: &str, mut body: Value) -> Value {
     body["apiVersion"] = match kind {
         "Namespace" | "ConfigMap" | "Secret" | "ServiceAccount" | "Service" | "Pod" => "v1",
@@ -45,7 +46,15 @@ pub fn rule(verbs: &str, groups: &str, resources: &str) -> Value {
 }
 
 pub fn role(place: &str, rules: &[Value]) -> Value {
-    object(if place.contains('/') { "Role" } else { "ClusterRole" }, place, json!({"rules": rules}))
+    object(
+        if place.contains('/') {
+            "Role"
+        } else {
+            "ClusterRole"
+        },
+        place,
+        json!({"rules": rules}),
+    )
 }
 
 /// `role` is a place too. A subject is `Kind name`, or `ServiceAccount namespace/name`.
@@ -56,28 +65,44 @@ pub fn binding(place: &str, role: &str, subjects: &[&str]) -> Value {
         json!({"kind": kind, "name": name, "namespace": namespace})
     };
     let reference = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": self::role(role, &[])["kind"], "name": role.rsplit('/').next()});
-    let body = json!({"roleRef": reference, "subjects": subjects.iter().map(subject).collect::<Vec<_>>()});
-    object(if place.contains('/') { "RoleBinding" } else { "ClusterRoleBinding" }, place, body)
+    let body =
+        json!({"roleRef": reference, "subjects": subjects.iter().map(subject).collect::<Vec<_>>()});
+    object(
+        if place.contains('/') {
+            "RoleBinding"
+        } else {
+            "ClusterRoleBinding"
+        },
+        place,
+        body,
+    )
 }
 
 pub fn peer(place: &str, mode: &str) -> Value {
     with_spec("PeerAuthentication", place, json!({"mtls": {"mode": mode}}))
 }
 
-/// An Executor whose service account has its name, and that needs to get these pods of its namespace.
+/// An Executor whose service account has its name, and that needs to get these pods of its
+/// namespace.
 pub fn executor(place: &str, pods: usize) -> Value {
     let (namespace, name) = place.split_once('/').unwrap();
-    let need =
-        |pod| json!({"resource": "pods", "namespace": namespace, "name": format!("pod-{pod}"), "verbs": ["get"]});
-    with_spec("Executor", place, json!({"serviceAccountName": name, "needs": (0..pods).map(need).collect::<Vec<_>>()}))
+    let need = |pod| json!({"resource": "pods", "namespace": namespace, "name": format!("pod-{pod}"), "verbs": ["get"]});
+    with_spec(
+        "Executor",
+        place,
+        json!({"serviceAccountName": name, "needs": (0..pods).map(need).collect::<Vec<_>>()}),
+    )
 }
 
 pub fn definition(kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-    with_spec("CustomResourceDefinition", &format!("{plural}.example.com"), spec)
+    with_spec(
+        "CustomResourceDefinition",
+        &format!("{plural}.example.com"),
+        spec,
+    )
 }
 
 pub fn list(objects: &[Value]) -> String {
@@ -87,11 +112,23 @@ pub fn list(objects: &[Value]) -> String {
 pub fn collection_url(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
     let kind = object["kind"].as_str().unwrap().to_lowercase();
-    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
-    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
+    let plural = kind
+        .strip_suffix('y')
+        .map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    let scope = object["metadata"]["namespace"]
+        .as_str()
+        .map(|name| format!("/namespaces/{name}"))
+        .unwrap_or_default();
+    format!(
+        "/{}/{version}{scope}/{plural}",
+        if version == "v1" { "api" } else { "apis" }
+    )
 }
 
 pub fn url(object: &Value) -> String {
-    format!("{}/{}", collection_url(object), object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        collection_url(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }

@@ -30,7 +30,8 @@ impl Operator {
     pub async fn spawn(cluster: &Cluster, server: &str, flags: &str) -> Self {
         let metrics_addr = format!("127.0.0.1:{}", free_port());
         let api = format!("127.0.0.1:{}", free_port());
-        let [certificate, key] = ["crt", "key"].map(|extension| cluster.path(&format!("serving.{extension}")));
+        let [certificate, key] =
+            ["crt", "key"].map(|extension| cluster.path(&format!("serving.{extension}")));
         let tls = if flags.contains("--tls-cert") {
             String::new()
         } else {
@@ -42,7 +43,12 @@ impl Operator {
         operator
     }
 
-    pub async fn with_args(cluster: &Cluster, server: &str, args: &str, metrics_addr: String) -> Self {
+    pub async fn with_args(
+        cluster: &Cluster,
+        server: &str,
+        args: &str,
+        metrics_addr: String,
+    ) -> Self {
         let kubeconfig = cluster.kubeconfig(server, &cluster.token("inforce-system/inforce").await);
         let log = cluster.file("");
         let child = command(INFORCE, args)
@@ -50,8 +56,16 @@ impl Operator {
             .stderr(fs::File::create(&log).unwrap())
             .spawn()
             .unwrap();
-        let health = Http::new(kube::Config::new(format!("http://{metrics_addr}").parse().unwrap()));
-        Self { child, log, health, metrics_addr, api: String::new() }
+        let health = Http::new(kube::Config::new(
+            format!("http://{metrics_addr}").parse().unwrap(),
+        ));
+        Self {
+            child,
+            log,
+            health,
+            metrics_addr,
+            api: String::new(),
+        }
     }
 
     pub async fn readiness(&self) -> String {
@@ -81,7 +95,11 @@ impl Operator {
     }
 
     pub fn signal(&self, name: &str) {
-        run(command("bash", "-c").arg(format!("kill -{name} {}", self.child.id())), "").ok();
+        run(
+            command("bash", "-c").arg(format!("kill -{name} {}", self.child.id())),
+            "",
+        )
+        .ok();
     }
 
     /// Sends SIGTERM, and returns the exit code.
@@ -104,14 +122,27 @@ impl Drop for Operator {
 /// Waits until every namespace's published status is what `explain` computes afresh.
 pub async fn converged(cluster: &Cluster) {
     let comparable = |status: &Value| {
-        let parts = ["mtls", "attached", "admission", "executors", "guardrails", "findings", "summary"]
-            .map(|section| status[section].clone());
+        let parts = [
+            "mtls",
+            "attached",
+            "admission",
+            "executors",
+            "guardrails",
+            "findings",
+            "summary",
+        ]
+        .map(|section| status[section].clone());
         json!([parts, super::condition(status, "Ready")])
     };
     let differences = async || {
         let mut differences = Vec::new();
-        for fresh in cluster.inforce("explain -A -o json", "").json()["items"].as_array().unwrap() {
-            let published = cluster.effective(fresh["namespace"].as_str().unwrap()).await;
+        for fresh in cluster.inforce("explain -A -o json", "").json()["items"]
+            .as_array()
+            .unwrap()
+        {
+            let published = cluster
+                .effective(fresh["namespace"].as_str().unwrap())
+                .await;
             if comparable(&published) != comparable(fresh) {
                 differences.push(format!("published {published}, fresh {fresh}"));
             }

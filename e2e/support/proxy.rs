@@ -15,8 +15,14 @@ use super::Cluster;
 pub type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
 
 pub fn reply(code: u16, body: serde_json::Value) -> Reply {
-    let body = Full::new(Bytes::from(body.to_string())).map_err(|never| match never {}).boxed_unsync();
-    Response::builder().status(code).header("content-type", "application/json").body(body).unwrap()
+    let body = Full::new(Bytes::from(body.to_string()))
+        .map_err(|never| match never {})
+        .boxed_unsync();
+    Response::builder()
+        .status(code)
+        .header("content-type", "application/json")
+        .body(body)
+        .unwrap()
 }
 
 /// Returns the server's URL.
@@ -29,7 +35,9 @@ pub async fn serve<F: Future<Output = Reply> + Send + 'static>(
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
             let handle = handle.clone();
-            let service = service_fn(move |request| futures::FutureExt::map(handle(request), Ok::<_, Infallible>));
+            let service = service_fn(move |request| {
+                futures::FutureExt::map(handle(request), Ok::<_, Infallible>)
+            });
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
         }
     });
@@ -69,10 +77,16 @@ impl Proxy {
             let url = request.uri().to_string();
             let mut changes = state.subscribe();
             let target = url.clone();
-            let stalls = move |&(fault, url_part): &(Fault, &str)| fault == Fault::Stall && target.contains(url_part);
+            let stalls = move |&(fault, url_part): &(Fault, &str)| {
+                fault == Fault::Stall && target.contains(url_part)
+            };
             let fault = move || {
                 let (fault, url_part) = *state.borrow();
-                if url.contains(url_part) { fault } else { Fault::None }
+                if url.contains(url_part) {
+                    fault
+                } else {
+                    Fault::None
+                }
             };
             async move {
                 struck.send_modify(|count| *count += usize::from(fault() != Fault::None));
@@ -89,22 +103,38 @@ impl Proxy {
                     }
                 }
                 let (head, body) = request.into_parts();
-                let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                let body = body
+                    .collect()
+                    .await
+                    .map(|body| body.to_bytes())
+                    .unwrap_or_default();
                 let Ok(answer) = upstream.send(Request::from_parts(head, body.into())).await else {
                     return reply(502, serde_json::Value::Null);
                 };
                 answer.map(|body| {
-                    let frames =
-                        BodyStream::new(body).map(Some).chain(futures::stream::iter([None])).filter_map(move |frame| {
+                    let frames = BodyStream::new(body)
+                        .map(Some)
+                        .chain(futures::stream::iter([None]))
+                        .filter_map(move |frame| {
                             let silent = fault() == Fault::Silence;
-                            async move { if silent { std::future::pending().await } else { frame } }
+                            async move {
+                                if silent {
+                                    std::future::pending().await
+                                } else {
+                                    frame
+                                }
+                            }
                         });
                     let stalled = async move { drop(changes.wait_for(stalls).await) };
                     StreamBody::new(frames.take_until(stalled)).boxed_unsync()
                 })
             }
         });
-        Self { url: url.await, state, struck }
+        Self {
+            url: url.await,
+            state,
+            struck,
+        }
     }
 
     pub fn set(&self, fault: Fault, url_part: &'static str) {

@@ -21,7 +21,8 @@ pub struct Answer {
     pub decision: Decision,
     /// The binding that allowed it locally.
     grant: Option<Arc<Binding>>,
-    /// The latest RBAC generation at which `grant` is known to be right. Without one the answer never holds.
+    /// The latest RBAC generation at which `grant` is known to be right. Without one the answer
+    /// never holds.
     checked_at: Generation,
     pub asked: Instant,
     pub expires: Instant,
@@ -39,24 +40,43 @@ impl Answer {
         previous: Option<&Self>,
         options: &Options,
     ) -> Self {
-        let grant = rbac.and_then(|rbac| rbac.grants(&question).next()).map(|grant| grant.binding.clone());
+        let grant = rbac
+            .and_then(|rbac| rbac.grants(&question).next())
+            .map(|grant| grant.binding.clone());
         let agreement = match rbac {
             Some(_) => Agreement::of(&decision, grant.is_some() || question.who.is_privileged()),
             // There is nothing to disagree with.
             None => Agreement::Agrees,
         };
         let repeated = previous.filter(|previous| {
-            previous.grant.is_some() == grant.is_some() && previous.decision.allowed == decision.allowed
+            previous.grant.is_some() == grant.is_some()
+                && previous.decision.allowed == decision.allowed
         });
-        let dispute = repeated.map_or(Dispute::None, |previous| previous.dispute).after(agreement);
-        let ttl = if decision.allowed { options.allow_ttl } else { options.deny_ttl }.min(LONGEST_TTL);
+        let dispute = repeated
+            .map_or(Dispute::None, |previous| previous.dispute)
+            .after(agreement);
+        let ttl = if decision.allowed {
+            options.allow_ttl
+        } else {
+            options.deny_ttl
+        }
+        .min(LONGEST_TTL);
         let expires = match dispute.life(agreement) {
             // Counted from now, or a slow server's reply would be dead on arrival.
             Some(life) => Instant::now() + life.min(ttl),
             None => asked + ttl,
         };
         let checked_at = Generation::new(rbac.map(Rbac::generation));
-        Self { question, decision, grant, checked_at, asked, expires, agreement, dispute }
+        Self {
+            question,
+            decision,
+            grant,
+            checked_at,
+            asked,
+            expires,
+            agreement,
+            dispute,
+        }
     }
 
     /// It must be asked again when it expires, whoever reads it.
@@ -79,8 +99,11 @@ impl Answer {
 
     /// Whether local RBAC still gives the verdict that it gave when this was asked.
     pub(super) fn holds(&self, rbac: &Rbac) -> bool {
-        let Some(checked_at) = self.checked_at() else { return false };
-        let holds = !rbac.changed_since(checked_at, &self.question.who) || self.has_same_verdict(rbac);
+        let Some(checked_at) = self.checked_at() else {
+            return false;
+        };
+        let holds =
+            !rbac.changed_since(checked_at, &self.question.who) || self.has_same_verdict(rbac);
         if holds {
             self.checked_at.advance(rbac.generation());
         }
@@ -97,12 +120,17 @@ impl Answer {
 
     /// Whether the binding that would be shown as its cause is still the same.
     pub(super) fn has_same_cause(&self, rbac: &Rbac) -> bool {
-        rbac.grants(&self.question).next().map(|grant| grant.binding) == self.grant.as_ref()
+        rbac.grants(&self.question)
+            .next()
+            .map(|grant| grant.binding)
+            == self.grant.as_ref()
     }
 
     pub(super) fn weight(&self) -> u32 {
-        let bytes =
-            ENTRY_BYTES + self.question.text_len() + self.decision.reason.len() + self.decision.evaluation_error.len();
+        let bytes = ENTRY_BYTES
+            + self.question.text_len()
+            + self.decision.reason.len()
+            + self.decision.evaluation_error.len();
         bytes.try_into().unwrap_or(u32::MAX)
     }
 }

@@ -25,8 +25,13 @@ use crate::{
     rbac::Question,
 };
 
-/// The server's authorizer usually catches up with a revoke within these waits, so a caller seldom sees it lag.
-const LAG_WAITS: [Duration; 3] = [Duration::from_millis(5), Duration::from_millis(25), Duration::from_millis(120)];
+/// The server's authorizer usually catches up with a revoke within these waits, so a caller seldom
+/// sees it lag.
+const LAG_WAITS: [Duration; 3] = [
+    Duration::from_millis(5),
+    Duration::from_millis(25),
+    Duration::from_millis(120),
+];
 /// How often a question is asked again because RBAC changed while it was in flight.
 const MAX_RACES: usize = 8;
 
@@ -37,7 +42,8 @@ type Flight = Shared<BoxFuture<'static, Reply>>;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Age {
     WithinTtl,
-    /// For statuses, whose answers a refresher renews within a budget. A provisional answer still expires.
+    /// For statuses, whose answers a refresher renews within a budget. A provisional answer still
+    /// expires.
     MayBeExpired,
 }
 
@@ -75,9 +81,12 @@ impl Cache {
         let answers = moka::sync::Cache::builder()
             .max_capacity(options.capacity_bytes)
             .weigher(|_, answer: &Arc<Answer>| answer.weight())
-            // The default policy can turn a new entry away, which would then be asked for again and again.
+            // The default policy can turn a new entry away, which would then be asked for again and
+            // again.
             .eviction_policy(EvictionPolicy::lru())
-            .eviction_listener(move |_, _, cause| evictions.inc_by((cause == RemovalCause::Size).into()))
+            .eviction_listener(move |_, _, cause| {
+                evictions.inc_by((cause == RemovalCause::Size).into())
+            })
             .build_with_hasher(RandomState::default());
         let counted = answers.clone();
         registry.gauge("cache_entries", "Decisions in the cache.", move || {
@@ -85,13 +94,24 @@ impl Cache {
             counted.entry_count() as f64
         })?;
         let weighed = answers.clone();
-        registry.gauge("cache_bytes", "Estimated memory of the decisions in the cache.", move || {
-            weighed.run_pending_tasks();
-            weighed.weighted_size() as f64
-        })?;
+        registry.gauge(
+            "cache_bytes",
+            "Estimated memory of the decisions in the cache.",
+            move || {
+                weighed.run_pending_tasks();
+                weighed.weighted_size() as f64
+            },
+        )?;
         let reviewer = Reviewer::new(authorizer, options.reviews_per_second, metrics);
         let front = FrontCache::default();
-        Ok(Self(Arc::new(Inner { front, answers, flights: Mutex::default(), reviewer, rbac, options })))
+        Ok(Self(Arc::new(Inner {
+            front,
+            answers,
+            flights: Mutex::default(),
+            reviewer,
+            rbac,
+            options,
+        })))
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -104,7 +124,12 @@ impl Cache {
 
     /// The answer for somebody who is waiting. A hit allocates nothing.
     pub async fn check(&self, question: &Question) -> Reply {
-        if let Some(answer) = self.0.front.get(question).filter(|answer| self.is_usable(answer, Age::WithinTtl)) {
+        if let Some(answer) = self
+            .0
+            .front
+            .get(question)
+            .filter(|answer| self.is_usable(answer, Age::WithinTtl))
+        {
             self.metrics().hits.inc();
             return Ok(answer);
         }
@@ -117,14 +142,22 @@ impl Cache {
     }
 
     pub(super) fn peek(&self, question: &Question, age: Age) -> Option<Arc<Answer>> {
-        self.0.answers.get(question).filter(|answer| self.is_usable(answer, age))
+        self.0
+            .answers
+            .get(question)
+            .filter(|answer| self.is_usable(answer, age))
     }
 
     fn is_usable(&self, answer: &Answer, age: Age) -> bool {
         let now = Instant::now();
-        let Some(generation) = self.rbac().trusted_generation(now) else { return false };
-        let is_fresh = now < answer.expires || (age == Age::MayBeExpired && !answer.is_provisional());
-        is_fresh && (answer.checked_at() == Some(generation) || self.rbac().with_latest(|rbac| answer.holds(rbac)))
+        let Some(generation) = self.rbac().trusted_generation(now) else {
+            return false;
+        };
+        let is_fresh =
+            now < answer.expires || (age == Age::MayBeExpired && !answer.is_provisional());
+        is_fresh
+            && (answer.checked_at() == Some(generation)
+                || self.rbac().with_latest(|rbac| answer.holds(rbac)))
     }
 
     /// An answer within its TTL, from the API server unless another caller has just fetched one.
@@ -133,33 +166,51 @@ impl Cache {
         for _ in 0..MAX_RACES {
             let place = self.0.reviewer.admit(lane).await?;
             if self.rbac().trusted().is_none() {
-                // With no events to go by, nothing is stored, and no request that is already under way will do.
-                return self.ask(Arc::new(question.clone()), None).await.map(Arc::new);
+                // With no events to go by, nothing is stored, and no request that is already under
+                // way will do.
+                return self
+                    .ask(Arc::new(question.clone()), None)
+                    .await
+                    .map(Arc::new);
             }
             let flight = {
                 let mut flights = self.0.flights.lock();
-                // A load stores its answer before it ends its flight, so under this lock one of the two shows.
+                // A load stores its answer before it ends its flight, so under this lock one of the
+                // two shows.
                 if let Some(answer) = self.peek(question, Age::WithinTtl) {
                     return Ok(answer);
                 }
                 // A load whose runtime stopped before it ran has had no chance to end its flight.
-                if flights.get(question).is_some_and(|flight| flight.peek().is_some()) {
+                if flights
+                    .get(question)
+                    .is_some_and(|flight| flight.peek().is_some())
+                {
                     flights.remove(question);
                 }
                 let flight = flights.entry(Arc::new(question.clone()));
-                flight.or_insert_with_key(|question| self.start_flight(question.clone(), place)).clone()
+                flight
+                    .or_insert_with_key(|question| self.start_flight(question.clone(), place))
+                    .clone()
             };
             let answer = flight.await?;
-            if self.rbac().trusted().is_some_and(|rbac| answer.holds(&rbac)) {
+            if self
+                .rbac()
+                .trusted()
+                .is_some_and(|rbac| answer.holds(&rbac))
+            {
                 return Ok(answer);
             }
         }
-        Err(Error::Unavailable("RBAC kept changing while the review was in flight".into()))
+        Err(Error::Unavailable(
+            "RBAC kept changing while the review was in flight".into(),
+        ))
     }
 
     fn start_flight(&self, question: Arc<Question>, place: OwnedSemaphorePermit) -> Flight {
         let task = tokio::spawn(self.clone().load(question, place));
-        task.map(|ended| ended.unwrap_or_else(|error| Err(Error::Unavailable(error.to_string())))).boxed().shared()
+        task.map(|ended| ended.unwrap_or_else(|error| Err(Error::Unavailable(error.to_string()))))
+            .boxed()
+            .shared()
     }
 
     async fn load(self, question: Arc<Question>, _place: OwnedSemaphorePermit) -> Reply {
@@ -191,18 +242,35 @@ impl Cache {
         Ok(answer)
     }
 
-    async fn ask(&self, question: Arc<Question>, previous: Option<&Answer>) -> Result<Answer, Error> {
+    async fn ask(
+        &self,
+        question: Arc<Question>,
+        previous: Option<&Answer>,
+    ) -> Result<Answer, Error> {
         let before = self.rbac().trusted();
         let asked = Instant::now();
         let decision = self.0.reviewer.review(&question).await?;
-        let answer = Answer::new(question, decision, before.as_deref(), asked, previous, &self.0.options);
-        if matches!(answer.agreement, Agreement::Disagrees | Agreement::LaggingAllow) {
+        let answer = Answer::new(
+            question,
+            decision,
+            before.as_deref(),
+            asked,
+            previous,
+            &self.0.options,
+        );
+        if matches!(
+            answer.agreement,
+            Agreement::Disagrees | Agreement::LaggingAllow
+        ) {
             self.metrics().disputes.inc();
         }
-        // A grant that came and went in flight leaves the local verdict as it was, and shows only in the stamp.
+        // A grant that came and went in flight leaves the local verdict as it was, and shows only
+        // in the stamp.
         if let Some(before) = before
             && answer.is_lagging_allow()
-            && self.rbac().with_latest(|now| now.changed_since(before.generation(), &answer.question.who))
+            && self
+                .rbac()
+                .with_latest(|now| now.changed_since(before.generation(), &answer.question.who))
         {
             answer.distrust();
         }

@@ -1,7 +1,8 @@
 //! How long to believe a reply that local RBAC does not bear out.
 //!
-//! Either the server's authorizer lags behind our watch, and will soon say otherwise, or another authorizer has
-//! spoken, and will keep saying the same. Asking again at growing intervals tells the two apart.
+//! Either the server's authorizer lags behind our watch, and will soon say otherwise, or another
+//! authorizer has spoken, and will keep saying the same. Asking again at growing intervals tells
+//! the two apart.
 
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ const LONGEST_FAILING_LIFE: Duration = Duration::from_secs(30);
 pub enum Agreement {
     Agrees,
     Disagrees,
-    /// It allows, and names RBAC as its reason, though local RBAC has no grant. Only a lagging server says that.
+    /// It allows, and names RBAC as its reason, though local RBAC has no grant. Only a lagging
+    /// server says that.
     LaggingAllow,
     AuthorizerFailed,
 }
@@ -58,15 +60,27 @@ impl Dispute {
         match agreement {
             Agreement::Agrees => Self::None,
             Agreement::Disagrees if replies > DOUBTED_REPLIES => Self::Confirmed,
-            Agreement::Disagrees | Agreement::LaggingAllow | Agreement::AuthorizerFailed => Self::Open { replies },
+            Agreement::Disagrees | Agreement::LaggingAllow | Agreement::AuthorizerFailed => {
+                Self::Open { replies }
+            }
         }
     }
 
     /// How long the reply lives, if not for its TTL.
     pub fn life(self, agreement: Agreement) -> Option<Duration> {
-        let Self::Open { replies } = self else { return None };
-        let longest = if agreement == Agreement::LaggingAllow { LONGEST_LAGGING_LIFE } else { LONGEST_FAILING_LIFE };
-        Some(FIRST_LIFE.saturating_mul(GROWTH.saturating_pow(replies - 1)).min(longest))
+        let Self::Open { replies } = self else {
+            return None;
+        };
+        let longest = if agreement == Agreement::LaggingAllow {
+            LONGEST_LAGGING_LIFE
+        } else {
+            LONGEST_FAILING_LIFE
+        };
+        Some(
+            FIRST_LIFE
+                .saturating_mul(GROWTH.saturating_pow(replies - 1))
+                .min(longest),
+        )
     }
 }
 
@@ -85,16 +99,25 @@ mod tests {
 
     #[test]
     fn a_reply_that_is_repeated_five_times_is_another_authorizers() {
-        assert_eq!(lives(Agreement::Disagrees), [25, 100, 400, 1600, 6400, 0, 0, 0]);
+        assert_eq!(
+            lives(Agreement::Disagrees),
+            [25, 100, 400, 1600, 6400, 0, 0, 0]
+        );
     }
 
     #[test]
     fn a_lagging_allow_is_never_confirmed() {
-        assert_eq!(lives(Agreement::LaggingAllow), [25, 100, 400, 500, 500, 500, 500, 500]);
+        assert_eq!(
+            lives(Agreement::LaggingAllow),
+            [25, 100, 400, 500, 500, 500, 500, 500]
+        );
     }
 
     #[test]
     fn a_failed_authorizer_is_never_confirmed() {
-        assert_eq!(lives(Agreement::AuthorizerFailed), [25, 100, 400, 1600, 6400, 25_600, 30_000, 30_000]);
+        assert_eq!(
+            lives(Agreement::AuthorizerFailed),
+            [25, 100, 400, 1600, 6400, 25_600, 30_000, 30_000]
+        );
     }
 }

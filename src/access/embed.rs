@@ -24,9 +24,9 @@ const DISCOVERY_WAIT: Duration = Duration::from_secs(10);
 
 /// A SubjectAccessReview cache that RBAC events invalidate.
 ///
-/// It needs the rights to create `subjectaccessreviews`, and to list and watch the four RBAC kinds. Whenever those
-/// watches are not synced and connected, every question goes to the API server. Clones share one cache, and the
-/// watches stop when the last is dropped.
+/// It needs the rights to create `subjectaccessreviews`, and to list and watch the four RBAC kinds.
+/// Whenever those watches are not synced and connected, every question goes to the API server.
+/// Clones share one cache, and the watches stop when the last is dropped.
 #[derive(Clone)]
 pub struct AccessCache {
     cache: Cache,
@@ -53,15 +53,29 @@ impl AccessCache {
         let cache = Cache::new(server, view.clone(), options, &registry)?;
 
         let state = watch::Sender::default();
-        let store = Store { state: state.clone(), view };
+        let store = Store {
+            state: state.clone(),
+            view,
+        };
         let errors = error_counter(&registry)?;
-        let watcher = Watcher::new(kube_io::client(config)?, store, Store::watches(), heartbeat, errors);
+        let watcher = Watcher::new(
+            kube_io::client(config)?,
+            store,
+            Store::watches(),
+            heartbeat,
+            errors,
+        );
         watcher.register_gauges(&registry)?;
         let task = runtime.spawn(async move {
             let Err(error) = watcher.run().await;
             tracing::error!(%error, "the RBAC watch died; every question now goes to the API server");
         });
-        Ok(Self { cache, state, registry, _watcher: Arc::new(AbortOnDropHandle::new(task)) })
+        Ok(Self {
+            cache,
+            state,
+            registry,
+            _watcher: Arc::new(AbortOnDropHandle::new(task)),
+        })
     }
 
     /// Waits until answers are being cached. Checks are right before then too, only slower.
@@ -77,8 +91,8 @@ impl AccessCache {
         Ok(self.cache.check(question).await?.decision.clone())
     }
 
-    /// Checks a verb on a kind, such as `Deployment` or `apps/v1/Deployment`, as the real request would be checked.
-    /// An empty `namespace` or `name` stands for all.
+    /// Checks a verb on a kind, such as `Deployment` or `apps/v1/Deployment`, as the real request
+    /// would be checked. An empty `namespace` or `name` stands for all.
     ///
     /// # Errors
     /// As [`check`](Self::check), and if discovery does not know the kind.
@@ -90,11 +104,21 @@ impl AccessCache {
         namespace: &str,
         name: &str,
     ) -> Result<Decision, Error> {
-        let discovered = timeout(DISCOVERY_WAIT, self.wait_for(|state| state.catalog.is_live())).await;
+        let discovered = timeout(
+            DISCOVERY_WAIT,
+            self.wait_for(|state| state.catalog.is_live()),
+        )
+        .await;
         discovered.map_err(|_| Error::Unavailable("discovery has not succeeded yet".into()))?;
         let catalog = self.state.borrow().catalog.clone();
-        let resource = catalog.resolve(kind).map_err(|error| Error::UnknownKind(error.to_string()))?;
-        self.check(&Question::new(who, resource.action(verb, "", &Key::new(namespace, name)))).await
+        let resource = catalog
+            .resolve(kind)
+            .map_err(|error| Error::UnknownKind(error.to_string()))?;
+        self.check(&Question::new(
+            who,
+            resource.action(verb, "", &Key::new(namespace, name)),
+        ))
+        .await
     }
 
     /// The cache's and the watches' metrics, in Prometheus' text format.

@@ -58,7 +58,8 @@ impl ReadSet {
     }
 }
 
-/// The answers of one evaluation. They are pinned, so that a short life cannot keep it from finishing.
+/// The answers of one evaluation. They are pinned, so that a short life cannot keep it from
+/// finishing.
 struct Pinned {
     cache: Cache,
     age: Age,
@@ -90,21 +91,32 @@ impl Oracle for Pinned {
             state.known.insert(question.clone(), Ok(answer));
         }
         state.pass.read.insert(question.clone());
-        state.known[question].as_ref().map(|answer| answer.decision.clone()).map_err(Gap::new)
+        state.known[question]
+            .as_ref()
+            .map(|answer| answer.decision.clone())
+            .map_err(Gap::new)
     }
 }
 
 impl Cache {
-    /// The result of a pass that missed nothing. That pass saw the `latest` state, and answers that hold in its RBAC,
-    /// which must be what the cache's view is fed from.
+    /// The result of a pass that missed nothing. That pass saw the `latest` state, and answers that
+    /// hold in its RBAC, which must be what the cache's view is fed from.
     pub async fn evaluate<S: AsRef<Rbac>, T>(
         &self,
         lane: Lane,
         latest: impl Fn() -> Arc<S>,
         logic: impl Fn(&S, &SharedOracle) -> T,
     ) -> (T, ReadSet) {
-        let age = if lane == Lane::Caller { Age::WithinTtl } else { Age::MayBeExpired };
-        let pinned = Arc::new(Pinned { cache: self.clone(), age, state: Mutex::default() });
+        let age = if lane == Lane::Caller {
+            Age::WithinTtl
+        } else {
+            Age::MayBeExpired
+        };
+        let pinned = Arc::new(Pinned {
+            cache: self.clone(),
+            age,
+            state: Mutex::default(),
+        });
         let oracle: SharedOracle = pinned.clone();
         let mut passes = 0;
         loop {
@@ -124,8 +136,8 @@ impl Cache {
 }
 
 impl Pinned {
-    /// An answer that was given without trust never holds. While no better one can be had it is kept, or the
-    /// evaluation would not end.
+    /// An answer that was given without trust never holds. While no better one can be had it is
+    /// kept, or the evaluation would not end.
     fn forget_outdated(&self, rbac: &Rbac) {
         let is_trusted = self.cache.rbac().trusted().is_some();
         self.state.lock().known.retain(|_, reply| match reply {
@@ -134,7 +146,8 @@ impl Pinned {
         });
     }
 
-    /// After one failure the rest share it, since thousands of checks would each wait out their own deadline.
+    /// After one failure the rest share it, since thousands of checks would each wait out their own
+    /// deadline.
     async fn fetch_all(&self, missed: HashSet<Question>, lane: Lane) {
         let outage: Mutex<Option<Error>> = Mutex::default();
         let fetch = |question: Question| async {
@@ -148,20 +161,31 @@ impl Pinned {
             }
             self.state.lock().known.insert(question, reply);
         };
-        stream::iter(missed).for_each_concurrent(CONCURRENT_FETCHES, fetch).await;
+        stream::iter(missed)
+            .for_each_concurrent(CONCURRENT_FETCHES, fetch)
+            .await;
     }
 
     fn read_set(&self, pass: &Pass, rbac: &Rbac) -> ReadSet {
         let known = &self.state.lock().known;
-        let answers: Box<[_]> = pass.read.iter().filter_map(|question| known.get(question)?.clone().ok()).collect();
+        let answers: Box<[_]> = pass
+            .read
+            .iter()
+            .filter_map(|question| known.get(question)?.clone().ok())
+            .collect();
         let is_complete = pass.missed.is_empty()
             && answers.len() == pass.read.len()
             && answers.iter().all(|answer| answer.checked_at().is_some());
         let retry = (!is_complete).then(|| Instant::now() + RETRY_AFTER_ERROR);
-        let expiries = answers.iter().filter(|answer| answer.is_provisional()).map(|answer| answer.expires);
+        let expiries = answers
+            .iter()
+            .filter(|answer| answer.is_provisional())
+            .map(|answer| answer.expires);
         ReadSet {
             generation: rbac.generation(),
-            causes_moved: answers.iter().any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac)),
+            causes_moved: answers
+                .iter()
+                .any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac)),
             reads_roles: false,
             recheck: expiries.chain(retry).min(),
             answers,

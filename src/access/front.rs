@@ -1,6 +1,8 @@
-//! The answers that callers used last, in front of moka, whose bookkeeping on a read is slower and allocates.
+//! The answers that callers used last, in front of moka, whose bookkeeping on a read is slower and
+//! allocates.
 //!
-//! Nothing here is ever invalidated: an answer carries its own expiry and stamp, and each reader checks them.
+//! Nothing here is ever invalidated: an answer carries its own expiry and stamp, and each reader
+//! checks them.
 
 use std::{hash::BuildHasher, sync::Arc};
 
@@ -25,7 +27,10 @@ pub struct FrontCache {
 
 impl Default for FrontCache {
     fn default() -> Self {
-        Self { hasher: RandomState::default(), sets: (0..SETS).map(|_| RwLock::default()).collect() }
+        Self {
+            hasher: RandomState::default(),
+            sets: (0..SETS).map(|_| RwLock::default()).collect(),
+        }
     }
 }
 
@@ -35,13 +40,21 @@ impl FrontCache {
     }
 
     pub fn get(&self, question: &Question) -> Option<Arc<Answer>> {
-        self.set(question).read().iter().flatten().find(|answer| *answer.question == *question).cloned()
+        self.set(question)
+            .read()
+            .iter()
+            .flatten()
+            .find(|answer| *answer.question == *question)
+            .cloned()
     }
 
     pub fn put(&self, answer: &Arc<Answer>) {
         if answer.weight() <= MAX_WEIGHT {
             let mut set = self.set(&answer.question).write();
-            let same = set.iter().flatten().position(|old| old.question == answer.question);
+            let same = set
+                .iter()
+                .flatten()
+                .position(|old| old.question == answer.question);
             set[..=same.unwrap_or(WAYS - 1)].rotate_right(1);
             set[0] = Some(answer.clone());
         }

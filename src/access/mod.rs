@@ -1,29 +1,37 @@
-//! The SubjectAccessReview cache. The API server is the authority; local RBAC says when to ask it again.
+//! The SubjectAccessReview cache. The API server is the authority; local RBAC says when to ask it
+//! again.
 //!
 //! # Why no answer is stale
 //!
-//! The claim: an answer is served from the cache only if, at some moment during the call, local RBAC was trusted and
-//! gave the same verdict, through the same binding, as it gave before that answer's review was sent.
+//! The claim: an answer is served from the cache only if, at some moment during the call, local
+//! RBAC was trusted and gave the same verdict, through the same binding, as it gave before that
+//! answer's review was sent.
 //!
-//! 1. **Trust.** [`RbacView`] is trusted while all four RBAC watches are live and the heartbeat shows that the
-//!    process has not been paused. A watch is live from the moment that it opens on a fresh list, until it errs, ends
-//!    early or outlives its deadline. Without trust nothing is read from the cache, and nothing new in it can hold.
-//! 2. **Stamps.** Every change to RBAC raises its generation, and stamps with it each subject whose grants change.
-//!    An [`Answer`] remembers the binding that allowed it locally, if any, and the generation of that verdict, both
-//!    taken *before* the review is sent.
-//! 3. **Readers check; nobody invalidates.** An answer holds if none of its user's subjects has a later stamp, or else
-//!    if local RBAC, asked again, gives the same verdict. Every read makes that check, so there is no invalidation
-//!    for an insert to race with, and the front table needs no upkeep.
-//! 4. **Flights.** A caller that waited for a review, its own or another's, makes the same check when the reply
-//!    arrives, and asks again if it fails. So a reply from before an event reaches nobody after it.
-//! 5. **Lag.** The server's authorizer has caches of its own, so its reply may be older than our RBAC. Such a reply
-//!    disagrees with the local verdict, and lives only briefly; see [`dispute`]. A grant that came and went during the
-//!    flight leaves that verdict as it was, but not the stamp, and such a reply never holds.
-//! 6. **Statuses.** [`Cache::evaluate`] returns a [`ReadSet`] with the generation that the logic saw. The operator
-//!    records it, and checks it against each new generation, under one lock, so no event falls between the two.
+//! 1. **Trust.** [`RbacView`] is trusted while all four RBAC watches are live and the heartbeat
+//!    shows that the process has not been paused. A watch is live from the moment that it opens on
+//!    a fresh list, until it errs, ends early or outlives its deadline. Without trust nothing is
+//!    read from the cache, and nothing new in it can hold.
+//! 2. **Stamps.** Every change to RBAC raises its generation, and stamps with it each subject whose
+//!    grants change. An [`Answer`] remembers the binding that allowed it locally, if any, and the
+//!    generation of that verdict, both taken *before* the review is sent.
+//! 3. **Readers check; nobody invalidates.** An answer holds if none of its user's subjects has a
+//!    later stamp, or else if local RBAC, asked again, gives the same verdict. Every read makes
+//!    that check, so there is no invalidation for an insert to race with, and the front table needs
+//!    no upkeep.
+//! 4. **Flights.** A caller that waited for a review, its own or another's, makes the same check
+//!    when the reply arrives, and asks again if it fails. So a reply from before an event reaches
+//!    nobody after it.
+//! 5. **Lag.** The server's authorizer has caches of its own, so its reply may be older than our
+//!    RBAC. Such a reply disagrees with the local verdict, and lives only briefly; see [`dispute`].
+//!    A grant that came and went during the flight leaves that verdict as it was, but not the
+//!    stamp, and such a reply never holds.
+//! 6. **Statuses.** [`Cache::evaluate`] returns a [`ReadSet`] with the generation that the logic
+//!    saw. The operator records it, and checks it against each new generation, under one lock, so
+//!    no event falls between the two.
 //!
-//! What is left is the latency of the watch, and other authorizers, which only a TTL bounds. `docs/cache.md` has the
-//! figures, and `make mutants` removes each mechanism in turn to show that a test notices.
+//! What is left is the latency of the watch, and other authorizers, which only a TTL bounds.
+//! `docs/cache.md` has the figures, and `make mutants` removes each mechanism in turn to show that
+//! a test notices.
 
 mod answer;
 mod cache;
@@ -55,8 +63,8 @@ pub use view::RbacView;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// How long an allow is used. It bounds staleness only for changes that RBAC cannot show. More than a year
-    /// counts as a year.
+    /// How long an allow is used. It bounds staleness only for changes that RBAC cannot show. More
+    /// than a year counts as a year.
     pub allow_ttl: Duration,
     /// How long any other decision is used.
     pub deny_ttl: Duration,

@@ -19,11 +19,14 @@ use crate::{
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 /// No attempt starts later than this after the first.
 const RETRY_WINDOW: Duration = Duration::from_secs(5);
-const BACKOFF: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_factor(3.0).without_max_times();
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_factor(3.0)
+    .without_max_times();
 const MAX_WAITING_CALLERS: usize = 512;
 
-/// Each lane has only a few reviews in line for the rate limit, so a long queue in one cannot hold up another.
+/// Each lane has only a few reviews in line for the rate limit, so a long queue in one cannot hold
+/// up another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lane {
     /// Somebody is waiting for the answer.
@@ -64,8 +67,13 @@ impl Reviewer {
         let place = self.lanes[lane as usize].clone().acquire_owned();
         let place = match lane {
             Lane::Caller => {
-                let _waiting = self.waiting_callers.try_acquire().map_err(|_| Error::Overloaded)?;
-                timeout(RETRY_WINDOW, place).await.map_err(|_| Error::Overloaded)?
+                let _waiting = self
+                    .waiting_callers
+                    .try_acquire()
+                    .map_err(|_| Error::Overloaded)?;
+                timeout(RETRY_WINDOW, place)
+                    .await
+                    .map_err(|_| Error::Overloaded)?
             }
             Lane::Change | Lane::Bulk => place.await,
         };
@@ -100,10 +108,15 @@ impl Reviewer {
 
 /// How long the server asks us to wait. An error if trying again cannot help.
 fn least_wait_after(failure: &Failure) -> Result<Duration, Error> {
-    let Failure::Answered(status) = failure else { return Ok(Duration::ZERO) };
+    let Failure::Answered(status) = failure else {
+        return Ok(Duration::ZERO);
+    };
     match status.code {
         408 | 429 | 500.. => {
-            let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+            let seconds = status
+                .details
+                .as_ref()
+                .map_or(0, |details| details.retry_after_seconds);
             Ok(Duration::from_secs(seconds.into()))
         }
         400 | 422 => Err(Error::Invalid(failure.to_string())),

@@ -1,4 +1,5 @@
-//! The library's copy of RBAC and of discovery. The operator feeds its cache from its snapshot instead.
+//! The library's copy of RBAC and of discovery. The operator feeds its cache from its snapshot
+//! instead.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -34,8 +35,8 @@ impl Kind {
         matches!(self, Self::ClusterRole | Self::ClusterRoleBinding)
     }
 
-    /// The API server validates these kinds. Should one be unreadable all the same, it grants nothing locally, and
-    /// the server's replies about it are disputed.
+    /// The API server validates these kinds. Should one be unreadable all the same, it grants
+    /// nothing locally, and the server's replies about it are disputed.
     fn read(self, key: &Key, mut object: Value) -> Option<RbacWrite> {
         drop_nulls(&mut object);
         let read = if self.is_role() {
@@ -43,8 +44,14 @@ impl Kind {
         } else {
             Binding::read(key, &object).map(|binding| RbacWrite::Binding(binding.into()))
         };
-        read.inspect_err(|error| warn!(object = key.to_string(), cause = error.to_string(), "object is unreadable"))
-            .ok()
+        read.inspect_err(|error| {
+            warn!(
+                object = key.to_string(),
+                cause = error.to_string(),
+                "object is unreadable"
+            )
+        })
+        .ok()
     }
 }
 
@@ -65,7 +72,10 @@ impl State {
         let mut keys: Vec<Key> = if kind.is_role() {
             self.rbac.roles().map(|role| role.key.clone()).collect()
         } else {
-            self.rbac.bindings().map(|binding| binding.key.clone()).collect()
+            self.rbac
+                .bindings()
+                .map(|binding| binding.key.clone())
+                .collect()
         };
         keys.retain(|key| key.is_cluster() == kind.is_cluster_scoped());
         keys
@@ -95,7 +105,12 @@ impl Store {
             (Kind::ClusterRoleBinding, "clusterrolebindings"),
         ];
         let watches = kinds.map(|(kind, plural)| {
-            let target = Target { group: rbac::GROUP, plural, filter: Key::default(), beside: &[] };
+            let target = Target {
+                group: rbac::GROUP,
+                plural,
+                filter: Key::default(),
+                beside: &[],
+            };
             Watch::new(kind, target, qualified(plural, rbac::GROUP))
         });
         watches.into()
@@ -125,7 +140,11 @@ impl Sink for Store {
 
     fn reset(&self, &kind: &Kind, listed: Self::Listed, sync_state: SyncState) {
         self.edit(|state| {
-            for deleted in state.keys(kind).iter().filter(|key| !listed.contains_key(key)) {
+            for deleted in state
+                .keys(kind)
+                .iter()
+                .filter(|key| !listed.contains_key(key))
+            {
                 state.set(kind, deleted, None);
             }
             for (key, object) in listed {

@@ -28,13 +28,16 @@ impl Generation {
     }
 
     pub fn set(&self, generation: Option<u64>) {
-        self.0.store(generation.unwrap_or(Self::NONE), Ordering::SeqCst);
+        self.0
+            .store(generation.unwrap_or(Self::NONE), Ordering::SeqCst);
     }
 
     /// Never lowers it, and never brings a missing one back.
     pub fn advance(&self, generation: u64) {
         let raise = |current| (current != Self::NONE && current < generation).then_some(generation);
-        self.0.fetch_update(Ordering::SeqCst, Ordering::SeqCst, raise).ok();
+        self.0
+            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, raise)
+            .ok();
     }
 }
 
@@ -49,7 +52,10 @@ pub struct RbacView {
 
 impl RbacView {
     pub fn new(heartbeat: Heartbeat) -> Self {
-        Self { heartbeat, ..Self::default() }
+        Self {
+            heartbeat,
+            ..Self::default()
+        }
     }
 
     /// `live` says that all four watches are.
@@ -68,7 +74,11 @@ impl RbacView {
 
     pub(super) fn trusted_generation(&self, now: Instant) -> Option<u64> {
         // In this order: after a pause the watches are marked down before the heartbeat resumes.
-        if self.heartbeat.is_awake(now) { self.live_generation.get() } else { None }
+        if self.heartbeat.is_awake(now) {
+            self.live_generation.get()
+        } else {
+            None
+        }
     }
 
     pub fn trusted(&self) -> Option<Arc<Rbac>> {

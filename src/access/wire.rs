@@ -75,7 +75,11 @@ pub struct Status {
 
 /// An empty string is left off the wire.
 pub fn text(value: &str) -> Text {
-    if value.is_empty() { None } else { Some(value.into()) }
+    if value.is_empty() {
+        None
+    } else {
+        Some(value.into())
+    }
 }
 
 fn or_empty(text: &Text) -> Name {
@@ -130,7 +134,10 @@ impl Spec {
         let mut spec = Self::default();
         match &action.path {
             Some(path) => {
-                spec.non_resource_attributes = Some(PathAttributes { path: text(path), verb: text(&action.verb) })
+                spec.non_resource_attributes = Some(PathAttributes {
+                    path: text(path),
+                    verb: text(&action.verb),
+                })
             }
             None => spec.resource_attributes = Some(ResourceAttributes::new(action)),
         }
@@ -146,29 +153,58 @@ impl Spec {
     }
 
     pub fn identity(&self) -> Identity {
-        Identity::user(self.user.as_deref().unwrap_or_default(), self.groups.iter().flatten())
-            .with_uid(self.uid.as_deref().unwrap_or_default())
-            .with_extra(self.extra.clone().unwrap_or_default())
+        Identity::user(
+            self.user.as_deref().unwrap_or_default(),
+            self.groups.iter().flatten(),
+        )
+        .with_uid(self.uid.as_deref().unwrap_or_default())
+        .with_extra(self.extra.clone().unwrap_or_default())
     }
 
     /// `None` unless it has exactly one kind of attributes.
     pub fn action(&self) -> Option<Action> {
         match (&self.resource_attributes, &self.non_resource_attributes) {
             (Some(attributes), None) => Some(attributes.action()),
-            (None, Some(PathAttributes { path, verb })) => Some(Action::path(&or_empty(verb), &or_empty(path))),
+            (None, Some(PathAttributes { path, verb })) => {
+                Some(Action::path(&or_empty(verb), &or_empty(path)))
+            }
             _ => None,
         }
     }
 }
 
 impl From<Status> for Decision {
-    fn from(Status { allowed, denied, reason, evaluation_error }: Status) -> Self {
-        Self { allowed, denied, reason, evaluation_error }
+    fn from(
+        Status {
+            allowed,
+            denied,
+            reason,
+            evaluation_error,
+        }: Status,
+    ) -> Self {
+        Self {
+            allowed,
+            denied,
+            reason,
+            evaluation_error,
+        }
     }
 }
 
 impl From<Decision> for Status {
-    fn from(Decision { allowed, denied, reason, evaluation_error }: Decision) -> Self {
-        Self { allowed, denied, reason, evaluation_error }
+    fn from(
+        Decision {
+            allowed,
+            denied,
+            reason,
+            evaluation_error,
+        }: Decision,
+    ) -> Self {
+        Self {
+            allowed,
+            denied,
+            reason,
+            evaluation_error,
+        }
     }
 }

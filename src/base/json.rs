@@ -32,13 +32,13 @@ pub fn field<T: DeserializeOwned + Default>(object: &Value, path: &str) -> Resul
         return Ok(T::default());
     }
     // Tracking the path costs time, so only a failure pays for it.
-    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
-        match error.path().to_string().as_str() {
+    T::deserialize(value)
+        .or_else(|_| serde_path_to_error::deserialize(value))
+        .map_err(|error| match error.path().to_string().as_str() {
             "." => anyhow!("{path}: {}", error.inner()),
             index if index.starts_with('[') => anyhow!("{path}{index}: {}", error.inner()),
             inner => anyhow!("{path}.{inner}: {}", error.inner()),
-        }
-    })
+        })
 }
 
 pub fn group_and_kind(object: &Value) -> (&str, &str) {

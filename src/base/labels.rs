@@ -12,12 +12,17 @@ pub type Labels = BTreeMap<String, String>;
 
 /// Whether `labels` has every one of `match_labels`.
 pub fn selects(match_labels: &Labels, labels: &Labels) -> bool {
-    match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+    match_labels
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
 }
 
 /// `app=web,tier=front`.
 pub fn show_labels(labels: &Labels) -> String {
-    join(labels.iter().map(|(key, value)| format!("{key}={value}")), ",")
+    join(
+        labels.iter().map(|(key, value)| format!("{key}={value}")),
+        ",",
+    )
 }
 
 /// A parsed label selector. The default one selects everything.

@@ -14,7 +14,9 @@ pub fn is_label_value(text: &str) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.is_empty()
         || (text.len() <= 63
-            && text.chars().all(|c| alphanumeric(c) || matches!(c, '-' | '_' | '.'))
+            && text
+                .chars()
+                .all(|c| alphanumeric(c) || matches!(c, '-' | '_' | '.'))
             && text.starts_with(alphanumeric)
             && text.ends_with(alphanumeric))
 }

@@ -15,7 +15,11 @@ pub struct RateLimiter {
 impl RateLimiter {
     pub fn new(per_second: u32, burst: u32) -> Self {
         let interval = Duration::from_secs(1) / per_second.max(1);
-        Self { interval, burst: interval * burst.saturating_sub(1), next: Mutex::new(Instant::now()) }
+        Self {
+            interval,
+            burst: interval * burst.saturating_sub(1),
+            next: Mutex::new(Instant::now()),
+        }
     }
 
     pub async fn wait(&self) {
@@ -27,7 +31,9 @@ impl RateLimiter {
         let now = Instant::now();
         let wait = {
             let mut next = self.next.lock();
-            let wait = next.saturating_duration_since(now).saturating_sub(self.burst);
+            let wait = next
+                .saturating_duration_since(now)
+                .saturating_sub(self.burst);
             if wait > patience {
                 return false;
             }

@@ -38,7 +38,12 @@ pub fn escape_json_controls(json: &str) -> String {
 /// A short digest that is the same on every machine, for names that must be unique and stable.
 pub fn short_digest(text: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    join(digest.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")), "")
+    join(
+        digest.as_ref()[..4]
+            .iter()
+            .map(|byte| format!("{byte:02x}")),
+        "",
+    )
 }
 
 /// Cuts the text to at most `limit` bytes, marking the cut.
@@ -46,15 +51,26 @@ pub fn clip(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
-    format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))])
+    format!(
+        "{}...",
+        &text[..text.floor_char_boundary(limit.saturating_sub(3))]
+    )
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// Lists the first `shown` items and counts the rest.
-pub fn some_of(items: impl IntoIterator<Item = impl Display>, shown: usize, separator: &str) -> String {
+pub fn some_of(
+    items: impl IntoIterator<Item = impl Display>,
+    shown: usize,
+    separator: &str,
+) -> String {
     let mut items = items.into_iter();
     let first = join(items.by_ref().take(shown), separator);
     match items.count() {
@@ -71,14 +87,18 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clip(word, 64).to_lowercase();
-    let scored = candidates.into_iter().map(|known| (strsim::osa_distance(&word, &known.to_lowercase()), known));
+    let scored = candidates
+        .into_iter()
+        .map(|known| (strsim::osa_distance(&word, &known.to_lowercase()), known));
     let (distance, nearest) = scored.min()?;
     (distance <= 2).then_some(nearest)
 }
 
 /// `; did you mean pods?`, or nothing if no candidate is near.
 pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(word, candidates).map(|guess| format!("; did you mean {guess}?")).unwrap_or_default()
+    nearest(word, candidates)
+        .map(|guess| format!("; did you mean {guess}?"))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -87,7 +107,10 @@ mod tests {
 
     #[test]
     fn escapes_and_direction_marks_are_spelled_out() {
-        assert_eq!(escape_controls("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+        assert_eq!(
+            escape_controls("a\x1b[2J\n\u{9b}\u{202e}é"),
+            "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é"
+        );
     }
 
     #[test]

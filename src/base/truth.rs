@@ -93,7 +93,10 @@ mod tests {
 
     #[test]
     fn a_gap_in_the_inputs_overturns_either_answer() {
-        assert_eq!([No, Yes].map(|answer| answer.unless([&Gap::new("a")])), [unknown("a"), unknown("a")]);
+        assert_eq!(
+            [No, Yes].map(|answer| answer.unless([&Gap::new("a")])),
+            [unknown("a"), unknown("a")]
+        );
         assert_eq!([No, Yes].map(|answer| answer.unless([])), [No, Yes]);
     }
 }

@@ -27,8 +27,13 @@ impl Catalog {
     pub fn built_in() -> Arc<Self> {
         static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
             let rows = include_str!("built_in.jsonl").lines();
-            let resources = rows.filter_map(|row| serde_json::from_str(row).ok()).collect();
-            Arc::new(Catalog { resources, ..Catalog::default() })
+            let resources = rows
+                .filter_map(|row| serde_json::from_str(row).ok())
+                .collect();
+            Arc::new(Catalog {
+                resources,
+                ..Catalog::default()
+            })
         });
         CATALOG.clone()
     }
@@ -38,7 +43,10 @@ impl Catalog {
         let mut catalog = self.clone();
         for resource in defined {
             let resources = &mut Arc::make_mut(&mut catalog).resources;
-            match resources.iter_mut().find(|known| known.group == resource.group && known.plural == resource.plural) {
+            match resources
+                .iter_mut()
+                .find(|known| known.group == resource.group && known.plural == resource.plural)
+            {
                 // A definition never displaces what is served: it might claim a built-in group.
                 Some(known) if known.versions.is_empty() => {}
                 Some(known) => known.versions.extend(resource.versions),
@@ -53,10 +61,14 @@ impl Catalog {
     }
 
     pub fn by_kind(&self, group: &str, kind: &str) -> Option<&Resource> {
-        self.resources.iter().find(|resource| resource.kind == kind && resource.group == group)
+        self.resources
+            .iter()
+            .find(|resource| resource.kind == kind && resource.group == group)
     }
 
     pub fn by_plural(&self, group: &str, plural: &str) -> Option<&Resource> {
-        self.resources.iter().find(|resource| resource.plural == plural && resource.group == group)
+        self.resources
+            .iter()
+            .find(|resource| resource.plural == plural && resource.group == group)
     }
 }

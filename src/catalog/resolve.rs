@@ -5,7 +5,8 @@ use std::{borrow::Cow, fmt};
 use super::{Catalog, Resource};
 use crate::base::{Gap, Name, split_api_version, text::nearest};
 
-/// Kubernetes authorizes verbs such as `impersonate` and `sign` on these, with no namespace, but serves none.
+/// Kubernetes authorizes verbs such as `impersonate` and `sign` on these, with no namespace, but
+/// serves none.
 const UNSERVED: [&str; 5] = ["users", "groups", "uids", "userextras", "signers"];
 
 /// A name that the catalog does not have.
@@ -46,11 +47,14 @@ impl Catalog {
     /// The resource of a manifest.
     pub fn of_manifest(&self, api_version: &str, kind: &str) -> Result<&Resource, Unresolved> {
         let (group, version) = split_api_version(api_version);
-        let resource = self.by_kind(group, kind).filter(|resource| resource.serves(version));
+        let resource = self
+            .by_kind(group, kind)
+            .filter(|resource| resource.serves(version));
         resource.ok_or_else(|| self.unresolved(&format!("{api_version}/{kind}"), group, kind))
     }
 
-    /// The resource as an RBAC rule spells it. RBAC also guards what is not served, so there always is one.
+    /// The resource as an RBAC rule spells it. RBAC also guards what is not served, so there always
+    /// is one.
     pub fn of_rule(&self, group: &str, plural: &str) -> Cow<'_, Resource> {
         match self.by_plural(group, plural) {
             Some(served) => Cow::Borrowed(served),
@@ -63,27 +67,39 @@ impl Catalog {
         }
     }
 
-    /// Resolves a kind, plural, singular or short name, alone, as `name.group`, `name.version.group`,
-    /// `version/Kind` or `group/version/Kind`. As in kubectl, the first group that has a bare name wins.
+    /// Resolves a kind, plural, singular or short name, alone, as `name.group`,
+    /// `name.version.group`, `version/Kind` or `group/version/Kind`. As in kubectl, the first group
+    /// that has a bare name wins.
     pub fn resolve(&self, text: &str) -> Result<&Resource, Unresolved> {
         if let Some((prefix, kind)) = text.rsplit_once('/') {
-            return self.of_manifest(prefix, kind).or_else(|unresolved| self.by_kind(prefix, kind).ok_or(unresolved));
+            return self
+                .of_manifest(prefix, kind)
+                .or_else(|unresolved| self.by_kind(prefix, kind).ok_or(unresolved));
         }
         let (name, qualifier) = match text.split_once('.') {
             Some((name, qualifier)) => (name, Some(qualifier)),
             None => (text, None),
         };
-        let candidates =
-            || self.resources.iter().filter(|resource| qualifier.is_none_or(|qualifier| is_in(resource, qualifier)));
+        let candidates = || {
+            self.resources
+                .iter()
+                .filter(|resource| qualifier.is_none_or(|qualifier| is_in(resource, qualifier)))
+        };
         candidates()
             .find(|resource| answers_to(resource, name))
-            .or_else(|| candidates().find(|resource| resource.short_names.iter().any(|short| short == name)))
+            .or_else(|| {
+                candidates().find(|resource| resource.short_names.iter().any(|short| short == name))
+            })
             .ok_or_else(|| self.unresolved(text, qualifier.unwrap_or_default(), name))
     }
 
     /// Resolves `RESOURCE[/NAME]`, as `kubectl auth can-i` takes it.
     pub fn target<'a>(&'a self, text: &'a str) -> Result<Target<'a>, Unresolved> {
-        let served = |resource, name| Target { resource: Cow::Borrowed(resource), name, unresolved: None };
+        let served = |resource, name| Target {
+            resource: Cow::Borrowed(resource),
+            name,
+            unresolved: None,
+        };
         let as_a_whole = match self.resolve(text) {
             Ok(resource) => return Ok(served(resource, "")),
             Err(unresolved) => unresolved,
@@ -94,30 +110,50 @@ impl Catalog {
             Err(unresolved) => unresolved,
         };
         // A kind can be mapped only by discovery, whereas a plural can be asked as it is written.
-        if head.contains('/') || head.starts_with(char::is_uppercase) || name.starts_with(char::is_uppercase) {
+        if head.contains('/')
+            || head.starts_with(char::is_uppercase)
+            || name.starts_with(char::is_uppercase)
+        {
             return Err(as_a_whole);
         }
         let (plural, group) = head.split_once('.').unwrap_or((head, ""));
         let expected = plural == "*" || is_unserved(group, plural);
-        Ok(Target { resource: self.of_rule(group, plural), name, unresolved: (!expected).then_some(unresolved) })
+        Ok(Target {
+            resource: self.of_rule(group, plural),
+            name,
+            unresolved: (!expected).then_some(unresolved),
+        })
     }
 
     fn unresolved(&self, text: &str, group: &str, name: &str) -> Unresolved {
-        let plainly = |cause| Unresolved { cause, suggestion: None };
+        let plainly = |cause| Unresolved {
+            cause,
+            suggestion: None,
+        };
         if self.stale_groups.iter().any(|stale| stale == group) {
-            return plainly(format!("{text} could not be looked up: the API server of {group} is not answering"));
+            return plainly(format!(
+                "{text} could not be looked up: the API server of {group} is not answering"
+            ));
         }
         if let Some(other) = self.by_kind(group, name) {
-            return plainly(format!("{text} is not served; its versions are {}", other.versions.join(", ")));
+            return plainly(format!(
+                "{text} is not served; its versions are {}",
+                other.versions.join(", ")
+            ));
         }
-        let known = self.resources.iter().flat_map(|resource| [resource.plural.as_str(), resource.kind.as_str()]);
+        let known = self
+            .resources
+            .iter()
+            .flat_map(|resource| [resource.plural.as_str(), resource.kind.as_str()]);
         Unresolved {
             cause: if self.is_live() {
                 format!("the cluster does not serve {text}")
             } else {
                 format!("{text} is not built in, and no CRD among the files defines it")
             },
-            suggestion: nearest(name, known).filter(|guess| !guess.eq_ignore_ascii_case(name)).map(Name::new),
+            suggestion: nearest(name, known)
+                .filter(|guess| !guess.eq_ignore_ascii_case(name))
+                .map(Name::new),
         }
     }
 }
@@ -129,11 +165,15 @@ fn is_unserved(group: &str, plural: &str) -> bool {
 /// `qualifier` is `group` or `version.group`.
 fn is_in(resource: &Resource, qualifier: &str) -> bool {
     resource.group == qualifier
-        || qualifier.split_once('.').is_some_and(|(version, group)| resource.group == group && resource.serves(version))
+        || qualifier
+            .split_once('.')
+            .is_some_and(|(version, group)| resource.group == group && resource.serves(version))
 }
 
 fn answers_to(resource: &Resource, name: &str) -> bool {
-    [&resource.plural, &resource.singular, &resource.kind].iter().any(|known| known.eq_ignore_ascii_case(name))
+    [&resource.plural, &resource.singular, &resource.kind]
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]
@@ -143,10 +183,19 @@ mod tests {
     #[test]
     fn every_spelling_resolves() {
         let catalog = Catalog::built_in();
-        for text in
-            ["deploy", "Deployment", "deployments.apps", "deployment.v1.apps", "apps/v1/Deployment", "apps/Deployment"]
-        {
-            assert_eq!(catalog.resolve(text).unwrap().plural, "deployments", "{text}");
+        for text in [
+            "deploy",
+            "Deployment",
+            "deployments.apps",
+            "deployment.v1.apps",
+            "apps/v1/Deployment",
+            "apps/Deployment",
+        ] {
+            assert_eq!(
+                catalog.resolve(text).unwrap().plural,
+                "deployments",
+                "{text}"
+            );
         }
         assert_eq!(catalog.resolve("events").unwrap().group, "");
         assert_eq!(catalog.resolve("v1/Pod").unwrap().plural, "pods");
@@ -156,14 +205,20 @@ mod tests {
     fn a_name_that_is_not_served_is_refused_with_the_nearest() {
         let catalog = Catalog::built_in();
         assert!(catalog.resolve("apps/v9/Deployment").is_err());
-        assert_eq!(catalog.resolve("secrest").unwrap_err().suggestion.unwrap(), "Secret");
+        assert_eq!(
+            catalog.resolve("secrest").unwrap_err().suggestion.unwrap(),
+            "Secret"
+        );
     }
 
     #[test]
     fn users_have_no_namespace_however_they_are_named() {
         let catalog = Catalog::built_in();
         let target = catalog.target("users/jane").unwrap();
-        assert_eq!((target.name, &target.resource), ("jane", &catalog.of_rule("", "users")));
+        assert_eq!(
+            (target.name, &target.resource),
+            ("jane", &catalog.of_rule("", "users"))
+        );
         assert!(!target.resource.namespaced && target.unresolved.is_none());
     }
 

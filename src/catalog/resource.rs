@@ -36,16 +36,26 @@ pub fn is_definition(object: &Value) -> bool {
 impl Resource {
     /// The resource that the object defines, if it is a sound CustomResourceDefinition.
     pub fn defined_by(object: &Value) -> Option<Self> {
-        if is_definition(object) { Self::read_definition(object).ok() } else { None }
+        if is_definition(object) {
+            Self::read_definition(object).ok()
+        } else {
+            None
+        }
     }
 
     fn read_definition(definition: &Value) -> Result<Self> {
         let versions = items(&definition["spec"]["versions"]);
         let served = versions.iter().filter(|version| version["served"] != false);
-        let subresources = versions.iter().filter_map(|version| version["subresources"].as_object()).flatten();
+        let subresources = versions
+            .iter()
+            .filter_map(|version| version["subresources"].as_object())
+            .flatten();
         Ok(Self {
             group: field(definition, "spec.group")?,
-            versions: served.filter_map(|version| version["name"].as_str()).map(Name::new).collect(),
+            versions: served
+                .filter_map(|version| version["name"].as_str())
+                .map(Name::new)
+                .collect(),
             namespaced: field::<Name>(definition, "spec.scope")? != "Cluster",
             subresources: subresources.map(|(name, _)| Name::new(name)).collect(),
             ..field(definition, "spec.names")?
@@ -63,7 +73,11 @@ impl Resource {
     /// The attributes that the API server authorizes for a real request.
     pub fn action(&self, verb: &str, subresource: &str, key: &Key) -> Action {
         // A POST goes to the collection, so it has no name for resourceNames to match.
-        let name = if verb == "create" && subresource.is_empty() { "" } else { key.name.as_str() };
+        let name = if verb == "create" && subresource.is_empty() {
+            ""
+        } else {
+            key.name.as_str()
+        };
         let namespace = if self.namespaced {
             key.namespace.as_str()
         } else if self.is_namespaces() {
@@ -72,29 +86,46 @@ impl Resource {
         } else {
             ""
         };
-        Action::resource(verb, &self.group, &self.plural).subresource(subresource).namespace(namespace).name(name)
+        Action::resource(verb, &self.group, &self.plural)
+            .subresource(subresource)
+            .namespace(namespace)
+            .name(name)
     }
 
     /// The URL of the collection, in one namespace or in all.
     pub fn url(&self, version: Option<&str>, namespace: &str) -> String {
-        let version = version.or(self.versions.first().map(Name::as_str)).unwrap_or("v1");
+        let version = version
+            .or(self.versions.first().map(Name::as_str))
+            .unwrap_or("v1");
         let root = group_version_path(&self.group, version);
         if self.namespaced && !namespace.is_empty() {
-            format!("{root}/namespaces/{}/{}", utf8_percent_encode(namespace, IN_SEGMENT), self.plural)
+            format!(
+                "{root}/namespaces/{}/{}",
+                utf8_percent_encode(namespace, IN_SEGMENT),
+                self.plural
+            )
         } else {
             format!("{root}/{}", self.plural)
         }
     }
 
     pub fn object_url(&self, version: Option<&str>, key: &Key) -> String {
-        format!("{}/{}", self.url(version, &key.namespace), utf8_percent_encode(&key.name, IN_SEGMENT))
+        format!(
+            "{}/{}",
+            self.url(version, &key.namespace),
+            utf8_percent_encode(&key.name, IN_SEGMENT)
+        )
     }
 }
 
 /// `/api/v1` or `/apis/apps/v1`.
 pub fn group_version_path(group: &str, version: &str) -> String {
     let version = utf8_percent_encode(version, IN_SEGMENT);
-    if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
+    if group.is_empty() {
+        format!("/api/{version}")
+    } else {
+        format!("/apis/{group}/{version}")
+    }
 }
 
 #[cfg(test)]
@@ -104,8 +135,13 @@ mod tests {
     #[test]
     fn actions_are_those_of_real_requests() {
         let catalog = Catalog::built_in();
-        let action =
-            |verb, resource| catalog.resolve(resource).unwrap().action(verb, "", &Key::new("shop", "x")).to_string();
+        let action = |verb, resource| {
+            catalog
+                .resolve(resource)
+                .unwrap()
+                .action(verb, "", &Key::new("shop", "x"))
+                .to_string()
+        };
         assert_eq!(action("create", "pods"), "create pods in shop");
         assert_eq!(action("get", "nodes"), "get nodes named x cluster-wide");
         assert_eq!(action("get", "ns"), "get namespaces named x in x");

@@ -82,16 +82,32 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("name", |args| narrow(args, Action::name)),
     ("fieldSelector", |args| narrow(args, with_field_selector)),
     ("labelSelector", |args| narrow(args, with_label_selector)),
-    ("check", |args| with_text(args).map(|(builder, verb)| check(builder, verb))),
-    ("allowed", |args| decided(args, |decision| Value::Bool(decision.allowed()))),
-    ("reason", |args| decided(args, |decision| decision.reason().into())),
-    ("errored", |args| decided(args, |decision| Value::Bool(authorizer_error(decision).is_some()))),
-    ("error", |args| decided(args, |decision| authorizer_error(decision).unwrap_or_default().into())),
+    ("check", |args| {
+        with_text(args).map(|(builder, verb)| check(builder, verb))
+    }),
+    ("allowed", |args| {
+        decided(args, |decision| Value::Bool(decision.allowed()))
+    }),
+    ("reason", |args| {
+        decided(args, |decision| decision.reason().into())
+    }),
+    ("errored", |args| {
+        decided(args, |decision| {
+            Value::Bool(authorizer_error(decision).is_some())
+        })
+    }),
+    ("error", |args| {
+        decided(args, |decision| {
+            authorizer_error(decision).unwrap_or_default().into()
+        })
+    }),
 ];
 
 /// The receiver and the argument of a method that takes one string.
 fn with_text<T: 'static>(args: &[Value]) -> Option<(&T, &Arc<String>)> {
-    let [this, Text(text)] = args else { return None };
+    let [this, Text(text)] = args else {
+        return None;
+    };
     Some((get(this)?, text))
 }
 
@@ -117,7 +133,9 @@ fn resource(args: &[Value]) -> Called {
 }
 
 fn service_account(args: &[Value]) -> Called {
-    let [this, Text(namespace), Text(name)] = args else { return None };
+    let [this, Text(namespace), Text(name)] = args else {
+        return None;
+    };
     let authorizer: &Authorizer = get(this)?;
     if !is_dns_subdomain(name) || !is_dns_label(namespace) {
         return Some(Err(error("invalid service account namespace or name")));
@@ -125,11 +143,17 @@ fn service_account(args: &[Value]) -> Called {
     let real = Identity::service_account(namespace, name);
     let who = match authorizer.accounts {
         ServiceAccountGroups::Real => real,
-        ServiceAccountGroups::AsInAdmission => {
-            Identity::user(real.name(), real.groups().iter().filter(|group| *group != "system:authenticated"))
-        }
+        ServiceAccountGroups::AsInAdmission => Identity::user(
+            real.name(),
+            real.groups()
+                .iter()
+                .filter(|group| *group != "system:authenticated"),
+        ),
     };
-    Some(Ok(opaque(Authorizer { who, ..authorizer.clone() })))
+    Some(Ok(opaque(Authorizer {
+        who,
+        ..authorizer.clone()
+    })))
 }
 
 /// A method of a resource check. A path check has none of them.
@@ -142,20 +166,44 @@ fn narrow(args: &[Value], change: impl Fn(Action, &str) -> Action) -> Called {
 }
 
 fn with_field_selector(action: Action, text: &str) -> Action {
-    let label = action.selectors.as_ref().and_then(|selectors| selectors.label.clone());
-    with_selectors(action, Selectors { field: raw_selector(text), label })
+    let label = action
+        .selectors
+        .as_ref()
+        .and_then(|selectors| selectors.label.clone());
+    with_selectors(
+        action,
+        Selectors {
+            field: raw_selector(text),
+            label,
+        },
+    )
 }
 
 fn with_label_selector(action: Action, text: &str) -> Action {
-    let field = action.selectors.as_ref().and_then(|selectors| selectors.field.clone());
-    with_selectors(action, Selectors { field, label: raw_selector(text) })
+    let field = action
+        .selectors
+        .as_ref()
+        .and_then(|selectors| selectors.field.clone());
+    with_selectors(
+        action,
+        Selectors {
+            field,
+            label: raw_selector(text),
+        },
+    )
 }
 
 fn with_selectors(action: Action, selectors: Selectors) -> Action {
     if selectors == Selectors::default() {
-        return Action { selectors: None, ..action };
+        return Action {
+            selectors: None,
+            ..action
+        };
     }
-    Action { selectors: Some(Arc::new(selectors)), ..action }
+    Action {
+        selectors: Some(Arc::new(selectors)),
+        ..action
+    }
 }
 
 /// The selector as a review spells it. An empty one is no selector.
@@ -169,15 +217,25 @@ fn raw_selector(text: &str) -> Option<String> {
 fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult {
     charge_check()?;
     let version = if action.path.is_none() { "*" } else { "" }.into();
-    let question = Question::new(&authorizer.who, Action { verb: verb.into(), version, ..action.clone() });
-    let decision = authorizer.oracle.ask(&question).map_err(|gap| give_up(gap.to_string()))?;
+    let question = Question::new(
+        &authorizer.who,
+        Action {
+            verb: verb.into(),
+            version,
+            ..action.clone()
+        },
+    );
+    let decision = authorizer
+        .oracle
+        .ask(&question)
+        .map_err(|gap| give_up(gap.to_string()))?;
     if decision.allowed() {
         METER.with_borrow_mut(|meter| meter.allowed.push(question));
     } else if let Some(cause) = authorizer_error(&decision)
         && matches!(authorizer.accounts, ServiceAccountGroups::Real)
     {
-        // Guardrails use real groups, and mostly assert `!allowed()`. A failed authorizer also says "not allowed",
-        // so it would make them pass.
+        // Guardrails use real groups, and mostly assert `!allowed()`. A failed authorizer also says
+        // "not allowed", so it would make them pass.
         return Err(give_up(format!("an authorizer failed: {cause}")));
     }
     Ok(opaque(Decided(decision)))
@@ -185,7 +243,9 @@ fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult 
 
 /// A review reports a selector that does not parse, whereas CEL drops it without a word.
 fn authorizer_error(decision: &Decision) -> Option<&str> {
-    decision.evaluation_error().filter(|error| !error.split("; ").all(is_about_selector))
+    decision
+        .evaluation_error()
+        .filter(|error| !error.split("; ").all(is_about_selector))
 }
 
 fn is_about_selector(part: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The state of the evaluation that is running on this thread, and the functions that charge it.
 //!
-//! Checks are counted exactly as the API server counts them. All other cost is an estimate that errs high,
-//! so passing the limit by it gives "could not tell" and never a verdict.
+//! Checks are counted exactly as the API server counts them. All other cost is an estimate that
+//! errs high, so passing the limit by it gives "could not tell" and never a verdict.
 
 use std::{
     cell::RefCell,
@@ -53,10 +53,14 @@ impl Meter {
     fn passed_limit(&self) -> Option<Fault> {
         let exact = self.checks * CHECK_COST;
         if exact > EXPRESSION_LIMIT {
-            return Some(Fault::Error("cost limit exceeded: one expression may make two checks; use variables".into()));
+            return Some(Fault::Error(
+                "cost limit exceeded: one expression may make two checks; use variables".into(),
+            ));
         }
         if exact.saturating_add(self.estimate) > EXPRESSION_LIMIT || self.work > WORK_LIMIT {
-            return Some(Fault::Unknown("the expression takes too many steps, or handles too much data".into()));
+            return Some(Fault::Unknown(
+                "the expression takes too many steps, or handles too much data".into(),
+            ));
         }
         None
     }
@@ -133,7 +137,10 @@ fn deep_bytes(value: &dyn Val, depth: usize) -> u64 {
     } else if let Some(list) = value.downcast_ref::<CelList<'_>>() {
         list.inner().iter().map(|item| inner(item.as_ref())).sum()
     } else if let Some(map) = value.downcast_ref::<CelMap<'_>>() {
-        map.inner().iter().map(|(key, item)| inner(key.inner()) + inner(item.as_ref())).sum()
+        map.inner()
+            .iter()
+            .map(|(key, item)| inner(key.inner()) + inner(item.as_ref()))
+            .sum()
     } else if let Some(optional) = value.downcast_ref::<CelOptional<'_>>() {
         optional.option().map_or(0, inner)
     } else {
@@ -153,7 +160,10 @@ fn length(value: &dyn Val) -> u64 {
 }
 
 fn last_int(call: &FunctionContext<'_, '_>) -> u64 {
-    call.args.last().and_then(|arg| arg.downcast_ref::<CelInt>()).map_or(0, |int| int.inner().unsigned_abs())
+    call.args
+        .last()
+        .and_then(|arg| arg.downcast_ref::<CelInt>())
+        .map_or(0, |int| int.inner().unsigned_abs())
 }
 
 type Passed<'a, 'v> = Result<CowVal<'a, 'v>, ExecutionError>;
@@ -161,7 +171,10 @@ type Passed<'a, 'v> = Result<CowVal<'a, 'v>, ExecutionError>;
 /// Passes on a value that is about to be copied or searched.
 pub fn weigh<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let value = call.args.swap_remove(0);
-    charge(text_bytes(&*value) / 10 + length(&*value), deep_bytes(&*value, 0))?;
+    charge(
+        text_bytes(&*value) / 10 + length(&*value),
+        deep_bytes(&*value, 0),
+    )?;
     Ok(value)
 }
 

@@ -1,4 +1,5 @@
-//! CEL as Kubernetes has it, on top of the `cel` crate: the `authorizer`, the other libraries, and a meter.
+//! CEL as Kubernetes has it, on top of the `cel` crate: the `authorizer`, the other libraries, and
+//! a meter.
 //!
 //! See <https://kubernetes.io/docs/reference/using-api/cel/>.
 
@@ -67,7 +68,8 @@ pub enum CompileError {
 
 impl fmt::Display for CompileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Invalid(message) | Self::Undeclared(message) | Self::Unsupported(message)) = self;
+        let (Self::Invalid(message) | Self::Undeclared(message) | Self::Unsupported(message)) =
+            self;
         f.write_str(message)
     }
 }
@@ -75,13 +77,21 @@ impl fmt::Display for CompileError {
 impl Expression {
     pub fn compile(source: &str, declared: Declared<'_>) -> Result<Self, CompileError> {
         if source.len() > MAX_SOURCE_BYTES {
-            return Err(CompileError::Unsupported("the expression is longer than the limit of 32 KiB".into()));
+            return Err(CompileError::Unsupported(
+                "the expression is longer than the limit of 32 KiB".into(),
+            ));
         }
         let compile = || rewrite::prepare(parse(source)?, source, declared);
-        // The parser's depth follows the length of a chain such as `a.b.c`, before any limit of ours can apply.
+        // The parser's depth follows the length of a chain such as `a.b.c`, before any limit of
+        // ours can apply.
         let stack = (8 << 20) + source.len() * (16 << 10);
-        let compiled = stacker::maybe_grow(stack, stack, || catch_unwind(AssertUnwindSafe(compile)));
-        compiled.unwrap_or_else(|_| Err(CompileError::Unsupported("the parser could not handle the expression".into())))
+        let compiled =
+            stacker::maybe_grow(stack, stack, || catch_unwind(AssertUnwindSafe(compile)));
+        compiled.unwrap_or_else(|_| {
+            Err(CompileError::Unsupported(
+                "the parser could not handle the expression".into(),
+            ))
+        })
     }
 }
 
@@ -92,7 +102,13 @@ pub fn compile_variables<'a>(
 ) -> Vec<(Name, Result<Expression, CompileError>)> {
     let mut variables = Vec::new();
     for (name, source) in sources {
-        let compiled = Expression::compile(source, Declared { names, variables: &variables });
+        let compiled = Expression::compile(
+            source,
+            Declared {
+                names,
+                variables: &variables,
+            },
+        );
         variables.push((name.clone(), compiled));
     }
     variables
@@ -104,8 +120,11 @@ fn parse(source: &str) -> Result<::cel::IdedExpr, CompileError> {
 }
 
 fn explain_parse_failure(failure: ::cel::ParseErrors) -> CompileError {
-    let Some(error) = failure.errors.first() else { return CompileError::Invalid("it does not parse".into()) };
-    // The parser reports its limit on depth only in words, and an expression past that limit may be sound.
+    let Some(error) = failure.errors.first() else {
+        return CompileError::Invalid("it does not parse".into());
+    };
+    // The parser reports its limit on depth only in words, and an expression past that limit may be
+    // sound.
     let message = error.msg.to_lowercase();
     if message.contains("recursion") || message.contains("incomplete") {
         return rewrite::too_deep();

@@ -1,7 +1,8 @@
-//! One pass over a parsed expression: checks its names, notes what it reads, and threads the meter through it.
+//! One pass over a parsed expression: checks its names, notes what it reads, and threads the meter
+//! through it.
 //!
-//! The `cel` crate has no hook for cost, so the pass adds calls to the functions of [`super::meter`]. Their names
-//! start with `@`, which no source text can spell.
+//! The `cel` crate has no hook for cost, so the pass adds calls to the functions of
+//! [`super::meter`]. Their names start with `@`, which no source text can spell.
 
 use std::mem::take;
 
@@ -18,21 +19,54 @@ use super::{
 use crate::base::text::did_you_mean;
 
 const MAX_DEPTH: usize = 200;
-const TYPE_NAMES: &[&str] =
-    &["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
+const TYPE_NAMES: &[&str] = &[
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "optional_type",
+    "string",
+    "type",
+    "uint",
+];
 /// Operators that do not look inside their operands.
-const SHALLOW: &[&str] = &[op::CONDITIONAL, op::LOGICAL_AND, op::LOGICAL_OR, op::LOGICAL_NOT, op::NOT_STRICTLY_FALSE];
+const SHALLOW: &[&str] = &[
+    op::CONDITIONAL,
+    op::LOGICAL_AND,
+    op::LOGICAL_OR,
+    op::LOGICAL_NOT,
+    op::NOT_STRICTLY_FALSE,
+];
 /// Operators and functions that only index or measure their operands.
 const INDEXING: &[&str] = &[op::INDEX, op::OPT_INDEX, op::OPT_SELECT, "size"];
 
 pub fn too_deep() -> CompileError {
-    CompileError::Unsupported("the expression is nested too deeply; move parts of it into variables".into())
+    CompileError::Unsupported(
+        "the expression is nested too deeply; move parts of it into variables".into(),
+    )
 }
 
-pub fn prepare(mut tree: IdedExpr, source: &str, declared: Declared<'_>) -> Result<Expression, CompileError> {
-    let mut pass = Pass { source, declared, locals: Vec::new(), nodes: 0, reads: Reads::default() };
+pub fn prepare(
+    mut tree: IdedExpr,
+    source: &str,
+    declared: Declared<'_>,
+) -> Result<Expression, CompileError> {
+    let mut pass = Pass {
+        source,
+        declared,
+        locals: Vec::new(),
+        nodes: 0,
+        reads: Reads::default(),
+    };
     pass.visit(&mut tree, 0)?;
-    Ok(Expression { tree, nodes: pass.nodes, reads: pass.reads })
+    Ok(Expression {
+        tree,
+        nodes: pass.nodes,
+        reads: pass.reads,
+    })
 }
 
 struct Pass<'a> {
@@ -58,9 +92,17 @@ impl Pass<'_> {
     }
 
     /// `line:column: unknown function x; did you mean y?`
-    fn unknown<'n>(&self, what: &str, name: &str, known: impl IntoIterator<Item = &'n str>) -> String {
+    fn unknown<'n>(
+        &self,
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'n str>,
+    ) -> String {
         let (line, column) = first_use(self.source, name);
-        format!("{line}:{column}: unknown {what} {name}{}", did_you_mean(name, known))
+        format!(
+            "{line}:{column}: unknown {what} {name}{}",
+            did_you_mean(name, known)
+        )
     }
 
     fn visit(&mut self, expr: &mut IdedExpr, depth: usize) -> Result<(), CompileError> {
@@ -89,7 +131,8 @@ impl Pass<'_> {
             },
             Expr::Call(call) => {
                 self.visit_call(call, depth)?;
-                // Unlike `.` and `[]`, the optional forms copy what they find, so their result is charged.
+                // Unlike `.` and `[]`, the optional forms copy what they find, so their result is
+                // charged.
                 if [op::OPT_SELECT, op::OPT_INDEX].contains(&call.func_name.as_str()) {
                     wrap("@weigh", expr);
                 }
@@ -103,11 +146,18 @@ impl Pass<'_> {
                 Ok(())
             }
             Expr::Literal(_) => Ok(()),
-            _ => Err(CompileError::Unsupported("typed object literals are not supported".into())),
+            _ => Err(CompileError::Unsupported(
+                "typed object literals are not supported".into(),
+            )),
         }
     }
 
-    fn visit_and_weigh(&mut self, expr: &mut IdedExpr, weigher: &str, depth: usize) -> Result<(), CompileError> {
+    fn visit_and_weigh(
+        &mut self,
+        expr: &mut IdedExpr,
+        weigher: &str,
+        depth: usize,
+    ) -> Result<(), CompileError> {
         self.visit(expr, depth + 1)?;
         let is_small = match &expr.expr {
             Expr::Literal(LiteralValue::String(text)) => text.inner().len() < 64,
@@ -125,7 +175,11 @@ impl Pass<'_> {
             return Ok(());
         }
         if !self.declared.names.contains(&name) {
-            return Err(CompileError::Undeclared(self.unknown("name", name, self.declared.names.iter().copied())));
+            return Err(CompileError::Undeclared(self.unknown(
+                "name",
+                name,
+                self.declared.names.iter().copied(),
+            )));
         }
         if name.starts_with("authorizer") {
             self.reads.authorizer = true;
@@ -147,19 +201,31 @@ impl Pass<'_> {
         if let (_, Ok(Expression { reads, .. })) = &variables[index] {
             self.reads.authorizer |= reads.authorizer;
             self.reads.effective.extend(reads.effective.iter().cloned());
-            self.reads.namespaces.extend(reads.namespaces.iter().cloned());
+            self.reads
+                .namespaces
+                .extend(reads.namespaces.iter().cloned());
         }
         let ready = call("@ready", vec![int(index as i64)]);
         if inside_has {
             return Ok(ready);
         }
         // The guard is true or fails, so the last operand is never reached.
-        Ok(call(op::CONDITIONAL, vec![ready, ident(&format!("@{index}")), int(0)]))
+        Ok(call(
+            op::CONDITIONAL,
+            vec![ready, ident(&format!("@{index}")), int(0)],
+        ))
     }
 
-    /// The parser reads `sets.contains(a, b)` as a method of `sets`. This makes it one function's name.
+    /// The parser reads `sets.contains(a, b)` as a method of `sets`. This makes it one function's
+    /// name.
     fn join_qualified_name(&self, call: &mut CallExpr) {
-        let Some(prefix) = call.target.as_deref().and_then(|target| self.global(target)) else { return };
+        let Some(prefix) = call
+            .target
+            .as_deref()
+            .and_then(|target| self.global(target))
+        else {
+            return;
+        };
         let qualified = format!("{prefix}.{}", call.func_name);
         if library::has(&qualified) {
             call.func_name = qualified;
@@ -172,7 +238,11 @@ impl Pass<'_> {
         let name = call.func_name.clone();
         let is_operator = name.contains(|c: char| !c.is_alphanumeric() && c != '_' && c != '.');
         if !is_operator && !library::has(&name) {
-            return Err(CompileError::Unsupported(self.unknown("function", &name, library::names())));
+            return Err(CompileError::Unsupported(self.unknown(
+                "function",
+                &name,
+                library::names(),
+            )));
         }
         if name == "namespace"
             && let [namespace] = call.args.as_slice()
@@ -210,15 +280,21 @@ impl Pass<'_> {
     }
 
     /// A loop pays for every step before it starts, so the crate's own loop needs no hook.
-    fn visit_comprehension(&mut self, fold: &mut ComprehensionExpr, depth: usize) -> Result<(), CompileError> {
+    fn visit_comprehension(
+        &mut self,
+        fold: &mut ComprehensionExpr,
+        depth: usize,
+    ) -> Result<(), CompileError> {
         self.visit(&mut fold.iter_range, depth + 1)?;
         self.visit_and_weigh(&mut fold.accu_init, "@weigh", depth)?;
         let outside = self.nodes;
-        self.locals.extend([fold.accu_var.clone(), fold.iter_var.clone()]);
+        self.locals
+            .extend([fold.accu_var.clone(), fold.iter_var.clone()]);
         self.visit(&mut fold.loop_cond, depth + 1)?;
         self.visit(&mut fold.loop_step, depth + 1)?;
         let step = self.nodes - outside;
-        // The crate builds a list in place only if the loop's result is the bare accumulator, so that stays unwrapped.
+        // The crate builds a list in place only if the loop's result is the bare accumulator, so
+        // that stays unwrapped.
         if !is_ident(&fold.result, &fold.accu_var) {
             self.visit_and_weigh(&mut fold.result, "@weigh", depth)?;
         }
@@ -231,8 +307,13 @@ impl Pass<'_> {
 /// The meter's function that the call's operands must pass through, if any.
 fn weigher_of_operands(call: &CallExpr) -> Option<&'static str> {
     let name = call.func_name.as_str();
-    // The crate appends to a loop's result in place only if it sees `@result + ...`, so that stays unwrapped.
-    let appends = name == op::ADD && call.args.first().is_some_and(|left| is_ident(left, "@result"));
+    // The crate appends to a loop's result in place only if it sees `@result + ...`, so that stays
+    // unwrapped.
+    let appends = name == op::ADD
+        && call
+            .args
+            .first()
+            .is_some_and(|left| is_ident(left, "@result"));
     if appends || SHALLOW.contains(&name) {
         None
     } else if INDEXING.contains(&name) {
@@ -244,9 +325,13 @@ fn weigher_of_operands(call: &CallExpr) -> Option<&'static str> {
 
 /// The line and column at which the name first stands as a whole word.
 fn first_use(source: &str, name: &str) -> (usize, usize) {
-    let offset = source.match_indices(name).map(|(start, _)| start).find(|&start| {
-        !source[..start].ends_with(is_word_char) && !source[start + name.len()..].starts_with(is_word_char)
-    });
+    let offset = source
+        .match_indices(name)
+        .map(|(start, _)| start)
+        .find(|&start| {
+            !source[..start].ends_with(is_word_char)
+                && !source[start + name.len()..].starts_with(is_word_char)
+        });
     let before = &source[..offset.unwrap_or_default()];
     let line = before.matches('\n').count() + 1;
     let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;

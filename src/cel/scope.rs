@@ -70,7 +70,10 @@ impl<'a> Scope<'a> {
     pub const MATCH_CONDITION_BUDGET: u64 = 2_500_000;
 
     pub fn new(variables: &'a Variables, budget: u64) -> Self {
-        let meter = Meter { variables: vec![VariableState::Pending; variables.len()], ..Meter::default() };
+        let meter = Meter {
+            variables: vec![VariableState::Pending; variables.len()],
+            ..Meter::default()
+        };
         Self {
             context: library::ROOT.new_inner_scope(),
             variables,
@@ -87,9 +90,11 @@ impl<'a> Scope<'a> {
 
     pub fn bind_authorizer(&mut self, authorizer: Authorizer, request: Option<Action>) {
         if let Some(request) = request {
-            self.context.add_variable_from_value("authorizer.requestResource", authorizer.about(request));
+            self.context
+                .add_variable_from_value("authorizer.requestResource", authorizer.about(request));
         }
-        self.context.add_variable_from_value("authorizer", authorizer.into_value());
+        self.context
+            .add_variable_from_value("authorizer", authorizer.into_value());
     }
 
     /// Gives the next expression the whole budget again.
@@ -99,19 +104,34 @@ impl<'a> Scope<'a> {
 
     /// The questions that the last expression, and the variables that it read, saw allowed.
     pub fn allowed(&self) -> impl Iterator<Item = &Question> {
-        let in_variables = self.meter.read.iter().filter_map(|index| self.allowed_in.get(index));
+        let in_variables = self
+            .meter
+            .read
+            .iter()
+            .filter_map(|index| self.allowed_in.get(index));
         self.meter.allowed.iter().chain(in_variables.flatten())
     }
 
-    pub fn is_true(&mut self, expression: &Result<Expression, CompileError>) -> Result<bool, Fault> {
+    pub fn is_true(
+        &mut self,
+        expression: &Result<Expression, CompileError>,
+    ) -> Result<bool, Fault> {
         match self.evaluate(expression)? {
             Value::Bool(verdict) => Ok(verdict),
-            other => Err(Fault::Error(format!("the result must be a bool, not {}", other.type_of()))),
+            other => Err(Fault::Error(format!(
+                "the result must be a bool, not {}",
+                other.type_of()
+            ))),
         }
     }
 
-    pub fn evaluate(&mut self, expression: &Result<Expression, CompileError>) -> Result<Value, Fault> {
-        let expression = expression.as_ref().map_err(|error| Fault::Unknown(error.to_string()))?;
+    pub fn evaluate(
+        &mut self,
+        expression: &Result<Expression, CompileError>,
+    ) -> Result<Value, Fault> {
+        let expression = expression
+            .as_ref()
+            .map_err(|error| Fault::Unknown(error.to_string()))?;
         let result = loop {
             match self.run(expression) {
                 Ok(value) => break Ok(value),
@@ -129,19 +149,24 @@ impl<'a> Scope<'a> {
         }
         // The estimate errs high, so the API server may still be within its budget.
         if self.spent.exact.saturating_add(self.spent.estimate) > self.budget {
-            return Err(Fault::Unknown("the expressions together take too many steps".into()));
+            return Err(Fault::Unknown(
+                "the expressions together take too many steps".into(),
+            ));
         }
         result
     }
 
-    /// Variables are computed between runs, so each has a meter of its own and the stack does not add up.
+    /// Variables are computed between runs, so each has a meter of its own and the stack does not
+    /// add up.
     fn compute(&mut self, index: usize) {
         let (name, expression) = &self.variables[index];
         let result = stacker::maybe_grow(1 << 20, 8 << 20, || self.evaluate(expression));
-        self.allowed_in.insert(index, self.allowed().take(16).cloned().collect());
+        self.allowed_in
+            .insert(index, self.allowed().take(16).cloned().collect());
         self.meter.variables[index] = match result {
             Ok(value) => {
-                self.context.add_variable_from_value(format!("@{index}"), value);
+                self.context
+                    .add_variable_from_value(format!("@{index}"), value);
                 VariableState::Computed
             }
             Err(Fault::Error(message)) => {
@@ -167,7 +192,9 @@ impl<'a> Scope<'a> {
         match result {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(error)) => Err(Stop::Fault(explain(error))),
-            Err(_panic) => Err(Stop::Fault(Fault::Unknown("the evaluator could not handle the expression".into()))),
+            Err(_panic) => Err(Stop::Fault(Fault::Unknown(
+                "the evaluator could not handle the expression".into(),
+            ))),
         }
     }
 }
@@ -194,9 +221,13 @@ fn from_json(value: &serde_json::Value) -> Box<dyn Val> {
             None => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
         },
         Json::String(text) => Box::new(CelString::from(text.clone())),
-        Json::Array(items) => Box::new(CelList::from(items.iter().map(from_json).collect::<Vec<_>>())),
+        Json::Array(items) => Box::new(CelList::from(
+            items.iter().map(from_json).collect::<Vec<_>>(),
+        )),
         Json::Object(fields) => {
-            let entries = fields.iter().map(|(key, field)| (CelMapKey::from(key.clone()), from_json(field)));
+            let entries = fields
+                .iter()
+                .map(|(key, field)| (CelMapKey::from(key.clone()), from_json(field)));
             Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
         }
     }

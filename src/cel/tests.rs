@@ -18,33 +18,74 @@ fn evaluate_with(
     variables: &[&str],
     source: &str,
 ) -> Result<bool, Fault> {
-    let names: Vec<Name> = (0..variables.len()).map(|index| format!("v{index}").into()).collect();
+    let names: Vec<Name> = (0..variables.len())
+        .map(|index| format!("v{index}").into())
+        .collect();
     let variables = compile_variables(names.iter().zip(variables.iter().copied()), NAMES);
     let mut scope = Scope::new(&variables, Scope::BUDGET);
-    scope.bind("object", &json!({"many": (0..2000).collect::<Vec<_>>(), "text": "x".repeat(100_000)}));
-    scope.bind_authorizer(Authorizer { oracle, who: Identity::impersonated("jane", &["dev"]), accounts }, None);
-    scope.is_true(&Expression::compile(source, Declared { names: NAMES, variables: &variables }))
+    scope.bind(
+        "object",
+        &json!({"many": (0..2000).collect::<Vec<_>>(), "text": "x".repeat(100_000)}),
+    );
+    scope.bind_authorizer(
+        Authorizer {
+            oracle,
+            who: Identity::impersonated("jane", &["dev"]),
+            accounts,
+        },
+        None,
+    );
+    scope.is_true(&Expression::compile(
+        source,
+        Declared {
+            names: NAMES,
+            variables: &variables,
+        },
+    ))
 }
 
 fn evaluate(variables: &[&str], source: &str) -> Result<bool, Fault> {
-    evaluate_with(Arc::new(snapshot("").rbac), ServiceAccountGroups::Real, variables, source)
+    evaluate_with(
+        Arc::new(snapshot("").rbac),
+        ServiceAccountGroups::Real,
+        variables,
+        source,
+    )
 }
 
 #[test]
 fn checks_cost_what_the_server_charges() {
     assert_eq!(evaluate(&[], &[CHECK; 2].join(" && ")), Ok(true));
-    assert!(matches!(evaluate(&[], &format!("({}) || true", [CHECK; 3].join(" && "))), Err(Fault::Error(_))));
-    let reading = |count: usize| join((0..count).map(|index| format!("variables.v{index}")), " && ");
+    assert!(matches!(
+        evaluate(&[], &format!("({}) || true", [CHECK; 3].join(" && "))),
+        Err(Fault::Error(_))
+    ));
+    let reading = |count: usize| {
+        join(
+            (0..count).map(|index| format!("variables.v{index}")),
+            " && ",
+        )
+    };
     assert_eq!(evaluate(&[CHECK; 29], &reading(28)), Ok(true));
     assert_eq!(evaluate(&[CHECK; 29], &reading(29)), Err(Fault::OverBudget));
-    assert_eq!(evaluate(&["1 / 0 == 1", "variables.v0 || true"], "variables.v1"), Ok(true));
+    assert_eq!(
+        evaluate(&["1 / 0 == 1", "variables.v0 || true"], "variables.v1"),
+        Ok(true)
+    );
 }
 
 #[test]
 fn a_guardrails_account_is_authenticated_and_a_policys_is_not() {
     let source = "authorizer.serviceAccount('a', 'b').path('/api').check('get').allowed()";
     let verdict = |accounts| evaluate_with(Arc::new(snapshot("").rbac), accounts, &[], source);
-    assert_eq!([ServiceAccountGroups::Real, ServiceAccountGroups::AsInAdmission].map(verdict), [Ok(true), Ok(false)]);
+    assert_eq!(
+        [
+            ServiceAccountGroups::Real,
+            ServiceAccountGroups::AsInAdmission
+        ]
+        .map(verdict),
+        [Ok(true), Ok(false)]
+    );
 }
 
 #[test]
@@ -55,7 +96,12 @@ fn what_we_cannot_tell_is_never_a_verdict() {
             Err(crate::base::Gap::new("down"))
         }
     }
-    let unanswered = evaluate_with(Arc::new(Down), ServiceAccountGroups::Real, &[CHECK], "variables.v0 || true");
+    let unanswered = evaluate_with(
+        Arc::new(Down),
+        ServiceAccountGroups::Real,
+        &[CHECK],
+        "variables.v0 || true",
+    );
     assert_eq!(unanswered, Err(Fault::Unknown("down".into())));
     assert_eq!(
         evaluate(&[], "[2, 1].sortBy(x, x) == [] || true"),
@@ -65,7 +111,12 @@ fn what_we_cannot_tell_is_never_a_verdict() {
 
 #[test]
 fn no_expression_crashes_or_stalls() {
-    let doubling = |step: &str| format!("['xxxxxxxx']{}.size() > 0", format!(".map(a, {step})").repeat(40));
+    let doubling = |step: &str| {
+        format!(
+            "['xxxxxxxx']{}.size() > 0",
+            format!(".map(a, {step})").repeat(40)
+        )
+    };
     let hostile = [
         "object.many.all(a, object.many.all(b, object.many.all(c, true))) || true".to_owned(),
         "object.many.all(a, object.many == object.many)".into(),
@@ -88,20 +139,51 @@ fn no_expression_crashes_or_stalls() {
     ];
     for source in hostile {
         let result = evaluate(&[], &source);
-        assert!(matches!(result, Err(Fault::Unknown(_))), "{result:?} for {}", clip(&source, 80));
+        assert!(
+            matches!(result, Err(Fault::Unknown(_))),
+            "{result:?} for {}",
+            clip(&source, 80)
+        );
     }
-    assert_eq!(evaluate(&[], "object.many.map(a, a * 2).filter(a, a > 0).all(i, a, a > i)"), Ok(true));
+    assert_eq!(
+        evaluate(
+            &[],
+            "object.many.map(a, a * 2).filter(a, a > 0).all(i, a, a > i)"
+        ),
+        Ok(true)
+    );
 }
 
 #[test]
 fn reads_are_known_from_the_text() {
-    let reads = |source: &str| Expression::compile(source, Declared { names: NAMES, variables: &[] }).unwrap().reads;
-    let asking =
-        |namespace: &str| reads(&format!("authorizer.group('').resource('x').namespace({namespace})")).namespaces;
+    let reads = |source: &str| {
+        Expression::compile(
+            source,
+            Declared {
+                names: NAMES,
+                variables: &[],
+            },
+        )
+        .unwrap()
+        .reads
+    };
+    let asking = |namespace: &str| {
+        reads(&format!(
+            "authorizer.group('').resource('x').namespace({namespace})"
+        ))
+        .namespaces
+    };
     assert_eq!(
-        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"].map(|namespace| join(asking(namespace), ",")),
+        ["namespaceObject.metadata.name", "'a'", "'a' + 'b'"]
+            .map(|namespace| join(asking(namespace), ",")),
         ["", "a", "*"]
     );
-    assert_eq!(join(reads("has(effective.mtls) && [1].all(effective, effective > 0)").effective, ","), "mtls");
+    assert_eq!(
+        join(
+            reads("has(effective.mtls) && [1].all(effective, effective > 0)").effective,
+            ","
+        ),
+        "mtls"
+    );
     assert_eq!(join(reads("effective['mtls']").effective, ","), "*");
 }

@@ -12,7 +12,11 @@ pub fn node(expr: Expr) -> IdedExpr {
 }
 
 pub fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    node(Expr::Call(CallExpr { func_name: name.into(), target: None, args }))
+    node(Expr::Call(CallExpr {
+        func_name: name.into(),
+        target: None,
+        args,
+    }))
 }
 
 pub fn int(value: i64) -> IdedExpr {
@@ -38,18 +42,32 @@ pub fn wrap(function: &str, expr: &mut IdedExpr) {
 
 pub fn children(expr: &mut IdedExpr) -> Vec<&mut IdedExpr> {
     match &mut expr.expr {
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Call(call) => call
+            .target
+            .as_deref_mut()
+            .into_iter()
+            .chain(&mut call.args)
+            .collect(),
         Expr::Select(select) => vec![&mut select.operand],
         Expr::List(list) => list.elements.iter_mut().collect(),
         Expr::Map(map) => {
-            let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
-                EntryExpr::StructField(_) => None,
-            });
+            let entries = map
+                .entries
+                .iter_mut()
+                .filter_map(|entry| match &mut entry.expr {
+                    EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
+                    EntryExpr::StructField(_) => None,
+                });
             entries.flatten().collect()
         }
         Expr::Comprehension(fold) => {
-            vec![&mut fold.iter_range, &mut fold.accu_init, &mut fold.loop_cond, &mut fold.loop_step, &mut fold.result]
+            vec![
+                &mut fold.iter_range,
+                &mut fold.accu_init,
+                &mut fold.loop_cond,
+                &mut fold.loop_step,
+                &mut fold.result,
+            ]
         }
         _ => Vec::new(),
     }

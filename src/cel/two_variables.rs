@@ -16,18 +16,25 @@ const PAIR: &str = "__pair";
 
 /// Leaves any other expression as it is.
 pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
-    let Expr::Call(macro_call) = &mut expr.expr else { return Ok(()) };
+    let Expr::Call(macro_call) = &mut expr.expr else {
+        return Ok(());
+    };
     let (template, finish) = match (macro_call.func_name.as_str(), macro_call.args.len()) {
         ("all", 3) => ("range.all(__pair, body)", None),
         ("exists", 3) => ("range.exists(__pair, body)", None),
         ("existsOne" | "exists_one", 3) => ("range.exists_one(__pair, body)", None),
         ("transformList", 3 | 4) => ("range.map(__pair, filter, body)", None),
-        ("transformMap", 3 | 4) => ("range.map(__pair, filter, {__pair[0]: body})", Some("@merge")),
+        ("transformMap", 3 | 4) => (
+            "range.map(__pair, filter, {__pair[0]: body})",
+            Some("@merge"),
+        ),
         ("transformMapEntry", 3 | 4) => ("range.map(__pair, filter, body)", Some("@merge")),
         _ => return Ok(()),
     };
-    let (Some(range), [first, second, rest @ ..]) = (macro_call.target.as_deref_mut(), macro_call.args.as_mut_slice())
-    else {
+    let (Some(range), [first, second, rest @ ..]) = (
+        macro_call.target.as_deref_mut(),
+        macro_call.args.as_mut_slice(),
+    ) else {
         return Ok(());
     };
     let (Expr::Ident(first), Expr::Ident(second)) = (&first.expr, &second.expr) else {
@@ -44,7 +51,10 @@ pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
     };
     let pairs = call("@pairs", vec![take(range)]);
     let mut expanded = parse(template)?;
-    fill(&mut expanded, &mut [("range", pairs), ("filter", filter), ("body", body)]);
+    fill(
+        &mut expanded,
+        &mut [("range", pairs), ("filter", filter), ("body", body)],
+    );
     *expr = match finish {
         Some(function) => call(function, vec![expanded]),
         None => expanded,
@@ -63,7 +73,8 @@ fn fill(expr: &mut IdedExpr, holes: &mut [(&str, IdedExpr)]) {
     }
 }
 
-/// `body`, with `name` standing for one half of the pair: a loop over nothing, whose accumulator is the name.
+/// `body`, with `name` standing for one half of the pair: a loop over nothing, whose accumulator is
+/// the name.
 fn bind(name: &str, half: i64, body: IdedExpr) -> IdedExpr {
     node(Expr::Comprehension(Box::new(ComprehensionExpr {
         iter_range: node(Expr::List(ListExpr::new(Vec::new()))),

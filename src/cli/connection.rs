@@ -13,7 +13,8 @@ use crate::base::text::some_of;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
-    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's service
+    /// account]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context
@@ -38,9 +39,14 @@ pub async fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config> 
         Err(error) if file.is_some() || context.is_some() => return Err(no_kubeconfig(error)),
         Err(error) => return Config::incluster().map_err(|_| no_kubeconfig(error)),
     };
-    let wanted = context.or(kubeconfig.current_context.as_deref()).unwrap_or_default();
+    let wanted = context
+        .or(kubeconfig.current_context.as_deref())
+        .unwrap_or_default();
     ensure_context(&kubeconfig, wanted)?;
-    let options = KubeConfigOptions { context: Some(wanted.into()), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: Some(wanted.into()),
+        ..KubeConfigOptions::default()
+    };
     Config::from_custom_kubeconfig(kubeconfig, &options)
         .await
         .map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))
@@ -61,7 +67,9 @@ fn ensure_context(kubeconfig: &Kubeconfig, wanted: &str) -> Result<()> {
     }
     let known = some_of(kubeconfig.contexts.iter().map(|known| &known.name), 5, ", ");
     if known.is_empty() {
-        bail!("no cluster: the kubeconfig has no context; set KUBECONFIG, or read files with --from");
+        bail!(
+            "no cluster: the kubeconfig has no context; set KUBECONFIG, or read files with --from"
+        );
     }
     bail!("the kubeconfig has no context {wanted:?}; give --context one of {known}")
 }

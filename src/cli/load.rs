@@ -39,7 +39,11 @@ pub struct Args {
 
 impl Args {
     pub fn cluster(namespace: Option<Name>) -> Self {
-        Self { namespace, from: Vec::new(), no_default_rbac: false }
+        Self {
+            namespace,
+            from: Vec::new(),
+            no_default_rbac: false,
+        }
     }
 
     /// What files are added to.
@@ -52,11 +56,20 @@ impl Args {
     }
 
     /// The loader, and the namespace that is meant. Of files, only these kinds are kept.
-    pub async fn open(&self, connection: &Connection, settings: Settings, kinds: &[Kind]) -> Result<(Loader, Name)> {
+    pub async fn open(
+        &self,
+        connection: &Connection,
+        settings: Settings,
+        kinds: &[Kind],
+    ) -> Result<(Loader, Name)> {
         if self.from.is_empty() {
             let config = connection.config().await?;
-            let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.as_str().into());
-            let loader = with_progress("reaching the cluster", Loader::cluster(config, settings)).await?;
+            let namespace = self
+                .namespace
+                .clone()
+                .unwrap_or_else(|| config.default_namespace.as_str().into());
+            let loader =
+                with_progress("reaching the cluster", Loader::cluster(config, settings)).await?;
             return Ok((loader, namespace));
         }
         let namespace = self.namespace.clone().unwrap_or_else(|| "default".into());
@@ -76,10 +89,17 @@ impl Args {
 pub async fn read(paths: &[PathBuf], detail: Detail) -> Result<Files> {
     static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
     for _ in paths.iter().filter(|path| path.as_os_str() == "-") {
-        ensure!(!STDIN_TAKEN.swap(true, Ordering::Relaxed), "standard input can be read only once");
+        ensure!(
+            !STDIN_TAKEN.swap(true, Ordering::Relaxed),
+            "standard input can be read only once"
+        );
     }
     let paths = paths.to_vec();
-    with_progress("reading files", spawn_blocking(move || Files::read(&paths, detail, kinds::resources()))).await?
+    with_progress(
+        "reading files",
+        spawn_blocking(move || Files::read(&paths, detail, kinds::resources())),
+    )
+    .await?
 }
 
 pub async fn fetching<T>(work: impl Future<Output = T>) -> T {

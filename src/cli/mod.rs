@@ -90,12 +90,17 @@ fn start() -> Result<Truth> {
     };
     let cli = Cli::from_arg_matches(&command.get_matches())?;
     if !matches!(cli.command, Command::Run(_)) {
-        rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global()?;
+        rayon::ThreadPoolBuilder::new()
+            .stack_size(STACK_BYTES)
+            .build_global()?;
     }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        // More would only add allocator arenas: two threads already answer tens of thousands of reviews a second.
-        .worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)))
+        // More would only add allocator arenas: two threads already answer tens of thousands of
+        // reviews a second.
+        .worker_threads(
+            std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)),
+        )
         .thread_stack_size(STACK_BYTES)
         .build()?;
     let answer = stacker::grow(STACK_BYTES, || runtime.block_on(dispatch(cli)));
@@ -103,7 +108,12 @@ fn start() -> Result<Truth> {
     answer
 }
 
-async fn dispatch(Cli { command, connection }: Cli) -> Result<Truth> {
+async fn dispatch(
+    Cli {
+        command,
+        connection,
+    }: Cli,
+) -> Result<Truth> {
     match command {
         Command::Explain(args) => explain::run(args, &connection).await,
         Command::CanI(args) => can_i::run(args, &connection).await,
@@ -115,7 +125,11 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Truth> {
         Command::InstallPlugin(args) => plugin::install(args),
         Command::Crds { plural } => {
             let mut wanted = crd::definitions().to_vec();
-            wanted.retain(|definition| plural.as_ref().is_none_or(|only| *only == definition.spec.names.plural));
+            wanted.retain(|definition| {
+                plural
+                    .as_ref()
+                    .is_none_or(|only| *only == definition.spec.names.plural)
+            });
             output::manifests(wanted).map(|()| Truth::Yes)
         }
         Command::Completion { shell } => {

@@ -1,4 +1,5 @@
-//! Everything that is printed goes through here, so that text from objects can never act on the terminal.
+//! Everything that is printed goes through here, so that text from objects can never act on the
+//! terminal.
 
 use std::{
     fmt::Display,
@@ -49,7 +50,10 @@ pub struct Marked<'a, T> {
 pub struct Cell(String);
 
 pub fn styled(style: Style, text: impl Display) -> Cell {
-    Cell(format!("{style}{}{style:#}", escape_controls(&text.to_string())))
+    Cell(format!(
+        "{style}{}{style:#}",
+        escape_controls(&text.to_string())
+    ))
 }
 
 pub fn plain(text: impl Display) -> Cell {
@@ -105,19 +109,27 @@ impl Page {
     }
 
     fn join(&mut self, cells: impl IntoIterator<Item = Cell>, separator: &str) {
-        self.0 += cells.into_iter().map(|cell| cell.0).collect::<Vec<_>>().join(separator).trim_end();
+        self.0 += cells
+            .into_iter()
+            .map(|cell| cell.0)
+            .collect::<Vec<_>>()
+            .join(separator)
+            .trim_end();
         self.0.push('\n');
     }
 
     pub fn finish(self) -> String {
         let mut table = TabWriter::new(Vec::new()).minwidth(0).padding(2).ansi(true);
-        let aligned =
-            table.write_all(self.0.as_bytes()).ok().and_then(|()| String::from_utf8(table.into_inner().ok()?).ok());
+        let aligned = table
+            .write_all(self.0.as_bytes())
+            .ok()
+            .and_then(|()| String::from_utf8(table.into_inner().ok()?).ok());
         aligned.unwrap_or(self.0)
     }
 }
 
-/// Colour is stripped unless the output is a terminal that wants it. A reader that has gone is not an error.
+/// Colour is stripped unless the output is a terminal that wants it. A reader that has gone is not
+/// an error.
 pub fn print(text: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
@@ -141,17 +153,34 @@ pub fn incomplete(gaps: &Gaps) {
 }
 
 fn complain(style: Style, label: &str, message: impl Display) {
-    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape_controls(&message.to_string())).ok();
+    writeln!(
+        anstream::stderr(),
+        "{style}{label}:{style:#} {}",
+        escape_controls(&message.to_string())
+    )
+    .ok();
 }
 
 /// Prints a command's result in the format that was asked for, with the gaps in its inputs.
-pub fn report(format: Format, result: impl Serialize, gaps: &Gaps, draw: impl FnOnce(&mut Page)) -> Result<()> {
+pub fn report(
+    format: Format,
+    result: impl Serialize,
+    gaps: &Gaps,
+    draw: impl FnOnce(&mut Page),
+) -> Result<()> {
     if format == Format::Table {
         let mut page = Page::default();
         draw(&mut page);
         print(&page.finish())?;
     } else {
-        data(format, &Marked { data: result, complete: gaps.is_empty(), incomplete: gaps })?;
+        data(
+            format,
+            &Marked {
+                data: result,
+                complete: gaps.is_empty(),
+                incomplete: gaps,
+            },
+        )?;
     }
     incomplete(gaps);
     Ok(())
@@ -162,29 +191,40 @@ pub struct Sorted<T>(pub T);
 
 impl<T: Serialize> Serialize for Sorted<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::to_value(&self.0).map_err(ser::Error::custom)?.serialize(serializer)
+        serde_json::to_value(&self.0)
+            .map_err(ser::Error::custom)?
+            .serialize(serializer)
     }
 }
 
 pub fn data(format: Format, data: &impl Serialize) -> Result<()> {
     match format {
         Format::Yaml => print(&yaml(data)?),
-        Format::Json | Format::Table => print(&(escape_json_controls(&serde_json::to_string_pretty(data)?) + "\n")),
+        Format::Json | Format::Table => {
+            print(&(escape_json_controls(&serde_json::to_string_pretty(data)?) + "\n"))
+        }
     }
 }
 
 pub fn manifests(objects: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
-    print(&objects.into_iter().map(|object| yaml(&object)).collect::<Result<Vec<_>>>()?.join("---\n"))
+    print(
+        &objects
+            .into_iter()
+            .map(|object| yaml(&object))
+            .collect::<Result<Vec<_>>>()?
+            .join("---\n"),
+    )
 }
 
-/// If the YAML would not read back as it was meant, or would hold an active character, JSON is written instead:
-/// it is YAML too.
+/// If the YAML would not read back as it was meant, or would hold an active character, JSON is
+/// written instead: it is YAML too.
 fn yaml(data: &impl Serialize) -> Result<String> {
     let json = escape_json_controls(&serde_json::to_string_pretty(data)?) + "\n";
     let mut options = serde_saphyr::SerializerOptions::default();
     options.prefer_block_scalars = false;
     let text = serde_saphyr::to_string_with_options(data, options)?;
-    let sound = escape_json_controls(&text) == text && parse_embedded(&text).ok() == parse_embedded(&json).ok();
+    let sound = escape_json_controls(&text) == text
+        && parse_embedded(&text).ok() == parse_embedded(&json).ok();
     Ok(if sound { text } else { json })
 }
 
@@ -229,7 +269,11 @@ mod tests {
             "",
         ] {
             let written = yaml(&json!({text: text})).unwrap();
-            assert_eq!(crate::yaml::parse_embedded(&written).unwrap(), json!({text: text}), "{written}");
+            assert_eq!(
+                crate::yaml::parse_embedded(&written).unwrap(),
+                json!({text: text}),
+                "{written}"
+            );
             assert!(!written.contains(['\u{1b}', '\u{202e}']), "{written:?}");
         }
         assert_eq!(yaml(&json!({"a": ["b"]})).unwrap(), "a:\n- b\n");

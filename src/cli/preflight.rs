@@ -50,7 +50,14 @@ pub struct Args {
     emit_executor: bool,
     #[command(flatten)]
     load: load::Args,
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", help = "The output format")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table",
+        help = "The output format"
+    )]
     output: Format,
 }
 
@@ -76,7 +83,10 @@ impl From<Method> for preflight::Method {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let kinds = preflight::kinds();
-    let (mut loader, namespace) = args.load.open(connection, Settings::default(), &kinds).await?;
+    let (mut loader, namespace) = args
+        .load
+        .open(connection, Settings::default(), &kinds)
+        .await?;
     let (who, own) = match &args.executor {
         Some(executor) => (account_of(&loader, &namespace, executor).await?, None),
         None => args.who.resolve(&loader).await?,
@@ -113,16 +123,25 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         return print_fix(&apply, &result, gaps);
     }
     for namespace in apply.guessed_namespaces() {
-        warn(format_args!("Namespace {namespace} is not among the files, so it is taken to have no labels"));
+        warn(format_args!(
+            "Namespace {namespace} is not among the files, so it is taken to have no labels"
+        ));
     }
-    report(args.output, Sorted(&result), &gaps, |page| draw(page, &who, &result))?;
+    report(args.output, Sorted(&result), &gaps, |page| {
+        draw(page, &who, &result)
+    })?;
     Ok(result.allowed)
 }
 
 async fn account_of(loader: &Loader, namespace: &str, executor: &str) -> Result<Identity> {
     let (namespace, name) = executor.split_once('/').unwrap_or((namespace, executor));
-    let resource = loader.snapshot.catalog.of_manifest(API_VERSION, "Executor")?;
-    let object = loader.get(resource, None, &Key::new(namespace, name)).await?;
+    let resource = loader
+        .snapshot
+        .catalog
+        .of_manifest(API_VERSION, "Executor")?;
+    let object = loader
+        .get(resource, None, &Key::new(namespace, name))
+        .await?;
     let object = object.with_context(|| format!("there is no Executor {namespace}/{name}"))?;
     let account: Name = field(&object, "spec.serviceAccountName")?;
     Ok(Identity::service_account(namespace, &account))
@@ -131,7 +150,9 @@ async fn account_of(loader: &Loader, namespace: &str, executor: &str) -> Result<
 /// Reads what the manifests are judged by. Returns what is missing of it.
 async fn read_inputs(loader: &mut Loader, manifests: &[Manifest]) -> Gaps {
     let authority = loader.authority();
-    loader.need(|snapshot| preflight::selections(snapshot, manifests, authority)).await;
+    loader
+        .need(|snapshot| preflight::selections(snapshot, manifests, authority))
+        .await;
     let snapshot = &loader.snapshot;
     let mut gaps = Gaps::clone(&snapshot.unparsed);
     for (kind, scope) in preflight::selections(snapshot, manifests, authority) {
@@ -140,24 +161,43 @@ async fn read_inputs(loader: &mut Loader, manifests: &[Manifest]) -> Gaps {
     gaps
 }
 
-async fn read_params(loader: &Loader, ParamScope { api_version, kind, key }: &ParamScope) -> Result<Vec<Value>, Gap> {
+async fn read_params(
+    loader: &Loader,
+    ParamScope {
+        api_version,
+        kind,
+        key,
+    }: &ParamScope,
+) -> Result<Vec<Value>, Gap> {
     let resource = loader.snapshot.catalog.of_manifest(api_version, kind)?;
     if key.name.is_empty() {
         return loader.list(resource, &key.namespace).await;
     }
     let (_, version) = split_api_version(api_version);
-    Ok(Vec::from_iter(loader.get(resource, Some(version), key).await?))
+    Ok(Vec::from_iter(
+        loader.get(resource, Some(version), key).await?,
+    ))
 }
 
 fn print_fix(apply: &Apply<'_>, result: &Preflight<'_>, mut gaps: Gaps) -> Result<Truth> {
     output::manifests(apply.fix(&result.objects).into_iter().map(Sorted))?;
     for outcome in &result.objects {
-        gaps.extend(outcome.access.unknown.iter().chain(&outcome.escalation.unknown).cloned());
+        gaps.extend(
+            outcome
+                .access
+                .unknown
+                .iter()
+                .chain(&outcome.escalation.unknown)
+                .cloned(),
+        );
     }
     output::incomplete(&gaps);
     for outcome in &result.objects {
         for why in outcome.admission.messages.iter().chain(&outcome.errors) {
-            warn(format_args!("no right would help {} {}: {why}", outcome.kind, outcome.name));
+            warn(format_args!(
+                "no right would help {} {}: {why}",
+                outcome.kind, outcome.name
+            ));
         }
     }
     Ok(Truth::from(result.allowed == Truth::Yes).unless(&gaps))
@@ -172,15 +212,30 @@ fn draw(page: &mut Page, who: &Identity, result: &Preflight<'_>) {
         Truth::No => "would not",
         Truth::Unknown(_) => "may or may not",
     };
-    page.section(format_args!("As {}, this {would} go through.", who.subject()));
-    page.line([styled(DIM, format_args!("Not evaluated: {}.", NOT_EVALUATED.join(", ")))]);
+    page.section(format_args!(
+        "As {}, this {would} go through.",
+        who.subject()
+    ));
+    page.line([styled(
+        DIM,
+        format_args!("Not evaluated: {}.", NOT_EVALUATED.join(", ")),
+    )]);
 }
 
 fn draw_outcome(page: &mut Page, outcome: &Outcome) {
-    let Outcome { kind, access, escalation, admission, .. } = outcome;
+    let Outcome {
+        kind,
+        access,
+        escalation,
+        admission,
+        ..
+    } = outcome;
     let operation = outcome.operation.unwrap_or("write").to_lowercase();
     let key = Key::new(outcome.namespace.clone(), outcome.name.clone());
-    page.line([verdict(outcome.allowed.known(), "ok", "refused"), plain(format_args!(": {operation} {kind} {key}"))]);
+    page.line([
+        verdict(outcome.allowed.known(), "ok", "refused"),
+        plain(format_args!(": {operation} {kind} {key}")),
+    ]);
     for action in &access.missing {
         page.detail("access", format_args!("may not {action}"));
     }
@@ -195,13 +250,21 @@ fn draw_outcome(page: &mut Page, outcome: &Outcome) {
         };
         page.detail(
             label,
-            format_args!("{} (policy {}, binding {})", failure.message, failure.policy, failure.binding),
+            format_args!(
+                "{} (policy {}, binding {})",
+                failure.message, failure.policy, failure.binding
+            ),
         );
     }
     for error in &outcome.errors {
         page.detail("error", error);
     }
-    for gap in access.unknown.iter().chain(&escalation.unknown).chain(&admission.unknown) {
+    for gap in access
+        .unknown
+        .iter()
+        .chain(&escalation.unknown)
+        .chain(&admission.unknown)
+    {
         page.detail("unknown", gap);
     }
 }

@@ -38,7 +38,8 @@ impl Who {
 pub struct What {
     /// get, list, create and so on
     pub verb: Option<String>,
-    /// RESOURCE[/NAME], as a kind, plural, short name, name.group or group/version/Kind; or a URL such as /metrics
+    /// RESOURCE[/NAME], as a kind, plural, short name, name.group or group/version/Kind; or a URL
+    /// such as /metrics
     #[arg(value_name = "RESOURCE")]
     target: Option<String>,
     /// The object's name, as an alternative to RESOURCE/NAME
@@ -60,20 +61,35 @@ impl What {
             return Ok(Action::path(verb, target));
         }
         if !VERBS.split(' ').any(|known| known == verb) {
-            warn(format_args!("{verb:?} is not a verb that Kubernetes uses; it is asked as written"));
+            warn(format_args!(
+                "{verb:?} is not a verb that Kubernetes uses; it is asked as written"
+            ));
         }
-        let Target { resource, name, unresolved } = catalog.target(target)?;
+        let Target {
+            resource,
+            name,
+            unresolved,
+        } = catalog.target(target)?;
         if let Some(unresolved) = unresolved {
-            let stop = if unresolved.suggestion.is_some() { "" } else { "." };
+            let stop = if unresolved.suggestion.is_some() {
+                ""
+            } else {
+                "."
+            };
             warn(format_args!("{unresolved}{stop} It is asked as written."));
         }
         let name = self.name.as_deref().unwrap_or(name);
         if self.subresource.is_empty() && resource.subresources.iter().any(|known| known == name) {
-            warn(format_args!("{target} asks about an object named {name}; you probably mean --subresource {name}"));
+            warn(format_args!(
+                "{target} asks about an object named {name}; you probably mean --subresource {name}"
+            ));
         }
         let key = Key::new(if self.all_namespaces { "" } else { namespace }, name);
         // A name that is given is kept even for create, which server-side apply asks with one.
-        Ok(Action { verb: verb.into(), ..resource.action("get", &self.subresource, &key) })
+        Ok(Action {
+            verb: verb.into(),
+            ..resource.action("get", &self.subresource, &key)
+        })
     }
 }
 

@@ -63,7 +63,12 @@ pub struct Args {
     #[arg(long, value_name = "NS", help_heading = "Replicas")]
     lease_namespace: Option<String>,
     /// The Lease's name
-    #[arg(long, value_name = "NAME", help_heading = "Replicas", default_value = "inforce")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        help_heading = "Replicas",
+        default_value = "inforce"
+    )]
     lease_name: String,
     /// How long after a leader's last sign of life another takes over
     #[arg(long, value_name = "TIME", help_heading = "Replicas", default_value = "15s", value_parser = lifetime)]
@@ -73,7 +78,12 @@ pub struct Args {
     #[arg(long, value_name = "NAME", help_heading = "Open Cluster Management")]
     cluster_name: Option<Name>,
     /// The hub's kubeconfig [default: this cluster is the hub]
-    #[arg(long, value_name = "FILE", help_heading = "Open Cluster Management", requires = "cluster_name")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "Open Cluster Management",
+        requires = "cluster_name"
+    )]
     hub_kubeconfig: Option<PathBuf>,
 
     #[command(flatten)]
@@ -86,7 +96,11 @@ fn defaults() -> access::Options {
 
 /// `:8080` is every interface, as in Go programs.
 fn address(text: &str) -> Result<SocketAddr> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.into()
+    };
     std::net::ToSocketAddrs::to_socket_addrs(&text)
         .ok()
         .and_then(|mut found| found.next())
@@ -95,7 +109,10 @@ fn address(text: &str) -> Result<SocketAddr> {
 
 fn lifetime(text: &str) -> Result<humantime::Duration> {
     let time = humantime::parse_duration(text)?;
-    ensure!((Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&time), "choose from 1s to 24h");
+    ensure!(
+        (Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&time),
+        "choose from 1s to 24h"
+    );
     Ok(time.into())
 }
 
@@ -103,7 +120,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     start_logs(&args.log_format);
     let config = connection.config().await?;
     let hub_config = match &args.hub_kubeconfig {
-        Some(file) => connection::load(Some(file), None).await.context("--hub-kubeconfig")?,
+        Some(file) => connection::load(Some(file), None)
+            .await
+            .context("--hub-kubeconfig")?,
         None => config.clone(),
     };
     ensure!(
@@ -111,11 +130,17 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         "--cluster-name must be the name of a namespace on the hub"
     );
     let api = match (args.api_addr, args.tls_cert, args.tls_key) {
-        (Some(address), Some(certificate), Some(key)) => Some(ApiAddress { address, certificate, key }),
+        (Some(address), Some(certificate), Some(key)) => Some(ApiAddress {
+            address,
+            certificate,
+            key,
+        }),
         _ => None,
     };
     let lease = LeaseConfig {
-        namespace: args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()),
+        namespace: args
+            .lease_namespace
+            .unwrap_or_else(|| config.default_namespace.clone()),
         name: args.lease_name,
     };
     let operator = Operator {
@@ -132,7 +157,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         api,
         lease: args.leader_elect.then_some(lease),
         lease_duration: *args.lease_duration,
-        hub: args.cluster_name.map(|cluster| HubConfig { config: hub_config, cluster }),
+        hub: args.cluster_name.map(|cluster| HubConfig {
+            config: hub_config,
+            cluster,
+        }),
         config,
     };
     tokio::spawn(operator.run()).await??;
@@ -141,9 +169,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
 
 fn start_logs(format: &str) {
     // kube logs each failed request, which our own one line for each change of state says better.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false);
     if format == "json" {
         logs.json().flatten_event(true).init();
     } else {

@@ -12,7 +12,8 @@ pub struct Args {
     /// The namespace of istiod and its mesh ConfigMap
     #[arg(long, value_name = "NS", default_value_t = Settings::default().istio_namespace)]
     istio_namespace: Name,
-    /// The Istio revision whose ConfigMap is read, and that serves namespaces with no istio.io/rev label
+    /// The Istio revision whose ConfigMap is read, and that serves namespaces with no istio.io/rev
+    /// label
     #[arg(long, value_name = "REV", default_value_t = Settings::default().revision, visible_alias = "istio-revision")]
     revision: Name,
     /// The namespace of Kyverno's controllers and its ConfigMap

@@ -30,12 +30,22 @@ pub struct Args {
     what: What,
     #[command(flatten)]
     load: load::Args,
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", help = "The output format")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table",
+        help = "The output format"
+    )]
     output: Format,
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
-    let (mut loader, namespace) = args.load.open(connection, Settings::default(), &RBAC).await?;
+    let (mut loader, namespace) = args
+        .load
+        .open(connection, Settings::default(), &RBAC)
+        .await?;
     let action = args.what.action(&loader.snapshot.catalog, &namespace)?;
     let gaps = read_rbac(&mut loader, &Scope::of(&action.namespace)).await;
     let answer = who_can(&loader.snapshot.rbac, &action);
@@ -44,7 +54,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         page.header(["SUBJECT", "BINDING", "ROLE", "RULE"]);
         for grant in answer.subjects.iter().flat_map(|holder| &holder.grants) {
             let rule = clip(&grant.rule.to_string(), MAX_RULE_BYTES);
-            page.row([plain(grant.subject), plain(&grant.binding), plain(&grant.role), plain(rule)]);
+            page.row([
+                plain(grant.subject),
+                plain(&grant.binding),
+                plain(&grant.role),
+                plain(rule),
+            ]);
         }
         page.note(RBAC_ONLY);
     })?;

@@ -110,7 +110,9 @@ impl fmt::Display for MtlsSummary {
 }
 
 /// Whether a workload demands mutual TLS (STRICT), accepts it (PERMISSIVE) or refuses it (DISABLE).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Mode {
     Disable,
@@ -205,7 +207,9 @@ pub struct Admission {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Action {
     Deny,
     Warn,
@@ -221,7 +225,9 @@ impl fmt::Display for Action {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Coverage {
     Full,
     Partial,
@@ -300,14 +306,24 @@ impl From<&Finding> for FindingEntry {
 impl EffectivePolicyStatus {
     /// The status of a namespace of which nothing is known.
     pub fn unknown(gaps: &Gaps) -> Self {
-        let summary = Summary { mtls: MtlsSummary::Unknown, executors: "-".into(), guardrails: "-".into() };
-        Self { summary, conditions: vec![ready(gaps)], ..Self::default() }
+        let summary = Summary {
+            mtls: MtlsSummary::Unknown,
+            executors: "-".into(),
+            guardrails: "-".into(),
+        };
+        Self {
+            summary,
+            conditions: vec![ready(gaps)],
+            ..Self::default()
+        }
     }
 
     /// Cuts every list to what a status may hold.
     pub fn cap(&mut self) {
         let cuts = [
-            self.mtls.as_mut().is_some_and(|mtls| cap(&mut mtls.workloads)),
+            self.mtls
+                .as_mut()
+                .is_some_and(|mtls| cap(&mut mtls.workloads)),
             cap(&mut self.attached),
             cap(&mut self.admission),
             cap(&mut self.executors),

@@ -24,7 +24,11 @@ pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
     namespaced,
     status = "ExecutorStatus",
     doc = "Whether a service account of this namespace may do its job, kept current as RBAC changes.",
-    printcolumn(name = "Account", type_ = "string", json_path = ".spec.serviceAccountName"),
+    printcolumn(
+        name = "Account",
+        type_ = "string",
+        json_path = ".spec.serviceAccountName"
+    ),
     printcolumn(
         name = "Authorized",
         type_ = "string",
@@ -34,7 +38,11 @@ pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
     printcolumn(name = "Denied", type_ = "integer", json_path = ".status.denied"),
     printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"),
     printcolumn(name = "Missing", type_ = "string", json_path = ".status.missing"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ExecutorSpec {
@@ -135,7 +143,9 @@ pub struct Need {
 }
 
 /// One object, matched exactly.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(default)]
 pub struct Orphan {
     /// Its API group.
@@ -176,7 +186,9 @@ pub struct ExecutorStatus {
 }
 
 /// A check that did not pass.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
     /// The namespace. Absent for a cluster-wide check.
@@ -207,7 +219,10 @@ pub struct Check {
 
 impl ExecutorStatus {
     pub fn authorized(&self) -> Truth {
-        find(&self.conditions, AUTHORIZED).map_or_else(|| Truth::Unknown(Gap::new("it has not been checked")), truth_of)
+        find(&self.conditions, AUTHORIZED).map_or_else(
+            || Truth::Unknown(Gap::new("it has not been checked")),
+            truth_of,
+        )
     }
 
     /// Cuts the lists to what a status may hold.

@@ -11,10 +11,12 @@ use crate::{
 
 static SPECS: LazyLock<Document> = LazyLock::new(|| {
     let specs = super::definitions().into_iter().map(|crd| {
-        let spec = json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take();
+        let spec =
+            json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take();
         (crd.spec.names.kind, spec)
     });
-    serde_json::from_value(json!({"components": {"schemas": specs.collect::<Map<_, _>>()}})).unwrap_or_default()
+    serde_json::from_value(json!({"components": {"schemas": specs.collect::<Map<_, _>>()}}))
+        .unwrap_or_default()
 });
 
 pub fn check(findings: &mut Findings, root: &Node<'_>) {

@@ -1,6 +1,10 @@
-//! Our three custom resources, as they are stored. Doc comments on their fields are what `kubectl explain` prints.
+//! Our three custom resources, as they are stored. Doc comments on their fields are what
+//! `kubectl explain` prints.
 
-#![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
+#![allow(
+    clippy::duplicated_attributes,
+    reason = "printer columns share their types"
+)]
 
 pub mod effective_policy;
 pub mod executor;
@@ -19,5 +23,9 @@ pub const API_VERSION: &str = "inforce.dev/v1alpha1";
 
 /// The definitions that `crds/` holds.
 pub fn definitions() -> [CustomResourceDefinition; 3] {
-    [effective_policy::EffectivePolicy::crd(), executor::Executor::crd(), guardrail::Guardrail::crd()]
+    [
+        effective_policy::EffectivePolicy::crd(),
+        executor::Executor::crd(),
+        guardrail::Guardrail::crd(),
+    ]
 }

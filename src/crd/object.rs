@@ -32,6 +32,11 @@ impl<B> Object<B> {
             namespace: (!key.is_cluster()).then(|| key.namespace.to_string()),
             ..ObjectMeta::default()
         };
-        Self { api_version, kind, metadata, body }
+        Self {
+            api_version,
+            kind,
+            metadata,
+            body,
+        }
     }
 }

@@ -19,7 +19,10 @@ const MAX_LIST_BYTES: usize = 48 * 1024;
 
 /// A condition that is `True` or `False`. Its time and generation are filled in when it is written.
 pub fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
-    Condition { status: if holds { "True" } else { "False" }.into(), ..unknown(kind, reason, message) }
+    Condition {
+        status: if holds { "True" } else { "False" }.into(),
+        ..unknown(kind, reason, message)
+    }
 }
 
 /// A condition that is `Unknown`.
@@ -48,7 +51,11 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
 }
 
 /// The new condition of this type, if it is news. Starting out true is none.
-pub fn changed_condition<'a>(published: &Published, conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+pub fn changed_condition<'a>(
+    published: &Published,
+    conditions: &'a [Condition],
+    kind: &str,
+) -> Option<&'a Condition> {
     let before = published.condition(kind).map_or(Truth::Yes, truth_of);
     find(conditions, kind).filter(|new| truth_of(new).known() != before.known())
 }
@@ -98,8 +105,11 @@ impl Published {
         let (observed_generation, conditions) = status.stamps();
         *observed_generation = Some(self.generation);
         for new in conditions {
-            let unchanged = self.condition(&new.type_).filter(|old| old.status == new.status);
-            new.last_transition_time = unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
+            let unchanged = self
+                .condition(&new.type_)
+                .filter(|old| old.status == new.status);
+            new.last_transition_time =
+                unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
             new.observed_generation = Some(self.generation);
         }
     }
@@ -132,7 +142,10 @@ mod tests {
         let mut few = vec![1; 200];
         let mut many = vec![1; 201];
         let mut large = vec!["x".repeat(20_000); 3];
-        assert_eq!([cap(&mut few), cap(&mut many), cap(&mut large)], [false, true, true]);
+        assert_eq!(
+            [cap(&mut few), cap(&mut many), cap(&mut large)],
+            [false, true, true]
+        );
         assert_eq!([few.len(), many.len(), large.len()], [200, 200, 2]);
     }
 }

@@ -45,7 +45,8 @@ impl<'a> Facts<'a> {
     }
 
     pub fn membership(&self) -> &Membership<'a> {
-        self.membership.get_or_init(|| mesh::membership(self.context.snapshot, self.namespace))
+        self.membership
+            .get_or_init(|| mesh::membership(self.context.snapshot, self.namespace))
     }
 
     pub fn mtls(&self) -> Option<Mtls> {
@@ -53,26 +54,36 @@ impl<'a> Facts<'a> {
     }
 
     pub fn attached(&self) -> &[(ObjectRef, Attached)] {
-        self.attached.get_or_init(|| mesh::attached(self.context.snapshot, self.namespace))
+        self.attached
+            .get_or_init(|| mesh::attached(self.context.snapshot, self.namespace))
     }
 
     /// The attached policies as a status lists them.
     pub fn attached_entries(&self) -> Vec<Attached> {
-        self.attached().iter().map(|(_, entry)| entry.clone()).collect()
+        self.attached()
+            .iter()
+            .map(|(_, entry)| entry.clone())
+            .collect()
     }
 
     pub fn admission(&self) -> &[Admission] {
-        self.admission.get_or_init(|| admission::in_force(self.context.snapshot, self.namespace, self.context.now))
+        self.admission.get_or_init(|| {
+            admission::in_force(self.context.snapshot, self.namespace, self.context.now)
+        })
     }
 
     pub fn executors(&self) -> &[ExecutorSummary] {
-        self.executors.get_or_init(|| executor::summaries(self.context, &self.namespace.name))
+        self.executors
+            .get_or_init(|| executor::summaries(self.context, &self.namespace.name))
     }
 
     /// In no order.
     pub fn findings(&self) -> &[Finding] {
         self.findings.get_or_init(|| {
-            FINDERS.iter().flat_map(|finder| (finder.find)(self.context, &self.namespace.name)).collect()
+            FINDERS
+                .iter()
+                .flat_map(|finder| (finder.find)(self.context, &self.namespace.name))
+                .collect()
         })
     }
 
@@ -98,7 +109,9 @@ impl<'a> Facts<'a> {
     /// What could not be read of the section's inputs.
     pub fn gaps(&self, section: Section) -> &Gaps {
         self.gaps[section as usize].get_or_init(|| {
-            let mut gaps = section.inputs(self.context.authority).gaps(self.context.snapshot, &self.namespace.name);
+            let mut gaps = section
+                .inputs(self.context.authority)
+                .gaps(self.context.snapshot, &self.namespace.name);
             if section == Section::Findings {
                 gaps.extend(self.missing_schemas());
             }
@@ -107,24 +120,41 @@ impl<'a> Facts<'a> {
     }
 
     fn missing_schemas(&self) -> Gaps {
-        let Some(schemas) = self.context.schemas else { return Gaps::new() };
+        let Some(schemas) = self.context.schemas else {
+            return Gaps::new();
+        };
         let wanted = kyverno::wanted_schemas(self.context.snapshot, &self.namespace.name);
-        wanted.iter().filter_map(|group_version| schemas.get(group_version).err()).collect()
+        wanted
+            .iter()
+            .filter_map(|group_version| schemas.get(group_version).err())
+            .collect()
     }
 
-    /// The access questions behind the section that got no answer. The section itself says so, but what is computed
-    /// from it could take an Executor that was not checked for one that lacks nothing.
+    /// The access questions behind the section that got no answer. The section itself says so, but
+    /// what is computed from it could take an Executor that was not checked for one that lacks
+    /// nothing.
     pub fn unanswered(&self, section: Section) -> Gaps {
         match section {
             Section::Mtls | Section::Attached | Section::Admission => Gaps::new(),
             Section::Executors => {
-                let unchecked = self.executors().iter().filter(|executor| executor.authorized.is_none());
+                let unchecked = self
+                    .executors()
+                    .iter()
+                    .filter(|executor| executor.authorized.is_none());
                 unchecked
-                    .map(|executor| Gap::new(format_args!("Executor {} is not fully checked", executor.name)))
+                    .map(|executor| {
+                        Gap::new(format_args!(
+                            "Executor {} is not fully checked",
+                            executor.name
+                        ))
+                    })
                     .collect()
             }
             Section::Findings => {
-                let failed = self.findings().iter().filter(|finding| finding.rule == Rule::CheckFailed);
+                let failed = self
+                    .findings()
+                    .iter()
+                    .filter(|finding| finding.rule == Rule::CheckFailed);
                 failed.map(|finding| Gap::new(&finding.message)).collect()
             }
         }

@@ -20,15 +20,19 @@ pub static FINDERS: [&Finder; 7] = [
     &UNREADABLE_FINDER,
 ];
 
-static UNREADABLE_FINDER: Finder =
-    Finder { looks_at: LooksAt::StoredObject, inputs: |_| Inputs::unreadable_objects(), find: unreadable };
+static UNREADABLE_FINDER: Finder = Finder {
+    looks_at: LooksAt::StoredObject,
+    inputs: |_| Inputs::unreadable_objects(),
+    find: unreadable,
+};
 
 fn unreadable(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> {
     let mut objects: Vec<_> = snapshot.unreadable_within(namespace).collect();
     if namespace == CLUSTER_FINDINGS_NAMESPACE {
         objects.extend(snapshot.unreadable_within(""));
     }
-    let findings =
-        objects.into_iter().map(|(kind, key, cause)| Finding::new(Rule::Unreadable, kind.object(key), cause));
+    let findings = objects
+        .into_iter()
+        .map(|(kind, key, cause)| Finding::new(Rule::Unreadable, kind.object(key), cause));
     findings.collect()
 }

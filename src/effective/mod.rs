@@ -1,4 +1,5 @@
-//! A namespace's effective policy, section by section. This is where a new kind of policy is registered.
+//! A namespace's effective policy, section by section. This is where a new kind of policy is
+//! registered.
 
 mod facts;
 mod findings;
@@ -26,7 +27,13 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Self; 5] = [Self::Mtls, Self::Attached, Self::Admission, Self::Executors, Self::Findings];
+    pub const ALL: [Self; 5] = [
+        Self::Mtls,
+        Self::Attached,
+        Self::Admission,
+        Self::Executors,
+        Self::Findings,
+    ];
 
     pub fn field(self) -> &'static str {
         match self {
@@ -44,15 +51,19 @@ impl Section {
             Self::Attached => mesh::attached_inputs(),
             Self::Admission => admission::inputs(),
             Self::Executors => executor::inputs(authority),
-            Self::Findings => Inputs::union(FINDERS.iter().map(|finder| (finder.inputs)(authority))),
+            Self::Findings => {
+                Inputs::union(FINDERS.iter().map(|finder| (finder.inputs)(authority)))
+            }
         }
     }
 
     /// They are asked for on every event, so they are built once.
     pub fn inputs(self, authority: Authority) -> &'static Inputs {
-        static INPUTS: LazyLock<[[Inputs; Section::ALL.len()]; Authority::ALL.len()]> = LazyLock::new(|| {
-            Authority::ALL.map(|authority| Section::ALL.map(|section| section.declare_inputs(authority)))
-        });
+        static INPUTS: LazyLock<[[Inputs; Section::ALL.len()]; Authority::ALL.len()]> =
+            LazyLock::new(|| {
+                Authority::ALL
+                    .map(|authority| Section::ALL.map(|section| section.declare_inputs(authority)))
+            });
         &INPUTS[authority as usize][self as usize]
     }
 }

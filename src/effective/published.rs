@@ -1,4 +1,5 @@
-//! An EffectivePolicy as the operator has published it: enough to tell whether a new status differs, and how.
+//! An EffectivePolicy as the operator has published it: enough to tell whether a new status
+//! differs, and how.
 
 use anyhow::Result;
 use serde_json::Value;

@@ -12,24 +12,45 @@ pub struct Findings {
 
 impl Findings {
     pub fn about(object: ObjectRef) -> Self {
-        Self { object, found: Vec::new() }
+        Self {
+            object,
+            found: Vec::new(),
+        }
     }
 
     pub fn flag(&mut self, rule: Rule, at: &Node<'_>, message: impl AsRef<str>) {
         self.flag_as(rule.severity(), rule, at, message);
     }
 
-    pub fn flag_as(&mut self, severity: Severity, rule: Rule, at: &Node<'_>, message: impl AsRef<str>) {
-        self.found.push(Finding { severity, ..Finding::new(rule, self.object.clone(), message).at(at.path()) });
+    pub fn flag_as(
+        &mut self,
+        severity: Severity,
+        rule: Rule,
+        at: &Node<'_>,
+        message: impl AsRef<str>,
+    ) {
+        self.found.push(Finding {
+            severity,
+            ..Finding::new(rule, self.object.clone(), message).at(at.path())
+        });
     }
 
-    /// Flags a node that has other than one of these fields, or more than one if `required` is false.
+    /// Flags a node that has other than one of these fields, or more than one if `required` is
+    /// false.
     pub fn one_of(&mut self, rule: Rule, at: &Node<'_>, fields: &[&str], required: bool) {
-        let present: Vec<_> = fields.iter().copied().filter(|field| at.has(field)).collect();
+        let present: Vec<_> = fields
+            .iter()
+            .copied()
+            .filter(|field| at.has(field))
+            .collect();
         match present.len() {
             0 if required => self.flag(rule, at, format!("needs one of {}", fields.join(", "))),
             0 | 1 => {}
-            _ => self.flag(rule, at, format!("has {}, but takes only one", present.join(" and "))),
+            _ => self.flag(
+                rule,
+                at,
+                format!("has {}, but takes only one", present.join(" and ")),
+            ),
         }
     }
 

@@ -1,4 +1,5 @@
-//! What is wrong with an object, and where in it. Lint, statuses and the webhook all report the same [`Finding`].
+//! What is wrong with an object, and where in it. Lint, statuses and the webhook all report the
+//! same [`Finding`].
 
 mod findings;
 mod node;
@@ -32,7 +33,13 @@ impl Finding {
     /// A finding about the object as a whole, with its rule's severity.
     pub fn new(rule: Rule, object: ObjectRef, message: impl AsRef<str>) -> Self {
         let message = clip(message.as_ref(), MAX_MESSAGE_BYTES);
-        Self { severity: rule.severity(), rule, object, path: Path::default(), message }
+        Self {
+            severity: rule.severity(),
+            rule,
+            object,
+            path: Path::default(),
+            message,
+        }
     }
 
     pub fn at(self, path: Path) -> Self {
@@ -40,7 +47,9 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -63,7 +72,10 @@ pub struct ObjectRef {
 
 impl ObjectRef {
     pub fn new(kind: &str, key: &Key) -> Self {
-        Self { kind: kind.into(), key: key.clone() }
+        Self {
+            kind: kind.into(),
+            key: key.clone(),
+        }
     }
 }
 

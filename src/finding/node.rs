@@ -24,14 +24,23 @@ impl<'a> Node<'a> {
     }
 
     fn child(&self, step: Step, value: &'a Value) -> Self {
-        Self { value, link: Some(Rc::new(Link { step, parent: self.link.clone() })) }
+        Self {
+            value,
+            link: Some(Rc::new(Link {
+                step,
+                parent: self.link.clone(),
+            })),
+        }
     }
 
     /// A missing field is null and has its parent's path, so that every reported path exists.
     pub fn get(&self, field: &str) -> Self {
         match self.value.get(field) {
             Some(value) => self.child(Step::Field(field.into()), value),
-            None => Self { value: &Value::Null, link: self.link.clone() },
+            None => Self {
+                value: &Value::Null,
+                link: self.link.clone(),
+            },
         }
     }
 
@@ -58,7 +67,10 @@ impl<'a> Node<'a> {
 
     pub fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
         let parent = self.clone();
-        items(self.value).iter().enumerate().map(move |(index, item)| parent.child(Step::Index(index), item))
+        items(self.value)
+            .iter()
+            .enumerate()
+            .map(move |(index, item)| parent.child(Step::Index(index), item))
     }
 
     pub fn list(&self, field: &str) -> impl Iterator<Item = Self> + use<'a> {
@@ -68,7 +80,9 @@ impl<'a> Node<'a> {
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Self)> + use<'a> {
         let parent = self.clone();
         let fields = self.value.as_object().into_iter().flatten();
-        fields.map(move |(name, value)| (name.as_str(), parent.child(Step::Field(name.into()), value)))
+        fields.map(move |(name, value)| {
+            (name.as_str(), parent.child(Step::Field(name.into()), value))
+        })
     }
 
     /// Visits every field at any depth, parents first.

@@ -10,7 +10,12 @@ pub struct Path(pub Vec<Step>);
 
 impl Path {
     pub fn of(fields: &[&str]) -> Self {
-        Self(fields.iter().map(|&field| Step::Field(field.into())).collect())
+        Self(
+            fields
+                .iter()
+                .map(|&field| Step::Field(field.into()))
+                .collect(),
+        )
     }
 
     pub fn index(mut self, index: usize) -> Self {
@@ -24,7 +29,9 @@ impl fmt::Display for Path {
         for (position, step) in self.0.iter().enumerate() {
             match step {
                 Step::Index(index) => write!(f, "[{index}]")?,
-                Step::Field(name) if name.is_empty() || name.contains(['.', '[', ']']) => write!(f, "[{name:?}]")?,
+                Step::Field(name) if name.is_empty() || name.contains(['.', '[', ']']) => {
+                    write!(f, "[{name:?}]")?
+                }
                 Step::Field(name) if position == 0 => write!(f, "{name}")?,
                 Step::Field(name) => write!(f, ".{name}")?,
             }

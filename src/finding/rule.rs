@@ -153,9 +153,11 @@ impl std::str::FromStr for Rule {
 
     fn from_str(id: &str) -> Result<Self, String> {
         let rules = || Self::ALL.iter().copied();
-        rules().find(|rule| rule.id() == id).ok_or_else(|| match nearest(id, rules().map(Self::id)) {
-            Some(guess) => format!("no such rule; did you mean {guess}?"),
-            None => "no such rule; see inforce lint --list-rules".into(),
+        rules().find(|rule| rule.id() == id).ok_or_else(|| {
+            match nearest(id, rules().map(Self::id)) {
+                Some(guess) => format!("no such rule; did you mean {guess}?"),
+                None => "no such rule; see inforce lint --list-rules".into(),
+            }
         })
     }
 }

@@ -45,10 +45,15 @@ pub(super) struct Reads<'a> {
 impl<'a> Reads<'a> {
     pub fn of(assertions: impl IntoIterator<Item = &'a Assertion>) -> Self {
         let mut all = Self::default();
-        for Expression { reads, .. } in assertions.into_iter().flat_map(|assertion| &assertion.expression) {
-            let is_read =
-                |section: &Section| reads.effective.contains(ANY) || reads.effective.contains(section.field());
-            all.sections.extend(Section::ALL.into_iter().filter(is_read));
+        for Expression { reads, .. } in assertions
+            .into_iter()
+            .flat_map(|assertion| &assertion.expression)
+        {
+            let is_read = |section: &Section| {
+                reads.effective.contains(ANY) || reads.effective.contains(section.field())
+            };
+            all.sections
+                .extend(Section::ALL.into_iter().filter(is_read));
             all.authorizer |= reads.authorizer;
             all.other_namespaces.extend(&reads.namespaces);
         }
@@ -60,10 +65,16 @@ impl<'a> Reads<'a> {
         if !self.authorizer {
             return Inputs::default();
         }
-        let others = self.other_namespaces.iter().map(|&name| match name.as_str() {
-            ANY => Place::Anywhere,
-            _ => Place::Named(name.clone()),
-        });
-        others.chain([Place::Own]).map(|place| Input::access(authority, place)).collect()
+        let others = self
+            .other_namespaces
+            .iter()
+            .map(|&name| match name.as_str() {
+                ANY => Place::Anywhere,
+                _ => Place::Named(name.clone()),
+            });
+        others
+            .chain([Place::Own])
+            .map(|place| Input::access(authority, place))
+            .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! How a guardrail comes out in one namespace. An assertion whose inputs have a gap is never a pass.
+//! How a guardrail comes out in one namespace. An assertion whose inputs have a gap is never a
+//! pass.
 
 use std::collections::BTreeSet;
 
@@ -24,9 +25,16 @@ impl Guardrail {
         let program = self.program();
         let mut scope = Scope::new(&program.variables, Scope::BUDGET);
         scope.bind("namespaceObject", &facts.namespace.to_json());
-        scope.bind("effective", &effective(facts, &Reads::of(&program.assertions)));
+        scope.bind(
+            "effective",
+            &effective(facts, &Reads::of(&program.assertions)),
+        );
         let oracle = facts.context.oracle.clone();
-        let authorizer = Authorizer { oracle, who: program.who.clone(), accounts: ServiceAccountGroups::Real };
+        let authorizer = Authorizer {
+            oracle,
+            who: program.who.clone(),
+            accounts: ServiceAccountGroups::Real,
+        };
         scope.bind_authorizer(authorizer, None);
 
         let mut results = Vec::new();
@@ -42,7 +50,13 @@ impl Guardrail {
                 Truth::Yes => {}
                 Truth::No => {
                     result.result = Verdict::Fail;
-                    result.message = Some(assertion.message.as_deref().unwrap_or("the assertion is false").into());
+                    result.message = Some(
+                        assertion
+                            .message
+                            .as_deref()
+                            .unwrap_or("the assertion is false")
+                            .into(),
+                    );
                     result.bindings = bindings_seen(&scope, &facts.context.snapshot.rbac);
                 }
                 Truth::Unknown(gap) => {
@@ -58,8 +72,14 @@ impl Guardrail {
 
 /// Only the sections that are read are computed.
 fn effective(facts: &Facts<'_>, reads: &Reads<'_>) -> Value {
-    let fields = reads.sections.iter().map(|&section| (section.field().to_owned(), facts.value(section)));
-    fields.filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>().into()
+    let fields = reads
+        .sections
+        .iter()
+        .map(|&section| (section.field().to_owned(), facts.value(section)));
+    fields
+        .filter(|(_, value)| !value.is_null())
+        .collect::<Map<_, _>>()
+        .into()
 }
 
 fn holds(assertion: &Assertion, facts: &Facts<'_>, scope: &mut Scope<'_>) -> Truth {
@@ -74,7 +94,11 @@ fn holds(assertion: &Assertion, facts: &Facts<'_>, scope: &mut Scope<'_>) -> Tru
 }
 
 fn first_gap(reads: &Reads<'_>, facts: &Facts<'_>) -> Option<Gap> {
-    let Context { snapshot, authority, .. } = facts.context;
+    let Context {
+        snapshot,
+        authority,
+        ..
+    } = facts.context;
     let namespace = &facts.namespace.name;
     let mut gaps = snapshot.gaps(&[NAMESPACES.kind()], &snapshot::Scope::of(namespace));
     gaps.extend(snapshot.unparsed.first().cloned());
@@ -83,12 +107,19 @@ fn first_gap(reads: &Reads<'_>, facts: &Facts<'_>) -> Option<Gap> {
         gaps.extend(facts.gaps(section).iter().cloned());
     }
     // A gap in the inputs is the better reason, since it is why questions go unanswered.
-    gaps.pop_first().or_else(|| reads.sections.iter().find_map(|&section| facts.unanswered(section).pop_first()))
+    gaps.pop_first().or_else(|| {
+        reads
+            .sections
+            .iter()
+            .find_map(|&section| facts.unanswered(section).pop_first())
+    })
 }
 
 /// The bindings behind the rights that the last assertion saw.
 fn bindings_seen(scope: &Scope<'_>, rbac: &Rbac) -> Vec<String> {
-    let grants = scope.allowed().filter_map(|question| rbac.grants(question).next());
+    let grants = scope
+        .allowed()
+        .filter_map(|question| rbac.grants(question).next());
     let bindings: BTreeSet<String> = grants.map(|grant| grant.to_string()).collect();
     bindings.into_iter().take(SHOWN_BINDINGS).collect()
 }

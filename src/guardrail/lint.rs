@@ -28,8 +28,16 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
     }
     check_unique_names(findings, &variables);
     check_unique_names(findings, &assertions);
-    let expressions = assertions.items().map(|assertion| assertion.get("expression"));
-    compile_all(findings, NAMES, &variables, expressions, Some(Rule::CelInvalid));
+    let expressions = assertions
+        .items()
+        .map(|assertion| assertion.get("expression"));
+    compile_all(
+        findings,
+        NAMES,
+        &variables,
+        expressions,
+        Some(Rule::CelInvalid),
+    );
 }
 
 fn check_unique_names(findings: &mut Findings, list: &Node<'_>) {

@@ -33,7 +33,8 @@ pub static GUARDRAILS: Table<Guardrail> = Table::cluster(GROUP, "Guardrail", "gu
 pub static PUBLISHED: Table<Published> = Table::cluster(GROUP, "Guardrail", "guardrails");
 
 const NAMES: &[&str] = &["authorizer", "namespaceObject", "effective"];
-/// A review must name somebody. This user stands for anybody, since nothing is granted to it by name.
+/// A review must name somebody. This user stands for anybody, since nothing is granted to it by
+/// name.
 const ANYBODY: &str = "inforce:any-user";
 
 #[derive(Debug)]
@@ -41,7 +42,8 @@ pub struct Guardrail {
     pub name: Name,
     pub spec: GuardrailSpec,
     selector: Result<Arc<Selector>, String>,
-    /// Compiled on first use. The snapshot keeps an object that is read again unchanged, and so keeps this too.
+    /// Compiled on first use. The snapshot keeps an object that is read again unchanged, and so
+    /// keeps this too.
     program: OnceLock<Program>,
 }
 
@@ -54,27 +56,53 @@ struct Program {
 
 /// What decides which guardrails select a namespace.
 pub fn selection_inputs() -> Inputs {
-    Inputs::from([Input::new(Place::Own, [NAMESPACES.kind(), GUARDRAILS.kind()])])
+    Inputs::from([Input::new(
+        Place::Own,
+        [NAMESPACES.kind(), GUARDRAILS.kind()],
+    )])
 }
 
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = &Guardrail> {
     snapshot.all(&GUARDRAILS).map(|(_, guardrail)| guardrail)
 }
 
-pub fn selecting<'a>(snapshot: &'a Snapshot, namespace: &'a Namespace) -> impl Iterator<Item = &'a Guardrail> {
+pub fn selecting<'a>(
+    snapshot: &'a Snapshot,
+    namespace: &'a Namespace,
+) -> impl Iterator<Item = &'a Guardrail> {
     all(snapshot).filter(|guardrail| guardrail.selects(namespace))
 }
 
 impl Guardrail {
     fn program(&self) -> &Program {
         self.program.get_or_init(|| {
-            let sources = self.spec.variables.iter().map(|variable| (&variable.name, variable.expression.as_str()));
+            let sources = self
+                .spec
+                .variables
+                .iter()
+                .map(|variable| (&variable.name, variable.expression.as_str()));
             let variables = cel::compile_variables(sources, NAMES);
-            let declared = Declared { names: NAMES, variables: &variables };
-            let assertions = self.spec.assertions.iter().map(|spec| Assertion::compile(spec, declared)).collect();
+            let declared = Declared {
+                names: NAMES,
+                variables: &variables,
+            };
+            let assertions = self
+                .spec
+                .assertions
+                .iter()
+                .map(|spec| Assertion::compile(spec, declared))
+                .collect();
             let subject = self.spec.subject.clone().unwrap_or_default();
-            let user = if subject.user.is_empty() { ANYBODY } else { &subject.user };
-            Program { who: Identity::impersonated(user, &subject.groups), variables, assertions }
+            let user = if subject.user.is_empty() {
+                ANYBODY
+            } else {
+                &subject.user
+            };
+            Program {
+                who: Identity::impersonated(user, &subject.groups),
+                variables,
+                assertions,
+            }
         })
     }
 
@@ -88,7 +116,9 @@ impl Guardrail {
     }
 
     pub fn selects(&self, namespace: &Namespace) -> bool {
-        self.selector.as_ref().is_ok_and(|selector| selects(selector, namespace))
+        self.selector
+            .as_ref()
+            .is_ok_and(|selector| selects(selector, namespace))
     }
 
     /// What its results are computed from, in the namespaces that it selects.
@@ -97,11 +127,22 @@ impl Guardrail {
     }
 
     /// The same, for some of its assertions.
-    pub fn inputs_of<'a>(&self, assertions: impl IntoIterator<Item = &'a Assertion>, authority: Authority) -> Inputs {
+    pub fn inputs_of<'a>(
+        &self,
+        assertions: impl IntoIterator<Item = &'a Assertion>,
+        authority: Authority,
+    ) -> Inputs {
         let reads = assertion::Reads::of(assertions);
-        let sections = reads.sections.iter().map(|section| section.inputs(authority).clone());
+        let sections = reads
+            .sections
+            .iter()
+            .map(|section| section.inputs(authority).clone());
         let namespace = Input::new(Place::Own, [NAMESPACES.kind()]);
-        self.where_selected(Inputs::union(sections).and(reads.access(authority)).and([namespace]))
+        self.where_selected(
+            Inputs::union(sections)
+                .and(reads.access(authority))
+                .and([namespace]),
+        )
     }
 
     /// What it reads that no section does.
@@ -110,8 +151,14 @@ impl Guardrail {
     }
 
     fn where_selected(&self, inputs: Inputs) -> Inputs {
-        let Ok(selector) = self.selector.clone() else { return Inputs::default() };
-        inputs.when(move |snapshot, name| snapshot.namespace(name).is_some_and(|found| selects(&selector, found)))
+        let Ok(selector) = self.selector.clone() else {
+            return Inputs::default();
+        };
+        inputs.when(move |snapshot, name| {
+            snapshot
+                .namespace(name)
+                .is_some_and(|found| selects(&selector, found))
+        })
     }
 
     /// Each field that does not compile, with the position and the cause.

@@ -17,7 +17,11 @@ const SHOWN_FAILURES: usize = 20;
 
 /// How a namespace fares, given its results that are not passes.
 pub fn worst(unmet: &[GuardrailResult]) -> Verdict {
-    unmet.iter().map(|unmet| unmet.result).min().unwrap_or(Verdict::Pass)
+    unmet
+        .iter()
+        .map(|unmet| unmet.result)
+        .min()
+        .unwrap_or(Verdict::Pass)
 }
 
 /// Takes, for each selected namespace, the results that are not passes.
@@ -46,9 +50,15 @@ pub fn status<'a>(
     status.failure_count = status.failures.len();
 
     let errors = guardrail.errors();
-    let ready =
-        if errors.is_empty() { ready(gaps) } else { condition(READY, false, "CompileError", &errors.join("; ")) };
-    status.conditions = vec![ready, satisfied(&status, errors.is_empty() && gaps.is_empty())];
+    let ready = if errors.is_empty() {
+        ready(gaps)
+    } else {
+        condition(READY, false, "CompileError", &errors.join("; "))
+    };
+    status.conditions = vec![
+        ready,
+        satisfied(&status, errors.is_empty() && gaps.is_empty()),
+    ];
     status.failures.truncate(SHOWN_FAILURES);
     cap(&mut status.failures);
     status
@@ -56,17 +66,38 @@ pub fn status<'a>(
 
 fn satisfied(status: &GuardrailStatus, is_ready: bool) -> Condition {
     if status.failing > 0 {
-        condition(SATISFIED, false, "AssertionFailed", &format!("failed: {}", first_few(status, Verdict::Fail)))
+        condition(
+            SATISFIED,
+            false,
+            "AssertionFailed",
+            &format!("failed: {}", first_few(status, Verdict::Fail)),
+        )
     } else if !is_ready {
         unknown(SATISFIED, "NotReady", "see the Ready condition")
     } else if status.errors > 0 {
-        unknown(SATISFIED, "EvaluationError", &format!("could not tell: {}", first_few(status, Verdict::Error)))
+        unknown(
+            SATISFIED,
+            "EvaluationError",
+            &format!("could not tell: {}", first_few(status, Verdict::Error)),
+        )
     } else {
-        condition(SATISFIED, true, "AllPassed", &format!("holds in {}", counted(status.namespaces, "namespace")))
+        condition(
+            SATISFIED,
+            true,
+            "AllPassed",
+            &format!("holds in {}", counted(status.namespaces, "namespace")),
+        )
     }
 }
 
 fn first_few(status: &GuardrailStatus, verdict: Verdict) -> String {
-    let failures = status.failures.iter().filter(|failure| failure.result == verdict);
-    some_of(failures.map(|failure| format!("{} in {}", failure.assertion, failure.namespace)), 3, ", ")
+    let failures = status
+        .failures
+        .iter()
+        .filter(|failure| failure.result == verdict);
+    some_of(
+        failures.map(|failure| format!("{} in {}", failure.assertion, failure.namespace)),
+        3,
+        ", ",
+    )
 }

@@ -2,7 +2,8 @@
 
 use kube::{Client, Config, core::Status};
 
-/// Callers keep their own deadlines and retries. kube's retries would run for minutes inside one call.
+/// Callers keep their own deadlines and retries. kube's retries would run for minutes inside one
+/// call.
 pub fn client(mut config: Config) -> Result<Client, Failure> {
     config.default_retry = false;
     Ok(Client::try_from(config)?)

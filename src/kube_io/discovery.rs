@@ -1,4 +1,5 @@
-//! Reads aggregated discovery. Polling it needs no right to read CRDs, and sees aggregated APIs too.
+//! Reads aggregated discovery. Polling it needs no right to read CRDs, and sees aggregated APIs
+//! too.
 
 use std::time::Duration;
 
@@ -33,7 +34,10 @@ struct Document {
 
 impl Discovery {
     pub fn new(client: Client) -> Self {
-        Self { client, documents: Default::default() }
+        Self {
+            client,
+            documents: Default::default(),
+        }
     }
 
     /// Returns whether anything changed. If nothing did, it costs two empty replies.
@@ -54,7 +58,12 @@ impl Discovery {
         if let Some(etag) = &document.etag {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
-        let (head, body) = self.client.send(request.body(Body::empty())?).await.map_err(Failure::from)?.into_parts();
+        let (head, body) = self
+            .client
+            .send(request.body(Body::empty())?)
+            .await
+            .map_err(Failure::from)?
+            .into_parts();
         match head.status {
             StatusCode::NOT_MODIFIED => {}
             StatusCode::OK => {
@@ -71,7 +80,9 @@ impl Discovery {
 
     /// False while the server is starting, when its discovery may still lack the CRDs.
     pub async fn server_is_up(&self) -> bool {
-        let Ok(request) = Request::get("/readyz").body(Body::empty()) else { return false };
+        let Ok(request) = Request::get("/readyz").body(Body::empty()) else {
+            return false;
+        };
         matches!(timeout(DEADLINE, self.client.send(request)).await, Ok(Ok(reply)) if !reply.status().is_server_error())
     }
 
@@ -83,7 +94,10 @@ impl Discovery {
                 .context("aggregated discovery is unreadable; it needs Kubernetes 1.30")?;
             add_groups(&mut catalog, list);
         }
-        Ok(Catalog { documents: Some(documents), ..catalog })
+        Ok(Catalog {
+            documents: Some(documents),
+            ..catalog
+        })
     }
 }
 
@@ -99,7 +113,10 @@ fn add_groups(catalog: &mut Catalog, list: APIGroupDiscoveryList) {
             }
             for found in served.resources {
                 let plural = name(found.resource);
-                if let Some(known) = catalog.resources[first..].iter_mut().find(|known| known.plural == plural) {
+                if let Some(known) = catalog.resources[first..]
+                    .iter_mut()
+                    .find(|known| known.plural == plural)
+                {
                     known.versions.push(version.clone());
                     continue;
                 }
@@ -111,7 +128,11 @@ fn add_groups(catalog: &mut Catalog, list: APIGroupDiscoveryList) {
                     singular: name(found.singular_resource),
                     short_names: found.short_names.into_iter().map(Name::from).collect(),
                     namespaced: found.scope.as_deref() == Some("Namespaced"),
-                    subresources: found.subresources.into_iter().map(|part| name(part.subresource)).collect(),
+                    subresources: found
+                        .subresources
+                        .into_iter()
+                        .map(|part| name(part.subresource))
+                        .collect(),
                 });
             }
         }

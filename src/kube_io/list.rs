@@ -34,12 +34,20 @@ pub struct Target {
 impl Target {
     /// Where it is served, if it is and matters on this cluster.
     pub fn served_by(&self, catalog: &Catalog) -> Option<Collection> {
-        let installed = |group: &&str| catalog.resources.iter().any(|resource| resource.group == *group);
+        let installed = |group: &&str| {
+            catalog
+                .resources
+                .iter()
+                .any(|resource| resource.group == *group)
+        };
         if !self.beside.is_empty() && !self.beside.iter().any(installed) {
             return None;
         }
         let resource = catalog.by_plural(self.group, self.plural)?.clone();
-        Some(Collection { resource, filter: self.filter.clone() })
+        Some(Collection {
+            resource,
+            filter: self.filter.clone(),
+        })
     }
 }
 
@@ -67,12 +75,23 @@ impl Collection {
     }
 
     /// A consistent list. Returns the resource version from which to watch.
-    pub async fn list(&self, client: &Client, mut each: impl FnMut(Key, Value)) -> Result<String, Failure> {
-        let mut params = ListParams { field_selector: self.field_selector(), ..ListParams::default().limit(PAGE_SIZE) };
+    pub async fn list(
+        &self,
+        client: &Client,
+        mut each: impl FnMut(Key, Value),
+    ) -> Result<String, Failure> {
+        let mut params = ListParams {
+            field_selector: self.field_selector(),
+            ..ListParams::default().limit(PAGE_SIZE)
+        };
         loop {
-            let request = self.requests().list(&params).map_err(Failure::unreachable)?;
+            let request = self
+                .requests()
+                .list(&params)
+                .map_err(Failure::unreachable)?;
             let reply = timeout(PAGE_DEADLINE, client.request_text(request)).await;
-            let text = reply.map_err(|_| Failure::unreachable("the server did not answer in time"))??;
+            let text =
+                reply.map_err(|_| Failure::unreachable("the server did not answer in time"))??;
             let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::unreachable)?;
             for item in page.items.unwrap_or_default() {
                 let object = parse_object(item);
@@ -88,15 +107,20 @@ impl Collection {
     /// What a failure to read the collection means for those who depend on it.
     pub fn state_after(&self, failure: &Failure, verbs: &str) -> SyncState {
         let Resource { group, plural, .. } = &self.resource;
-        let action = Action::resource(verbs, group, plural).namespace(&self.filter.namespace).name(&self.filter.name);
+        let action = Action::resource(verbs, group, plural)
+            .namespace(&self.filter.namespace)
+            .name(&self.filter.name);
         match failure.code() {
-            Some(403) => SyncState::Forbidden(Gap::new(format_args!("missing the right to {action}"))),
+            Some(403) => {
+                SyncState::Forbidden(Gap::new(format_args!("missing the right to {action}")))
+            }
             _ => SyncState::Failed(Gap::new(format_args!("could not {action}: {failure}"))),
         }
     }
 }
 
-/// An object that is nested too deeply to parse keeps its name, and gets a spec that no reader accepts.
+/// An object that is nested too deeply to parse keeps its name, and gets a spec that no reader
+/// accepts.
 pub(super) fn parse_object(raw: &RawValue) -> Value {
     #[derive(Default, Deserialize, Serialize)]
     #[serde(default, rename_all = "camelCase")]

@@ -19,7 +19,8 @@ pub fn client<F: Future<Output = Reply> + Send + 'static>(
         let serve = serve.clone();
         async move {
             let (head, body) = request.into_parts();
-            let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap_or_default();
+            let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes())
+                .unwrap_or_default();
             Ok::<_, Infallible>(serve(Request::from_parts(head, body)).await)
         }
     });
@@ -29,7 +30,10 @@ pub fn client<F: Future<Output = Reply> + Send + 'static>(
 /// A reply of one JSON value a line.
 pub fn lines(code: u16, values: impl Stream<Item = Value> + Send + 'static) -> Reply {
     let frames = values.map(|value| Ok(Frame::data(Bytes::from(format!("{value}\n")))));
-    http::Response::builder().status(code).body(StreamBody::new(frames).boxed_unsync()).unwrap()
+    http::Response::builder()
+        .status(code)
+        .body(StreamBody::new(frames).boxed_unsync())
+        .unwrap()
 }
 
 pub fn ok(body: Value) -> Reply {
@@ -37,5 +41,10 @@ pub fn ok(body: Value) -> Reply {
 }
 
 pub fn refusal(code: u16, reason: &str) -> Reply {
-    lines(code, stream::iter([json!({"status": "Failure", "code": code, "reason": reason, "message": reason})]))
+    lines(
+        code,
+        stream::iter([
+            json!({"status": "Failure", "code": code, "reason": reason, "message": reason}),
+        ]),
+    )
 }

@@ -1,4 +1,5 @@
-//! Manifests as people have them, read as kubectl reads them. Every command takes its files through here.
+//! Manifests as people have them, read as kubectl reads them. Every command takes its files through
+//! here.
 
 mod merge;
 mod paths;
@@ -36,7 +37,8 @@ pub struct Broken {
 pub struct Files {
     pub manifests: Vec<Manifest>,
     pub broken: Vec<Broken>,
-    /// The kinds that we read. A slip in one of these is reported, where another kind is passed over.
+    /// The kinds that we read. A slip in one of these is reported, where another kind is passed
+    /// over.
     expected: &'static [Resource],
 }
 
@@ -79,7 +81,11 @@ impl Files {
         for parsed in yaml::documents(&file.text, detail) {
             match parsed {
                 Ok((value, span)) => self.add_value(file, value, span, named),
-                Err((offset, cause)) => self.broken.push(Broken { file: file.clone(), offset, cause }),
+                Err((offset, cause)) => self.broken.push(Broken {
+                    file: file.clone(),
+                    offset,
+                    cause,
+                }),
             }
         }
     }
@@ -88,7 +94,8 @@ impl Files {
         if text_of(&value, "kind").ends_with("List") && value.get("items").is_some() {
             return self.add_list(file, value, span);
         }
-        if value.is_null() || text_of(&value, "apiVersion").starts_with("kustomize.config.k8s.io/") {
+        if value.is_null() || text_of(&value, "apiVersion").starts_with("kustomize.config.k8s.io/")
+        {
             return;
         }
         if !named && !self.is_meant_as_manifest(&value) {
@@ -96,20 +103,36 @@ impl Files {
         }
         let file = file.clone();
         match why_malformed(&value) {
-            Some(cause) => self.broken.push(Broken { file, offset: span.start(), cause: cause.into() }),
-            None => self.manifests.push(Manifest { key: Key::of(&value), value, file, span }),
+            Some(cause) => self.broken.push(Broken {
+                file,
+                offset: span.start(),
+                cause: cause.into(),
+            }),
+            None => self.manifests.push(Manifest {
+                key: Key::of(&value),
+                value,
+                file,
+                span,
+            }),
         }
     }
 
     fn add_list(&mut self, file: &Arc<File>, mut list: Value, mut span: Span) {
-        let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-        let item_kind = text_of(&list, "kind").strip_suffix("List").unwrap_or_default();
+        let items = list["items"]
+            .as_array_mut()
+            .map(std::mem::take)
+            .unwrap_or_default();
+        let item_kind = text_of(&list, "kind")
+            .strip_suffix("List")
+            .unwrap_or_default();
         for (mut item, span) in items.into_iter().zip(span.take_items()) {
             // A list straight from the API server states the kind once.
             if !item_kind.is_empty()
                 && let Some(fields) = item.as_object_mut()
             {
-                fields.entry("apiVersion").or_insert_with(|| text_of(&list, "apiVersion").into());
+                fields
+                    .entry("apiVersion")
+                    .or_insert_with(|| text_of(&list, "apiVersion").into());
                 fields.entry("kind").or_insert_with(|| item_kind.into());
             }
             self.add_value(file, item, span, true);
@@ -119,10 +142,12 @@ impl Files {
     fn is_meant_as_manifest(&self, value: &Value) -> bool {
         let kind = text_of(value, "kind");
         let has_type = !kind.is_empty() || !text_of(value, "apiVersion").is_empty();
-        (has_type && value["metadata"].is_object()) || self.expected.iter().any(|expected| expected.kind == kind)
+        (has_type && value["metadata"].is_object())
+            || self.expected.iter().any(|expected| expected.kind == kind)
     }
 
-    /// Gives each object the key that the API server would. Returns the catalog with the input's CRDs added.
+    /// Gives each object the key that the API server would. Returns the catalog with the input's
+    /// CRDs added.
     pub fn place(&mut self, catalog: &Arc<Catalog>, namespace: &str) -> Arc<Catalog> {
         let catalog = catalog.with(self.manifests.iter().filter_map(Manifest::defines));
         let known = Catalog::built_in().with(self.expected.iter().cloned());
@@ -154,12 +179,20 @@ impl Files {
     pub fn conflicts(&self) -> Vec<String> {
         let mut seen = foldhash::HashMap::default();
         let mut conflicts = Vec::new();
-        for later in self.manifests.iter().filter(|manifest| !manifest.key.name.is_empty()) {
+        for later in self
+            .manifests
+            .iter()
+            .filter(|manifest| !manifest.key.name.is_empty())
+        {
             if let Some(earlier) = seen.insert((later.group(), later.kind(), &later.key), later)
                 && earlier.value != later.value
             {
                 let object = format!("{} {}", later.kind(), later.key);
-                conflicts.push(format!("{}: {object} replaces the one at {}", later.place(), earlier.place()));
+                conflicts.push(format!(
+                    "{}: {object} replaces the one at {}",
+                    later.place(),
+                    earlier.place()
+                ));
             }
         }
         conflicts
@@ -167,8 +200,15 @@ impl Files {
 
     #[cfg(test)]
     pub fn of_text(text: &str) -> Self {
-        let mut input = Self { expected: crate::source::kinds::resources(), ..Self::default() };
-        input.add(&Arc::new(File::new("test.yaml".into(), text.into())), Detail::Fields, true);
+        let mut input = Self {
+            expected: crate::source::kinds::resources(),
+            ..Self::default()
+        };
+        input.add(
+            &Arc::new(File::new("test.yaml".into(), text.into())),
+            Detail::Fields,
+            true,
+        );
         assert_eq!(input.gaps(), Gaps::new());
         input.place(&Catalog::built_in(), "default");
         input
@@ -197,11 +237,19 @@ fn why_malformed(value: &Value) -> Option<&'static str> {
 }
 
 fn misspelt_kind(manifest: &Manifest, expected: &[Resource]) -> Option<Broken> {
-    let of_its_group = expected.iter().filter(|resource| resource.group == manifest.group());
-    let meant = nearest(manifest.kind(), of_its_group.map(|resource| resource.kind.as_str()))?;
+    let of_its_group = expected
+        .iter()
+        .filter(|resource| resource.group == manifest.group());
+    let meant = nearest(
+        manifest.kind(),
+        of_its_group.map(|resource| resource.kind.as_str()),
+    )?;
     Some(Broken {
         file: manifest.file.clone(),
         offset: manifest.span.start(),
-        cause: format!("kind: there is no {}; did you mean {meant}?", manifest.kind()),
+        cause: format!(
+            "kind: there is no {}; did you mean {meant}?",
+            manifest.kind()
+        ),
     })
 }

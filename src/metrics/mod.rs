@@ -34,8 +34,8 @@ impl Registry {
         self.add(HistogramVec::new(timer_options(name, help)?, labels)?)
     }
 
-    /// A gauge that is read at scrape time, so that its series cannot outlive their objects. Samples with the same
-    /// labels add up.
+    /// A gauge that is read at scrape time, so that its series cannot outlive their objects.
+    /// Samples with the same labels add up.
     pub fn gauges<const N: usize>(
         &self,
         name: &str,
@@ -44,17 +44,34 @@ impl Registry {
         read: impl Fn() -> Vec<Sample<N>> + Send + Sync + 'static,
     ) -> Result<()> {
         let options = options(name, help);
-        let description = Desc::new(options.fq_name(), help.into(), labels.map(String::from).into(), HashMap::new())?;
-        self.0.register(Box::new(Scraped { options, labels, description, read }))
+        let description = Desc::new(
+            options.fq_name(),
+            help.into(),
+            labels.map(String::from).into(),
+            HashMap::new(),
+        )?;
+        self.0.register(Box::new(Scraped {
+            options,
+            labels,
+            description,
+            read,
+        }))
     }
 
     /// The same, with no labels.
-    pub fn gauge(&self, name: &str, help: &str, read: impl Fn() -> f64 + Send + Sync + 'static) -> Result<()> {
+    pub fn gauge(
+        &self,
+        name: &str,
+        help: &str,
+        read: impl Fn() -> f64 + Send + Sync + 'static,
+    ) -> Result<()> {
         self.gauges(name, help, [], move || vec![([], read())])
     }
 
     pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.0.gather()).unwrap_or_default()
+        TextEncoder::new()
+            .encode_to_string(&self.0.gather())
+            .unwrap_or_default()
     }
 
     fn add<C: Collector + Clone + 'static>(&self, collector: C) -> Result<C> {
@@ -85,7 +102,9 @@ impl<const N: usize, F: Fn() -> Vec<Sample<N>> + Send + Sync> Collector for Scra
 
     fn collect(&self) -> Vec<MetricFamily> {
         // The same names passed as a description, so this cannot fail.
-        let Ok(gauges) = GaugeVec::new(self.options.clone(), &self.labels) else { return Vec::new() };
+        let Ok(gauges) = GaugeVec::new(self.options.clone(), &self.labels) else {
+            return Vec::new();
+        };
         for (labels, value) in (self.read)() {
             gauges.with_label_values(&labels).add(value);
         }

@@ -22,12 +22,22 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 impl Namespace {
     pub fn implied(name: &str) -> Self {
         let labels = Labels::from([(NAME_LABEL.into(), name.into())]);
-        Self { name: name.into(), labels, annotations: Labels::new(), terminating: false, implied: true }
+        Self {
+            name: name.into(),
+            labels,
+            annotations: Labels::new(),
+            terminating: false,
+            implied: true,
+        }
     }
 
     /// The `namespaceObject` of CEL expressions.
     pub fn to_json(&self) -> Value {
-        let phase = if self.terminating { "Terminating" } else { "Active" };
+        let phase = if self.terminating {
+            "Terminating"
+        } else {
+            "Active"
+        };
         let mut metadata = json!({"name": self.name, "labels": self.labels});
         if !self.annotations.is_empty() {
             metadata["annotations"] = json!(self.annotations);
@@ -43,7 +53,13 @@ impl Read for Namespace {
         let mut annotations: Labels = field(object, "metadata.annotations")?;
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         let terminating = !object["metadata"]["deletionTimestamp"].is_null();
-        Ok(Self { name: key.name.clone(), labels, annotations, terminating, implied: false })
+        Ok(Self {
+            name: key.name.clone(),
+            labels,
+            annotations,
+            terminating,
+            implied: false,
+        })
     }
 }
 

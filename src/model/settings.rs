@@ -7,7 +7,8 @@ pub struct Settings {
     /// Overrides `rootNamespace` in Istio's mesh configuration.
     pub root_namespace: Option<Name>,
     pub istio_namespace: Name,
-    /// The Istio revision whose ConfigMap is read, and that serves namespaces with no `istio.io/rev` label.
+    /// The Istio revision whose ConfigMap is read, and that serves namespaces with no
+    /// `istio.io/rev` label.
     pub revision: Name,
     pub kyverno_namespace: Name,
 }

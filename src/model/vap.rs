@@ -100,7 +100,10 @@ pub struct ParamRef {
 
 impl Read for Policy {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        Ok(Self { spec_digest: super::spec_digest(&object["spec"]), ..field(object, "spec")? })
+        Ok(Self {
+            spec_digest: super::spec_digest(&object["spec"]),
+            ..field(object, "spec")?
+        })
     }
 }
 

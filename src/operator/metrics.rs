@@ -19,11 +19,29 @@ impl Metrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::default();
         Ok(Self {
-            reconciles: registry.timers("reconcile_duration_seconds", "Reconciles, by duration.", &["kind"])?,
-            writes: registry.counters("writes_total", "Writes to our own resources.", &["kind", "result"])?,
-            weakened: registry.counter("mtls_weakened_total", "Times that a namespace's mTLS mode became weaker.")?,
-            events_dropped: registry.counter("events_dropped_total", "Events that could not be queued or sent.")?,
-            requests: registry.counters("api_requests_total", "Requests served on the API address.", &["code"])?,
+            reconciles: registry.timers(
+                "reconcile_duration_seconds",
+                "Reconciles, by duration.",
+                &["kind"],
+            )?,
+            writes: registry.counters(
+                "writes_total",
+                "Writes to our own resources.",
+                &["kind", "result"],
+            )?,
+            weakened: registry.counter(
+                "mtls_weakened_total",
+                "Times that a namespace's mTLS mode became weaker.",
+            )?,
+            events_dropped: registry.counter(
+                "events_dropped_total",
+                "Events that could not be queued or sent.",
+            )?,
+            requests: registry.counters(
+                "api_requests_total",
+                "Requests served on the API address.",
+                &["code"],
+            )?,
             admissions: registry.counters(
                 "webhook_decisions_total",
                 "Decisions of the validating webhook.",

@@ -80,12 +80,17 @@ impl Operator {
         let mut tasks = Tasks::new();
         let stopping = CancellationToken::new();
         let connections = TaskTracker::new();
-        self.serve(&shared, &stopping, &connections, &mut tasks).await?;
+        self.serve(&shared, &stopping, &connections, &mut tasks)
+            .await?;
         watch(&shared, &mut tasks)?;
         info!(version = env!("CARGO_PKG_VERSION"), server = %self.config.cluster_url, "started");
 
         let mut election = self.lease.map(|LeaseConfig { namespace, name }| {
-            Election::new(Api::namespaced(shared.client.clone(), &namespace), name, self.lease_duration)
+            Election::new(
+                Api::namespaced(shared.client.clone(), &namespace),
+                name,
+                self.lease_duration,
+            )
         });
         let stop = async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -122,8 +127,17 @@ impl Operator {
             None => None,
         };
         Ok(Shared {
-            cache: Cache::new(server, live.rbac_view(), self.cache.clone(), &metrics.registry)?,
-            writer: Arc::new(Writer::new(client.clone(), metrics.writes.clone(), write_deadline)),
+            cache: Cache::new(
+                server,
+                live.rbac_view(),
+                self.cache.clone(),
+                &metrics.registry,
+            )?,
+            writer: Arc::new(Writer::new(
+                client.clone(),
+                metrics.writes.clone(),
+                write_deadline,
+            )),
             state: Arc::default(),
             refreshes_per_second: self.refreshes_per_second,
             live,
@@ -140,9 +154,15 @@ impl Operator {
         connections: &TaskTracker,
         tasks: &mut Tasks,
     ) -> Result<()> {
-        let listener = Listener::bind(self.metrics_addr, stopping.clone(), connections.clone()).await?;
+        let listener =
+            Listener::bind(self.metrics_addr, stopping.clone(), connections.clone()).await?;
         tasks.spawn(listener.serve(None, Health::new(shared, stopping.clone())?));
-        if let Some(ApiAddress { address, certificate, key }) = &self.api {
+        if let Some(ApiAddress {
+            address,
+            certificate,
+            key,
+        }) = &self.api
+        {
             let tls = Tls::load(certificate.clone(), key.clone())?;
             let listener = Listener::bind(*address, stopping.clone(), connections.clone()).await?;
             tasks.spawn(listener.serve(Some(tls.clone()), Arc::new(server::Api::new(shared))));
@@ -159,11 +179,29 @@ fn connect(config: &Config) -> Result<Client> {
 fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {
     let registry = &shared.metrics.registry;
     let errors = error_counter(registry)?;
-    let watcher = shared.live.watcher(shared.client.clone(), kinds::watched(), None, errors.clone());
+    let watcher = shared.live.watcher(
+        shared.client.clone(),
+        kinds::watched(),
+        None,
+        errors.clone(),
+    );
     watcher.register_gauges(registry)?;
     tasks.spawn(watcher.run());
-    if let Some(Hub { client, live, cluster }) = &shared.hub {
-        tasks.spawn(live.watcher(client.clone(), &[MANIFEST_WORKS.kind()], Some(cluster), errors).run());
+    if let Some(Hub {
+        client,
+        live,
+        cluster,
+    }) = &shared.hub
+    {
+        tasks.spawn(
+            live.watcher(
+                client.clone(),
+                &[MANIFEST_WORKS.kind()],
+                Some(cluster),
+                errors,
+            )
+            .run(),
+        );
     }
     Ok(())
 }
@@ -176,7 +214,8 @@ async fn first_death(tasks: &mut Tasks) -> anyhow::Error {
     }
 }
 
-/// Runs the controller for each term as leader. Followers compute nothing, and so cost the API server no reviews.
+/// Runs the controller for each term as leader. Followers compute nothing, and so cost the API
+/// server no reviews.
 async fn lead(shared: &Shared, election: Option<&mut Election>) -> Result<Infallible> {
     let Some(election) = election else {
         shared.writer.set_term(Term::Unlimited);

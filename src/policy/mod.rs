@@ -1,4 +1,5 @@
-//! A folder for each subject, with its tables, inputs, evaluation, findings and lint. None imports another.
+//! A folder for each subject, with its tables, inputs, evaluation, findings and lint. None imports
+//! another.
 
 pub mod admission;
 pub mod executor;
@@ -27,9 +28,16 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    /// With the snapshot's own RBAC for an oracle, from [`Rbac::to_oracle`](crate::rbac::Rbac::to_oracle).
+    /// With the snapshot's own RBAC for an oracle, from
+    /// [`Rbac::to_oracle`](crate::rbac::Rbac::to_oracle).
     pub fn local(snapshot: &'a Snapshot, oracle: &'a SharedOracle, now: Timestamp) -> Self {
-        Self { snapshot, oracle, authority: Authority::LocalRbac, schemas: None, now }
+        Self {
+            snapshot,
+            oracle,
+            authority: Authority::LocalRbac,
+            schemas: None,
+            now,
+        }
     }
 }
 

@@ -31,7 +31,11 @@ pub enum Cause {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Missing(rules) => write!(f, "it grants rights that the writer lacks: {}", some_of(rules, 20, "; ")),
+            Self::Missing(rules) => write!(
+                f,
+                "it grants rights that the writer lacks: {}",
+                some_of(rules, 20, "; ")
+            ),
             Self::NoSuchRole(role) => write!(f, "{} does not exist", role_title(role)),
             Self::Unknown(gap) => gap.fmt(f),
         }
@@ -59,7 +63,14 @@ impl<'a> Checker<'a> {
         writes: impl IntoIterator<Item = &'w RbacWrite>,
         oracle: &'a dyn Oracle,
     ) -> Self {
-        Self { who, before: rbac, after: rbac.after(writes), oracle, creates_by_name: false, budget: MAX_RIGHTS }
+        Self {
+            who,
+            before: rbac,
+            after: rbac.after(writes),
+            oracle,
+            creates_by_name: false,
+            budget: MAX_RIGHTS,
+        }
     }
 
     pub fn renew_budget(&mut self) {
@@ -81,19 +92,26 @@ impl<'a> Checker<'a> {
             Truth::No => cause,
             Truth::Unknown(gap) => Cause::Unknown(gap),
         };
-        Err(Box::new(Escalation { override_right, cause }))
+        Err(Box::new(Escalation {
+            override_right,
+            cause,
+        }))
     }
 
     fn override_right(&self, write: &RbacWrite) -> Action {
-        let resource = |role: &Key| if role.is_cluster() { "clusterroles" } else { "roles" };
+        let resource = |role: &Key| {
+            if role.is_cluster() {
+                "clusterroles"
+            } else {
+                "roles"
+            }
+        };
         match write {
             RbacWrite::Role(role) => {
                 let named = self.creates_by_name || self.before.role(&role.key).is_some();
-                Action::resource("escalate", GROUP, resource(&role.key)).namespace(&role.key.namespace).name(if named {
-                    &role.key.name
-                } else {
-                    ""
-                })
+                Action::resource("escalate", GROUP, resource(&role.key))
+                    .namespace(&role.key.namespace)
+                    .name(if named { &role.key.name } else { "" })
             }
             RbacWrite::Binding(binding) => Action::resource("bind", GROUP, resource(&binding.role))
                 .namespace(&binding.key.namespace)
@@ -102,8 +120,14 @@ impl<'a> Checker<'a> {
     }
 
     fn holds_role(&mut self, role: &Role) -> Result<(), Cause> {
-        // An aggregation rule can gather anything, so setting or dropping one takes every right there is.
-        if role.is_aggregated() || self.before.role(&role.key).is_some_and(|old| old.is_aggregated()) {
+        // An aggregation rule can gather anything, so setting or dropping one takes every right
+        // there is.
+        if role.is_aggregated()
+            || self
+                .before
+                .role(&role.key)
+                .is_some_and(|old| old.is_aggregated())
+        {
             self.holds(&everything(), &role.key.namespace)
         } else {
             self.holds(&role.rules, &role.key.namespace)
@@ -120,7 +144,11 @@ impl<'a> Checker<'a> {
     fn holds(&mut self, rules: &[Rule], namespace: &str) -> Result<(), Cause> {
         let held = Held::new(self.before, self.who, namespace);
         let mut missing = BTreeSet::new();
-        for right in rules.iter().filter(|rule| !held.has_same(rule)).flat_map(split) {
+        for right in rules
+            .iter()
+            .filter(|rule| !held.has_same(rule))
+            .flat_map(split)
+        {
             if self.budget == 0 {
                 return Err(Cause::Unknown(Gap::new(format_args!(
                     "more than {MAX_RIGHTS} single rights are handed out, which is too many to compare"
@@ -131,14 +159,27 @@ impl<'a> Checker<'a> {
                 missing.insert(right);
             }
         }
-        if missing.is_empty() { Ok(()) } else { Err(Cause::Missing(compact(missing))) }
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            Err(Cause::Missing(compact(missing)))
+        }
     }
 }
 
 fn everything() -> [Rule; 2] {
     let all = || Box::from([Name::new("*")]);
     [
-        Rule { verbs: all(), api_groups: all(), resources: all(), ..Rule::default() },
-        Rule { verbs: all(), non_resource_urls: all(), ..Rule::default() },
+        Rule {
+            verbs: all(),
+            api_groups: all(),
+            resources: all(),
+            ..Rule::default()
+        },
+        Rule {
+            verbs: all(),
+            non_resource_urls: all(),
+            ..Rule::default()
+        },
     ]
 }

@@ -23,7 +23,8 @@ pub struct Identity(Arc<Attributes>);
 
 #[derive(Clone, Debug, Default)]
 struct Attributes {
-    /// All the rest in one piece, with its hash, so that comparing two identities follows one pointer.
+    /// All the rest in one piece, with its hash, so that comparing two identities follows one
+    /// pointer.
     packed: (Box<[u8]>, u64),
     user: Name,
     uid: Name,
@@ -75,35 +76,59 @@ fn fingerprint(is_group: bool, name: &str) -> u64 {
 }
 
 impl Identity {
-    /// A user with exactly these groups. Authenticated users are also in `system:authenticated`; name it.
+    /// A user with exactly these groups. Authenticated users are also in `system:authenticated`;
+    /// name it.
     pub fn user(name: impl AsRef<str>, groups: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let user = Name::new(name);
         let mut groups: Vec<Name> = groups.into_iter().map(Name::new).collect();
         groups.sort_unstable();
         groups.dedup();
         let of_groups = groups.iter().map(|group| fingerprint(true, group));
-        let fingerprints = [fingerprint(false, &user)].into_iter().chain(of_groups).collect();
-        let mut attributes = Attributes { user, groups, fingerprints, ..Attributes::default() };
+        let fingerprints = [fingerprint(false, &user)]
+            .into_iter()
+            .chain(of_groups)
+            .collect();
+        let mut attributes = Attributes {
+            user,
+            groups,
+            fingerprints,
+            ..Attributes::default()
+        };
         attributes.pack();
         Self(Arc::new(attributes))
     }
 
     /// A service account with its three groups. It need not exist.
     pub fn service_account(namespace: &str, name: &str) -> Self {
-        let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}"), "system:authenticated"];
-        Self::user(format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}"), groups)
+        let groups = [
+            "system:serviceaccounts",
+            &format!("system:serviceaccounts:{namespace}"),
+            "system:authenticated",
+        ];
+        Self::user(
+            format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}"),
+            groups,
+        )
     }
 
     /// Sets the UID, which authorizers other than RBAC may read.
     #[must_use]
     pub fn with_uid(self, uid: impl AsRef<str>) -> Self {
-        if self.0.uid == uid.as_ref() { self } else { self.changed(|attributes| attributes.uid = Name::new(uid)) }
+        if self.0.uid == uid.as_ref() {
+            self
+        } else {
+            self.changed(|attributes| attributes.uid = Name::new(uid))
+        }
     }
 
     /// Sets the extra attributes, which authorizers other than RBAC may read.
     #[must_use]
     pub fn with_extra(self, extra: BTreeMap<String, Vec<String>>) -> Self {
-        if self.0.extra == extra { self } else { self.changed(|attributes| attributes.extra = extra) }
+        if self.0.extra == extra {
+            self
+        } else {
+            self.changed(|attributes| attributes.extra = extra)
+        }
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Attributes)) -> Self {
@@ -131,15 +156,25 @@ impl Identity {
 
     /// The user that the API server has authenticated.
     pub(crate) fn authenticated(user: UserInfo) -> Self {
-        Self::user(user.username.unwrap_or_default(), user.groups.unwrap_or_default())
-            .with_uid(user.uid.unwrap_or_default())
-            .with_extra(user.extra.unwrap_or_default())
+        Self::user(
+            user.username.unwrap_or_default(),
+            user.groups.unwrap_or_default(),
+        )
+        .with_uid(user.uid.unwrap_or_default())
+        .with_extra(user.extra.unwrap_or_default())
     }
 
     /// The bytes of text that it holds.
     pub(super) fn text_len(&self) -> usize {
-        let groups: usize = self.groups().iter().map(|group| group.len() + size_of::<Name>()).sum();
-        let extra = self.extra().iter().flat_map(|(key, values)| values.iter().chain([key]));
+        let groups: usize = self
+            .groups()
+            .iter()
+            .map(|group| group.len() + size_of::<Name>())
+            .sum();
+        let extra = self
+            .extra()
+            .iter()
+            .flat_map(|(key, values)| values.iter().chain([key]));
         let extra: usize = extra.map(|text| text.len() + size_of::<String>()).sum();
         self.0.packed.0.len() + self.name().len() + self.uid().len() + groups + extra
     }
@@ -179,7 +214,10 @@ impl Identity {
             SubjectKind::Group => self.groups().binary_search(&subject.name).is_ok(),
             SubjectKind::ServiceAccount => {
                 let account = self.name().strip_prefix(SERVICE_ACCOUNT_PREFIX);
-                let name = account.and_then(|rest| rest.strip_prefix(subject.namespace.as_str())?.strip_prefix(':'));
+                let name = account.and_then(|rest| {
+                    rest.strip_prefix(subject.namespace.as_str())?
+                        .strip_prefix(':')
+                });
                 name == Some(&subject.name)
             }
         }
@@ -188,8 +226,16 @@ impl Identity {
     /// The subject with which a binding would name exactly this user.
     pub(crate) fn subject(&self) -> Subject {
         match self.account() {
-            Some(Key { namespace, name }) => Subject { kind: SubjectKind::ServiceAccount, namespace, name },
-            None => Subject { kind: SubjectKind::User, namespace: Name::default(), name: self.0.user.clone() },
+            Some(Key { namespace, name }) => Subject {
+                kind: SubjectKind::ServiceAccount,
+                namespace,
+                name,
+            },
+            None => Subject {
+                kind: SubjectKind::User,
+                namespace: Name::default(),
+                name: self.0.user.clone(),
+            },
         }
     }
 }
@@ -204,9 +250,10 @@ impl Subject {
         match self.kind {
             SubjectKind::Group => fingerprint(true, &self.name),
             SubjectKind::User => fingerprint(false, &self.name),
-            SubjectKind::ServiceAccount => {
-                fingerprint(false, &format!("{SERVICE_ACCOUNT_PREFIX}{}:{}", self.namespace, self.name))
-            }
+            SubjectKind::ServiceAccount => fingerprint(
+                false,
+                &format!("{SERVICE_ACCOUNT_PREFIX}{}:{}", self.namespace, self.name),
+            ),
         }
     }
 

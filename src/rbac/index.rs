@@ -60,9 +60,14 @@ impl Rbac {
         if old == role {
             return;
         }
-        // Labels and aggregation rules grant nothing, so they stamp nobody. The escalation check reads them, though.
+        // Labels and aggregation rules grant nothing, so they stamp nobody. The escalation check
+        // reads them, though.
         let same_rules = old.as_ref().map(|old| &old.rules) == role.as_ref().map(|new| &new.rules);
-        let bound: Vec<_> = if same_rules { Vec::new() } else { self.bindings_of(key).cloned().collect() };
+        let bound: Vec<_> = if same_rules {
+            Vec::new()
+        } else {
+            self.bindings_of(key).cloned().collect()
+        };
         self.stamp(&bound);
     }
 
@@ -74,14 +79,17 @@ impl Rbac {
         if let Some(old) = &old {
             self.by_role.remove(&(old.role.clone(), key.clone()));
             for subject in &old.subjects {
-                self.by_subject.remove(&(subject.fingerprint(), key.clone()));
+                self.by_subject
+                    .remove(&(subject.fingerprint(), key.clone()));
             }
         }
         if let Some(new) = &binding {
             self.bindings.insert(key.clone(), new.clone());
-            self.by_role.insert((new.role.clone(), key.clone()), new.clone());
+            self.by_role
+                .insert((new.role.clone(), key.clone()), new.clone());
             for subject in &new.subjects {
-                self.by_subject.insert((subject.fingerprint(), key.clone()), new.clone());
+                self.by_subject
+                    .insert((subject.fingerprint(), key.clone()), new.clone());
             }
         }
         self.stamp(old.iter().chain(&binding));
@@ -99,10 +107,12 @@ impl Rbac {
         self.generation
     }
 
-    /// False if nothing that is granted to `who` has changed after that generation, which must be one of this
-    /// value's own past.
+    /// False if nothing that is granted to `who` has changed after that generation, which must be
+    /// one of this value's own past.
     pub fn changed_since(&self, generation: u64, who: &Identity) -> bool {
-        who.fingerprints().iter().any(|&fingerprint| self.stamps[slot(fingerprint)] > generation)
+        who.fingerprints()
+            .iter()
+            .any(|&fingerprint| self.stamps[slot(fingerprint)] > generation)
     }
 
     pub fn role(&self, key: &Key) -> Option<&Arc<Role>> {
@@ -132,11 +142,16 @@ impl Rbac {
 
     pub fn bindings_of<'a>(&'a self, role: &'a Key) -> impl Iterator<Item = &'a Arc<Binding>> {
         let from_first = self.by_role.range((role.clone(), Key::default())..);
-        from_first.take_while(move |((bound, _), _)| bound == role).map(|(_, binding)| binding)
+        from_first
+            .take_while(move |((bound, _), _)| bound == role)
+            .map(|(_, binding)| binding)
     }
 
     /// Every binding that names `who`, in any namespace. One that names it twice comes twice.
-    pub fn all_bindings_for<'a>(&'a self, who: &'a Identity) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
+    pub fn all_bindings_for<'a>(
+        &'a self,
+        who: &'a Identity,
+    ) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
         self.naming(who, None)
     }
 
@@ -155,48 +170,86 @@ impl Rbac {
         scope: Option<&'a str>,
     ) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
         who.fingerprints().iter().flat_map(move |&wanted| {
-            let from_first = self.by_subject.range((wanted, Key::new(scope.unwrap_or_default(), ""))..);
+            let from_first = self
+                .by_subject
+                .range((wanted, Key::new(scope.unwrap_or_default(), ""))..);
             from_first
                 .take_while(move |((found, key), _)| {
                     *found == wanted && scope.is_none_or(|scope| scope == key.namespace)
                 })
-                .filter_map(|(_, binding)| Some((binding, binding.subjects.iter().find(|subject| who.is(subject))?)))
+                .filter_map(|(_, binding)| {
+                    Some((
+                        binding,
+                        binding.subjects.iter().find(|subject| who.is(subject))?,
+                    ))
+                })
         })
     }
 
     pub fn grants<'a>(&'a self, question: &'a Question) -> impl Iterator<Item = Grant<'a>> {
-        self.bindings_for(&question.who, &question.action.namespace).filter_map(|(binding, subject)| {
-            let rule = self.rules(binding).iter().find(|rule| allows(rule, &question.action))?;
-            Some(Grant { binding, subject, rule })
-        })
+        self.bindings_for(&question.who, &question.action.namespace)
+            .filter_map(|(binding, subject)| {
+                let rule = self
+                    .rules(binding)
+                    .iter()
+                    .find(|rule| allows(rule, &question.action))?;
+                Some(Grant {
+                    binding,
+                    subject,
+                    rule,
+                })
+            })
     }
 
     /// A grant for every subject of every binding that allows the action.
     pub fn who_can<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = Grant<'a>> {
         let within = |scope: &'a str| {
-            self.bindings.range(Key::new(scope, "")..).take_while(move |(key, _)| key.namespace == scope)
+            self.bindings
+                .range(Key::new(scope, "")..)
+                .take_while(move |(key, _)| key.namespace == scope)
         };
-        scopes(&action.namespace).flat_map(within).flat_map(|(_, binding)| {
-            let rule = self.rules(binding).iter().find(|rule| allows(rule, action));
-            rule.into_iter()
-                .flat_map(move |rule| binding.subjects.iter().map(move |subject| Grant { binding, subject, rule }))
-        })
+        scopes(&action.namespace)
+            .flat_map(within)
+            .flat_map(|(_, binding)| {
+                let rule = self.rules(binding).iter().find(|rule| allows(rule, action));
+                rule.into_iter().flat_map(move |rule| {
+                    binding.subjects.iter().map(move |subject| Grant {
+                        binding,
+                        subject,
+                        rule,
+                    })
+                })
+            })
     }
 
-    /// The decision of the API server's RBAC authorizer, in its words, which CEL expressions can read.
+    /// The decision of the API server's RBAC authorizer, in its words, which CEL expressions can
+    /// read.
     pub fn decide(&self, question: &Question) -> Decision {
         if question.who.is_privileged() {
-            return Decision { allowed: true, ..Decision::default() };
+            return Decision {
+                allowed: true,
+                ..Decision::default()
+            };
         }
         if let Some(grant) = self.grants(question).next() {
-            return Decision { allowed: true, reason: grant.server_reason(), ..Decision::default() };
+            return Decision {
+                allowed: true,
+                reason: grant.server_reason(),
+                ..Decision::default()
+            };
         }
         let bindings = self.bindings_for(&question.who, &question.action.namespace);
-        let mut missing: Vec<_> =
-            bindings.map(|(binding, _)| &binding.role).filter(|role| self.role(role).is_none()).collect();
+        let mut missing: Vec<_> = bindings
+            .map(|(binding, _)| &binding.role)
+            .filter(|role| self.role(role).is_none())
+            .collect();
         missing.dedup();
         let errors = missing.iter().map(|role| {
-            let kind = if role.is_cluster() { "clusterrole" } else { "role" };
+            let kind = if role.is_cluster() {
+                "clusterrole"
+            } else {
+                "role"
+            };
             format!("{kind}.rbac.authorization.k8s.io {:?} not found", role.name)
         });
         let reason = match missing.len() {
@@ -204,7 +257,10 @@ impl Rbac {
             1 => format!("RBAC: {}", join(errors, "")),
             _ => format!("RBAC: [{}]", join(errors, ", ")),
         };
-        Decision { reason: reason.into(), ..Decision::default() }
+        Decision {
+            reason: reason.into(),
+            ..Decision::default()
+        }
     }
 }
 
@@ -214,7 +270,9 @@ fn scopes(namespace: &str) -> impl Iterator<Item = &str> {
 
 impl Grant<'_> {
     fn server_reason(&self) -> Name {
-        let Self { binding, subject, .. } = self;
+        let Self {
+            binding, subject, ..
+        } = self;
         let cluster = |key: &Key| if key.is_cluster() { "Cluster" } else { "" };
         let backwards = |name: &str, namespace: &str| match namespace {
             "" => name.to_owned(),
@@ -235,6 +293,12 @@ impl Grant<'_> {
 
 impl fmt::Display for Grant<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} gives {} to {}", self.binding, role_title(&self.binding.role), self.subject)
+        write!(
+            f,
+            "{} gives {} to {}",
+            self.binding,
+            role_title(&self.binding.role),
+            self.subject
+        )
     }
 }

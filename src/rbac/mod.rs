@@ -1,7 +1,8 @@
 //! A local RBAC evaluator that answers as the API server's RBAC authorizer does.
 //!
-//! On a cluster the server is the authority, and this says when to ask it again and why it answered as it did.
-//! The rules are those of <https://kubernetes.io/docs/reference/access-authn-authz/rbac/>.
+//! On a cluster the server is the authority, and this says when to ask it again and why it answered
+//! as it did. The rules are those of
+//! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/>.
 
 mod aggregation;
 pub mod escalation;
@@ -33,7 +34,8 @@ pub trait Oracle: Send + Sync {
     fn ask(&self, question: &Question) -> Result<Decision, Gap>;
 
     fn allows(&self, who: &Identity, action: Action) -> Truth {
-        self.ask(&Question::new(who, action)).map_or_else(Truth::Unknown, |decision| decision.truth())
+        self.ask(&Question::new(who, action))
+            .map_or_else(Truth::Unknown, |decision| decision.truth())
     }
 }
 

@@ -26,10 +26,18 @@ pub struct Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let resources =
-            self.api_groups.iter().flat_map(|group| self.resources.iter().map(move |name| qualified(name, group)));
+        let resources = self.api_groups.iter().flat_map(|group| {
+            self.resources
+                .iter()
+                .map(move |name| qualified(name, group))
+        });
         let mut targets = resources.chain(self.non_resource_urls.iter().map(Name::to_string));
-        write!(f, "{} {}", join(&self.verbs, ","), join(targets.by_ref().take(64), ","))?;
+        write!(
+            f,
+            "{} {}",
+            join(&self.verbs, ","),
+            join(targets.by_ref().take(64), ",")
+        )?;
         if targets.next().is_some() {
             f.write_str(",...")?;
         }
@@ -66,8 +74,12 @@ impl Role {
 
 impl Read for Role {
     fn read(key: &Key, object: &Value) -> Result<Self> {
-        let mut role =
-            Self { key: key.clone(), rules: field(object, "rules")?, labels: Labels::new(), aggregates: Vec::new() };
+        let mut role = Self {
+            key: key.clone(),
+            rules: field(object, "rules")?,
+            labels: Labels::new(),
+            aggregates: Vec::new(),
+        };
         if key.is_cluster() {
             role.labels = field(object, "metadata.labels")?;
             role.aggregates = field(object, "aggregationRule.clusterRoleSelectors")?;
@@ -78,7 +90,10 @@ impl Read for Role {
 
 /// `Role shop/reader` or `ClusterRole view`.
 pub fn role_title(role: &Key) -> String {
-    format!("{}Role {role}", if role.is_cluster() { "Cluster" } else { "" })
+    format!(
+        "{}Role {role}",
+        if role.is_cluster() { "Cluster" } else { "" }
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -98,7 +113,12 @@ pub struct Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.kind, Key::new(self.namespace.clone(), self.name.clone()))
+        write!(
+            f,
+            "{:?} {}",
+            self.kind,
+            Key::new(self.namespace.clone(), self.name.clone())
+        )
     }
 }
 
@@ -124,17 +144,28 @@ impl Read for Binding {
             if subject.kind != SubjectKind::ServiceAccount {
                 subject.namespace = Name::default();
             } else if subject.namespace.is_empty() && key.is_cluster() {
-                bail!("subjects[{index}].namespace: a ClusterRoleBinding must name the service account's namespace");
+                bail!(
+                    "subjects[{index}].namespace: a ClusterRoleBinding must name the service account's namespace"
+                );
             } else if subject.namespace.is_empty() {
                 subject.namespace = key.namespace.clone();
             }
         }
-        Ok(Self { key: key.clone(), role, subjects })
+        Ok(Self {
+            key: key.clone(),
+            role,
+            subjects,
+        })
     }
 }
 
 impl fmt::Display for Binding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}RoleBinding {}", if self.key.is_cluster() { "Cluster" } else { "" }, self.key)
+        write!(
+            f,
+            "{}RoleBinding {}",
+            if self.key.is_cluster() { "Cluster" } else { "" },
+            self.key
+        )
     }
 }

@@ -19,7 +19,8 @@ pub struct Action {
     pub(crate) selectors: Option<Arc<Selectors>>,
 }
 
-/// Field and label selectors in the JSON form of a review. RBAC disregards them; other authorizers may not.
+/// Field and label selectors in the JSON form of a review. RBAC disregards them; other authorizers
+/// may not.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Selectors {
     pub field: Option<String>,
@@ -29,30 +30,48 @@ pub struct Selectors {
 impl Action {
     /// A verb on every object of a resource in every namespace. The core group is `""`.
     pub fn resource(verb: &str, group: &str, resource: &str) -> Self {
-        Self { verb: verb.into(), group: group.into(), resource: resource.into(), ..Self::default() }
+        Self {
+            verb: verb.into(),
+            group: group.into(),
+            resource: resource.into(),
+            ..Self::default()
+        }
     }
 
     /// A verb, in lower case, on a non-resource URL such as `/metrics`.
     pub fn path(verb: &str, path: &str) -> Self {
-        Self { verb: verb.into(), path: Some(path.into()), ..Self::default() }
+        Self {
+            verb: verb.into(),
+            path: Some(path.into()),
+            ..Self::default()
+        }
     }
 
     /// Narrows the action to one namespace.
     #[must_use]
     pub fn namespace(self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self }
+        Self {
+            namespace: namespace.into(),
+            ..self
+        }
     }
 
     /// Narrows the action to one object.
     #[must_use]
     pub fn name(self, name: &str) -> Self {
-        Self { name: name.into(), ..self }
+        Self {
+            name: name.into(),
+            ..self
+        }
     }
 
     /// Turns to a subresource, such as `log` or `scale`.
     #[must_use]
     pub fn subresource(self, subresource: &str) -> Self {
-        Self { subresource: subresource.into(), ..self }
+        Self {
+            subresource: subresource.into(),
+            ..self
+        }
     }
 
     /// `pods` or `pods/log`, as a rule spells it.
@@ -70,11 +89,20 @@ impl fmt::Display for Action {
         if let Some(path) = &self.path {
             return write!(f, "{} {path}", self.verb);
         }
-        write!(f, "{} {}", self.verb, qualified(&self.rule_resource(), &self.group))?;
+        write!(
+            f,
+            "{} {}",
+            self.verb,
+            qualified(&self.rule_resource(), &self.group)
+        )?;
         if !self.name.is_empty() {
             write!(f, " named {}", self.name)?;
         }
-        if self.namespace.is_empty() { f.write_str(" cluster-wide") } else { write!(f, " in {}", self.namespace) }
+        if self.namespace.is_empty() {
+            f.write_str(" cluster-wide")
+        } else {
+            write!(f, " in {}", self.namespace)
+        }
     }
 }
 
@@ -88,15 +116,34 @@ pub struct Question {
 impl Question {
     /// May `who` do `action`?
     pub fn new(who: &Identity, action: Action) -> Self {
-        Self { who: who.clone(), action }
+        Self {
+            who: who.clone(),
+            action,
+        }
     }
 
     /// The bytes of text that a caller controls.
     pub(crate) fn text_len(&self) -> usize {
-        let Action { namespace, group, resource, subresource, name, verb, version, path, selectors } = &self.action;
+        let Action {
+            namespace,
+            group,
+            resource,
+            subresource,
+            name,
+            verb,
+            version,
+            path,
+            selectors,
+        } = &self.action;
         let names = [namespace, group, resource, subresource, name, verb, version];
-        let names: usize = names.iter().filter(|name| name.is_heap_allocated()).map(|name| name.len()).sum();
-        let selectors = selectors.iter().flat_map(|selectors| selectors.field.iter().chain(&selectors.label));
+        let names: usize = names
+            .iter()
+            .filter(|name| name.is_heap_allocated())
+            .map(|name| name.len())
+            .sum();
+        let selectors = selectors
+            .iter()
+            .flat_map(|selectors| selectors.field.iter().chain(&selectors.label));
         let selectors: usize = selectors.map(|text| text.len() + size_of::<String>()).sum();
         self.who.text_len() + names + selectors + path.as_deref().map_or(0, str::len)
     }
@@ -117,7 +164,8 @@ impl Decision {
         self.allowed
     }
 
-    /// Whether an authorizer refused outright. If neither this nor [`allowed`](Self::allowed), none had an opinion.
+    /// Whether an authorizer refused outright. If neither this nor [`allowed`](Self::allowed), none
+    /// had an opinion.
     pub fn denied(&self) -> bool {
         self.denied
     }
@@ -135,7 +183,9 @@ impl Decision {
     /// Whether it is allowed, unless the authorizer that might have allowed it failed.
     pub(crate) fn truth(&self) -> Truth {
         match self.evaluation_error() {
-            Some(error) if !self.allowed => Truth::Unknown(Gap::new(format_args!("an authorizer failed: {error}"))),
+            Some(error) if !self.allowed => {
+                Truth::Unknown(Gap::new(format_args!("an authorizer failed: {error}")))
+            }
             _ => self.allowed.into(),
         }
     }

@@ -16,7 +16,11 @@ pub struct Held<'a>(Vec<&'a Rule>);
 
 impl<'a> Held<'a> {
     pub fn new(rbac: &'a Rbac, who: &'a Identity, namespace: &'a str) -> Self {
-        Self(rbac.bindings_for(who, namespace).flat_map(|(binding, _)| rbac.rules(binding)).collect())
+        Self(
+            rbac.bindings_for(who, namespace)
+                .flat_map(|(binding, _)| rbac.rules(binding))
+                .collect(),
+        )
     }
 
     /// A rule that is held as it stands need not be taken apart.
@@ -34,12 +38,20 @@ impl<'a> Held<'a> {
 pub fn rule_for(action: &Action) -> Rule {
     let verbs = [action.verb.clone()].into();
     match &action.path {
-        Some(path) => Rule { verbs, non_resource_urls: [Name::new(path)].into(), ..Rule::default() },
+        Some(path) => Rule {
+            verbs,
+            non_resource_urls: [Name::new(path)].into(),
+            ..Rule::default()
+        },
         None => Rule {
             verbs,
             api_groups: [action.group.clone()].into(),
             resources: [action.rule_resource()].into(),
-            resource_names: if action.name.is_empty() { [].into() } else { [action.name.clone()].into() },
+            resource_names: if action.name.is_empty() {
+                [].into()
+            } else {
+                [action.name.clone()].into()
+            },
             ..Rule::default()
         },
     }
@@ -52,12 +64,19 @@ pub fn compact(rules: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
     merge(by_names, |rule| &mut rule.resources)
 }
 
-/// Joins rules that differ in one list only. An empty list stays apart, since no names means every name.
-fn merge(rules: impl IntoIterator<Item = Rule>, list: impl Fn(&mut Rule) -> &mut Box<[Name]>) -> Vec<Rule> {
+/// Joins rules that differ in one list only. An empty list stays apart, since no names means every
+/// name.
+fn merge(
+    rules: impl IntoIterator<Item = Rule>,
+    list: impl Fn(&mut Rule) -> &mut Box<[Name]>,
+) -> Vec<Rule> {
     let mut merged: BTreeMap<(Rule, bool), BTreeSet<Name>> = BTreeMap::new();
     for mut rule in rules {
         let items = std::mem::take(list(&mut rule));
-        merged.entry((rule, items.is_empty())).or_default().extend(items);
+        merged
+            .entry((rule, items.is_empty()))
+            .or_default()
+            .extend(items);
     }
     let mut rules = Vec::new();
     for ((mut rule, _), items) in merged {
@@ -68,7 +87,12 @@ fn merge(rules: impl IntoIterator<Item = Rule>, list: impl Fn(&mut Rule) -> &mut
 }
 
 /// Those of `rules` that `rbac` does not give to `who` in the namespace.
-pub fn lacking<'a>(rbac: &Rbac, who: &Identity, namespace: &str, rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {
+pub fn lacking<'a>(
+    rbac: &Rbac,
+    who: &Identity,
+    namespace: &str,
+    rules: impl Iterator<Item = &'a Rule>,
+) -> Vec<Rule> {
     let held = Held::new(rbac, who, namespace);
     let mut lacking = Vec::new();
     for rule in rules.filter(|rule| !held.has_same(rule)) {
@@ -78,7 +102,8 @@ pub fn lacking<'a>(rbac: &Rbac, who: &Identity, namespace: &str, rules: impl Ite
             continue;
         }
         // URLs belong to no namespace, so a RoleBinding cannot grant them.
-        let granted = split(rule).filter(|right| namespace.is_empty() || right.non_resource_urls.is_empty());
+        let granted =
+            split(rule).filter(|right| namespace.is_empty() || right.non_resource_urls.is_empty());
         lacking.extend(granted.filter(|right| !held.covers(right)));
     }
     compact(lacking)
@@ -90,7 +115,8 @@ mod tests {
 
     #[test]
     fn compacting_never_widens() {
-        let right = |verb, resource, name| rule_for(&Action::resource(verb, "", resource).name(name));
+        let right =
+            |verb, resource, name| rule_for(&Action::resource(verb, "", resource).name(name));
         let rules = [
             right("get", "pods", "a"),
             right("get", "pods", "b"),

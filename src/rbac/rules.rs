@@ -8,7 +8,9 @@ fn has(list: &[Name], wanted: &str) -> bool {
 }
 
 fn has_path(list: &[Name], path: &str) -> bool {
-    list.iter().any(|url| url == path || (url.ends_with('*') && path.starts_with(url.trim_end_matches('*'))))
+    list.iter().any(|url| {
+        url == path || (url.ends_with('*') && path.starts_with(url.trim_end_matches('*')))
+    })
 }
 
 fn has_resource(list: &[Name], resource: &str, subresource: &str) -> bool {
@@ -16,7 +18,9 @@ fn has_resource(list: &[Name], resource: &str, subresource: &str) -> bool {
         "*" => true,
         item if subresource.is_empty() => item == resource,
         item => {
-            let parent = item.strip_suffix(subresource).and_then(|rest| rest.strip_suffix('/'));
+            let parent = item
+                .strip_suffix(subresource)
+                .and_then(|rest| rest.strip_suffix('/'));
             parent.is_some_and(|parent| parent == resource || parent == "*")
         }
     })
@@ -29,7 +33,8 @@ pub fn allows(rule: &Rule, action: &Action) -> bool {
             None => {
                 has(&rule.api_groups, &action.group)
                     && has_resource(&rule.resources, &action.resource, &action.subresource)
-                    && (rule.resource_names.is_empty() || rule.resource_names.contains(&action.name))
+                    && (rule.resource_names.is_empty()
+                        || rule.resource_names.contains(&action.name))
             }
         }
 }
@@ -44,16 +49,26 @@ pub fn covers(held: &Rule, wanted: &Rule) -> bool {
     };
     let named = |name: &Name| held.resource_names.contains(name);
     wanted.verbs.iter().all(|verb| has(&held.verbs, verb))
-        && wanted.api_groups.iter().all(|group| has(&held.api_groups, group))
+        && wanted
+            .api_groups
+            .iter()
+            .all(|group| has(&held.api_groups, group))
         && wanted.resources.iter().all(resource)
         && (held.resource_names.is_empty() || wanted.resource_names.first().is_some_and(named))
-        && wanted.non_resource_urls.iter().all(|url| has_path(&held.non_resource_urls, url))
+        && wanted
+            .non_resource_urls
+            .iter()
+            .all(|url| has_path(&held.non_resource_urls, url))
 }
 
 /// The rule as rules of one verb on one thing each. Their number is a product, so callers bound it.
 pub fn split(rule: &Rule) -> impl Iterator<Item = Rule> {
     let one = |name: &Name| Box::from([name.clone()]);
-    let names = || rule.resource_names.chunks(1).chain(rule.resource_names.is_empty().then_some(&[][..]));
+    let names = || {
+        rule.resource_names
+            .chunks(1)
+            .chain(rule.resource_names.is_empty().then_some(&[][..]))
+    };
     let resources = rule.api_groups.iter().flat_map(move |group| {
         rule.resources.iter().flat_map(move |resource| {
             names().map(move |name| Rule {
@@ -64,7 +79,15 @@ pub fn split(rule: &Rule) -> impl Iterator<Item = Rule> {
             })
         })
     });
-    let urls = rule.non_resource_urls.iter().map(move |url| Rule { non_resource_urls: one(url), ..Rule::default() });
+    let urls = rule.non_resource_urls.iter().map(move |url| Rule {
+        non_resource_urls: one(url),
+        ..Rule::default()
+    });
     let targets = resources.chain(urls).take_while(|_| !rule.verbs.is_empty());
-    targets.flat_map(move |target| rule.verbs.iter().map(move |verb| Rule { verbs: one(verb), ..target.clone() }))
+    targets.flat_map(move |target| {
+        rule.verbs.iter().map(move |verb| Rule {
+            verbs: one(verb),
+            ..target.clone()
+        })
+    })
 }

@@ -17,7 +17,10 @@ fn named(mut rule: Value, name: &str) -> Value {
 fn write(kind: &str, place: &str, mut body: Value) -> RbacWrite {
     let (namespace, name) = place.split_once('/').unwrap_or(("", place));
     body["apiVersion"] = json!("rbac.authorization.k8s.io/v1");
-    body["kind"] = json!(format!("{}{kind}", if namespace.is_empty() { "Cluster" } else { "" }));
+    body["kind"] = json!(format!(
+        "{}{kind}",
+        if namespace.is_empty() { "Cluster" } else { "" }
+    ));
     body["metadata"]["name"] = json!(name);
     RbacWrite::of(&body, namespace).unwrap().unwrap()
 }
@@ -28,9 +31,16 @@ fn role(place: &str, rules: &[Value]) -> RbacWrite {
 
 /// A ClusterRole labelled `is`, that gathers those labelled `gathers`.
 fn aggregate(name: &str, is: &str, gathers: Option<&str>, rules: &[Value]) -> RbacWrite {
-    let selectors: Vec<_> = gathers.iter().map(|label| json!({"matchLabels": {"is": label}})).collect();
+    let selectors: Vec<_> = gathers
+        .iter()
+        .map(|label| json!({"matchLabels": {"is": label}}))
+        .collect();
     let aggregation = json!({"clusterRoleSelectors": selectors});
-    write("Role", name, json!({"metadata": {"labels": {"is": is}}, "aggregationRule": aggregation, "rules": rules}))
+    write(
+        "Role",
+        name,
+        json!({"metadata": {"labels": {"is": is}}, "aggregationRule": aggregation, "rules": rules}),
+    )
 }
 
 fn bind(place: &str, cluster_role: &str, subject: Value) -> RbacWrite {
@@ -77,58 +87,122 @@ fn a_rule_must_match_verb_group_and_resource() {
     let rbac = holding(&[rule("get", "", "pods")]);
     assert!(may(&rbac, get("pods")));
     assert!(!may(&rbac, get("secrets")));
-    assert!(!may(&rbac, Action { verb: "list".into(), ..get("pods") }));
-    assert!(!may(&rbac, Action { group: "apps".into(), ..get("pods") }));
+    assert!(!may(
+        &rbac,
+        Action {
+            verb: "list".into(),
+            ..get("pods")
+        }
+    ));
+    assert!(!may(
+        &rbac,
+        Action {
+            group: "apps".into(),
+            ..get("pods")
+        }
+    ));
 }
 
 #[test]
 fn a_subresource_needs_its_own_rule() {
-    for (resources, allowed) in [("pods", false), ("pods/*", false), ("pods/log", true), ("*/log", true), ("*", true)] {
+    for (resources, allowed) in [
+        ("pods", false),
+        ("pods/*", false),
+        ("pods/log", true),
+        ("*/log", true),
+        ("*", true),
+    ] {
         let rbac = holding(&[rule("get", "", resources)]);
-        assert_eq!(may(&rbac, get("pods").subresource("log")), allowed, "{resources}");
+        assert_eq!(
+            may(&rbac, get("pods").subresource("log")),
+            allowed,
+            "{resources}"
+        );
     }
 }
 
 #[test]
 fn resource_names_allow_no_question_about_every_object() {
     let rbac = holding(&[named(rule("get", "", "pods"), "web")]);
-    assert_eq!(["web", "db", ""].map(|name| may(&rbac, get("pods").name(name))), [true, false, false]);
+    assert_eq!(
+        ["web", "db", ""].map(|name| may(&rbac, get("pods").name(name))),
+        [true, false, false]
+    );
 }
 
 #[test]
 fn a_role_binding_holds_in_its_namespace_alone() {
     let rbac = holding(&[rule("*", "*", "*")]);
-    assert_eq!(["shop", "other", ""].map(|name| may(&rbac, get("pods").namespace(name))), [true, false, false]);
+    assert_eq!(
+        ["shop", "other", ""].map(|name| may(&rbac, get("pods").namespace(name))),
+        [true, false, false]
+    );
 }
 
 #[test]
 fn urls_match_by_prefix_and_only_through_a_cluster_role_binding() {
-    let urls = role("urls", &[json!({"verbs": ["get"], "nonResourceURLs": ["/logs/*"]})]);
+    let urls = role(
+        "urls",
+        &[json!({"verbs": ["get"], "nonResourceURLs": ["/logs/*"]})],
+    );
     let cluster_wide = rbac(&[urls.clone(), bind_jane("all", "urls")]);
-    assert_eq!(["/logs/a", "/logs"].map(|path| may(&cluster_wide, Action::path("get", path))), [true, false]);
-    assert!(!may(&rbac(&[urls, bind_jane("shop/one", "urls")]), Action::path("get", "/logs/a")));
+    assert_eq!(
+        ["/logs/a", "/logs"].map(|path| may(&cluster_wide, Action::path("get", path))),
+        [true, false]
+    );
+    assert!(!may(
+        &rbac(&[urls, bind_jane("shop/one", "urls")]),
+        Action::path("get", "/logs/a")
+    ));
 }
 
 #[test]
 fn a_service_account_is_named_by_kind_user_name_or_group() {
     let subjects = [
         (json!({"kind": "ServiceAccount", "name": "ci"}), true),
-        (json!({"kind": "ServiceAccount", "name": "ci", "namespace": "other"}), false),
-        (json!({"kind": "User", "name": "system:serviceaccount:shop:ci"}), true),
-        (json!({"kind": "Group", "name": "system:serviceaccounts:shop"}), true),
-        (json!({"kind": "Group", "name": "system:serviceaccount:shop:ci"}), false),
+        (
+            json!({"kind": "ServiceAccount", "name": "ci", "namespace": "other"}),
+            false,
+        ),
+        (
+            json!({"kind": "User", "name": "system:serviceaccount:shop:ci"}),
+            true,
+        ),
+        (
+            json!({"kind": "Group", "name": "system:serviceaccounts:shop"}),
+            true,
+        ),
+        (
+            json!({"kind": "Group", "name": "system:serviceaccount:shop:ci"}),
+            false,
+        ),
     ];
     for (subject, named) in subjects {
-        let rbac = rbac(&[role("r", &[rule("get", "", "pods")]), bind("shop/b", "r", subject.clone())]);
-        assert_eq!(rbac.allows(&Identity::service_account("shop", "ci"), get("pods")), named.into(), "{subject}");
+        let rbac = rbac(&[
+            role("r", &[rule("get", "", "pods")]),
+            bind("shop/b", "r", subject.clone()),
+        ]);
+        assert_eq!(
+            rbac.allows(&Identity::service_account("shop", "ci"), get("pods")),
+            named.into(),
+            "{subject}"
+        );
     }
 }
 
 #[test]
 fn a_change_stamps_only_the_subjects_that_are_bound() {
     let before = holding(&[rule("get", "", "pods")]);
-    assert!(before.after(&[role("held", &[])]).changed_since(before.generation(), &jane()));
-    assert!(!before.after(&[role("unbound", &[])]).changed_since(before.generation(), &jane()));
+    assert!(
+        before
+            .after(&[role("held", &[])])
+            .changed_since(before.generation(), &jane())
+    );
+    assert!(
+        !before
+            .after(&[role("unbound", &[])])
+            .changed_since(before.generation(), &jane())
+    );
 }
 
 #[test]
@@ -150,11 +224,19 @@ fn a_new_aggregation_rule_is_a_change_though_it_stamps_nobody() {
 fn aggregation_is_transitive_and_overwrites_own_rules() {
     let rbac = rbac(&[
         aggregate("top", "top", Some("middle"), &[rule("get", "", "secrets")]),
-        aggregate("middle", "middle", Some("part"), &[rule("get", "", "nodes")]),
+        aggregate(
+            "middle",
+            "middle",
+            Some("part"),
+            &[rule("get", "", "nodes")],
+        ),
         aggregate("part", "part", None, &[rule("get", "", "pods")]),
         bind_jane("shop/b", "top"),
     ]);
-    assert_eq!(["pods", "nodes", "secrets"].map(|resource| may(&rbac, get(resource))), [true, false, false]);
+    assert_eq!(
+        ["pods", "nodes", "secrets"].map(|resource| may(&rbac, get(resource))),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -170,7 +252,10 @@ fn roles_that_gather_each_other_keep_their_rules() {
 #[test]
 fn a_role_may_hand_out_only_what_its_writer_holds() {
     let rbac = holding(&[rule("get,list", "", "pods")]);
-    assert_eq!(refusal(&rbac, &[role("shop/r", &[rule("get", "", "pods")])]), None);
+    assert_eq!(
+        refusal(&rbac, &[role("shop/r", &[rule("get", "", "pods")])]),
+        None
+    );
     assert_eq!(
         refusal(&rbac, &[role("shop/r", &[rule("get,watch", "", "pods")])]).unwrap(),
         "it grants rights that the writer lacks: watch pods"
@@ -180,7 +265,17 @@ fn a_role_may_hand_out_only_what_its_writer_holds() {
 #[test]
 fn a_wildcard_is_covered_only_by_a_wildcard() {
     let wildcard = [role("shop/r", &[rule("*", "", "pods")])];
-    assert!(refusal(&holding(&[rule("get,list,watch,create,update,patch,delete", "", "pods")]), &wildcard).is_some());
+    assert!(
+        refusal(
+            &holding(&[rule(
+                "get,list,watch,create,update,patch,delete",
+                "",
+                "pods"
+            )]),
+            &wildcard
+        )
+        .is_some()
+    );
     assert!(refusal(&holding(&[rule("*", "*", "*")]), &wildcard).is_none());
 }
 
@@ -195,22 +290,44 @@ fn escalate_by_name_helps_only_a_role_that_exists() {
 #[test]
 fn a_binding_to_a_missing_role_takes_the_right_to_bind() {
     let binding = [bind_jane("shop/b", "later")];
-    assert_eq!(refusal(&holding(&[]), &binding).unwrap(), "ClusterRole later does not exist");
-    assert_eq!(refusal(&holding(&[rule("bind", GROUP, "clusterroles")]), &binding), None);
+    assert_eq!(
+        refusal(&holding(&[]), &binding).unwrap(),
+        "ClusterRole later does not exist"
+    );
+    assert_eq!(
+        refusal(&holding(&[rule("bind", GROUP, "clusterroles")]), &binding),
+        None
+    );
 }
 
 #[test]
 fn a_binding_hands_out_what_the_role_beside_it_will_gather() {
-    let rbac = holding(&[]).after(&[aggregate("part", "part", None, &[rule("get", "", "secrets")])]);
-    let writes = [aggregate("whole", "whole", Some("part"), &[]), bind_jane("shop/b", "whole")];
-    assert_eq!(refusal(&rbac, &writes).unwrap(), "it grants rights that the writer lacks: get secrets");
+    let rbac = holding(&[]).after(&[aggregate(
+        "part",
+        "part",
+        None,
+        &[rule("get", "", "secrets")],
+    )]);
+    let writes = [
+        aggregate("whole", "whole", Some("part"), &[]),
+        bind_jane("shop/b", "whole"),
+    ];
+    assert_eq!(
+        refusal(&rbac, &writes).unwrap(),
+        "it grants rights that the writer lacks: get secrets"
+    );
 }
 
 #[test]
 fn too_many_rights_to_compare_are_unknown() {
-    let many = (0..50).map(|index| format!("n{index}")).collect::<Vec<_>>().join(",");
+    let many = (0..50)
+        .map(|index| format!("n{index}"))
+        .collect::<Vec<_>>()
+        .join(",");
     let (rbac, wide) = (holding(&[]), role("shop/r", &[rule(&many, &many, &many)]));
-    let escalation = Checker::new(&jane(), &rbac, [], &rbac).check(&wide).unwrap_err();
+    let escalation = Checker::new(&jane(), &rbac, [], &rbac)
+        .check(&wide)
+        .unwrap_err();
     assert!(matches!(escalation.cause, Cause::Unknown(_)));
 }
 

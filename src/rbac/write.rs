@@ -19,11 +19,17 @@ impl RbacWrite {
     /// `None` for a manifest of any other kind. `namespace` is where it goes if it is namespaced.
     pub fn of(manifest: &Value, namespace: &str) -> Result<Option<Self>> {
         let (group, kind) = group_and_kind(manifest);
-        let namespace = if kind.starts_with("Cluster") { "" } else { namespace };
+        let namespace = if kind.starts_with("Cluster") {
+            ""
+        } else {
+            namespace
+        };
         let key = Key::new(namespace, Key::of(manifest).name);
         Ok(match (group, kind) {
             (GROUP, "Role" | "ClusterRole") => Some(Self::Role(Role::read(&key, manifest)?.into())),
-            (GROUP, "RoleBinding" | "ClusterRoleBinding") => Some(Self::Binding(Binding::read(&key, manifest)?.into())),
+            (GROUP, "RoleBinding" | "ClusterRoleBinding") => {
+                Some(Self::Binding(Binding::read(&key, manifest)?.into()))
+            }
             _ => None,
         })
     }
@@ -45,7 +51,9 @@ impl Rbac {
         for write in writes {
             match write {
                 RbacWrite::Role(role) => after.set_role(&role.key, Some(role.clone())),
-                RbacWrite::Binding(binding) => after.set_binding(&binding.key, Some(binding.clone())),
+                RbacWrite::Binding(binding) => {
+                    after.set_binding(&binding.key, Some(binding.clone()))
+                }
             }
         }
         after.aggregate();

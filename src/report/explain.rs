@@ -36,18 +36,39 @@ pub struct Pod {
 impl Pod {
     /// The pods of a workload. `None` for an object that has none.
     pub fn of(workload: &Value) -> Result<Option<Self>> {
-        let templates = [&workload["spec"]["jobTemplate"]["spec"]["template"], &workload["spec"]["template"], workload];
-        let Some(pod) = templates.into_iter().find(|pod| pod["spec"]["containers"].is_array()) else { return Ok(None) };
-        let ports = items(&pod["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
-        let mut ports: Vec<u16> = ports.filter_map(|port| port["containerPort"].as_u64()?.try_into().ok()).collect();
+        let templates = [
+            &workload["spec"]["jobTemplate"]["spec"]["template"],
+            &workload["spec"]["template"],
+            workload,
+        ];
+        let Some(pod) = templates
+            .into_iter()
+            .find(|pod| pod["spec"]["containers"].is_array())
+        else {
+            return Ok(None);
+        };
+        let ports = items(&pod["spec"]["containers"])
+            .iter()
+            .flat_map(|container| items(&container["ports"]));
+        let mut ports: Vec<u16> = ports
+            .filter_map(|port| port["containerPort"].as_u64()?.try_into().ok())
+            .collect();
         ports.sort_unstable();
         ports.dedup();
-        Ok(Some(Self { labels: Some(field(pod, "metadata.labels")?), ports, port: None }))
+        Ok(Some(Self {
+            labels: Some(field(pod, "metadata.labels")?),
+            ports,
+            port: None,
+        }))
     }
 
     /// One port of it. A pod whose labels were not given has none.
     pub fn on_port(self, port: u16) -> Self {
-        Self { labels: Some(self.labels.unwrap_or_default()), ports: vec![port], port: Some(port) }
+        Self {
+            labels: Some(self.labels.unwrap_or_default()),
+            ports: vec![port],
+            port: Some(port),
+        }
     }
 }
 
@@ -70,10 +91,14 @@ pub struct Explained {
 pub fn explain(context: Context<'_>, namespace: &Namespace, pod: &Pod) -> Explained {
     let facts = Facts::new(context, namespace);
     let mut status = status::status(&facts);
-    // An exit code has no room for a part that is unknown, so a question with no answer counts as a gap here.
+    // An exit code has no room for a part that is unknown, so a question with no answer counts as a
+    // gap here.
     let mut gaps = status::gaps(&facts);
     gaps.extend(unanswered(&facts, &status));
-    status.conditions = vec![Condition { last_transition_time: Time(context.now), ..ready(&gaps) }];
+    status.conditions = vec![Condition {
+        last_transition_time: Time(context.now),
+        ..ready(&gaps)
+    }];
 
     let mut chain = Vec::new();
     if let Some(resolved) = facts.membership().resolved() {
@@ -95,26 +120,47 @@ pub fn explain(context: Context<'_>, namespace: &Namespace, pod: &Pod) -> Explai
 }
 
 fn unanswered(facts: &Facts<'_>, status: &EffectivePolicyStatus) -> Gaps {
-    let mut gaps: Gaps = Section::ALL.into_iter().flat_map(|section| facts.unanswered(section)).collect();
-    for result in status.guardrails.iter().filter(|result| result.result == Verdict::Error) {
+    let mut gaps: Gaps = Section::ALL
+        .into_iter()
+        .flat_map(|section| facts.unanswered(section))
+        .collect();
+    for result in status
+        .guardrails
+        .iter()
+        .filter(|result| result.result == Verdict::Error)
+    {
         let why = result.message.as_deref().unwrap_or_default();
-        gaps.insert(Gap::new(format_args!("Guardrail {} could not be evaluated: {why}", result.name)));
+        gaps.insert(Gap::new(format_args!(
+            "Guardrail {} could not be evaluated: {why}",
+            result.name
+        )));
     }
     gaps
 }
 
 /// What was assumed, and where else to look.
-fn notes(snapshot: &Snapshot, namespace: &Namespace, status: &EffectivePolicyStatus) -> Vec<String> {
+fn notes(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    status: &EffectivePolicyStatus,
+) -> Vec<String> {
     let name = &namespace.name;
     let mut notes = Vec::new();
     if namespace.implied {
-        notes.push(format!("Namespace {name} itself was not read, so it is taken to have no labels."));
+        notes.push(format!(
+            "Namespace {name} itself was not read, so it is taken to have no labels."
+        ));
     }
     notes.extend(kyverno::assumptions(snapshot).into_iter().map(String::from));
-    let has_cluster_policy = status.admission.iter().any(|entry| entry.kind == kyverno::CLUSTER_POLICIES.kind().name());
+    let has_cluster_policy = status
+        .admission
+        .iter()
+        .any(|entry| entry.kind == kyverno::CLUSTER_POLICIES.kind().name());
     if has_cluster_policy && name != CLUSTER_FINDINGS_NAMESPACE {
         let elsewhere = CLUSTER_FINDINGS_NAMESPACE;
-        notes.push(format!("Findings about cluster-scoped policies are shown for the namespace {elsewhere}."));
+        notes.push(format!(
+            "Findings about cluster-scoped policies are shown for the namespace {elsewhere}."
+        ));
     }
     notes
 }
@@ -132,8 +178,15 @@ pub struct PolicyEntry {
 }
 
 /// The admission policies that are called `[KIND/]NAME`.
-pub fn explain_policy(snapshot: &Snapshot, namespace: &Namespace, policy: &str, now: Timestamp) -> Vec<PolicyEntry> {
-    let (kind, name) = policy.split_once('/').map_or((None, policy), |(kind, name)| (Some(kind), name));
+pub fn explain_policy(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    policy: &str,
+    now: Timestamp,
+) -> Vec<PolicyEntry> {
+    let (kind, name) = policy
+        .split_once('/')
+        .map_or((None, policy), |(kind, name)| (Some(kind), name));
     let mut entries = Vec::new();
     for policy in admission::applicabilities(snapshot, namespace, now) {
         if policy.name == name && kind.is_none_or(|kind| kind.eq_ignore_ascii_case(policy.kind)) {

@@ -1,4 +1,5 @@
-//! What a status, a command or the webhook says. Each is a pure function of a snapshot, with typed output.
+//! What a status, a command or the webhook says. Each is a pure function of a snapshot, with typed
+//! output.
 
 pub mod diff;
 pub mod explain;

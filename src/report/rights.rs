@@ -6,11 +6,12 @@ use serde::Serialize;
 
 use crate::{
     base::{Gaps, Name, Truth},
-    rbac::{self, Action, Decision, Identity, Question, Rbac, Rule, Subject, SubjectKind, role_title},
+    rbac::{
+        self, Action, Decision, Identity, Question, Rbac, Rule, Subject, SubjectKind, role_title,
+    },
 };
 
-pub const RBAC_ONLY: &str =
-    "This is RBAC only. Other authorizers may allow more, and the group system:masters may do anything.";
+pub const RBAC_ONLY: &str = "This is RBAC only. Other authorizers may allow more, and the group system:masters may do anything.";
 
 /// A grant as every command shows it.
 #[derive(Serialize)]
@@ -24,9 +25,21 @@ pub struct Grant<'a> {
 }
 
 impl<'a> From<rbac::Grant<'a>> for Grant<'a> {
-    fn from(rbac::Grant { binding, subject, rule }: rbac::Grant<'a>) -> Self {
+    fn from(
+        rbac::Grant {
+            binding,
+            subject,
+            rule,
+        }: rbac::Grant<'a>,
+    ) -> Self {
         let namespace = &binding.key.namespace;
-        Self { namespace, binding: binding.to_string(), role: role_title(&binding.role), subject, rule }
+        Self {
+            namespace,
+            binding: binding.to_string(),
+            role: role_title(&binding.role),
+            subject,
+            rule,
+        }
     }
 }
 
@@ -49,8 +62,17 @@ pub struct CanI<'a> {
 }
 
 /// The decision is the answer, unless there are gaps behind it. RBAC only explains it.
-pub fn can_i<'a>(rbac: &'a Rbac, question: &'a Question, decision: &'a Decision, gaps: &Gaps) -> CanI<'a> {
-    let grants = if decision.allowed() { rbac.grants(question).collect() } else { Vec::new() };
+pub fn can_i<'a>(
+    rbac: &'a Rbac,
+    question: &'a Question,
+    decision: &'a Decision,
+    gaps: &Gaps,
+) -> CanI<'a> {
+    let grants = if decision.allowed() {
+        rbac.grants(question).collect()
+    } else {
+        Vec::new()
+    };
     CanI {
         allowed: decision.truth().unless(gaps),
         denied: decision.denied(),
@@ -72,18 +94,35 @@ pub struct Rights<'a> {
 /// All that the user holds in one namespace, or with `None` in any.
 pub fn rights<'a>(rbac: &'a Rbac, who: &'a Identity, namespace: Option<&str>) -> Rights<'a> {
     let holds_there = |binding: &rbac::Binding| {
-        binding.key.is_cluster() || namespace.is_none_or(|namespace| binding.key.namespace == namespace)
+        binding.key.is_cluster()
+            || namespace.is_none_or(|namespace| binding.key.namespace == namespace)
     };
-    let mut bindings: Vec<_> = rbac.all_bindings_for(who).filter(|(binding, _)| holds_there(binding)).collect();
+    let mut bindings: Vec<_> = rbac
+        .all_bindings_for(who)
+        .filter(|(binding, _)| holds_there(binding))
+        .collect();
     bindings.sort_by_key(|(binding, _)| &binding.key);
     bindings.dedup_by_key(|(binding, _)| &binding.key);
     let mut rules = Vec::new();
     for (binding, subject) in bindings {
         // URLs belong to no namespace, so a RoleBinding cannot grant them.
-        let granted = rbac.rules(binding).iter().filter(|rule| binding.key.is_cluster() || !rule.resources.is_empty());
-        rules.extend(granted.map(|rule| Grant::from(rbac::Grant { binding, subject, rule })));
+        let granted = rbac
+            .rules(binding)
+            .iter()
+            .filter(|rule| binding.key.is_cluster() || !rule.resources.is_empty());
+        rules.extend(granted.map(|rule| {
+            Grant::from(rbac::Grant {
+                binding,
+                subject,
+                rule,
+            })
+        }));
     }
-    Rights { user: who.name(), groups: who.groups(), rules }
+    Rights {
+        user: who.name(),
+        groups: who.groups(),
+        rules,
+    }
 }
 
 #[derive(Serialize)]
@@ -112,5 +151,9 @@ pub fn who_can<'a>(rbac: &'a Rbac, action: &'a Action) -> WhoCan<'a> {
         namespace: &subject.namespace,
         grants: one_per_binding(grants),
     });
-    WhoCan { action: action.to_string(), subjects: subjects.collect(), note: RBAC_ONLY }
+    WhoCan {
+        action: action.to_string(),
+        subjects: subjects.collect(),
+        note: RBAC_ONLY,
+    }
 }

@@ -32,7 +32,10 @@ impl Reading {
 
     /// Whether the value is a variable or a wildcard, which may stand for a value of any type.
     fn is_placeholder(self, value: &Value) -> bool {
-        self == Self::Patch && value.as_str().is_some_and(|text| text.contains(['{', '$', '*', '?']))
+        self == Self::Patch
+            && value
+                .as_str()
+                .is_some_and(|text| text.contains(['{', '$', '*', '?']))
     }
 
     /// The field that a key sets, if it sets one that we can name.
@@ -58,7 +61,13 @@ impl Document {
         }
     }
 
-    pub fn check(&self, findings: &mut Findings, node: &Node<'_>, schema: &Schema, reading: Reading) {
+    pub fn check(
+        &self,
+        findings: &mut Findings,
+        node: &Node<'_>,
+        schema: &Schema,
+        reading: Reading,
+    ) {
         if node.value.is_null() || reading.is_placeholder(node.value) {
             return;
         }
@@ -89,9 +98,17 @@ impl Document {
         self.check_fields(findings, node, schema, reading);
     }
 
-    fn check_fields(&self, findings: &mut Findings, node: &Node<'_>, schema: &Schema, reading: Reading) {
+    fn check_fields(
+        &self,
+        findings: &mut Findings,
+        node: &Node<'_>,
+        schema: &Schema,
+        reading: Reading,
+    ) {
         for (key, field) in node.fields() {
-            let Some(name) = reading.field_set_by(key) else { continue };
+            let Some(name) = reading.field_set_by(key) else {
+                continue;
+            };
             if let Some(field_schema) = schema.of_field(name) {
                 self.check(findings, &field, field_schema, reading);
             } else if schema.lists_every_field() {
@@ -102,7 +119,8 @@ impl Document {
         }
     }
 
-    /// Follows a `$ref`, which Kubernetes wraps in an `allOf` of one when the field has a description of its own.
+    /// Follows a `$ref`, which Kubernetes wraps in an `allOf` of one when the field has a
+    /// description of its own.
     fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
         let reference = &schema.all_of.first().unwrap_or(schema).reference;
         let name = reference.rsplit('/').next().unwrap_or_default();
@@ -112,7 +130,10 @@ impl Document {
 
 impl Schema {
     fn of_field(&self, name: &str) -> Option<&Self> {
-        match (self.properties.get(name), self.additional_properties.as_deref()) {
+        match (
+            self.properties.get(name),
+            self.additional_properties.as_deref(),
+        ) {
             (Some(schema), _) | (None, Some(Additional::Schema(schema))) => Some(schema),
             _ => None,
         }
@@ -138,7 +159,8 @@ fn type_of(value: &Value, schema: &Schema) -> &'static str {
 
 /// Flags what is beside `apiVersion`, `kind`, `metadata`, `spec` and `status`.
 pub fn check_top_level(findings: &mut Findings, root: &Node<'_>) {
-    static ROOT: LazyLock<Document> =
-        LazyLock::new(|| Document::from_table("Root = apiVersion kind metadata:any spec:any status:any"));
+    static ROOT: LazyLock<Document> = LazyLock::new(|| {
+        Document::from_table("Root = apiVersion kind metadata:any spec:any status:any")
+    });
     ROOT.check_as(findings, root, "Root");
 }

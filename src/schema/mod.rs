@@ -65,6 +65,9 @@ impl Document {
 
     pub fn of(&self, resource: &Resource) -> Option<&Schema> {
         let is_its_tag = |tag: &KindTag| tag.group == resource.group && tag.kind == resource.kind;
-        self.components.schemas.values().find(|schema| schema.kinds.iter().any(is_its_tag))
+        self.components
+            .schemas
+            .values()
+            .find(|schema| schema.kinds.iter().any(is_its_tag))
     }
 }

@@ -17,7 +17,10 @@ pub struct GroupVersion {
 impl GroupVersion {
     /// That of the resource's preferred version.
     pub fn of(resource: &Resource) -> Option<Self> {
-        Some(Self { group: resource.group.clone(), version: resource.versions.first()?.clone() })
+        Some(Self {
+            group: resource.group.clone(),
+            version: resource.versions.first()?.clone(),
+        })
     }
 }
 
@@ -29,7 +32,10 @@ impl Schemas {
     pub fn get(&self, wanted: &GroupVersion) -> Result<&Document, Gap> {
         match self.0.get(wanted) {
             Some(fetched) => fetched.as_deref().map_err(Gap::clone),
-            None => Err(Gap::new(format_args!("the schemas of {}/{} are not read yet", wanted.group, wanted.version))),
+            None => Err(Gap::new(format_args!(
+                "the schemas of {}/{} are not read yet",
+                wanted.group, wanted.version
+            ))),
         }
     }
 

@@ -11,12 +11,21 @@ use crate::base::Name;
 type Rows<'a> = BTreeMap<&'a str, &'a str>;
 
 impl Document {
-    /// Each line is `Name = field:type field!:type`, where `!` marks a required field. A type is `text` (the default),
-    /// `bool`, `int`, `any`, `[type]`, `{type}`, a name, or `a|b` for a choice. `+Name` takes in that name's fields.
+    /// Each line is `Name = field:type field!:type`, where `!` marks a required field. A type is
+    /// `text` (the default), `bool`, `int`, `any`, `[type]`, `{type}`, a name, or `a|b` for a
+    /// choice. `+Name` takes in that name's fields.
     pub fn from_table(table: &'static str) -> Self {
-        let rows: Rows<'_> = table.lines().filter_map(|line| line.trim().split_once(" = ")).collect();
-        let schemas = rows.iter().map(|(name, fields)| (Name::new(name), object(fields, &rows))).collect();
-        Self { components: Components { schemas } }
+        let rows: Rows<'_> = table
+            .lines()
+            .filter_map(|line| line.trim().split_once(" = "))
+            .collect();
+        let schemas = rows
+            .iter()
+            .map(|(name, fields)| (Name::new(name), object(fields, &rows)))
+            .collect();
+        Self {
+            components: Components { schemas },
+        }
     }
 }
 
@@ -46,21 +55,33 @@ fn add_field(object: &mut Schema, field: &str) {
 
 fn parse_type(text: &str) -> Schema {
     if let Some(item) = between('[', text, ']') {
-        return Schema { items: Some(Box::new(parse_type(item))), ..of_type("array") };
+        return Schema {
+            items: Some(Box::new(parse_type(item))),
+            ..of_type("array")
+        };
     }
     if let Some(value) = between('{', text, '}') {
         let values = Additional::Schema(parse_type(value));
-        return Schema { additional_properties: Some(Box::new(values)), ..of_type("object") };
+        return Schema {
+            additional_properties: Some(Box::new(values)),
+            ..of_type("object")
+        };
     }
     if text.contains('|') {
-        return Schema { r#enum: text.split('|').map(Value::from).collect(), ..of_type("string") };
+        return Schema {
+            r#enum: text.split('|').map(Value::from).collect(),
+            ..of_type("string")
+        };
     }
     match text {
         "any" => Schema::default(),
         "text" => of_type("string"),
         "bool" => of_type("boolean"),
         "int" => of_type("integer"),
-        name => Schema { reference: name.into(), ..Schema::default() },
+        name => Schema {
+            reference: name.into(),
+            ..Schema::default()
+        },
     }
 }
 
@@ -69,5 +90,8 @@ fn between(open: char, text: &str, close: char) -> Option<&str> {
 }
 
 fn of_type(name: &str) -> Schema {
-    Schema { r#type: name.into(), ..Schema::default() }
+    Schema {
+        r#type: name.into(),
+        ..Schema::default()
+    }
 }

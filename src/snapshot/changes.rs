@@ -1,4 +1,5 @@
-//! What differs between two snapshots. If one descends from the other, finding it costs as much as the difference.
+//! What differs between two snapshots. If one descends from the other, finding it costs as much as
+//! the difference.
 
 use std::sync::Arc;
 
@@ -21,10 +22,12 @@ impl Snapshot {
         table: &'static Table<T>,
     ) -> impl Iterator<Item = Change<'a, T>> + use<'a, T> {
         let kind = table.kind();
-        diff(&old.rows(kind).objects, &self.rows(kind).objects).map(|Change { key, old, new }| Change {
-            key,
-            old: old.and_then(|object| object.get()),
-            new: new.and_then(|object| object.get()),
+        diff(&old.rows(kind).objects, &self.rows(kind).objects).map(|Change { key, old, new }| {
+            Change {
+                key,
+                old: old.and_then(|object| object.get()),
+                new: new.and_then(|object| object.get()),
+            }
         })
     }
 
@@ -38,9 +41,18 @@ impl Snapshot {
 
     /// The keys of any kind that have become unreadable, or ceased to be.
     pub(super) fn changed_unreadable<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a Key> {
-        let only_old = old.tables.keys().filter(|kind| !self.tables.contains_key(kind));
-        let touched = self.tables.keys().chain(only_old).filter(|&&kind| !self.shares_table(old, kind));
-        touched.flat_map(|&kind| diff(&old.rows(kind).unreadable, &self.rows(kind).unreadable).map(|change| change.key))
+        let only_old = old
+            .tables
+            .keys()
+            .filter(|kind| !self.tables.contains_key(kind));
+        let touched = self
+            .tables
+            .keys()
+            .chain(only_old)
+            .filter(|&&kind| !self.shares_table(old, kind));
+        touched.flat_map(|&kind| {
+            diff(&old.rows(kind).unreadable, &self.rows(kind).unreadable).map(|change| change.key)
+        })
     }
 
     /// True only if the two are the same in this table. It takes no time.
@@ -49,7 +61,8 @@ impl Snapshot {
     }
 
     pub fn has_same_state(&self, other: &Self, kind: Kind) -> bool {
-        self.state(kind) == other.state(kind) && self.rows(kind).namespaces == other.rows(kind).namespaces
+        self.state(kind) == other.state(kind)
+            && self.rows(kind).namespaces == other.rows(kind).namespaces
     }
 
     pub fn has_same_catalog(&self, other: &Self) -> bool {
@@ -58,14 +71,36 @@ impl Snapshot {
 
     /// Whether any edit that was made to this copy of `original` changed something.
     pub fn differs_from(&self, original: &Self) -> bool {
-        !self.has_same_catalog(original) || self.tables.keys().any(|&kind| !self.shares_table(original, kind))
+        !self.has_same_catalog(original)
+            || self
+                .tables
+                .keys()
+                .any(|&kind| !self.shares_table(original, kind))
     }
 }
 
-fn diff<'a, V: PartialEq>(old: &'a OrdMap<Key, V>, new: &'a OrdMap<Key, V>) -> impl Iterator<Item = Change<'a, V>> {
+fn diff<'a, V: PartialEq>(
+    old: &'a OrdMap<Key, V>,
+    new: &'a OrdMap<Key, V>,
+) -> impl Iterator<Item = Change<'a, V>> {
     old.diff(new).map(|item| match item {
-        DiffItem::Add(key, new) => Change { key, old: None, new: Some(new) },
-        DiffItem::Update { old: (key, old), new: (_, new) } => Change { key, old: Some(old), new: Some(new) },
-        DiffItem::Remove(key, old) => Change { key, old: Some(old), new: None },
+        DiffItem::Add(key, new) => Change {
+            key,
+            old: None,
+            new: Some(new),
+        },
+        DiffItem::Update {
+            old: (key, old),
+            new: (_, new),
+        } => Change {
+            key,
+            old: Some(old),
+            new: Some(new),
+        },
+        DiffItem::Remove(key, old) => Change {
+            key,
+            old: Some(old),
+            new: None,
+        },
     })
 }

@@ -10,6 +10,12 @@ pub static NAMESPACES: Table<Namespace> = Table::cluster("", "Namespace", "names
 pub static ROLES: Table<Role> = Table::namespaced(GROUP, "Role", "roles");
 pub static CLUSTER_ROLES: Table<Role> = Table::cluster(GROUP, "ClusterRole", "clusterroles");
 pub static ROLE_BINDINGS: Table<Binding> = Table::namespaced(GROUP, "RoleBinding", "rolebindings");
-pub static CLUSTER_ROLE_BINDINGS: Table<Binding> = Table::cluster(GROUP, "ClusterRoleBinding", "clusterrolebindings");
+pub static CLUSTER_ROLE_BINDINGS: Table<Binding> =
+    Table::cluster(GROUP, "ClusterRoleBinding", "clusterrolebindings");
 
-pub static RBAC: [Kind; 4] = [ROLES.kind(), CLUSTER_ROLES.kind(), ROLE_BINDINGS.kind(), CLUSTER_ROLE_BINDINGS.kind()];
+pub static RBAC: [Kind; 4] = [
+    ROLES.kind(),
+    CLUSTER_ROLES.kind(),
+    ROLE_BINDINGS.kind(),
+    CLUSTER_ROLE_BINDINGS.kind(),
+];

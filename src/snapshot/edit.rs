@@ -1,12 +1,13 @@
-//! Changing a snapshot. An edit that changes nothing keeps every pointer, which is how readers see that at once.
+//! Changing a snapshot. An edit that changes nothing keeps every pointer, which is how readers see
+//! that at once.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
-    Body, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Entry, Kind, NAMESPACES, ROLE_BINDINGS, ROLES, Rows, Scope, Snapshot,
-    Table, object::Object, table::Origin,
+    Body, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Entry, Kind, NAMESPACES, ROLE_BINDINGS, ROLES,
+    Rows, Scope, Snapshot, Table, object::Object, table::Origin,
 };
 use crate::{
     base::{Key, SyncState},
@@ -81,14 +82,22 @@ impl Snapshot {
     }
 
     fn insert<T: Body>(&mut self, table: &'static Table<T>, key: Key, body: Arc<T>) {
-        self.put(Entry { kind: table.kind(), key, object: Ok(Object::new(body)) });
+        self.put(Entry {
+            kind: table.kind(),
+            key,
+            object: Ok(Object::new(body)),
+        });
     }
 
     /// Makes these tables hold exactly these entries, which finds the deletes that a watch missed.
     pub fn replace(&mut self, kinds: &[Kind], entries: Vec<Entry>) {
         let listed: BTreeSet<&Key> = entries.iter().map(|entry| &entry.key).collect();
         for &kind in kinds {
-            let gone: Vec<Key> = self.keys(kind).filter(|key| !listed.contains(key)).cloned().collect();
+            let gone: Vec<Key> = self
+                .keys(kind)
+                .filter(|key| !listed.contains(key))
+                .cloned()
+                .collect();
             for key in gone {
                 self.remove(kind, &key);
             }
@@ -98,7 +107,8 @@ impl Snapshot {
         }
     }
 
-    /// The entry, with the stored object in place of an equal one, so that a relist does not double memory.
+    /// The entry, with the stored object in place of an equal one, so that a relist does not double
+    /// memory.
     pub fn deduplicate(&self, mut entry: Entry) -> Entry {
         if let Ok(object) = &mut entry.object
             && let Some(stored) = self.rows(entry.kind).objects.get(&entry.key)

@@ -14,12 +14,17 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{Kind, RBAC, Scope, Snapshot};
 use crate::base::{Gaps, Key, Name};
 
-/// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this namespace's alone.
+/// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this
+/// namespace's alone.
 pub const CLUSTER_FINDINGS_NAMESPACE: &str = "kube-system";
 
 /// The namespace whose findings are about this object.
 pub fn home_of(key: &Key) -> &str {
-    if key.is_cluster() { CLUSTER_FINDINGS_NAMESPACE } else { &key.namespace }
+    if key.is_cluster() {
+        CLUSTER_FINDINGS_NAMESPACE
+    } else {
+        &key.namespace
+    }
 }
 
 /// Where objects are read. A cluster-scoped or pinned kind is read whole from any place.
@@ -68,7 +73,12 @@ enum Reads {
 
 impl Input {
     pub fn new(place: Place, kinds: impl IntoIterator<Item = Kind>) -> Self {
-        Self { kinds: kinds.into_iter().collect(), place, reads: Reads::Objects, conditions: Vec::new() }
+        Self {
+            kinds: kinds.into_iter().collect(),
+            place,
+            reads: Reads::Objects,
+            conditions: Vec::new(),
+        }
     }
 
     /// Access questions about that place.
@@ -76,19 +86,29 @@ impl Input {
         match authority {
             Authority::LocalRbac => Self::new(place, RBAC),
             Authority::ApiServer => Self::new(place, []),
-            // An evaluation's read set says exactly which RBAC events matter to it, as long as they arrive.
-            Authority::Cache => Self { reads: Reads::SyncState, ..Self::new(place, RBAC) },
+            // An evaluation's read set says exactly which RBAC events matter to it, as long as they
+            // arrive.
+            Authority::Cache => Self {
+                reads: Reads::SyncState,
+                ..Self::new(place, RBAC)
+            },
         }
     }
 
-    /// Is an input only for the namespaces where this holds. What the condition reads must be an input too.
-    pub fn when(mut self, condition: impl Fn(&Snapshot, &str) -> bool + Send + Sync + 'static) -> Self {
+    /// Is an input only for the namespaces where this holds. What the condition reads must be an
+    /// input too.
+    pub fn when(
+        mut self,
+        condition: impl Fn(&Snapshot, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self.conditions.push(Arc::new(condition));
         self
     }
 
     fn applies(&self, snapshot: &Snapshot, namespace: &str) -> bool {
-        self.conditions.iter().all(|holds| holds(snapshot, namespace))
+        self.conditions
+            .iter()
+            .all(|holds| holds(snapshot, namespace))
     }
 
     fn scope(&self, snapshot: &Snapshot, namespace: &str) -> Scope {
@@ -109,7 +129,8 @@ impl Input {
             return false;
         }
         let scopes = [old, new].map(|snapshot| self.scope(snapshot, ""));
-        new.changed_keys(old, kind).any(|key| scopes.iter().any(|scope| kind.is_in(scope, key)))
+        new.changed_keys(old, kind)
+            .any(|key| scopes.iter().any(|scope| kind.is_in(scope, key)))
     }
 
     fn is_own(&self, kind: Kind) -> bool {
@@ -117,17 +138,28 @@ impl Input {
     }
 
     fn add_affected(&self, old: &Snapshot, new: &Snapshot, affected: &mut Affected) {
-        let applies = |namespace: &&Name| self.applies(old, namespace) || self.applies(new, namespace);
+        let applies =
+            |namespace: &&Name| self.applies(old, namespace) || self.applies(new, namespace);
         let mut for_all = false;
-        for &kind in self.kinds.iter().filter(|&&kind| !new.shares_table(old, kind)) {
+        for &kind in self
+            .kinds
+            .iter()
+            .filter(|&&kind| !new.shares_table(old, kind))
+        {
             for_all |= self.changes_for_all(old, new, kind);
             if self.reads == Reads::Objects && self.is_own(kind) {
-                let namespaces = new.changed_keys(old, kind).map(|key| kind.namespace_of(key));
-                affected.directly.extend(namespaces.filter(applies).cloned());
+                let namespaces = new
+                    .changed_keys(old, kind)
+                    .map(|key| kind.namespace_of(key));
+                affected
+                    .directly
+                    .extend(namespaces.filter(applies).cloned());
             }
         }
         if for_all {
-            affected.indirectly.extend(names_in_either(old, new).filter(applies).cloned());
+            affected
+                .indirectly
+                .extend(names_in_either(old, new).filter(applies).cloned());
         }
     }
 }
@@ -149,7 +181,10 @@ pub struct Affected {
 
 impl Affected {
     pub fn all(self) -> BTreeSet<Name> {
-        let Self { mut directly, mut indirectly } = self;
+        let Self {
+            mut directly,
+            mut indirectly,
+        } = self;
         indirectly.append(&mut directly);
         indirectly
     }
@@ -157,7 +192,10 @@ impl Affected {
 
 impl FromIterator<Input> for Inputs {
     fn from_iter<I: IntoIterator<Item = Input>>(inputs: I) -> Self {
-        Self { inputs: inputs.into_iter().collect(), reports_unreadable: false }
+        Self {
+            inputs: inputs.into_iter().collect(),
+            reports_unreadable: false,
+        }
     }
 }
 
@@ -168,9 +206,13 @@ impl<const N: usize> From<[Input; N]> for Inputs {
 }
 
 impl Inputs {
-    /// Whatever unreadable objects, of any kind, are [at home](home_of) in the namespace. Nothing is fetched for this.
+    /// Whatever unreadable objects, of any kind, are [at home](home_of) in the namespace. Nothing
+    /// is fetched for this.
     pub fn unreadable_objects() -> Self {
-        Self { inputs: Vec::new(), reports_unreadable: true }
+        Self {
+            inputs: Vec::new(),
+            reports_unreadable: true,
+        }
     }
 
     pub fn and(mut self, other: impl Into<Self>) -> Self {
@@ -185,7 +227,10 @@ impl Inputs {
     }
 
     /// Puts a condition on each input, as [`Input::when`] does.
-    pub fn when(mut self, condition: impl Fn(&Snapshot, &str) -> bool + Send + Sync + 'static) -> Self {
+    pub fn when(
+        mut self,
+        condition: impl Fn(&Snapshot, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let condition: Condition = Arc::new(condition);
         for input in &mut self.inputs {
             input.conditions.push(condition.clone());
@@ -193,8 +238,15 @@ impl Inputs {
         self
     }
 
-    fn applying<'a>(&'a self, snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = (&'a Input, Scope)> {
-        let applying = self.inputs.iter().filter(|input| input.applies(snapshot, namespace));
+    fn applying<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a Input, Scope)> {
+        let applying = self
+            .inputs
+            .iter()
+            .filter(|input| input.applies(snapshot, namespace));
         applying.map(|input| (input, input.scope(snapshot, namespace)))
     }
 
@@ -209,7 +261,8 @@ impl Inputs {
         gaps
     }
 
-    /// What is read for one namespace, as far as the snapshot shows: once that is fetched, there may be more.
+    /// What is read for one namespace, as far as the snapshot shows: once that is fetched, there
+    /// may be more.
     pub fn selections(&self, snapshot: &Snapshot, namespace: &str) -> Vec<(Kind, Scope)> {
         let mut selections = Vec::new();
         for (input, scope) in self.applying(snapshot, namespace) {
@@ -225,20 +278,28 @@ impl Inputs {
 
     /// Those that are read for any of these namespaces, as far as the snapshot shows.
     pub fn kinds_for(&self, snapshot: &Snapshot, namespaces: &[&str]) -> Vec<Kind> {
-        let applies = |input: &&Input| namespaces.iter().any(|namespace| input.applies(snapshot, namespace));
+        let applies = |input: &&Input| {
+            namespaces
+                .iter()
+                .any(|namespace| input.applies(snapshot, namespace))
+        };
         distinct_kinds(self.inputs.iter().filter(applies))
     }
 
     pub fn affected(&self, old: &Snapshot, new: &Snapshot) -> Affected {
         let mut affected = Affected::default();
         if !new.has_same_catalog(old) {
-            affected.indirectly.extend(names_in_either(old, new).cloned());
+            affected
+                .indirectly
+                .extend(names_in_either(old, new).cloned());
         }
         for input in &self.inputs {
             input.add_affected(old, new, &mut affected);
         }
         if self.reports_unreadable {
-            affected.directly.extend(new.changed_unreadable(old).map(|key| home_of(key).into()));
+            affected
+                .directly
+                .extend(new.changed_unreadable(old).map(|key| home_of(key).into()));
         }
         affected
     }
@@ -255,6 +316,10 @@ fn distinct_kinds<'a>(inputs: impl Iterator<Item = &'a Input>) -> Vec<Kind> {
 }
 
 fn names_in_either<'a>(old: &'a Snapshot, new: &'a Snapshot) -> impl Iterator<Item = &'a Name> {
-    let gone = new.changes_since(old, &super::NAMESPACES).filter(|change| change.new.is_none());
-    new.namespaces().map(|namespace| &namespace.name).chain(gone.map(|change| &change.key.name))
+    let gone = new
+        .changes_since(old, &super::NAMESPACES)
+        .filter(|change| change.new.is_none());
+    new.namespaces()
+        .map(|namespace| &namespace.name)
+        .chain(gone.map(|change| &change.key.name))
 }

@@ -13,13 +13,23 @@ use crate::{
 impl Snapshot {
     /// Those of these tables that keep the manifest.
     pub fn tables_of(&self, manifest: &Manifest, kinds: &[Kind]) -> Vec<Kind> {
-        let takes = |kind: &Kind| kind.takes(manifest.group(), manifest.kind(), &manifest.key, &self.settings);
+        let takes = |kind: &Kind| {
+            kind.takes(
+                manifest.group(),
+                manifest.kind(),
+                &manifest.key,
+                &self.settings,
+            )
+        };
         kinds.iter().copied().filter(takes).collect()
     }
 
     /// Adds the roles and bindings that every cluster starts with.
     pub fn load_default_rbac(&mut self) {
-        for mut object in rbac::DEFAULTS.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+        for mut object in rbac::DEFAULTS
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        {
             let (_, name) = group_and_kind(&object);
             if let Some(kind) = RBAC.iter().find(|kind| kind.name() == name) {
                 self.put(kind.read(&Key::of(&object), &mut object));
@@ -27,7 +37,8 @@ impl Snapshot {
         }
     }
 
-    /// Takes the manifests to be all that exists of these kinds. Of two with one name, the later wins.
+    /// Takes the manifests to be all that exists of these kinds. Of two with one name, the later
+    /// wins.
     pub fn load(&mut self, manifests: &mut [Manifest], kinds: &[Kind]) {
         for &kind in kinds {
             self.set_state(kind, SyncState::Live);
@@ -38,8 +49,12 @@ impl Snapshot {
 
     /// Stores the manifests as the API server would, if they were written to `before`.
     pub fn propose(&mut self, before: &Self, manifests: &mut [Manifest], kinds: &[Kind]) {
-        self.catalog = self.catalog.with(manifests.iter().filter_map(Manifest::defines));
-        let entries = self.read_manifests(manifests, kinds, |kind, key, object| before.read_write(kind, key, object));
+        self.catalog = self
+            .catalog
+            .with(manifests.iter().filter_map(Manifest::defines));
+        let entries = self.read_manifests(manifests, kinds, |kind, key, object| {
+            before.read_write(kind, key, object)
+        });
         self.store(entries, manifests, kinds);
     }
 

@@ -1,7 +1,9 @@
-//! What is known of a cluster or a set of files: a typed table for each kind, and how far each can be trusted.
+//! What is known of a cluster or a set of files: a typed table for each kind, and how far each can
+//! be trusted.
 //!
-//! A snapshot is a persistent value. Cloning one is cheap, so readers never lock, a proposed write is judged on a
-//! copy, and what changed is found by comparing two. It knows of no policy: each subject defines its own [`Table`]s.
+//! A snapshot is a persistent value. Cloning one is cheap, so readers never lock, a proposed write
+//! is judged on a copy, and what changed is found by comparing two. It knows of no policy: each
+//! subject defines its own [`Table`]s.
 
 mod changes;
 mod core;
@@ -62,7 +64,11 @@ impl AsRef<Rbac> for Snapshot {
 impl Snapshot {
     /// No table is fetched yet.
     pub fn new(settings: Settings, catalog: Arc<Catalog>) -> Self {
-        Self { settings: Arc::new(settings), catalog, ..Self::default() }
+        Self {
+            settings: Arc::new(settings),
+            catalog,
+            ..Self::default()
+        }
     }
 
     fn rows(&self, kind: Kind) -> &Rows {
@@ -80,7 +86,10 @@ impl Snapshot {
     }
 
     /// The readable objects, in order of their keys.
-    pub fn all<T: Body>(&self, table: &'static Table<T>) -> impl Iterator<Item = (&Key, &T)> + use<'_, T> {
+    pub fn all<T: Body>(
+        &self,
+        table: &'static Table<T>,
+    ) -> impl Iterator<Item = (&Key, &T)> + use<'_, T> {
         self.rows(table.kind()).objects.iter().filter_map(typed)
     }
 
@@ -113,7 +122,11 @@ impl Snapshot {
     }
 
     /// The same, of one namespace.
-    pub fn keys_within<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Key> + use<'a> {
+    pub fn keys_within<'a>(
+        &'a self,
+        kind: Kind,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Key> + use<'a> {
         let rows = self.rows(kind);
         let readable = in_namespace(&rows.objects, namespace).map(|(key, _)| key);
         readable.chain(in_namespace(&rows.unreadable, namespace).map(|(key, _)| key))
@@ -131,12 +144,21 @@ impl Snapshot {
 
     /// The objects of a kind that could not be read, each with the cause.
     pub fn unreadable(&self, kind: Kind) -> impl Iterator<Item = (&Key, &str)> {
-        self.rows(kind).unreadable.iter().map(|(key, cause)| (key, &**cause))
+        self.rows(kind)
+            .unreadable
+            .iter()
+            .map(|(key, cause)| (key, &**cause))
     }
 
     /// The same, of every kind, whose key has this namespace. They come in no order.
-    pub fn unreadable_within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (Kind, &'a Key, &'a str)> {
-        let tables = self.tables.iter().filter(|(_, rows)| !rows.unreadable.is_empty());
+    pub fn unreadable_within<'a>(
+        &'a self,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (Kind, &'a Key, &'a str)> {
+        let tables = self
+            .tables
+            .iter()
+            .filter(|(_, rows)| !rows.unreadable.is_empty());
         tables.flat_map(move |(&kind, rows)| {
             in_namespace(&rows.unreadable, namespace).map(move |(key, cause)| (kind, key, &**cause))
         })
@@ -158,7 +180,9 @@ impl Snapshot {
     }
 
     pub fn is_live(&self, kinds: &[Kind]) -> bool {
-        kinds.iter().all(|&kind| *self.state(kind) == SyncState::Live)
+        kinds
+            .iter()
+            .all(|&kind| *self.state(kind) == SyncState::Live)
     }
 
     pub fn is_syncing(&self, kinds: &[Kind]) -> bool {
@@ -178,12 +202,20 @@ impl Snapshot {
 
     /// The same, for whole tables.
     pub fn unlisted(&self, kinds: &[Kind]) -> Gaps {
-        kinds.iter().filter_map(|&kind| self.unlisted_in(kind, &Scope::All)).collect()
+        kinds
+            .iter()
+            .filter_map(|&kind| self.unlisted_in(kind, &Scope::All))
+            .collect()
     }
 
     /// Why an answer that is built on these kinds, in this scope, may be wrong.
     pub fn gaps(&self, kinds: &[Kind], scope: &Scope) -> Gaps {
-        let of_kind = |&kind: &Kind| [self.unlisted_in(kind, scope), self.unreadable_in(kind, scope)];
+        let of_kind = |&kind: &Kind| {
+            [
+                self.unlisted_in(kind, scope),
+                self.unreadable_in(kind, scope),
+            ]
+        };
         kinds.iter().flat_map(of_kind).flatten().collect()
     }
 
@@ -195,10 +227,17 @@ impl Snapshot {
         let found: Vec<_> = match kind.narrow(scope) {
             Scope::All => unreadable.iter().collect(),
             Scope::Cluster => Vec::new(),
-            Scope::Namespace(name) if kind.is_namespaced() => in_namespace(unreadable, &name).collect(),
-            Scope::Namespace(name) => unreadable.get_key_value(&Key::cluster(name)).into_iter().collect(),
+            Scope::Namespace(name) if kind.is_namespaced() => {
+                in_namespace(unreadable, &name).collect()
+            }
+            Scope::Namespace(name) => unreadable
+                .get_key_value(&Key::cluster(name))
+                .into_iter()
+                .collect(),
         };
-        let causes = found.iter().map(|(key, cause)| format!("{} is unreadable: {cause}", kind.object(key)));
+        let causes = found
+            .iter()
+            .map(|(key, cause)| format!("{} is unreadable: {cause}", kind.object(key)));
         (!found.is_empty()).then(|| Gap::new(some_of(causes, 3, "; ")))
     }
 }
@@ -213,5 +252,6 @@ fn in_namespace<'a, V>(
     namespace: &str,
 ) -> impl Iterator<Item = (&'a Key, &'a V)> + use<'a, V> {
     let first = Key::new(namespace, "");
-    map.range(first.clone()..).take_while(move |(key, _)| key.namespace == first.namespace)
+    map.range(first.clone()..)
+        .take_while(move |(key, _)| key.namespace == first.namespace)
 }

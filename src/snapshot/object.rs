@@ -30,7 +30,11 @@ pub struct Entry {
 impl Entry {
     #[cfg(test)]
     pub fn unreadable(kind: Kind, key: &Key) -> Self {
-        Self { kind, key: key.clone(), object: Err("spoilt".into()) }
+        Self {
+            kind,
+            key: key.clone(),
+            object: Err("spoilt".into()),
+        }
     }
     pub fn why_unreadable(&self) -> Option<&str> {
         self.object.as_ref().err().map(|cause| &**cause)
@@ -47,7 +51,9 @@ impl Object {
     }
 
     pub fn shared<T: Body>(&self) -> Option<Arc<T>> {
-        (self.0.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+        (self.0.clone() as Arc<dyn Any + Send + Sync>)
+            .downcast()
+            .ok()
     }
 }
 

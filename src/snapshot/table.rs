@@ -1,5 +1,6 @@
-//! A table joins a resource to the type that its objects are trimmed to. One definition drives watching, fetching and
-//! loading files, and several tables may read one resource, each for its own fields.
+//! A table joins a resource to the type that its objects are trimmed to. One definition drives
+//! watching, fetching and loading files, and several tables may read one resource, each for its own
+//! fields.
 
 use std::{
     fmt,
@@ -47,7 +48,8 @@ pub(super) enum Origin<'a> {
     Write(Option<&'a Object>),
 }
 
-/// The part of a table that is asked about. Every scope takes in the cluster-scoped kinds, since they hold everywhere.
+/// The part of a table that is asked about. Every scope takes in the cluster-scoped kinds, since
+/// they hold everywhere.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     All,
@@ -60,15 +62,29 @@ pub enum Scope {
 impl Scope {
     /// The scope of a key's or an action's namespace.
     pub fn of(namespace: &str) -> Self {
-        if namespace.is_empty() { Self::Cluster } else { Self::Namespace(namespace.into()) }
+        if namespace.is_empty() {
+            Self::Cluster
+        } else {
+            Self::Namespace(namespace.into())
+        }
     }
 }
 
 impl<T: Read + Body> Table<T> {
     pub const fn cluster(group: &'static str, name: &'static str, plural: &'static str) -> Self {
-        let definition =
-            Definition { group, name, plural, namespaced: false, pinned: None, beside: &[], read: read::<T> };
-        Self { definition, holds: PhantomData }
+        let definition = Definition {
+            group,
+            name,
+            plural,
+            namespaced: false,
+            pinned: None,
+            beside: &[],
+            read: read::<T>,
+        };
+        Self {
+            definition,
+            holds: PhantomData,
+        }
     }
 
     pub const fn namespaced(group: &'static str, name: &'static str, plural: &'static str) -> Self {
@@ -140,7 +156,9 @@ impl Kind {
 
     /// Whether the table keeps this object.
     pub fn takes(self, group: &str, name: &str, key: &Key, settings: &Settings) -> bool {
-        self.name() == name && self.group() == group && self.pinned(settings).is_none_or(|pinned| pinned == *key)
+        self.name() == name
+            && self.group() == group
+            && self.pinned(settings).is_none_or(|pinned| pinned == *key)
     }
 
     /// Trims an object. Null fields are dropped from it first, as the API server drops them.
@@ -152,22 +170,36 @@ impl Kind {
         drop_nulls(object);
         let read = (self.0.read)(key, object, origin);
         let object = read.map_err(|error| clip(&format!("{error:#}"), MAX_CAUSE_BYTES).into());
-        Entry { kind: self, key: key.clone(), object }
+        Entry {
+            kind: self,
+            key: key.clone(),
+            object,
+        }
     }
 
-    /// Whether each of its objects belongs to one namespace, so that it can be read for that one alone.
+    /// Whether each of its objects belongs to one namespace, so that it can be read for that one
+    /// alone.
     pub(super) fn is_per_namespace(self) -> bool {
         (self.is_namespaced() && self.0.pinned.is_none()) || self == NAMESPACES.kind()
     }
 
     /// The namespace that an object of such a kind belongs to.
     pub(super) fn namespace_of(self, key: &Key) -> &Name {
-        if self.is_namespaced() { &key.namespace } else { &key.name }
+        if self.is_namespaced() {
+            &key.namespace
+        } else {
+            &key.name
+        }
     }
 
-    /// What the scope comes to for this kind. [`Scope::Cluster`] then means that nothing of it is selected.
+    /// What the scope comes to for this kind. [`Scope::Cluster`] then means that nothing of it is
+    /// selected.
     pub fn narrow(self, scope: &Scope) -> Scope {
-        if self.is_per_namespace() { scope.clone() } else { Scope::All }
+        if self.is_per_namespace() {
+            scope.clone()
+        } else {
+            Scope::All
+        }
     }
 
     /// Whether the scope selects this object of the kind.

@@ -1,4 +1,5 @@
-//! The kinds that we read. They follow from what the sections declare, so a new kind is not listed here.
+//! The kinds that we read. They follow from what the sections declare, so a new kind is not listed
+//! here.
 
 use std::sync::{Arc, LazyLock};
 
@@ -14,7 +15,8 @@ use crate::{
     snapshot::{Authority, Kind},
 };
 
-/// What the operator watches on its own cluster: the inputs of statuses, and the statuses themselves.
+/// What the operator watches on its own cluster: the inputs of statuses, and the statuses
+/// themselves.
 pub fn watched() -> &'static [Kind] {
     static WATCHED: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         let published = [guardrail::PUBLISHED.kind(), EFFECTIVE_POLICIES.kind()];
@@ -40,13 +42,21 @@ pub fn resources() -> &'static [Resource] {
     &RESOURCES
 }
 
-/// What files are read with: Kubernetes' own kinds, and every product that we know as if it were installed.
+/// What files are read with: Kubernetes' own kinds, and every product that we know as if it were
+/// installed.
 pub fn offline_catalog() -> Arc<Catalog> {
     Catalog::built_in().with(resources().iter().cloned())
 }
 
 /// Where a kind is read: in one namespace, or with `None` in all.
 pub(super) fn target(kind: Kind, settings: &Settings, namespace: Option<&str>) -> Target {
-    let filter = kind.pinned(settings).unwrap_or_else(|| Key::new(namespace.unwrap_or_default(), ""));
-    Target { group: kind.group(), plural: kind.plural(), filter, beside: kind.beside() }
+    let filter = kind
+        .pinned(settings)
+        .unwrap_or_else(|| Key::new(namespace.unwrap_or_default(), ""));
+    Target {
+        group: kind.group(),
+        plural: kind.plural(),
+        filter,
+        beside: kind.beside(),
+    }
 }

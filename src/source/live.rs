@@ -1,4 +1,5 @@
-//! The latest snapshot of a watched cluster, shared between those who fill it and those who read it.
+//! The latest snapshot of a watched cluster, shared between those who fill it and those who read
+//! it.
 
 use std::sync::Arc;
 
@@ -83,7 +84,8 @@ impl LiveSnapshot {
         self.0.rbac.clone()
     }
 
-    /// Watches these kinds, in one namespace or in all. Tables that read the same objects share a watch.
+    /// Watches these kinds, in one namespace or in all. Tables that read the same objects share a
+    /// watch.
     pub fn watcher(
         &self,
         client: Client,
@@ -104,7 +106,13 @@ impl LiveSnapshot {
             let label = label(readers[0]);
             Watch::new(readers, target, label)
         });
-        Watcher::new(client, self.clone(), watches.collect(), self.0.heartbeat.clone(), errors)
+        Watcher::new(
+            client,
+            self.clone(),
+            watches.collect(),
+            self.0.heartbeat.clone(),
+            errors,
+        )
     }
 
     fn edit(&self, change: impl FnOnce(&mut Snapshot)) {
@@ -113,7 +121,8 @@ impl LiveSnapshot {
         let mut new = Snapshot::clone(&old);
         change(&mut new);
         if new.differs_from(&old) {
-            // The cache hears first, so that whoever sees this snapshot gets no answer from before it.
+            // The cache hears first, so that whoever sees this snapshot gets no answer from before
+            // it.
             self.0.rbac.publish(&new.rbac, new.is_live(&RBAC));
             self.0.latest.send_replace(Arc::new(new));
         }
@@ -136,14 +145,18 @@ fn read(kinds: &[Kind], key: &Key, mut object: Value) -> Vec<Entry> {
     for kind in kinds {
         let entry = kind.read(key, &mut object);
         if let Some(cause) = entry.why_unreadable() {
-            warn!(object = kind.object(key).to_string(), cause, "object is unreadable");
+            warn!(
+                object = kind.object(key).to_string(),
+                cause, "object is unreadable"
+            );
         }
         entries.push(entry);
     }
     entries
 }
 
-/// The tables of one watch change together, so that no snapshot has an object's spec and status from two versions.
+/// The tables of one watch change together, so that no snapshot has an object's spec and status
+/// from two versions.
 impl Sink for LiveSnapshot {
     type Kind = Vec<Kind>;
     type Listed = Vec<Entry>;
@@ -154,7 +167,11 @@ impl Sink for LiveSnapshot {
 
     fn collect(&self, kinds: &Vec<Kind>, listed: &mut Vec<Entry>, key: Key, object: Value) {
         let snapshot = self.snapshot();
-        listed.extend(read(kinds, &key, object).into_iter().map(|entry| snapshot.deduplicate(entry)));
+        listed.extend(
+            read(kinds, &key, object)
+                .into_iter()
+                .map(|entry| snapshot.deduplicate(entry)),
+        );
     }
 
     fn reset(&self, kinds: &Vec<Kind>, listed: Vec<Entry>, state: SyncState) {
@@ -168,13 +185,21 @@ impl Sink for LiveSnapshot {
 
     fn apply(&self, kinds: &Vec<Kind>, key: Key, object: Option<Value>) {
         match object.map(|object| read(kinds, &key, object)) {
-            Some(entries) => self.edit(|snapshot| entries.into_iter().for_each(|entry| snapshot.put(entry))),
-            None => self.edit(|snapshot| kinds.iter().for_each(|&kind| snapshot.remove(kind, &key))),
+            Some(entries) => {
+                self.edit(|snapshot| entries.into_iter().for_each(|entry| snapshot.put(entry)))
+            }
+            None => {
+                self.edit(|snapshot| kinds.iter().for_each(|&kind| snapshot.remove(kind, &key)))
+            }
         }
     }
 
     fn set_state(&self, kinds: &Vec<Kind>, state: SyncState) {
-        self.edit(|snapshot| kinds.iter().for_each(|&kind| snapshot.set_state(kind, state.clone())));
+        self.edit(|snapshot| {
+            kinds
+                .iter()
+                .for_each(|&kind| snapshot.set_state(kind, state.clone()))
+        });
     }
 
     fn count(&self, kinds: &Vec<Kind>) -> usize {

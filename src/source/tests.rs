@@ -24,9 +24,15 @@ fn the_installed_cluster_role_may_list_and_watch_every_kind() {
     for kind in kinds::watched() {
         let Key { namespace, name } = kind.pinned(&installed.settings).unwrap_or_default();
         for verb in ["list", "watch"] {
-            let action = Action::resource(verb, kind.group(), kind.plural()).namespace(&namespace).name(&name);
+            let action = Action::resource(verb, kind.group(), kind.plural())
+                .namespace(&namespace)
+                .name(&name);
             let allowed = installed.rbac.allows(&operator, action.clone());
-            assert_eq!(allowed, Truth::Yes, "let the chart's ClusterRole {action}, and run make generate");
+            assert_eq!(
+                allowed,
+                Truth::Yes,
+                "let the chart's ClusterRole {action}, and run make generate"
+            );
         }
     }
 }
@@ -62,7 +68,8 @@ async fn one_object_feeds_two_tables_and_wakes_readers_only_if_either_changes() 
     let live = unsynced().await;
     let kinds = vec![EXECUTORS.kind(), PUBLISHED.kind()];
     let store = |version| {
-        let object = json!({"metadata": {"resourceVersion": version}, "spec": {"serviceAccountName": "ci"}});
+        let object =
+            json!({"metadata": {"resourceVersion": version}, "spec": {"serviceAccountName": "ci"}});
         live.apply(&kinds, Key::new("shop", "job"), Some(object));
     };
     store("1");
@@ -71,6 +78,8 @@ async fn one_object_feeds_two_tables_and_wakes_readers_only_if_either_changes() 
     store("1");
     assert!(!changes.has_changed().unwrap());
     store("2");
-    let changed = kinds.iter().map(|&kind| live.snapshot().changed_keys(&old, kind).count());
+    let changed = kinds
+        .iter()
+        .map(|&kind| live.snapshot().changed_keys(&old, kind).count());
     assert_eq!(Vec::from_iter(changed), [0, 1]);
 }

@@ -1,4 +1,5 @@
-//! Holds the layers of `docs/architecture.md`: a module imports only from those above it in this list.
+//! Holds the layers of `docs/architecture.md`: a module imports only from those above it in this
+//! list.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -28,7 +29,14 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// These do I/O, and nothing but each other may import them.
-const EDGES: [&str; 6] = ["kube_io", "access", "source", "operator", "cli", "internals"];
+const EDGES: [&str; 6] = [
+    "kube_io",
+    "access",
+    "source",
+    "operator",
+    "cli",
+    "internals",
+];
 
 fn layer(module: &str) -> usize {
     let position = LAYERS.iter().position(|layer| layer.contains(&module));
@@ -39,14 +47,32 @@ fn layer(module: &str) -> usize {
 fn sources(folder: &str) -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let comment = Regex::new(r"(?m)^\s*//.*$").unwrap();
-    let test_item = Regex::new(r"(?ms)^#\[cfg\(test\)\]\nmod tests \{.*|^    #\[cfg\(test\)\]\n.*?^    \}$").unwrap();
+    let test_item =
+        Regex::new(r"(?ms)^#\[cfg\(test\)\]\nmod tests \{.*|^    #\[cfg\(test\)\]\n.*?^    \}$")
+            .unwrap();
     let mut sources = Vec::new();
-    for entry in WalkDir::new(root.join(folder)).into_iter().map(Result::unwrap) {
-        let name = entry.path().strip_prefix(&root).unwrap().to_str().unwrap().to_owned();
-        let is_test = name.split(['/', '.']).any(|part| ["tests", "testing", "properties"].contains(&part));
+    for entry in WalkDir::new(root.join(folder))
+        .into_iter()
+        .map(Result::unwrap)
+    {
+        let name = entry
+            .path()
+            .strip_prefix(&root)
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned();
+        let is_test = name
+            .split(['/', '.'])
+            .any(|part| ["tests", "testing", "properties"].contains(&part));
         if name.ends_with(".rs") && !is_test {
             let text = fs::read_to_string(entry.path()).unwrap();
-            sources.push((name, test_item.replace_all(&comment.replace_all(&text, ""), "").into_owned()));
+            sources.push((
+                name,
+                test_item
+                    .replace_all(&comment.replace_all(&text, ""), "")
+                    .into_owned(),
+            ));
         }
     }
     sources
@@ -58,8 +84,10 @@ fn imports(text: &str) -> BTreeSet<&str> {
     for rest in text.split("crate::").skip(1) {
         let mut depth = 0;
         let mut is_at_start = true;
-        for token in rest.split_inclusive(|letter: char| !letter.is_alphanumeric() && letter != '_') {
-            let word = token.trim_end_matches(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        for token in rest.split_inclusive(|letter: char| !letter.is_alphanumeric() && letter != '_')
+        {
+            let word =
+                token.trim_end_matches(|letter: char| !letter.is_alphanumeric() && letter != '_');
             if is_at_start && !word.is_empty() {
                 modules.insert(word);
                 is_at_start = false;
@@ -76,8 +104,7 @@ fn imports(text: &str) -> BTreeSet<&str> {
 
 #[test]
 fn imports_are_found_in_every_form() {
-    let text =
-        "use crate::{\n    a::{x, y::{z, w}},\n    b, c::d};\nuse crate::e::{f, g};\nfn f() { crate::h::i(j, k) }";
+    let text = "use crate::{\n    a::{x, y::{z, w}},\n    b, c::d};\nuse crate::e::{f, g};\nfn f() { crate::h::i(j, k) }";
     assert_eq!(Vec::from_iter(imports(text)), ["a", "b", "c", "e", "h"]);
 }
 
@@ -85,12 +112,24 @@ fn imports_are_found_in_every_form() {
 fn a_module_imports_only_from_lower_layers() {
     for (file, text) in sources("") {
         let Some((module, _)) = file.split_once('/') else {
-            assert!(["lib.rs", "main.rs"].contains(&file.as_str()), "src/{file} belongs in a folder");
+            assert!(
+                ["lib.rs", "main.rs"].contains(&file.as_str()),
+                "src/{file} belongs in a folder"
+            );
             continue;
         };
-        for imported in imports(&text).into_iter().filter(|&imported| imported != module) {
-            assert!(layer(imported) < layer(module), "src/{file} may not import {imported}");
-            assert!(EDGES.contains(&module) || !EDGES.contains(&imported), "src/{file} is pure, and {imported} is not");
+        for imported in imports(&text)
+            .into_iter()
+            .filter(|&imported| imported != module)
+        {
+            assert!(
+                layer(imported) < layer(module),
+                "src/{file} may not import {imported}"
+            );
+            assert!(
+                EDGES.contains(&module) || !EDGES.contains(&imported),
+                "src/{file} is pure, and {imported} is not"
+            );
         }
     }
 }
@@ -100,9 +139,15 @@ fn no_subject_of_policy_imports_another() {
     let files = sources("policy");
     let subjects: BTreeSet<&str> = files.iter().filter_map(|(file, _)| subject(file)).collect();
     for (file, text) in &files {
-        for other in subjects.iter().filter(|&&other| subject(file).is_some_and(|own| own != other)) {
+        for other in subjects
+            .iter()
+            .filter(|&&other| subject(file).is_some_and(|own| own != other))
+        {
             let import = Regex::new(&format!(r"(policy|super)::(\{{[^;]*?)?\b{other}\b")).unwrap();
-            assert!(!import.is_match(text), "src/{file} may not import policy::{other}");
+            assert!(
+                !import.is_match(text),
+                "src/{file} may not import policy::{other}"
+            );
         }
     }
 }

@@ -57,13 +57,25 @@ impl Oracle for Silent {
 /// The status by local RBAC.
 pub fn status_of(snapshot: &Snapshot, namespace: &str) -> EffectivePolicyStatus {
     let oracle = snapshot.rbac.to_oracle();
-    status::status(&Facts::new(Context::local(snapshot, &oracle, NOW), snapshot.namespace(namespace).unwrap()))
+    status::status(&Facts::new(
+        Context::local(snapshot, &oracle, NOW),
+        snapshot.namespace(namespace).unwrap(),
+    ))
 }
 
 /// Each as `rule name`, the most severe first.
 pub fn findings_of(snapshot: &Snapshot, namespace: &str) -> Vec<String> {
     let findings = status_of(snapshot, namespace).findings;
-    findings.iter().map(|finding| format!("{} {}", finding.rule, finding.object.rsplit('/').next().unwrap())).collect()
+    findings
+        .iter()
+        .map(|finding| {
+            format!(
+                "{} {}",
+                finding.rule,
+                finding.object.rsplit('/').next().unwrap()
+            )
+        })
+        .collect()
 }
 
 /// One document. `key` is `namespace/name` or `name`, and `fields` are those after the metadata.
@@ -74,12 +86,18 @@ pub fn object(api_version: &str, kind: &str, key: &str, fields: &str) -> String 
 }
 
 pub fn namespace(name: &str, labels: &str) -> String {
-    format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}, labels: {{{labels}}}}}}}\n---\n")
+    format!(
+        "{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}, labels: {{{labels}}}}}}}\n---\n"
+    )
 }
 
 /// A Role, or with no namespace a ClusterRole, for core resources.
 pub fn role(key: &str, verbs: &str, resources: &str) -> String {
-    let kind = if key.contains('/') { "Role" } else { "ClusterRole" };
+    let kind = if key.contains('/') {
+        "Role"
+    } else {
+        "ClusterRole"
+    };
     object(
         RBAC_VERSION,
         kind,
@@ -90,24 +108,45 @@ pub fn role(key: &str, verbs: &str, resources: &str) -> String {
 
 /// Binds a ClusterRole to a user, in the key's namespace or with none everywhere.
 pub fn binding(key: &str, cluster_role: &str, user: &str) -> String {
-    let kind = if key.contains('/') { "RoleBinding" } else { "ClusterRoleBinding" };
+    let kind = if key.contains('/') {
+        "RoleBinding"
+    } else {
+        "ClusterRoleBinding"
+    };
     let role = format!("roleRef: {{kind: ClusterRole, name: '{cluster_role}'}}");
-    object(RBAC_VERSION, kind, key, &format!("{role}, subjects: [{{kind: User, name: '{user}'}}]"))
+    object(
+        RBAC_VERSION,
+        kind,
+        key,
+        &format!("{role}, subjects: [{{kind: User, name: '{user}'}}]"),
+    )
 }
 
 pub fn peer_authentication(key: &str, mode: &str) -> String {
-    object("security.istio.io/v1", "PeerAuthentication", key, &format!("spec: {{mtls: {{mode: {mode}}}}}"))
+    object(
+        "security.istio.io/v1",
+        "PeerAuthentication",
+        key,
+        &format!("spec: {{mtls: {{mode: {mode}}}}}"),
+    )
 }
 
 /// An Executor for the service account `ci`.
 pub fn executor(key: &str, spec: &str) -> String {
-    object("inforce.dev/v1alpha1", "Executor", key, &format!("spec: {{serviceAccountName: ci, {spec}}}"))
+    object(
+        "inforce.dev/v1alpha1",
+        "Executor",
+        key,
+        &format!("spec: {{serviceAccountName: ci, {spec}}}"),
+    )
 }
 
 /// A Guardrail about the user `jane`, with assertions named `a0`, `a1` and so on.
 pub fn guardrail(name: &str, spec: &str, expressions: &[&str]) -> String {
-    let assertions =
-        expressions.iter().enumerate().map(|(index, text)| format!("{{name: a{index}, expression: {text:?}}}"));
+    let assertions = expressions
+        .iter()
+        .enumerate()
+        .map(|(index, text)| format!("{{name: a{index}, expression: {text:?}}}"));
     let assertions = assertions.collect::<Vec<_>>().join(", ");
     let spec = format!("spec: {{subject: {{user: jane}}, assertions: [{assertions}], {spec}}}");
     object("inforce.dev/v1alpha1", "Guardrail", name, &spec)

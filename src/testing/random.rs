@@ -65,18 +65,23 @@ impl Object {
 /// The tables that read the same objects as this one.
 pub fn readers(kind: Kind) -> Vec<Kind> {
     let settings = Settings::default();
-    let is_same =
-        |other: &Kind| other.resource() == kind.resource() && other.pinned(&settings) == kind.pinned(&settings);
+    let is_same = |other: &Kind| {
+        other.resource() == kind.resource() && other.pinned(&settings) == kind.pinned(&settings)
+    };
     kinds::watched().iter().copied().filter(is_same).collect()
 }
 
 fn template(kind: Kind) -> String {
-    static PARSED: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| parse_embedded(TEMPLATES).unwrap());
+    static PARSED: std::sync::LazyLock<Value> =
+        std::sync::LazyLock::new(|| parse_embedded(TEMPLATES).unwrap());
     let name = match kind.pinned(&Settings::default()) {
         Some(key) => format!("{}/{}", kind.resource(), key.name),
         None => kind.resource(),
     };
-    PARSED[&name].as_str().unwrap_or_else(|| panic!("add {name} to templates.yaml")).to_owned()
+    PARSED[&name]
+        .as_str()
+        .unwrap_or_else(|| panic!("add {name} to templates.yaml"))
+        .to_owned()
 }
 
 fn fill_in(template: &str, random: &mut Rng) -> String {
@@ -84,7 +89,10 @@ fn fill_in(template: &str, random: &mut Rng) -> String {
     // The last choice to open has none inside it.
     while let Some(open) = text.rfind('<') {
         let close = open + text[open..].find('>').unwrap();
-        let chosen = random.choice(text[open + 1..close].split('|').collect::<Vec<_>>()).unwrap().to_owned();
+        let chosen = random
+            .choice(text[open + 1..close].split('|').collect::<Vec<_>>())
+            .unwrap()
+            .to_owned();
         text.replace_range(open..=close, &chosen);
     }
     text
@@ -107,10 +115,14 @@ pub fn objects(random: &mut Rng) -> Vec<Object> {
     objects
 }
 
-/// A cluster's, in which lint checks Kyverno's permissions too, or that of files. Nothing is fetched yet.
+/// A cluster's, in which lint checks Kyverno's permissions too, or that of files. Nothing is
+/// fetched yet.
 pub fn empty(random: &mut Rng) -> Snapshot {
     let documents = random.bool().then(Default::default);
-    let catalog = Catalog { documents, ..Catalog::clone(&kinds::offline_catalog()) };
+    let catalog = Catalog {
+        documents,
+        ..Catalog::clone(&kinds::offline_catalog())
+    };
     Snapshot::new(Settings::default(), Arc::new(catalog))
 }
 

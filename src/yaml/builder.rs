@@ -33,17 +33,24 @@ pub fn documents(text: &str, detail: Detail) -> Vec<Parsed> {
     parsed
 }
 
-/// The offset of each `---` that starts a line, other than the first line, and is a word of its own.
+/// The offset of each `---` that starts a line, other than the first line, and is a word of its
+/// own.
 fn separators(text: &str) -> impl Iterator<Item = usize> {
     text.match_indices("\n---")
         .map(|(newline, _)| newline + 1)
-        .filter(|start| text[start + 3..].chars().next().is_none_or(char::is_whitespace))
+        .filter(|start| {
+            text[start + 3..]
+                .chars()
+                .next()
+                .is_none_or(char::is_whitespace)
+        })
 }
 
-/// False for blank lines, comments and `%` directives. A directive belongs to the document after the separator,
-/// so the parser would refuse it alone. It changes nothing for us.
+/// False for blank lines, comments and `%` directives. A directive belongs to the document after
+/// the separator, so the parser would refuse it alone. It changes nothing for us.
 fn has_content(part: &str) -> bool {
-    part.split(['\n', '\r']).any(|line| !line.starts_with(['%', '#']) && !line.trim().is_empty())
+    part.split(['\n', '\r'])
+        .any(|line| !line.starts_with(['%', '#']) && !line.trim().is_empty())
 }
 
 /// A value that aliases may copy.
@@ -69,7 +76,14 @@ impl<'a> Builder<'a> {
         let mut options = granit::Options::default();
         options.emit_comments = false;
         let events = Parser::new_from_str_with_options(part, options);
-        Self { events, base, detail, anchors: HashMap::new(), weight: 0, budget }
+        Self {
+            events,
+            base,
+            detail,
+            anchors: HashMap::new(),
+            weight: 0,
+            budget,
+        }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>), Fault> {
@@ -93,7 +107,12 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn node(&mut self, event: Event<'a>, range: Range<usize>, depth: usize) -> Result<(Value, Span), Fault> {
+    fn node(
+        &mut self,
+        event: Event<'a>,
+        range: Range<usize>,
+        depth: usize,
+    ) -> Result<(Value, Span), Fault> {
         let at = range.start;
         if depth > MAX_DEPTH {
             return Err(too_deep(at));
@@ -119,13 +138,20 @@ impl<'a> Builder<'a> {
         if let Some(id) = anchor {
             let weight = self.weight - weight_before;
             self.spend(weight, at)?;
-            self.anchors.insert(id, Anchored { value: value.clone(), weight });
+            self.anchors.insert(
+                id,
+                Anchored {
+                    value: value.clone(),
+                    weight,
+                },
+            );
         }
         Ok((value, span))
     }
 
     fn alias(&mut self, id: usize, at: usize, depth: usize) -> Result<Value, Fault> {
-        // An anchor is recorded when its value ends, and the parser refuses unknown ones. So this one is still open.
+        // An anchor is recorded when its value ends, and the parser refuses unknown ones. So this
+        // one is still open.
         let Some(&Anchored { weight, .. }) = self.anchors.get(&id) else {
             return Err(fault(at, "an alias refers to a value that contains it"));
         };
@@ -140,7 +166,10 @@ impl<'a> Builder<'a> {
 
     fn spend(&mut self, weight: usize, at: usize) -> Result<(), Fault> {
         if weight > *self.budget {
-            return Err(fault(at, "aliases expand past the limit of 16 MiB plus ten times the file's size"));
+            return Err(fault(
+                at,
+                "aliases expand past the limit of 16 MiB plus ten times the file's size",
+            ));
         }
         *self.budget -= weight;
         Ok(())
@@ -173,7 +202,10 @@ impl<'a> Builder<'a> {
             let key = self.key(event, key_range.clone(), depth + 1)?;
             // Two manifests pasted with no separator would otherwise lose the first without a word.
             if depth == 0 && key == "kind" && fields.contains_key("kind") {
-                return Err(fault(key_range.start, "kind appears twice; put a line with --- between two objects"));
+                return Err(fault(
+                    key_range.start,
+                    "kind appears twice; put a line with --- between two objects",
+                ));
             }
             let (event, range) = self.next()?;
             let (value, value_span) = self.node(event, range, depth + 1)?;
@@ -182,19 +214,33 @@ impl<'a> Builder<'a> {
                 continue;
             }
             if self.detail.reaches(depth) {
-                span.children.push((Step::Field(key.as_str().into()), Span { range: key_range, ..value_span }));
+                span.children.push((
+                    Step::Field(key.as_str().into()),
+                    Span {
+                        range: key_range,
+                        ..value_span
+                    },
+                ));
             }
             fields.insert(key, value);
         }
     }
 
-    fn key(&mut self, event: Event<'a>, range: Range<usize>, depth: usize) -> Result<String, Fault> {
+    fn key(
+        &mut self,
+        event: Event<'a>,
+        range: Range<usize>,
+        depth: usize,
+    ) -> Result<String, Fault> {
         let at = range.start;
         let (key, _) = self.node(event, range, depth)?;
         match key {
             Value::String(text) => Ok(text),
             Value::Number(_) | Value::Bool(_) => Ok(key.to_string()),
-            _ => Err(fault(at, "a key must be text; quote {{ }}, or render the template first")),
+            _ => Err(fault(
+                at,
+                "a key must be text; quote {{ }}, or render the template first",
+            )),
         }
     }
 }

@@ -9,13 +9,21 @@ use crate::{
     yaml::{Detail, Parsed, Span, Step},
 };
 
-/// `None` if the text is not JSON. It may then be YAML in flow style, whose parser also names faults well.
+/// `None` if the text is not JSON. It may then be YAML in flow style, whose parser also names
+/// faults well.
 pub fn documents(text: &str, detail: Detail) -> Option<Vec<Parsed>> {
     if !text.trim_start().starts_with('{') {
         return None;
     }
-    let raw: Vec<&RawValue> = Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().ok()?;
-    Some(raw.into_iter().map(|raw| document(text, raw, detail)).collect())
+    let raw: Vec<&RawValue> = Deserializer::from_str(text)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .ok()?;
+    Some(
+        raw.into_iter()
+            .map(|raw| document(text, raw, detail))
+            .collect(),
+    )
 }
 
 fn document(text: &str, raw: &RawValue, detail: Detail) -> Parsed {
@@ -41,13 +49,23 @@ fn span(text: &str, raw: &RawValue, detail: Detail, depth: usize) -> Span {
         b'{' | b'[' if !detail.reaches(depth) => Vec::new(),
         b'{' => {
             let fields: BTreeMap<Name, &RawValue> = serde_json::from_str(json).unwrap_or_default();
-            fields.into_iter().map(|(name, raw)| child(Step::Field(name), raw)).collect()
+            fields
+                .into_iter()
+                .map(|(name, raw)| child(Step::Field(name), raw))
+                .collect()
         }
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
-            items.into_iter().enumerate().map(|(index, raw)| child(Step::Index(index), raw)).collect()
+            items
+                .into_iter()
+                .enumerate()
+                .map(|(index, raw)| child(Step::Index(index), raw))
+                .collect()
         }
         _ => return Span::at(start..start + json.len()),
     };
-    Span { range: start..start + 1, children }
+    Span {
+        range: start..start + 1,
+        children,
+    }
 }

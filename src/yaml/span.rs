@@ -12,7 +12,11 @@ pub struct File {
 
 impl File {
     pub fn new(name: String, text: String) -> Self {
-        Self { name, text, line_starts: OnceLock::new() }
+        Self {
+            name,
+            text,
+            line_starts: OnceLock::new(),
+        }
     }
 
     /// The number of the line that holds the offset, and the offset at which that line starts.
@@ -69,7 +73,10 @@ pub struct Span {
 
 impl Span {
     pub(super) fn at(range: Range<usize>) -> Self {
-        Self { range, children: Vec::new() }
+        Self {
+            range,
+            children: Vec::new(),
+        }
     }
 
     pub fn start(&self) -> usize {
@@ -97,8 +104,16 @@ impl Span {
 
     /// The spans of a List's items, and then its own place for any that came through an alias.
     pub fn take_items(&mut self) -> impl Iterator<Item = Self> + use<> {
-        let items = self.children.iter_mut().rfind(|(step, _)| *step == Step::Field("items".into()));
-        let items = items.map(|(_, items)| std::mem::take(&mut items.children)).unwrap_or_default();
-        items.into_iter().map(|(_, span)| span).chain(std::iter::repeat(Self::at(self.range.clone())))
+        let items = self
+            .children
+            .iter_mut()
+            .rfind(|(step, _)| *step == Step::Field("items".into()));
+        let items = items
+            .map(|(_, items)| std::mem::take(&mut items.children))
+            .unwrap_or_default();
+        items
+            .into_iter()
+            .map(|(_, span)| span)
+            .chain(std::iter::repeat(Self::at(self.range.clone())))
     }
 }

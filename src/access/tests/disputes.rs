@@ -32,7 +32,16 @@ async fn a_failed_authorizer_is_passed_on_and_not_kept() {
     let mut stage = Stage::new();
     stage.bind("jane", false);
     stage.exchange([webhook_is_down()]).await;
-    assert_eq!(stage.cache.check(&question()).await.unwrap().decision.evaluation_error(), Some("webhook down"));
+    assert_eq!(
+        stage
+            .cache
+            .check(&question())
+            .await
+            .unwrap()
+            .decision
+            .evaluation_error(),
+        Some("webhook down")
+    );
     sleep(millis(26)).await;
     stage.exchange([says(false)]).await;
 }
@@ -41,16 +50,26 @@ async fn a_failed_authorizer_is_passed_on_and_not_kept() {
 async fn an_evaluation_error_is_read_from_the_server_and_written_for_a_caller() {
     let reply = json!({"status": {"allowed": false, "evaluationError": "webhook down"}});
     let client = scripted::client(move |_| std::future::ready(scripted::ok(reply.clone())));
-    let decision = Server::new(client, Asking::AboutOthers).review(&question()).await.unwrap();
+    let decision = Server::new(client, Asking::AboutOthers)
+        .review(&question())
+        .await
+        .unwrap();
     assert_eq!(decision.evaluation_error(), Some("webhook down"));
-    assert_eq!(json!(wire::Status::from(decision))["evaluationError"], "webhook down");
+    assert_eq!(
+        json!(wire::Status::from(decision))["evaluationError"],
+        "webhook down"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_still_lags_is_not_waited_for_again() {
     let mut stage = Stage::new();
     stage.bind("jane", false);
-    assert!(stage.exchange([says(true), says(true), says(true), says(true)]).await);
+    assert!(
+        stage
+            .exchange([says(true), says(true), says(true), says(true)])
+            .await
+    );
     sleep(millis(25)).await;
     assert!(stage.exchange([says(true)]).await);
 }

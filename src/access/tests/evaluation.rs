@@ -19,10 +19,15 @@ impl Stage {
         tokio::spawn(async move {
             let logic = |_: &Rbac, oracle: &SharedOracle| {
                 let questions = pods.iter().map(question_about);
-                let mut answers = questions.map(|question| oracle.allows(&question.who, question.action.clone()));
-                answers.find(|answer| *answer != Truth::Yes).unwrap_or(Truth::Yes)
+                let mut answers =
+                    questions.map(|question| oracle.allows(&question.who, question.action.clone()));
+                answers
+                    .find(|answer| *answer != Truth::Yes)
+                    .unwrap_or(Truth::Yes)
             };
-            cache.evaluate(lane, || Arc::new(rbac.lock().clone()), logic).await
+            cache
+                .evaluate(lane, || Arc::new(rbac.lock().clone()), logic)
+                .await
         })
     }
 
@@ -81,7 +86,10 @@ async fn a_failed_review_is_unknown_and_is_due_again() {
     let evaluation = stage.evaluate(&["a"]);
     stage.reply(fails(403)).await;
     let (truth, read_set) = evaluation.await.unwrap();
-    assert_eq!((truth.known(), read_set.recheck), (None, Some(Instant::now() + Duration::from_secs(3))));
+    assert_eq!(
+        (truth.known(), read_set.recheck),
+        (None, Some(Instant::now() + Duration::from_secs(3)))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,7 +97,10 @@ async fn a_disputed_answer_is_due_again_when_it_expires() {
     let mut stage = Stage::new();
     let evaluation = stage.evaluate(&["a"]);
     stage.reply(says(false)).await;
-    assert_eq!(evaluation.await.unwrap().1.recheck, Some(Instant::now() + millis(25)));
+    assert_eq!(
+        evaluation.await.unwrap().1.recheck,
+        Some(Instant::now() + millis(25))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,7 +130,10 @@ async fn a_read_set_ends_with_a_revoke_that_came_while_its_logic_ran() {
         stage.bind("jane", false);
         decision
     };
-    let (decision, read_set) = stage.cache.evaluate(Lane::Change, || Arc::new(stage.rbac.lock().clone()), logic).await;
+    let (decision, read_set) = stage
+        .cache
+        .evaluate(Lane::Change, || Arc::new(stage.rbac.lock().clone()), logic)
+        .await;
     assert!(decision.unwrap().allowed());
     assert!(!read_set.holds(&stage.rbac.lock()));
 }
@@ -137,7 +151,10 @@ async fn a_read_set_that_read_roles_ends_with_any_change() {
 async fn an_answer_given_while_a_watch_is_down_is_due_again() {
     let mut stage = Stage::new();
     stage.lose_watch();
-    assert_eq!(stage.read_set(says(true)).await.recheck, Some(Instant::now() + Duration::from_secs(3)));
+    assert_eq!(
+        stage.read_set(says(true)).await.recheck,
+        Some(Instant::now() + Duration::from_secs(3))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,7 +178,11 @@ async fn a_status_takes_no_disputed_answer_that_has_expired() {
     let mut stage = Stage::new();
     stage.exchange([says(false)]).await;
     sleep(millis(25)).await;
-    assert!(stage.read_set(says(true)).await.answers[0].decision.allowed());
+    assert!(
+        stage.read_set(says(true)).await.answers[0]
+            .decision
+            .allowed()
+    );
 }
 
 #[tokio::test(start_paused = true)]

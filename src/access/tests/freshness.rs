@@ -139,7 +139,11 @@ async fn a_ttl_counts_from_before_the_review() {
 
 #[tokio::test(start_paused = true)]
 async fn an_endless_ttl_still_follows_a_revoke() {
-    let mut stage = Stage::with(Options { allow_ttl: Duration::MAX, deny_ttl: Duration::MAX, ..Options::default() });
+    let mut stage = Stage::with(Options {
+        allow_ttl: Duration::MAX,
+        deny_ttl: Duration::MAX,
+        ..Options::default()
+    });
     assert!(stage.exchange([says(true)]).await);
     stage.bind("jane", false);
     assert!(!stage.exchange([says(false)]).await);
@@ -174,9 +178,15 @@ fn the_key_holds_everything_that_a_review_holds() {
         let spec: wire::Spec = serde_json::from_value(spec.clone()).unwrap();
         Question::new(&spec.identity(), spec.action().unwrap())
     };
-    assert_eq!(json!(wire::Spec::new(Some(&key(&base).who), &key(&base).action)), base);
-    let attributes =
-        base["resourceAttributes"].as_object().unwrap().keys().map(|name| format!("/resourceAttributes/{name}"));
+    assert_eq!(
+        json!(wire::Spec::new(Some(&key(&base).who), &key(&base).action)),
+        base
+    );
+    let attributes = base["resourceAttributes"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(|name| format!("/resourceAttributes/{name}"));
     for field in attributes.chain(["/user", "/uid", "/groups", "/extra"].map(String::from)) {
         let mut without = base.clone();
         without.pointer_mut(&field).unwrap().take();

@@ -1,4 +1,5 @@
-//! Races that a real server cannot be made to lose on demand. Here the test plays the server, and the clock is paused.
+//! Races that a real server cannot be made to lose on demand. Here the test plays the server, and
+//! the clock is paused.
 
 mod disputes;
 mod evaluation;
@@ -33,7 +34,9 @@ impl Authorizer for Scripted {
     fn review<'a>(&'a self, _: &'a Question) -> BoxFuture<'a, Result<Decision, Failure>> {
         let (reply, replied) = oneshot::channel();
         self.0.send(reply).unwrap();
-        replied.map(|reply| reply.expect("the test dropped a request, to make its load panic")).boxed()
+        replied
+            .map(|reply| reply.expect("the test dropped a request, to make its load panic"))
+            .boxed()
     }
 }
 
@@ -48,7 +51,9 @@ struct Stage {
 }
 
 fn question_about(pod: impl ToString) -> Question {
-    let action = Action::resource("get", "", "pods").namespace("shop").name(&pod.to_string());
+    let action = Action::resource("get", "", "pods")
+        .namespace("shop")
+        .name(&pod.to_string());
     Question::new(&Identity::user("jane", ["dev"]), action)
 }
 
@@ -57,24 +62,44 @@ fn question() -> Question {
 }
 
 fn says(allowed: bool) -> Result<Decision, Failure> {
-    Ok(Decision { allowed, reason: if allowed { "RBAC: allowed by it" } else { "" }.into(), ..Decision::default() })
+    Ok(Decision {
+        allowed,
+        reason: if allowed { "RBAC: allowed by it" } else { "" }.into(),
+        ..Decision::default()
+    })
 }
 
 fn webhook_allows() -> Result<Decision, Failure> {
-    Ok(Decision { allowed: true, reason: "the webhook says so".into(), ..Decision::default() })
+    Ok(Decision {
+        allowed: true,
+        reason: "the webhook says so".into(),
+        ..Decision::default()
+    })
 }
 
 fn webhook_is_down() -> Result<Decision, Failure> {
-    Ok(Decision { evaluation_error: "webhook down".into(), ..Decision::default() })
+    Ok(Decision {
+        evaluation_error: "webhook down".into(),
+        ..Decision::default()
+    })
 }
 
 /// An answer that is in no cache.
 fn answer_to(question: Question) -> Arc<Answer> {
-    Arc::new(Answer::new(question.into(), Decision::default(), None, Instant::now(), None, &Options::default()))
+    Arc::new(Answer::new(
+        question.into(),
+        Decision::default(),
+        None,
+        Instant::now(),
+        None,
+        &Options::default(),
+    ))
 }
 
 fn fails(code: u16) -> Result<Decision, Failure> {
-    Err(Failure::Answered(Box::new(kube::core::Status::failure("injected", "").with_code(code))))
+    Err(Failure::Answered(Box::new(
+        kube::core::Status::failure("injected", "").with_code(code),
+    )))
 }
 
 fn millis(count: u64) -> Duration {
@@ -99,7 +124,13 @@ impl Stage {
                 sleep(millis(500)).await;
             }
         });
-        let stage = Self { cache, registry, rbac: Arc::default(), requests, heartbeat };
+        let stage = Self {
+            cache,
+            registry,
+            rbac: Arc::default(),
+            requests,
+            heartbeat,
+        };
         stage.put_role(json!({}));
         stage.bind("jane", true);
         stage
@@ -117,13 +148,20 @@ impl Stage {
 
     fn metric(&self, name: &str) -> f64 {
         let metrics = self.registry.render();
-        metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+            .unwrap()
     }
 
     fn put_role(&self, labels: serde_json::Value) {
         let key = Key::cluster("all");
         let rules = json!([{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}]);
-        let role = Role::read(&key, &json!({"metadata": {"labels": labels}, "rules": rules})).unwrap();
+        let role = Role::read(
+            &key,
+            &json!({"metadata": {"labels": labels}, "rules": rules}),
+        )
+        .unwrap();
         self.edit(|rbac| rbac.set_role(&key, Some(role.into())));
     }
 
@@ -134,8 +172,14 @@ impl Stage {
     fn bind_as(&self, name: &str, user: &str, bound: bool) {
         let key = Key::new("shop", name);
         let subjects = json!([{"kind": "User", "name": user}]);
-        let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "all"}, "subjects": subjects});
-        self.edit(|rbac| rbac.set_binding(&key, bound.then(|| Binding::read(&key, &binding).unwrap().into())));
+        let binding =
+            json!({"roleRef": {"kind": "ClusterRole", "name": "all"}, "subjects": subjects});
+        self.edit(|rbac| {
+            rbac.set_binding(
+                &key,
+                bound.then(|| Binding::read(&key, &binding).unwrap().into()),
+            )
+        });
     }
 
     fn ask_about(&self, question: Question) -> JoinHandle<Result<bool, Error>> {
@@ -153,7 +197,10 @@ impl Stage {
     }
 
     async fn request(&mut self) -> InFlight {
-        timeout(Duration::from_secs(1), self.requests.recv()).await.expect("the server was not asked").unwrap()
+        timeout(Duration::from_secs(1), self.requests.recv())
+            .await
+            .expect("the server was not asked")
+            .unwrap()
     }
 
     async fn reply(&mut self, reply: Result<Decision, Failure>) {

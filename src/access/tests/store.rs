@@ -9,11 +9,19 @@ use crate::{
     kube_io::watch::Sink,
 };
 
-const KINDS: [Kind; 4] = [Kind::Role, Kind::ClusterRole, Kind::RoleBinding, Kind::ClusterRoleBinding];
+const KINDS: [Kind; 4] = [
+    Kind::Role,
+    Kind::ClusterRole,
+    Kind::RoleBinding,
+    Kind::ClusterRoleBinding,
+];
 
 fn janes_binding() -> (Key, Value) {
     let subjects = json!([{"kind": "User", "name": "jane"}]);
-    (Key::new("shop", "jane"), json!({"roleRef": {"kind": "ClusterRole", "name": "all"}, "subjects": subjects}))
+    (
+        Key::new("shop", "jane"),
+        json!({"roleRef": {"kind": "ClusterRole", "name": "all"}, "subjects": subjects}),
+    )
 }
 
 fn list(store: &Store, kind: Kind, object: Option<(Key, Value)>) {
@@ -27,14 +35,21 @@ fn list(store: &Store, kind: Kind, object: Option<(Key, Value)>) {
 fn unsynced() -> Store {
     let heartbeat = Heartbeat::default();
     heartbeat.beat();
-    Store { state: tokio::sync::watch::Sender::default(), view: Arc::new(RbacView::new(heartbeat)) }
+    Store {
+        state: tokio::sync::watch::Sender::default(),
+        view: Arc::new(RbacView::new(heartbeat)),
+    }
 }
 
 /// It holds Jane's binding.
 fn synced() -> Store {
     let store = unsynced();
     for kind in KINDS {
-        list(&store, kind, (kind == Kind::RoleBinding).then(janes_binding));
+        list(
+            &store,
+            kind,
+            (kind == Kind::RoleBinding).then(janes_binding),
+        );
     }
     store
 }
@@ -66,7 +81,11 @@ async fn one_broken_watch_ends_trust() {
 #[tokio::test(start_paused = true)]
 async fn a_kind_that_is_given_up_on_is_not_trusted_to_be_empty() {
     let store = synced();
-    store.reset(&Kind::RoleBinding, Default::default(), SyncState::Forbidden(crate::base::Gap::new("no right")));
+    store.reset(
+        &Kind::RoleBinding,
+        Default::default(),
+        SyncState::Forbidden(crate::base::Gap::new("no right")),
+    );
     assert_eq!(bindings(&store), None);
 }
 

@@ -21,9 +21,15 @@ const FORMATS: &[(&str, Test)] = &[
     ("format.dns1123Label", is_dns_label),
     ("format.dns1123Subdomain", is_dns_subdomain),
     ("format.dns1035Label", is_dns1035_label),
-    ("format.dns1123LabelPrefix", |text| is_dns_label(&completed(text))),
-    ("format.dns1123SubdomainPrefix", |text| is_dns_subdomain(&completed(text))),
-    ("format.dns1035LabelPrefix", |text| is_dns1035_label(&completed(text))),
+    ("format.dns1123LabelPrefix", |text| {
+        is_dns_label(&completed(text))
+    }),
+    ("format.dns1123SubdomainPrefix", |text| {
+        is_dns_subdomain(&completed(text))
+    }),
+    ("format.dns1035LabelPrefix", |text| {
+        is_dns1035_label(&completed(text))
+    }),
     ("format.qualifiedName", is_qualified_name),
     ("format.labelValue", is_label_value),
     ("format.uri", |text| url::parse(text).is_some()),
@@ -33,7 +39,8 @@ const FORMATS: &[(&str, Test)] = &[
     ("format.datetime", is_datetime),
 ];
 
-pub const FUNCTIONS: &[(&str, Function)] = &[("format.named", find_by_name), ("validate", validate)];
+pub const FUNCTIONS: &[(&str, Function)] =
+    &[("format.named", find_by_name), ("validate", validate)];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FORMATS.iter().map(|(name, _)| *name)
@@ -44,16 +51,24 @@ pub fn named(name: &'static str) -> Value {
 }
 
 fn find_by_name(args: &[Value]) -> Called {
-    let [Value::String(name)] = args else { return None };
+    let [Value::String(name)] = args else {
+        return None;
+    };
     let found = names().find(|known| known.strip_prefix("format.") == Some(name));
     Some(Ok(optional(found.map(named))))
 }
 
-/// Gives a list of complaints, or none. The server words its complaints differently, but has them in the same cases.
+/// Gives a list of complaints, or none. The server words its complaints differently, but has them
+/// in the same cases.
 fn validate(args: &[Value]) -> Called {
-    let [this, Value::String(text)] = args else { return None };
+    let [this, Value::String(text)] = args else {
+        return None;
+    };
     let Format(name) = get(this)?;
-    if FORMATS.iter().any(|(known, test)| known == name && test(text)) {
+    if FORMATS
+        .iter()
+        .any(|(known, test)| known == name && test(text))
+    {
         return Some(Ok(optional(None)));
     }
     let complaint = format!("must be a valid {}", name.trim_start_matches("format."));
@@ -61,7 +76,9 @@ fn validate(args: &[Value]) -> Called {
 }
 
 fn optional(value: Option<Value>) -> Value {
-    Value::Opaque(Arc::new(value.map_or_else(OptionalValue::none, OptionalValue::of)))
+    Value::Opaque(Arc::new(
+        value.map_or_else(OptionalValue::none, OptionalValue::of),
+    ))
 }
 
 fn is_dns1035_label(text: &str) -> bool {
@@ -76,7 +93,9 @@ fn is_uuid(text: &str) -> bool {
             rest = rest.strip_prefix('-').unwrap_or(rest);
         }
         match rest.split_at_checked(length) {
-            Some((group, after)) if group.bytes().all(|byte| byte.is_ascii_hexdigit()) => rest = after,
+            Some((group, after)) if group.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                rest = after
+            }
             _ => return false,
         }
     }
@@ -84,7 +103,10 @@ fn is_uuid(text: &str) -> bool {
 }
 
 fn is_base64(text: &str) -> bool {
-    let digits = text.strip_suffix("==").or(text.strip_suffix('=')).unwrap_or(text);
+    let digits = text
+        .strip_suffix("==")
+        .or(text.strip_suffix('='))
+        .unwrap_or(text);
     !text.is_empty() && text.len().is_multiple_of(4) && digits.bytes().all(is_base64_digit)
 }
 
@@ -98,7 +120,8 @@ fn is_date(text: &str) -> bool {
 
 /// The parser also takes a space after the date, which Kubernetes does not.
 fn is_datetime(text: &str) -> bool {
-    matches!(text.as_bytes().get(DATE_LENGTH), Some(b'T' | b't')) && text.parse::<Timestamp>().is_ok()
+    matches!(text.as_bytes().get(DATE_LENGTH), Some(b'T' | b't'))
+        && text.parse::<Timestamp>().is_ok()
 }
 
 /// A prefix may end in a dash, since something will be appended.

@@ -24,7 +24,8 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
 
 fn is_sorted(args: &[Value]) -> Called {
     let [List(items)] = args else { return None };
-    // Items that cannot be compared are an error even after a pair that is out of order, so there is no early exit.
+    // Items that cannot be compared are an error even after a pair that is out of order, so there
+    // is no early exit.
     let mut sorted = true;
     for pair in items.windows(2) {
         sorted &= pair[0].partial_cmp(&pair[1])?.is_le();
@@ -37,19 +38,34 @@ fn sum(args: &[Value]) -> Called {
     if !items.iter().all(is_addable) {
         return None;
     }
-    let Some((first, rest)) = items.split_first() else { return Some(Ok(Value::Int(0))) };
-    Some(rest.iter().try_fold(first.clone(), |sum, item| sum + item.clone()))
+    let Some((first, rest)) = items.split_first() else {
+        return Some(Ok(Value::Int(0)));
+    };
+    Some(
+        rest.iter()
+            .try_fold(first.clone(), |sum, item| sum + item.clone()),
+    )
 }
 
 fn is_addable(item: &Value) -> bool {
-    matches!(item, Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Duration(_))
+    matches!(
+        item,
+        Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Duration(_)
+    )
 }
 
 /// `[index, item]` for each item of a list, or `[key, value]` for each entry of a map.
 fn pairs(args: &[Value]) -> Called {
     let pairs: Vec<Vec<Value>> = match args {
-        [List(items)] => (0..).zip(items.iter()).map(|(index, item)| vec![Value::Int(index), item.clone()]).collect(),
-        [Value::Map(map)] => map.map.iter().map(|(key, item)| vec![key.into(), item.clone()]).collect(),
+        [List(items)] => (0..)
+            .zip(items.iter())
+            .map(|(index, item)| vec![Value::Int(index), item.clone()])
+            .collect(),
+        [Value::Map(map)] => map
+            .map
+            .iter()
+            .map(|(key, item)| vec![key.into(), item.clone()])
+            .collect(),
         _ => return None,
     };
     Some(Ok(pairs.into()))
@@ -67,16 +83,22 @@ fn merge(args: &[Value]) -> Called {
             }
         }
     }
-    Some(Ok(Value::Map(Map { map: Arc::new(merged) })))
+    Some(Ok(Value::Map(Map {
+        map: Arc::new(merged),
+    })))
 }
 
 pub fn index_of(args: &[Value]) -> Called {
-    let [List(items), wanted] = args else { return None };
+    let [List(items), wanted] = args else {
+        return None;
+    };
     Some(Ok(position(items.iter().position(|item| item == wanted))))
 }
 
 pub fn last_index_of(args: &[Value]) -> Called {
-    let [List(items), wanted] = args else { return None };
+    let [List(items), wanted] = args else {
+        return None;
+    };
     Some(Ok(position(items.iter().rposition(|item| item == wanted))))
 }
 
@@ -86,7 +108,9 @@ fn position(index: Option<usize>) -> Value {
 
 fn extreme(args: &[Value], wanted: Ordering) -> Called {
     let [List(items)] = args else { return None };
-    let Some(mut best) = items.first() else { return Some(Err(error("min or max called on an empty list"))) };
+    let Some(mut best) = items.first() else {
+        return Some(Err(error("min or max called on an empty list")));
+    };
     for item in items.iter() {
         if item.partial_cmp(best)? == wanted {
             best = item;
@@ -108,7 +132,9 @@ fn contains(set: &[Value], subset: &[Value]) -> bool {
 }
 
 fn sets(args: &[Value], test: impl Fn(&[Value], &[Value]) -> bool) -> Called {
-    let [List(one), List(other)] = args else { return None };
+    let [List(one), List(other)] = args else {
+        return None;
+    };
     let comparisons = 2 * one.len() as u64 * other.len() as u64;
     Some(charge(comparisons, comparisons * 64).map(|()| test(one, other).into()))
 }

@@ -1,6 +1,7 @@
 //! The functions that the `cel` crate lacks, and the environment that holds them beside its own.
 //!
-//! They follow <https://github.com/kubernetes/kubernetes/tree/master/staging/src/k8s.io/apiserver/pkg/cel/library>.
+//! They follow
+//! <https://github.com/kubernetes/kubernetes/tree/master/staging/src/k8s.io/apiserver/pkg/cel/library>.
 
 mod formats;
 mod lists;
@@ -48,7 +49,10 @@ const BUILT_IN: &str = "bool bytes charAt contains double duration dyn endsWith 
     strings.quote substring timestamp trim type uint upperAscii value";
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    BUILT_IN.split(' ').chain(LIBRARIES.into_iter().flatten().map(|(name, _)| *name)).chain(formats::names())
+    BUILT_IN
+        .split(' ')
+        .chain(LIBRARIES.into_iter().flatten().map(|(name, _)| *name))
+        .chain(formats::names())
 }
 
 pub fn has(name: &str) -> bool {
@@ -60,12 +64,20 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     // These names are the crate's, so ours must join them as overloads.
     let declared = [
         env.add_extension(::cel::extensions::strings),
-        env.add_member_overload("indexOf", "list_index_of", LIST_TYPE, vec![DYN_TYPE], |args| {
-            overload("indexOf", &[lists::index_of], &args)
-        }),
-        env.add_member_overload("lastIndexOf", "list_last_index_of", LIST_TYPE, vec![DYN_TYPE], |args| {
-            overload("lastIndexOf", &[lists::last_index_of], &args)
-        }),
+        env.add_member_overload(
+            "indexOf",
+            "list_index_of",
+            LIST_TYPE,
+            vec![DYN_TYPE],
+            |args| overload("indexOf", &[lists::index_of], &args),
+        ),
+        env.add_member_overload(
+            "lastIndexOf",
+            "list_last_index_of",
+            LIST_TYPE,
+            vec![DYN_TYPE],
+            |args| overload("lastIndexOf", &[lists::last_index_of], &args),
+        ),
         env.add_overload("string", "network_to_string", vec![DYN_TYPE], |args| {
             overload("string", &[network::to_string], &args)
         }),
@@ -74,8 +86,11 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-type Native =
-    Box<dyn for<'a, 'v> Fn(&mut FunctionContext<'a, 'v>) -> Result<CowVal<'a, 'v>, ExecutionError> + Send + Sync>;
+type Native = Box<
+    dyn for<'a, 'v> Fn(&mut FunctionContext<'a, 'v>) -> Result<CowVal<'a, 'v>, ExecutionError>
+        + Send
+        + Sync,
+>;
 
 /// The context that every scope starts from: all of our functions, and no values.
 pub static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
@@ -84,7 +99,11 @@ pub static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
         add(&mut context, name, dispatcher(name, overloads));
     }
     for name in formats::names() {
-        add(&mut context, name, Box::new(move |_| to_val(formats::named(name))));
+        add(
+            &mut context,
+            name,
+            Box::new(move |_| to_val(formats::named(name))),
+        );
     }
     add(&mut context, "@weigh", Box::new(meter::weigh));
     add(&mut context, "@weighText", Box::new(meter::weigh_text));
@@ -109,7 +128,12 @@ fn overloads_by_name() -> BTreeMap<&'static str, Vec<Function>> {
 
 fn dispatcher(name: &'static str, overloads: Vec<Function>) -> Native {
     Box::new(move |call| {
-        let args: Vec<_> = call.this.take().into_iter().chain(call.args.drain(..)).collect();
+        let args: Vec<_> = call
+            .this
+            .take()
+            .into_iter()
+            .chain(call.args.drain(..))
+            .collect();
         overload(name, &overloads, &args)
     })
 }
@@ -120,10 +144,16 @@ fn overload<'a, 'v>(
     functions: &[Function],
     args: &[CowVal<'a, 'v>],
 ) -> Result<CowVal<'a, 'v>, ExecutionError> {
-    let args: Vec<Value> = args.iter().map(|arg| Value::try_from(&**arg)).collect::<Result<_, _>>()?;
+    let args: Vec<Value> = args
+        .iter()
+        .map(|arg| Value::try_from(&**arg))
+        .collect::<Result<_, _>>()?;
     match functions.iter().find_map(|function| function(&args)) {
         Some(result) => to_val(result?),
-        None => Err(meter::error(format!("no such overload: {}", name.trim_start_matches('@')))),
+        None => Err(meter::error(format!(
+            "no such overload: {}",
+            name.trim_start_matches('@')
+        ))),
     }
 }
 
@@ -148,7 +178,9 @@ pub fn opaque(value: impl Opaque) -> Value {
 }
 
 pub fn get<T: 'static>(value: &Value) -> Option<&T> {
-    let Value::Opaque(opaque) = value else { return None };
+    let Value::Opaque(opaque) = value else {
+        return None;
+    };
     opaque.downcast_ref()
 }
 
@@ -160,13 +192,21 @@ fn method<T: 'static, R: Into<Value>>(args: &[Value], read: impl Fn(&T) -> R) ->
 
 /// A function that parses one string.
 fn parser<T: Opaque>(args: &[Value], what: &str, parse: impl Fn(&str) -> Option<T>) -> Called {
-    let [Value::String(text)] = args else { return None };
-    Some(parse(text).map(opaque).ok_or_else(|| meter::error(format!("the string is not a valid {what}"))))
+    let [Value::String(text)] = args else {
+        return None;
+    };
+    Some(
+        parse(text)
+            .map(opaque)
+            .ok_or_else(|| meter::error(format!("the string is not a valid {what}"))),
+    )
 }
 
 /// A function that tests one string.
 fn tester(args: &[Value], test: impl Fn(&str) -> bool) -> Called {
-    let [Value::String(text)] = args else { return None };
+    let [Value::String(text)] = args else {
+        return None;
+    };
     Some(Ok(test(text).into()))
 }
 

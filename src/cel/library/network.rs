@@ -17,21 +17,40 @@ struct Cidr(IpNet);
 opaque_types!(Ip => "net.IP", Cidr => "net.CIDR");
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
-    ("ip", |args| parser(args, "IP address", ip).or_else(|| method(args, |Cidr(range)| opaque(Ip(range.addr()))))),
+    ("ip", |args| {
+        parser(args, "IP address", ip)
+            .or_else(|| method(args, |Cidr(range)| opaque(Ip(range.addr()))))
+    }),
     ("isIP", |args| tester(args, |text| ip(text).is_some())),
     ("ip.isCanonical", is_canonical),
-    ("family", |args| method(args, |Ip(ip)| Value::Int(if ip.is_ipv4() { 4 } else { 6 }))),
-    ("isUnspecified", |args| method(args, |Ip(ip)| ip.is_unspecified())),
+    ("family", |args| {
+        method(args, |Ip(ip)| Value::Int(if ip.is_ipv4() { 4 } else { 6 }))
+    }),
+    ("isUnspecified", |args| {
+        method(args, |Ip(ip)| ip.is_unspecified())
+    }),
     ("isLoopback", |args| method(args, |Ip(ip)| ip.is_loopback())),
-    ("isLinkLocalUnicast", |args| method(args, is_link_local_unicast)),
-    ("isLinkLocalMulticast", |args| method(args, is_link_local_multicast)),
+    ("isLinkLocalUnicast", |args| {
+        method(args, is_link_local_unicast)
+    }),
+    ("isLinkLocalMulticast", |args| {
+        method(args, is_link_local_multicast)
+    }),
     ("isGlobalUnicast", |args| method(args, is_global_unicast)),
     ("cidr", |args| parser(args, "CIDR", cidr)),
     ("isCIDR", |args| tester(args, |text| cidr(text).is_some())),
-    ("containsIP", |args| contains(args, ip, |range, Ip(ip)| range.contains(&ip))),
-    ("containsCIDR", |args| contains(args, cidr, |range, Cidr(other)| range.contains(&other))),
-    ("masked", |args| method(args, |Cidr(range)| opaque(Cidr(range.trunc())))),
-    ("prefixLength", |args| method(args, |Cidr(range)| i64::from(range.prefix_len()))),
+    ("containsIP", |args| {
+        contains(args, ip, |range, Ip(ip)| range.contains(&ip))
+    }),
+    ("containsCIDR", |args| {
+        contains(args, cidr, |range, Cidr(other)| range.contains(&other))
+    }),
+    ("masked", |args| {
+        method(args, |Cidr(range)| opaque(Cidr(range.trunc())))
+    }),
+    ("prefixLength", |args| {
+        method(args, |Cidr(range)| i64::from(range.prefix_len()))
+    }),
 ];
 
 pub fn to_string(args: &[Value]) -> Called {
@@ -59,7 +78,9 @@ fn cidr(text: &str) -> Option<Cidr> {
 }
 
 fn is_canonical(args: &[Value]) -> Called {
-    let [Value::String(text)] = args else { return None };
+    let [Value::String(text)] = args else {
+        return None;
+    };
     Some(match ip(text) {
         Some(Ip(address)) => Ok((address.to_string() == **text).into()),
         None => Err(error("the string is not a valid IP address")),
@@ -91,7 +112,11 @@ fn is_link_local_unicast(Ip(ip): &Ip) -> bool {
 }
 
 /// A method of a range whose argument is a `T`, or a string that spells one.
-fn contains<T: Copy + 'static>(args: &[Value], parse: fn(&str) -> Option<T>, test: fn(&IpNet, T) -> bool) -> Called {
+fn contains<T: Copy + 'static>(
+    args: &[Value],
+    parse: fn(&str) -> Option<T>,
+    test: fn(&IpNet, T) -> bool,
+) -> Called {
     let [this, other] = args else { return None };
     let Cidr(range) = get(this)?;
     let other = match other {

@@ -1,4 +1,5 @@
-//! Resource quantities such as `500m` and `1Gi`, read as `ParseQuantity` of `k8s.io/apimachinery` reads them.
+//! Resource quantities such as `500m` and `1Gi`, read as `ParseQuantity` of `k8s.io/apimachinery`
+//! reads them.
 
 use ::cel::Value;
 
@@ -11,7 +12,8 @@ const NANOS: i128 = 1_000_000_000;
 struct Quantity {
     /// Kubernetes rounds anything finer away from zero.
     nanos: i128,
-    /// Whether Kubernetes holds it as an integer, which depends on how it was written: `1000m` is not one.
+    /// Whether Kubernetes holds it as an integer, which depends on how it was written: `1000m` is
+    /// not one.
     whole: bool,
 }
 
@@ -25,14 +27,30 @@ opaque_types!(Quantity => "kubernetes.Quantity");
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("quantity", |args| parser(args, "quantity", parse)),
-    ("isQuantity", |args| tester(args, |text| parse(text).is_some())),
-    ("sign", |args| method(args, |quantity: &Quantity| quantity.nanos.signum() as i64)),
-    ("isInteger", |args| method(args, |quantity: &Quantity| quantity.integer().is_some())),
+    ("isQuantity", |args| {
+        tester(args, |text| parse(text).is_some())
+    }),
+    ("sign", |args| {
+        method(args, |quantity: &Quantity| quantity.nanos.signum() as i64)
+    }),
+    ("isInteger", |args| {
+        method(args, |quantity: &Quantity| quantity.integer().is_some())
+    }),
     ("asInteger", as_integer),
-    ("asApproximateFloat", |args| method(args, |quantity: &Quantity| quantity.nanos as f64 / NANOS as f64)),
-    ("compareTo", |args| comparer(args, |a: &Quantity, b| a.nanos.cmp(&b.nanos) as i64)),
-    ("isLessThan", |args| comparer(args, |a: &Quantity, b| a.nanos < b.nanos)),
-    ("isGreaterThan", |args| comparer(args, |a: &Quantity, b| a.nanos > b.nanos)),
+    ("asApproximateFloat", |args| {
+        method(args, |quantity: &Quantity| {
+            quantity.nanos as f64 / NANOS as f64
+        })
+    }),
+    ("compareTo", |args| {
+        comparer(args, |a: &Quantity, b| a.nanos.cmp(&b.nanos) as i64)
+    }),
+    ("isLessThan", |args| {
+        comparer(args, |a: &Quantity, b| a.nanos < b.nanos)
+    }),
+    ("isGreaterThan", |args| {
+        comparer(args, |a: &Quantity, b| a.nanos > b.nanos)
+    }),
     ("add", |args| arithmetic(args, i128::checked_add)),
     ("sub", |args| arithmetic(args, i128::checked_sub)),
 ];
@@ -49,14 +67,21 @@ impl Quantity {
 fn as_integer(args: &[Value]) -> Called {
     let [this] = args else { return None };
     let integer = get::<Quantity>(this)?.integer();
-    Some(integer.map(Value::Int).ok_or_else(|| error("cannot convert value to integer")))
+    Some(
+        integer
+            .map(Value::Int)
+            .ok_or_else(|| error("cannot convert value to integer")),
+    )
 }
 
 fn arithmetic(args: &[Value], operate: fn(i128, i128) -> Option<i128>) -> Called {
     let [this, other] = args else { return None };
     let this: Quantity = *get(this)?;
     let other = match other {
-        Value::Int(number) => Quantity { nanos: i128::from(*number) * NANOS, whole: true },
+        Value::Int(number) => Quantity {
+            nanos: i128::from(*number) * NANOS,
+            whole: true,
+        },
         other => *get(other)?,
     };
     let whole = this.whole && other.whole;
@@ -112,9 +137,15 @@ impl Written<'_> {
             Suffix::PowerOfTwo(exponent) => (digits.checked_mul(1 << exponent)?, 0),
             Suffix::PowerOfTen(exponent) => (digits, exponent),
         };
-        let shift = exponent.saturating_sub(self.fraction.len() as i32).saturating_add(9);
+        let shift = exponent
+            .saturating_sub(self.fraction.len() as i32)
+            .saturating_add(9);
         let power = 10u128.checked_pow(shift.unsigned_abs());
-        let nanos = if shift >= 0 { digits.checked_mul(power?)? } else { digits.div_ceil(power.unwrap_or(u128::MAX)) };
+        let nanos = if shift >= 0 {
+            digits.checked_mul(power?)?
+        } else {
+            digits.div_ceil(power.unwrap_or(u128::MAX))
+        };
         let nanos = i128::try_from(nanos).ok()?;
         Some(match self.suffix {
             // Kubernetes caps only the binary forms.
@@ -123,7 +154,8 @@ impl Written<'_> {
         })
     }
 
-    /// Kubernetes holds a quantity as an integer only if the count of its digits shows that it fits in 64 bits.
+    /// Kubernetes holds a quantity as an integer only if the count of its digits shows that it fits
+    /// in 64 bits.
     fn is_whole(&self) -> bool {
         let decimals = self.fraction.len() as i32;
         let digits = self.integer.trim_start_matches('0').len().max(1) as i32 + decimals;
@@ -143,11 +175,19 @@ fn parse(text: &str) -> Option<Quantity> {
     if text.is_empty() || fraction.contains('.') {
         return None;
     }
-    let written = Written { integer, fraction, suffix: Suffix::parse(suffix)? };
+    let written = Written {
+        integer,
+        fraction,
+        suffix: Suffix::parse(suffix)?,
+    };
     let Some(nanos) = written.nanos() else {
-        // Kubernetes has no such limit, so "not a quantity" would be a wrong answer. This stops the evaluation.
+        // Kubernetes has no such limit, so "not a quantity" would be a wrong answer. This stops the
+        // evaluation.
         give_up("the quantity is too large");
         return None;
     };
-    Some(Quantity { nanos: if text.starts_with('-') { -nanos } else { nanos }, whole: written.is_whole() })
+    Some(Quantity {
+        nanos: if text.starts_with('-') { -nanos } else { nanos },
+        whole: written.is_whole(),
+    })
 }

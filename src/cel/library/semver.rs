@@ -14,18 +14,34 @@ opaque_types!(Semver => "kubernetes.Semver");
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("semver", semver),
     ("isSemver", is_semver),
-    ("major", |args| method(args, |Semver(version)| version.major as i64)),
-    ("minor", |args| method(args, |Semver(version)| version.minor as i64)),
-    ("patch", |args| method(args, |Semver(version)| version.patch as i64)),
-    ("compareTo", |args| comparer(args, |Semver(a), Semver(b)| a.cmp(b) as i64)),
-    ("isLessThan", |args| comparer(args, |Semver(a), Semver(b)| a < b)),
-    ("isGreaterThan", |args| comparer(args, |Semver(a), Semver(b)| a > b)),
+    ("major", |args| {
+        method(args, |Semver(version)| version.major as i64)
+    }),
+    ("minor", |args| {
+        method(args, |Semver(version)| version.minor as i64)
+    }),
+    ("patch", |args| {
+        method(args, |Semver(version)| version.patch as i64)
+    }),
+    ("compareTo", |args| {
+        comparer(args, |Semver(a), Semver(b)| a.cmp(b) as i64)
+    }),
+    ("isLessThan", |args| {
+        comparer(args, |Semver(a), Semver(b)| a < b)
+    }),
+    ("isGreaterThan", |args| {
+        comparer(args, |Semver(a), Semver(b)| a > b)
+    }),
 ];
 
 /// `semver(text)`, or `semver(text, normalize)`.
 fn semver(args: &[Value]) -> Called {
     let version = parse(&text_to_parse(args)?);
-    Some(version.map(opaque).ok_or_else(|| error("the string is not a valid semantic version")))
+    Some(
+        version
+            .map(opaque)
+            .ok_or_else(|| error("the string is not a valid semantic version")),
+    )
 }
 
 fn is_semver(args: &[Value]) -> Called {
@@ -48,8 +64,12 @@ fn parse(text: &str) -> Option<Semver> {
 
 /// Drops a leading `v` and leading zeros, and fills in a missing minor or patch number.
 fn normalize(text: &str) -> String {
-    let mut parts: Vec<String> =
-        text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_leading_zeros).collect();
+    let mut parts: Vec<String> = text
+        .strip_prefix('v')
+        .unwrap_or(text)
+        .splitn(3, '.')
+        .map(without_leading_zeros)
+        .collect();
     if !parts.iter().any(|part| part.contains(['+', '-'])) {
         parts.resize(3, "0".into());
     }
@@ -62,5 +82,9 @@ fn without_leading_zeros(part: &str) -> String {
         return part.to_owned();
     }
     let rest = part.trim_start_matches('0');
-    if rest.starts_with(|c: char| c.is_ascii_digit()) { rest.to_owned() } else { format!("0{rest}") }
+    if rest.starts_with(|c: char| c.is_ascii_digit()) {
+        rest.to_owned()
+    } else {
+        format!("0{rest}")
+    }
 }

@@ -38,7 +38,8 @@ fn find_all(args: &[Value]) -> Called {
     search(args, |pattern, text| {
         let mut matches = Vec::new();
         for found in pattern.find_iter(text).take(most) {
-            // Each match may have searched all the rest of the text, so each pays for the whole of it.
+            // Each match may have searched all the rest of the text, so each pays for the whole of
+            // it.
             charge(1, 8 * text.len() as u64)?;
             matches.push(found.as_str());
         }
@@ -47,7 +48,9 @@ fn find_all(args: &[Value]) -> Called {
 }
 
 fn replace(args: &[Value]) -> Called {
-    let ([Text(text), Text(old), Text(new)], most) = with_limit(args, 3)? else { return None };
+    let ([Text(text), Text(old), Text(new)], most) = with_limit(args, 3)? else {
+        return None;
+    };
     let growth = text.matches(old.as_str()).take(most).count() as u64 * new.len() as u64;
     Some(charge(0, growth).map(|()| text.replacen(old.as_str(), new, most).into()))
 }
@@ -67,8 +70,8 @@ fn join_strings(args: &[Value]) -> Called {
     Some(charge(0, growth).map(|()| texts.join(separator).into()))
 }
 
-/// Kubernetes' `format` quotes the strings inside a list or map, and the crate's does not. So those arguments are
-/// turned into text before the crate sees them.
+/// Kubernetes' `format` quotes the strings inside a list or map, and the crate's does not. So those
+/// arguments are turned into text before the crate sees them.
 fn format_arguments(args: &[Value]) -> Called {
     let [List(items)] = args else { return None };
     let formatted: Result<Vec<_>, _> = items.iter().map(format_argument).collect();
@@ -77,9 +80,9 @@ fn format_arguments(args: &[Value]) -> Called {
 
 fn format_argument(argument: &Value) -> ResolveResult {
     match argument {
-        List(_) | Value::Map(_) => {
-            quoted(argument).map(Value::from).ok_or_else(|| give_up("format() of this list or map"))
-        }
+        List(_) | Value::Map(_) => quoted(argument)
+            .map(Value::from)
+            .ok_or_else(|| give_up("format() of this list or map")),
         _ => Ok(argument.clone()),
     }
 }
@@ -106,19 +109,34 @@ fn quoted(value: &Value) -> Option<String> {
             format!("[{}]", items.join(", "))
         }
         Value::Map(map) => {
-            let entries = map.map.iter().map(|(key, item)| Some((quoted(&key.into())?, quoted(item)?)));
+            let entries = map
+                .map
+                .iter()
+                .map(|(key, item)| Some((quoted(&key.into())?, quoted(item)?)));
             let mut entries = entries.collect::<Option<Vec<_>>>()?;
             entries.sort();
-            format!("{{{}}}", join(entries.iter().map(|(key, item)| format!("{key}:{item}")), ", "))
+            format!(
+                "{{{}}}",
+                join(
+                    entries.iter().map(|(key, item)| format!("{key}:{item}")),
+                    ", "
+                )
+            )
         }
         _ => return None,
     })
 }
 
 fn search(args: &[Value], find: impl Fn(&Regex, &str) -> ResolveResult) -> Called {
-    let [Text(text), Text(pattern)] = args else { return None };
+    let [Text(text), Text(pattern)] = args else {
+        return None;
+    };
     let steps = (text.len() as u64 + 1) * (pattern.len() as u64 + 1);
-    Some(charge(steps / 40, steps).and_then(|()| compile(pattern)).and_then(|pattern| find(&pattern, text)))
+    Some(
+        charge(steps / 40, steps)
+            .and_then(|()| compile(pattern))
+            .and_then(|pattern| find(&pattern, text)),
+    )
 }
 
 fn compile(pattern: &Arc<String>) -> Result<Regex, ExecutionError> {
@@ -127,7 +145,9 @@ fn compile(pattern: &Arc<String>) -> Result<Regex, ExecutionError> {
     }
     charge(0, MAX_PATTERN_PROGRAM as u64)?;
     // The two dialects differ at the edges, so a pattern that we refuse is not known to be wrong.
-    let built = RegexBuilder::new(&as_in_go(pattern)).size_limit(MAX_PATTERN_PROGRAM).build();
+    let built = RegexBuilder::new(&as_in_go(pattern))
+        .size_limit(MAX_PATTERN_PROGRAM)
+        .build();
     let regex = built.map_err(|cause| match cause {
         regex::Error::Syntax(text) if text.contains("unclosed") || text.contains("look-around") => {
             error("invalid regular expression")

@@ -1,4 +1,5 @@
-//! URLs, split as Go splits them: nothing is normalized, so the `url` crate's browser rules would not do.
+//! URLs, split as Go splits them: nothing is normalized, so the `url` crate's browser rules would
+//! not do.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -19,17 +20,42 @@ pub struct Url {
 
 opaque_types!(Url => "kubernetes.URL");
 
-const ESCAPED_IN_PATH: &AsciiSet =
-    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+const ESCAPED_IN_PATH: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("url", |args| parser(args, "URL", parse)),
     ("isURL", |args| tester(args, |text| parse(text).is_some())),
-    ("getScheme", |args| method(args, |url: &Url| url.scheme.to_lowercase())),
-    ("getHost", |args| method(args, |url: &Url| format!("{}{}", url.host, url.port))),
-    ("getHostname", |args| method(args, |url: &Url| url.host.trim_matches(['[', ']']).to_owned())),
-    ("getPort", |args| method(args, |url: &Url| url.port.trim_start_matches(':').to_owned())),
-    ("getEscapedPath", |args| method(args, |url: &Url| utf8_percent_encode(&url.path, ESCAPED_IN_PATH).to_string())),
+    ("getScheme", |args| {
+        method(args, |url: &Url| url.scheme.to_lowercase())
+    }),
+    ("getHost", |args| {
+        method(args, |url: &Url| format!("{}{}", url.host, url.port))
+    }),
+    ("getHostname", |args| {
+        method(args, |url: &Url| {
+            url.host.trim_matches(['[', ']']).to_owned()
+        })
+    }),
+    ("getPort", |args| {
+        method(args, |url: &Url| {
+            url.port.trim_start_matches(':').to_owned()
+        })
+    }),
+    ("getEscapedPath", |args| {
+        method(args, |url: &Url| {
+            utf8_percent_encode(&url.path, ESCAPED_IN_PATH).to_string()
+        })
+    }),
     ("getQuery", |args| method(args, Url::query_values)),
 ];
 
@@ -57,10 +83,19 @@ pub fn parse(text: &str) -> Option<Url> {
         return None;
     }
     let found = URL.as_ref()?.captures(text)?;
-    let part = |name: &str| found.name(name).map_or("", |group| group.as_str()).to_owned();
+    let part = |name: &str| {
+        found
+            .name(name)
+            .map_or("", |group| group.as_str())
+            .to_owned()
+    };
     // Text that is neither host nor path is sound only straight after a scheme, as in `mailto:a@b`.
     let hierarchical = found.name("host").or(found.name("path")).is_some();
-    let sound = if hierarchical { part("opaque").is_empty() } else { found.name("scheme").is_some() };
+    let sound = if hierarchical {
+        part("opaque").is_empty()
+    } else {
+        found.name("scheme").is_some()
+    };
     if !sound {
         return None;
     }

@@ -37,10 +37,30 @@ pub fn markdown(changes: &[Change], gaps: &Gaps) -> String {
     }
     for section in changes.chunk_by(|a, b| a.category == b.category) {
         let title = title(section[0].category);
-        page += &format!("\n#### {title}\n\n| Where | What | Before | After |\n|---|---|---|---|\n");
-        for (Change { subject, before, after, .. }, places) in grouped(section) {
-            let cells = [&places, subject, before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default()];
-            page += &format!("| {} |\n", cells.map(|cell| code(&clip(cell, MAX_CELL_BYTES))).join(" | "));
+        page +=
+            &format!("\n#### {title}\n\n| Where | What | Before | After |\n|---|---|---|---|\n");
+        for (
+            Change {
+                subject,
+                before,
+                after,
+                ..
+            },
+            places,
+        ) in grouped(section)
+        {
+            let cells = [
+                &places,
+                subject,
+                before.as_deref().unwrap_or_default(),
+                after.as_deref().unwrap_or_default(),
+            ];
+            page += &format!(
+                "| {} |\n",
+                cells
+                    .map(|cell| code(&clip(cell, MAX_CELL_BYTES)))
+                    .join(" | ")
+            );
             if page.len() > MAX_MARKDOWN_BYTES {
                 return page + "\n**Cut short.** Run `inforce diff` for the rest.\n";
             }
@@ -51,12 +71,22 @@ pub fn markdown(changes: &[Change], gaps: &Gaps) -> String {
 
 /// Changes that differ only in their namespace, with those namespaces as text.
 fn grouped(changes: &[Change]) -> impl Iterator<Item = (&Change, String)> {
-    let groups = changes.chunk_by(|a, b| a.subject == b.subject && a.before == b.before && a.after == b.after);
-    groups.map(|group| (&group[0], some_of(group.iter().map(place), SHOWN_PLACES, ", ")))
+    let groups = changes
+        .chunk_by(|a, b| a.subject == b.subject && a.before == b.before && a.after == b.after);
+    groups.map(|group| {
+        (
+            &group[0],
+            some_of(group.iter().map(place), SHOWN_PLACES, ", "),
+        )
+    })
 }
 
 fn place(change: &Change) -> &str {
-    if change.namespace.is_empty() { "cluster-wide" } else { &change.namespace }
+    if change.namespace.is_empty() {
+        "cluster-wide"
+    } else {
+        &change.namespace
+    }
 }
 
 fn title(category: Category) -> &'static str {
@@ -88,5 +118,11 @@ fn code(text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
-    format!("` {} `", escape_controls(text).replace('`', "'").replace('\\', "⧵").replace('|', "¦"))
+    format!(
+        "` {} `",
+        escape_controls(text)
+            .replace('`', "'")
+            .replace('\\', "⧵")
+            .replace('|', "¦")
+    )
 }

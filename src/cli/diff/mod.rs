@@ -26,7 +26,8 @@ use crate::{
     yaml::Detail,
 };
 
-/// What applying manifests would change in effect: modes, rights, admission, executors, guardrails and findings
+/// What applying manifests would change in effect: modes, rights, admission, executors, guardrails
+/// and findings
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -46,7 +47,13 @@ pub struct Args {
     #[command(flatten)]
     load: load::Args,
     /// The output format
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     output: Format,
     #[command(flatten)]
     settings: settings::Args,
@@ -67,13 +74,20 @@ struct Changes<'a> {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let kinds = status::kinds(Authority::LocalRbac);
-    let (mut loader, namespace) = args.load.open(connection, args.settings.get(), kinds).await?;
+    let (mut loader, namespace) = args
+        .load
+        .open(connection, args.settings.get(), kinds)
+        .await?;
     let mut applied = load::read(&args.files, Detail::Objects).await?;
     let mut earlier = load::read(&args.before, Detail::Objects).await?;
-    ensure!(args.prune || !args.before.is_empty() || !applied.is_empty(), "there is no manifest in the input");
+    ensure!(
+        args.prune || !args.before.is_empty() || !applied.is_empty(),
+        "there is no manifest in the input"
+    );
     let catalog = applied.place(&loader.snapshot.catalog, &namespace);
     earlier.place(&catalog, &namespace);
-    // What did not parse makes the whole incomplete. Left in the snapshot, it would blank every guardrail's result.
+    // What did not parse makes the whole incomplete. Left in the snapshot, it would blank every
+    // guardrail's result.
     let mut gaps = Arc::unwrap_or_clone(take(&mut loader.snapshot.unparsed));
     gaps.extend(applied.gaps().into_iter().chain(earlier.gaps()));
 
@@ -89,8 +103,14 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     if !args.prune {
         gaps.extend(fetching(merge_into_live(&loader, &mut proposal.applied)).await);
     }
-    fetching(loader.need(|snapshot| proposal.wanted(snapshot).into_iter().map(|kind| (kind, Scope::All)).collect()))
-        .await;
+    fetching(loader.need(|snapshot| {
+        proposal
+            .wanted(snapshot)
+            .into_iter()
+            .map(|kind| (kind, Scope::All))
+            .collect()
+    }))
+    .await;
 
     let (before, after) = proposal.sides(&loader.snapshot);
     gaps.extend(diff::gaps(&before).into_iter().chain(diff::gaps(&after)));
@@ -99,10 +119,16 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     Ok(Truth::from(changes.is_empty()).unless(&gaps))
 }
 
-/// An apply keeps the fields that it does not name. Returns why some live objects could not be read.
+/// An apply keeps the fields that it does not name. Returns why some live objects could not be
+/// read.
 async fn merge_into_live(loader: &Loader, manifests: &mut [Manifest]) -> Gaps {
     let mut gaps = Gaps::new();
-    for (live, manifest) in loader.live_versions(manifests).await.into_iter().zip(manifests) {
+    for (live, manifest) in loader
+        .live_versions(manifests)
+        .await
+        .into_iter()
+        .zip(manifests)
+    {
         match live {
             Ok(Some(live)) => manifest.value = applied_over(&live, &manifest.value),
             Ok(None) => {}
@@ -119,5 +145,7 @@ fn print(format: Format, changes: &[Change], gaps: &Gaps) -> Result<()> {
         Format::Json => output::Format::Json,
         Format::Yaml => output::Format::Yaml,
     };
-    output::report(format, Sorted(Changes { changes }), gaps, |page| draw::table(page, changes, gaps))
+    output::report(format, Sorted(Changes { changes }), gaps, |page| {
+        draw::table(page, changes, gaps)
+    })
 }

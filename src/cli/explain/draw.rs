@@ -7,7 +7,8 @@ use crate::{
     cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled, verdict},
     crd::{
         effective_policy::{
-            Admission, Attached, ExecutorSummary, FindingEntry, GuardrailResult, Mode, Mtls, MtlsSummary,
+            Admission, Attached, ExecutorSummary, FindingEntry, GuardrailResult, Mode, Mtls,
+            MtlsSummary,
         },
         guardrail::Verdict,
     },
@@ -19,8 +20,13 @@ use crate::{
 pub fn namespace(page: &mut Page, explained: &Explained, labels: Option<&Labels>) {
     let status = &explained.status;
     mtls(page, explained, labels);
-    let attaches = |policy: &&Attached| labels.is_none_or(|labels| selects(&policy.selector, labels));
-    section(page, "Attached", status.attached.iter().filter(attaches).map(attached));
+    let attaches =
+        |policy: &&Attached| labels.is_none_or(|labels| selects(&policy.selector, labels));
+    section(
+        page,
+        "Attached",
+        status.attached.iter().filter(attaches).map(attached),
+    );
     section(page, "Admission", status.admission.iter().map(admission));
     section(page, "Executors", status.executors.iter().map(executor));
     section(page, "Guardrails", status.guardrails.iter().map(guardrail));
@@ -58,7 +64,10 @@ fn mtls(page: &mut Page, explained: &Explained, labels: Option<&Labels>) {
         Some(labels) if !labels.is_empty() => format!(" for {}", show_labels(labels)),
         _ => String::new(),
     };
-    let title = styled(BOLD, format_args!("mTLS in {}{subject}: ", explained.namespace));
+    let title = styled(
+        BOLD,
+        format_args!("mTLS in {}{subject}: ", explained.namespace),
+    );
     let Some(mtls) = &explained.status.mtls else {
         let why = if explained.status.summary.mtls == MtlsSummary::Unknown {
             styled(ODD, "could not tell")
@@ -86,29 +95,65 @@ fn tree(page: &mut Page, chain: &[Step]) {
     for (index, step) in chain.iter().enumerate() {
         let is_port = matches!(step.level, Level::Port(_));
         let is_last = index + 1 == chain.len();
-        let branch = if is_port && !is_last { "├─" } else { "└─" };
+        let branch = if is_port && !is_last {
+            "├─"
+        } else {
+            "└─"
+        };
         let why = match (&step.winner, step.sets) {
             (Some(winner), Some(_)) => plain(format_args!("set by {winner}")),
-            (Some(winner), None) => plain(format_args!("inherited: {winner} wins, and sets no mode")),
-            (None, _) => styled(DIM, if index == 0 { "Istio's default" } else { "inherited" }),
+            (Some(winner), None) => {
+                plain(format_args!("inherited: {winner} wins, and sets no mode"))
+            }
+            (None, _) => styled(
+                DIM,
+                if index == 0 {
+                    "Istio's default"
+                } else {
+                    "inherited"
+                },
+            ),
         };
-        page.row([plain(format_args!("{indent}{branch} {}", step.level)), mode(step.mode), why]);
+        page.row([
+            plain(format_args!("{indent}{branch} {}", step.level)),
+            mode(step.mode),
+            why,
+        ]);
         if !is_port {
             indent += "   ";
         }
         for loser in &step.losers {
             let stem = plain(format_args!("{indent}{}", if is_last { "" } else { "│" }));
-            page.row([stem, plain(""), styled(DIM, format_args!("not {}: {}", loser.policy, loser.why))]);
+            page.row([
+                stem,
+                plain(""),
+                styled(DIM, format_args!("not {}: {}", loser.policy, loser.why)),
+            ]);
         }
     }
 }
 
 fn workloads(page: &mut Page, mtls: &Mtls) {
     let rows = mtls.workloads.iter().map(|workload| {
-        let ports = join(workload.ports.iter().map(|port| format!("port {} {}", port.port, port.mode)), ", ");
-        [indented(&workload.policy), plain(show_labels(&workload.selector)), mode(workload.mode), plain(ports)]
+        let ports = join(
+            workload
+                .ports
+                .iter()
+                .map(|port| format!("port {} {}", port.port, port.mode)),
+            ", ",
+        );
+        [
+            indented(&workload.policy),
+            plain(show_labels(&workload.selector)),
+            mode(workload.mode),
+            plain(ports),
+        ]
     });
-    section(page, "Workload policies (the first that matches wins)", rows);
+    section(
+        page,
+        "Workload policies (the first that matches wins)",
+        rows,
+    );
 }
 
 fn attached(entry: &Attached) -> [Cell; 4] {
@@ -121,11 +166,21 @@ fn attached(entry: &Attached) -> [Cell; 4] {
     };
     let action = entry.action.as_deref().unwrap_or_default();
     let dry_run = if entry.dry_run { " (dry run)" } else { "" };
-    [indented(&entry.kind), plain(&entry.policy), plain(scope), plain(format_args!("{action}{dry_run}"))]
+    [
+        indented(&entry.kind),
+        plain(&entry.policy),
+        plain(scope),
+        plain(format_args!("{action}{dry_run}")),
+    ]
 }
 
 fn admission(entry: &Admission) -> [Cell; 4] {
-    [indented(entry.action), plain(&entry.kind), plain(&entry.name), coverage(entry)]
+    [
+        indented(entry.action),
+        plain(&entry.kind),
+        plain(&entry.name),
+        coverage(entry),
+    ]
 }
 
 fn coverage(entry: &Admission) -> Cell {
@@ -136,9 +191,21 @@ fn coverage(entry: &Admission) -> Cell {
 }
 
 fn executor(summary: &ExecutorSummary) -> [Cell; 3] {
-    let ExecutorSummary { name, service_account_name, authorized, allowed, denied, unknown } = summary;
-    let counts = format!("as {service_account_name}: {allowed} allowed, {denied} denied, {unknown} unknown");
-    [indented(name), verdict(*authorized, "authorized", "denied"), plain(counts)]
+    let ExecutorSummary {
+        name,
+        service_account_name,
+        authorized,
+        allowed,
+        denied,
+        unknown,
+    } = summary;
+    let counts =
+        format!("as {service_account_name}: {allowed} allowed, {denied} denied, {unknown} unknown");
+    [
+        indented(name),
+        verdict(*authorized, "authorized", "denied"),
+        plain(counts),
+    ]
 }
 
 fn guardrail(entry: &GuardrailResult) -> [Cell; 3] {
@@ -148,14 +215,25 @@ fn guardrail(entry: &GuardrailResult) -> [Cell; 3] {
         Verdict::Pass => GOOD,
     };
     let why = join(entry.message.iter().chain(&entry.bindings), "; ");
-    [indented(format_args!("{}/{}", entry.name, entry.assertion)), styled(style, entry.result), plain(why)]
+    [
+        indented(format_args!("{}/{}", entry.name, entry.assertion)),
+        styled(style, entry.result),
+        plain(why),
+    ]
 }
 
 fn findings(page: &mut Page, findings: &[FindingEntry]) {
     if !findings.is_empty() {
         page.section("Findings");
     }
-    for FindingEntry { severity, rule, object, path, message } in findings {
+    for FindingEntry {
+        severity,
+        rule,
+        object,
+        path,
+        message,
+    } in findings
+    {
         let style = match severity {
             Severity::Error => BAD,
             Severity::Warning => ODD,
@@ -168,8 +246,20 @@ fn findings(page: &mut Page, findings: &[FindingEntry]) {
 }
 
 pub fn overview(page: &mut Page, items: &[Explained]) {
-    page.header(["NAMESPACE", "MTLS", "SOURCE", "WORKLOADS", "ADMISSION", "EXECUTORS", "GUARDRAILS", "FINDINGS"]);
-    for Explained { namespace, status, .. } in items {
+    page.header([
+        "NAMESPACE",
+        "MTLS",
+        "SOURCE",
+        "WORKLOADS",
+        "ADMISSION",
+        "EXECUTORS",
+        "GUARDRAILS",
+        "FINDINGS",
+    ]);
+    for Explained {
+        namespace, status, ..
+    } in items
+    {
         let mtls = status.mtls.as_ref();
         page.row([
             plain(namespace),
@@ -185,10 +275,22 @@ pub fn overview(page: &mut Page, items: &[Explained]) {
 }
 
 pub fn policies(page: &mut Page, policies: &[PolicyEntry]) {
-    for PolicyEntry { namespace, kind, name, reason, admission, .. } in policies {
+    for PolicyEntry {
+        namespace,
+        kind,
+        name,
+        reason,
+        admission,
+        ..
+    } in policies
+    {
         let subject = plain(format_args!("{kind} {name} in {namespace}: "));
         match reason {
-            Some(why) => page.line([subject, styled(ODD, "does not apply"), plain(format_args!(", because {why}"))]),
+            Some(why) => page.line([
+                subject,
+                styled(ODD, "does not apply"),
+                plain(format_args!(", because {why}")),
+            ]),
             None => page.line([subject, styled(GOOD, "applies")]),
         }
         for entry in admission {

@@ -55,7 +55,14 @@ pub struct Args {
     all_namespaces: bool,
     #[command(flatten)]
     load: load::Args,
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", help = "The output format")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table",
+        help = "The output format"
+    )]
     output: Format,
     #[command(flatten)]
     settings: settings::Args,
@@ -74,7 +81,9 @@ struct Policies<'a> {
 fn parse_labels(text: &str) -> Result<Labels, String> {
     let mut labels = Labels::new();
     for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
-        let (key, value) = pair.split_once('=').ok_or_else(|| format!("write {pair} as key=value"))?;
+        let (key, value) = pair
+            .split_once('=')
+            .ok_or_else(|| format!("write {pair} as key=value"))?;
         labels.insert(key.trim().into(), value.trim().into());
     }
     Ok(labels)
@@ -82,8 +91,15 @@ fn parse_labels(text: &str) -> Result<Labels, String> {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let kinds = status::kinds(Authority::LocalRbac);
-    let (mut loader, namespace) = args.load.open(connection, args.settings.get(), kinds).await?;
-    let scope = if args.all_namespaces { Scope::All } else { Scope::of(&namespace) };
+    let (mut loader, namespace) = args
+        .load
+        .open(connection, args.settings.get(), kinds)
+        .await?;
+    let scope = if args.all_namespaces {
+        Scope::All
+    } else {
+        Scope::of(&namespace)
+    };
     let gaps = fetching(read_namespaces(&mut loader, &scope)).await?;
     if let Some(policy) = &args.policy {
         fetching(loader.need(|snapshot| selections(&admission::inputs(), snapshot, &scope))).await;
@@ -91,7 +107,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     }
     let mut pod = match &args.workload {
         Some(workload) => pod_of(&loader, &namespace, workload).await?,
-        None => Pod { labels: args.labels, ..Pod::default() },
+        None => Pod {
+            labels: args.labels,
+            ..Pod::default()
+        },
     };
     if let Some(port) = args.port {
         pod = pod.on_port(port);
@@ -101,11 +120,14 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
 
 /// Returns what is missing of the files, or of the namespaces themselves.
 async fn read_namespaces(loader: &mut Loader, scope: &Scope) -> Result<Gaps> {
-    loader.need(|_| vec![(NAMESPACES.kind(), scope.clone())]).await;
+    loader
+        .need(|_| vec![(NAMESPACES.kind(), scope.clone())])
+        .await;
     let snapshot = &mut loader.snapshot;
     let mut gaps = snapshot.gaps(&[NAMESPACES.kind()], scope);
     if let Scope::Namespace(name) = scope {
-        let is_missing = snapshot.catalog.is_live() && gaps.is_empty() && snapshot.namespace(name).is_none();
+        let is_missing =
+            snapshot.catalog.is_live() && gaps.is_empty() && snapshot.namespace(name).is_none();
         ensure!(!is_missing, "the cluster has no namespace {name}");
         snapshot.imply(name);
     }
@@ -114,7 +136,9 @@ async fn read_namespaces(loader: &mut Loader, scope: &Scope) -> Result<Gaps> {
 }
 
 fn namespaces<'a>(snapshot: &'a Snapshot, scope: &'a Scope) -> impl Iterator<Item = &'a Namespace> {
-    let selected = snapshot.all(&NAMESPACES).filter(|(key, _)| NAMESPACES.kind().is_in(scope, key));
+    let selected = snapshot
+        .all(&NAMESPACES)
+        .filter(|(key, _)| NAMESPACES.kind().is_in(scope, key));
     selected.map(|(_, namespace)| namespace)
 }
 
@@ -122,15 +146,29 @@ fn selections(inputs: &Inputs, snapshot: &Snapshot, scope: &Scope) -> Vec<(Kind,
     if let Scope::Namespace(name) = scope {
         return inputs.selections(snapshot, name);
     }
-    let names: Vec<&str> = snapshot.namespaces().map(|namespace| namespace.name.as_str()).collect();
-    inputs.kinds_for(snapshot, &names).into_iter().map(|kind| (kind, Scope::All)).collect()
+    let names: Vec<&str> = snapshot
+        .namespaces()
+        .map(|namespace| namespace.name.as_str())
+        .collect();
+    inputs
+        .kinds_for(snapshot, &names)
+        .into_iter()
+        .map(|kind| (kind, Scope::All))
+        .collect()
 }
 
-async fn everything(loader: &mut Loader, scope: &Scope, pod: &Pod, format: Format, mut gaps: Gaps) -> Result<Truth> {
+async fn everything(
+    loader: &mut Loader,
+    scope: &Scope,
+    pod: &Pod,
+    format: Format,
+    mut gaps: Gaps,
+) -> Result<Truth> {
     let authority = loader.authority();
     fetching(loader.need(|snapshot| {
         let mut wanted = selections(&status::inputs(snapshot, authority), snapshot, scope);
-        // RBAC names the binding behind a failed assertion. No verdict rests on it, so a refusal is no gap.
+        // RBAC names the binding behind a failed assertion. No verdict rests on it, so a refusal is
+        // no gap.
         if snapshot.count(GUARDRAILS.kind()) > 0 {
             wanted.extend(RBAC.map(|kind| (kind, scope.clone())));
         }
@@ -138,21 +176,34 @@ async fn everything(loader: &mut Loader, scope: &Scope, pod: &Pod, format: Forma
     }))
     .await;
     let snapshot = &loader.snapshot;
-    let wanted = namespaces(snapshot, scope).flat_map(|namespace| kyverno::wanted_schemas(snapshot, &namespace.name));
+    let wanted = namespaces(snapshot, scope)
+        .flat_map(|namespace| kyverno::wanted_schemas(snapshot, &namespace.name));
     let schemas = fetching(loader.schemas(wanted.collect())).await;
     let now = Timestamp::now();
     let items: Vec<Explained> = asking(loader.evaluate(None, |oracle| {
-        let context = Context { snapshot, oracle, authority, schemas: schemas.as_ref(), now };
-        namespaces(snapshot, scope).map(|namespace| explain(context, namespace, pod)).collect()
+        let context = Context {
+            snapshot,
+            oracle,
+            authority,
+            schemas: schemas.as_ref(),
+            now,
+        };
+        namespaces(snapshot, scope)
+            .map(|namespace| explain(context, namespace, pod))
+            .collect()
     }))
     .await?;
 
     gaps.extend(items.iter().flat_map(|item| item.gaps.iter().cloned()));
     match &items[..] {
         [only] if *scope != Scope::All => {
-            report(format, only, &gaps, |page| draw::namespace(page, only, pod.labels.as_ref()))?;
+            report(format, only, &gaps, |page| {
+                draw::namespace(page, only, pod.labels.as_ref())
+            })?;
         }
-        items => report(format, Sorted(Overview { items }), &gaps, |page| draw::overview(page, items))?,
+        items => report(format, Sorted(Overview { items }), &gaps, |page| {
+            draw::overview(page, items)
+        })?,
     }
     Ok(Truth::Yes.unless(&gaps))
 }
@@ -166,7 +217,13 @@ async fn pod_of(loader: &Loader, namespace: &str, workload: &str) -> Result<Pod>
     Pod::of(&object)?.with_context(|| format!("a {} has no pods of its own", resource.kind))
 }
 
-fn policy_only(snapshot: &Snapshot, scope: &Scope, policy: &str, format: Format, mut gaps: Gaps) -> Result<Truth> {
+fn policy_only(
+    snapshot: &Snapshot,
+    scope: &Scope,
+    policy: &str,
+    format: Format,
+    mut gaps: Gaps,
+) -> Result<Truth> {
     let inputs = admission::inputs();
     let now = Timestamp::now();
     let mut policies = Vec::new();
@@ -177,6 +234,13 @@ fn policy_only(snapshot: &Snapshot, scope: &Scope, policy: &str, format: Format,
     if policies.is_empty() && gaps.is_empty() {
         bail!("there is no admission policy {policy} at cluster scope or in this namespace");
     }
-    report(format, Sorted(Policies { policies: &policies }), &gaps, |page| draw::policies(page, &policies))?;
+    report(
+        format,
+        Sorted(Policies {
+            policies: &policies,
+        }),
+        &gaps,
+        |page| draw::policies(page, &policies),
+    )?;
     Ok(Truth::from(policies.iter().any(|entry| entry.applies)).unless(&gaps))
 }

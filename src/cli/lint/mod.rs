@@ -39,7 +39,8 @@ pub struct Args {
     /// Files, folders or -
     #[arg(short = 'f', long = "filename", value_name = "PATH", required_unless_present = "list_rules", num_args = 1..)]
     files: Vec<PathBuf>,
-    /// Also check against the cluster: its kinds, OpenAPI schemas, Kyverno's permissions, and the policies there
+    /// Also check against the cluster: its kinds, OpenAPI schemas, Kyverno's permissions, and the
+    /// policies there
     #[arg(long)]
     cluster: bool,
     /// Rules to silence; for one object, use the annotation inforce.dev/ignore
@@ -52,7 +53,13 @@ pub struct Args {
     #[arg(short, long, value_name = "NS")]
     namespace: Option<Name>,
     /// The output format
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     output: Format,
     #[command(flatten)]
     settings: settings::Args,
@@ -73,8 +80,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     }
     let mut files = load::read(&args.files, Detail::Fields).await?;
     ensure!(!files.is_empty(), "there is no manifest in the input");
-    let linted =
-        if args.cluster { against_cluster(&args, connection, &mut files).await? } else { alone(&args, &mut files) };
+    let linted = if args.cluster {
+        against_cluster(&args, connection, &mut files).await?
+    } else {
+        alone(&args, &mut files)
+    };
     render::report(args.output, &linted)?;
     // The process is about to end, and freeing every manifest node by node would take a while.
     std::mem::forget(files);
@@ -82,15 +92,29 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
 }
 
 fn alone(args: &Args, files: &mut Files) -> Linted {
-    let catalog = files.place(&kinds::offline_catalog(), args.namespace.as_deref().unwrap_or("default"));
+    let catalog = files.place(
+        &kinds::offline_catalog(),
+        args.namespace.as_deref().unwrap_or("default"),
+    );
     let manifests = files.manifests.par_iter();
-    let each = manifests.map(|manifest| lint::check(&manifest.value, &manifest.key, &catalog, None)).collect();
+    let each = manifests
+        .map(|manifest| lint::check(&manifest.value, &manifest.key, &catalog, None))
+        .collect();
     let mut snapshot = Snapshot::new(args.settings.get(), catalog);
     snapshot.load(&mut files.manifests, status::kinds(Authority::LocalRbac));
-    Linted::new(files, each, in_context(snapshot, files, Among::Files), &args.ignore)
+    Linted::new(
+        files,
+        each,
+        in_context(snapshot, files, Among::Files),
+        &args.ignore,
+    )
 }
 
-async fn against_cluster(args: &Args, connection: &Connection, files: &mut Files) -> Result<Linted> {
+async fn against_cluster(
+    args: &Args,
+    connection: &Connection,
+    files: &mut Files,
+) -> Result<Linted> {
     let cluster = load::Args::cluster(args.namespace.clone());
     let (mut loader, namespace) = cluster.open(connection, args.settings.get(), &[]).await?;
     let catalog = files.place(&loader.snapshot.catalog, &namespace);
@@ -101,22 +125,43 @@ async fn against_cluster(args: &Args, connection: &Connection, files: &mut Files
     let schemas = fetching(loader.schemas(wanted_schemas(values, &snapshot.catalog))).await;
 
     let each = asking(loader.evaluate(None, |oracle| {
-        let cluster = lint::Cluster { snapshot, oracle: &**oracle, schemas: schemas.as_ref() };
+        let cluster = lint::Cluster {
+            snapshot,
+            oracle: &**oracle,
+            schemas: schemas.as_ref(),
+        };
         let manifests = files.manifests.iter();
-        manifests.map(|manifest| lint::check(&manifest.value, &manifest.key, &catalog, Some(cluster))).collect()
+        manifests
+            .map(|manifest| lint::check(&manifest.value, &manifest.key, &catalog, Some(cluster)))
+            .collect()
     }))
     .await?;
     let mut after = snapshot.clone();
-    after.propose(snapshot, &mut files.manifests, status::kinds(Authority::LocalRbac));
-    let mut linted = Linted::new(files, each, in_context(after, files, Among::Cluster), &args.ignore);
+    after.propose(
+        snapshot,
+        &mut files.manifests,
+        status::kinds(Authority::LocalRbac),
+    );
+    let mut linted = Linted::new(
+        files,
+        each,
+        in_context(after, files, Among::Cluster),
+        &args.ignore,
+    );
     linted.gaps.extend(snapshot.unlisted(&kinds));
-    linted.gaps.extend(schemas.iter().flat_map(|schemas| schemas.gaps().cloned()));
+    linted
+        .gaps
+        .extend(schemas.iter().flat_map(|schemas| schemas.gaps().cloned()));
     Ok(linted)
 }
 
 fn in_context(snapshot: Snapshot, files: &Files, among: Among) -> Vec<Finding> {
     let oracle = snapshot.rbac.to_oracle();
-    let findings = lint::in_context(Context::local(&snapshot, &oracle, Timestamp::now()), &files.manifests, among);
+    let findings = lint::in_context(
+        Context::local(&snapshot, &oracle, Timestamp::now()),
+        &files.manifests,
+        among,
+    );
     // As with the files, there is no time to spend on freeing it.
     std::mem::forget(snapshot);
     findings

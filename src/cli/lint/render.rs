@@ -39,11 +39,17 @@ pub fn report(format: Format, linted: &Linted) -> Result<()> {
         Format::Yaml => output::data(output::Format::Yaml, &data(linted))?,
         Format::Sarif => output::data(output::Format::Json, &Sorted(sarif::log(&linted.findings)))?,
         Format::Table => {
-            let snippets: String = linted.findings.iter().map(|located| snippet(located) + "\n\n").collect();
+            let snippets: String = linted
+                .findings
+                .iter()
+                .map(|located| snippet(located) + "\n\n")
+                .collect();
             let checked = counted(linted.checked, "manifest");
             let errors = counted(linted.count(Severity::Error), "error");
             let warnings = counted(linted.count(Severity::Warning), "warning");
-            output::print(&format!("{snippets}{checked} checked: {errors}, {warnings}\n"))?;
+            output::print(&format!(
+                "{snippets}{checked} checked: {errors}, {warnings}\n"
+            ))?;
         }
     }
     output::incomplete(&linted.gaps);
@@ -62,23 +68,37 @@ fn data(linted: &Linted) -> impl Serialize {
         line: located.line(),
     });
     Marked {
-        data: Sorted(Data { findings: findings.collect(), checked: linted.checked }),
+        data: Sorted(Data {
+            findings: findings.collect(),
+            checked: linted.checked,
+        }),
         complete: linted.all_parsed && linted.gaps.is_empty(),
         incomplete: &linted.gaps,
     }
 }
 
 fn snippet(located: &Located) -> String {
-    let Located { finding, file, range } = located;
+    let Located {
+        finding,
+        file,
+        range,
+    } = located;
     let text = &file.text;
     let at = range.start.min(text.len());
     let (_, line_start) = file.line(at);
-    let start = text.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES)).max(line_start);
+    let start = text
+        .floor_char_boundary(at.saturating_sub(CONTEXT_BYTES))
+        .max(line_start);
     let rest = &text[at..text.floor_char_boundary(at + CONTEXT_BYTES)];
     let rest = rest.split(['\r', '\n']).next().unwrap_or_default();
     // An item or a document has no key to point at, so the rest of its first line is marked.
-    let marked = if range.len() > 1 { &rest[..rest.floor_char_boundary(range.len())] } else { rest };
-    let [before, marked, rest] = [&text[start..at], marked, rest].map(|part| part.replace(is_active, " "));
+    let marked = if range.len() > 1 {
+        &rest[..rest.floor_char_boundary(range.len())]
+    } else {
+        rest
+    };
+    let [before, marked, rest] =
+        [&text[start..at], marked, rest].map(|part| part.replace(is_active, " "));
 
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
@@ -86,8 +106,12 @@ fn snippet(located: &Located) -> String {
         Severity::Info => Level::INFO,
     };
     let label = escape_controls(format!("{} {}", located.object(), finding.path).trim());
-    let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len()).label(label);
-    let source = Snippet::source(before + &rest).line_start(located.line()).path(escape_controls(&file.name));
+    let mark = AnnotationKind::Primary
+        .span(before.len()..before.len() + marked.len())
+        .label(label);
+    let source = Snippet::source(before + &rest)
+        .line_start(located.line())
+        .path(escape_controls(&file.name));
     let group = level
         .primary_title(escape_controls(&finding.message))
         .id(finding.rule.id())
@@ -97,12 +121,22 @@ fn snippet(located: &Located) -> String {
 }
 
 pub fn rules() -> String {
-    let mut page =
-        String::from("# Rules\n\nEvery rule that a finding can carry, as `inforce lint --list-rules` prints them.\n");
+    let mut page = String::from(
+        "# Rules\n\nEvery rule that a finding can carry, as `inforce lint --list-rules` prints them.\n",
+    );
     for family in Rule::ALL.chunk_by(|a, b| a.family() == b.family()) {
-        page += &format!("\n## {}\n\n| Rule | Severity | Finds | Cure |\n|---|---|---|---|\n", family[0].family());
+        page += &format!(
+            "\n## {}\n\n| Rule | Severity | Finds | Cure |\n|---|---|---|---|\n",
+            family[0].family()
+        );
         for rule in family {
-            page += &format!("| `{}` | {} | {} | {} |\n", rule.id(), rule.severity(), rule.summary(), rule.hint());
+            page += &format!(
+                "| `{}` | {} | {} | {} |\n",
+                rule.id(),
+                rule.severity(),
+                rule.summary(),
+                rule.hint()
+            );
         }
     }
     page

@@ -10,7 +10,11 @@ use crate::{
     report::lint::Located,
 };
 
-const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const IN_URI: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_');
 
 #[derive(Serialize)]
 pub struct Log {
@@ -100,26 +104,56 @@ struct LogicalLocation {
 pub fn log(findings: &[Located]) -> Log {
     let rules = Rule::ALL.iter().map(|rule| ReportingDescriptor {
         id: rule.id(),
-        short_description: Message { text: rule.summary().into() },
-        help: Message { text: rule.hint().into() },
-        default_configuration: Configuration { level: level(rule.severity()) },
+        short_description: Message {
+            text: rule.summary().into(),
+        },
+        help: Message {
+            text: rule.hint().into(),
+        },
+        default_configuration: Configuration {
+            level: level(rule.severity()),
+        },
     });
-    let driver = Driver { name: "inforce", version: env!("CARGO_PKG_VERSION"), rules: rules.collect() };
-    let run = Run { tool: Tool { driver }, results: findings.iter().map(result).collect() };
-    Log { schema: "https://json.schemastore.org/sarif-2.1.0.json", version: "2.1.0", runs: [run] }
+    let driver = Driver {
+        name: "inforce",
+        version: env!("CARGO_PKG_VERSION"),
+        rules: rules.collect(),
+    };
+    let run = Run {
+        tool: Tool { driver },
+        results: findings.iter().map(result).collect(),
+    };
+    Log {
+        schema: "https://json.schemastore.org/sarif-2.1.0.json",
+        version: "2.1.0",
+        runs: [run],
+    }
 }
 
 fn result(located: &Located) -> SarifResult {
     let finding = &located.finding;
     let uri = utf8_percent_encode(located.file.name.trim_start_matches("./"), IN_URI).to_string();
-    let physical_location =
-        PhysicalLocation { artifact_location: ArtifactLocation { uri }, region: Region { start_line: located.line() } };
-    let fully_qualified_name = format!("{} {}", located.object(), finding.path).trim().into();
+    let physical_location = PhysicalLocation {
+        artifact_location: ArtifactLocation { uri },
+        region: Region {
+            start_line: located.line(),
+        },
+    };
+    let fully_qualified_name = format!("{} {}", located.object(), finding.path)
+        .trim()
+        .into();
     SarifResult {
         rule_id: finding.rule.id(),
         level: level(finding.severity),
-        message: Message { text: escape(&finding.message) },
-        locations: [Location { physical_location, logical_locations: [LogicalLocation { fully_qualified_name }] }],
+        message: Message {
+            text: escape(&finding.message),
+        },
+        locations: [Location {
+            physical_location,
+            logical_locations: [LogicalLocation {
+                fully_qualified_name,
+            }],
+        }],
     }
 }
 
@@ -133,5 +167,9 @@ fn level(severity: Severity) -> &'static str {
 
 /// In a message, brackets make a link and braces a placeholder.
 fn escape(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")
+    text.replace('\\', "\\\\")
+        .replace('[', "\\[")
+        .replace(']', "\\]")
+        .replace('{', "{{")
+        .replace('}', "}}")
 }

@@ -12,7 +12,8 @@ use tokio::time::Instant;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
-/// Readers compare it with their own clock, so they notice a pause before the watcher has run again.
+/// Readers compare it with their own clock, so they notice a pause before the watcher has run
+/// again.
 #[derive(Clone)]
 pub struct Heartbeat {
     started: Instant,
@@ -23,13 +24,19 @@ pub struct Heartbeat {
 impl Default for Heartbeat {
     /// Not awake until its first beat.
     fn default() -> Self {
-        Self { started: Instant::now(), awake_until: Arc::default() }
+        Self {
+            started: Instant::now(),
+            awake_until: Arc::default(),
+        }
     }
 }
 
 impl Heartbeat {
     pub fn beat(&self) {
-        self.awake_until.store((self.started.elapsed() + LONGEST_PAUSE).as_millis() as u64, Ordering::SeqCst);
+        self.awake_until.store(
+            (self.started.elapsed() + LONGEST_PAUSE).as_millis() as u64,
+            Ordering::SeqCst,
+        );
     }
 
     pub fn is_awake(&self, now: Instant) -> bool {

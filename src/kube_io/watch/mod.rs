@@ -1,7 +1,7 @@
 //! Keeps a [`Sink`] current: a reflector for each collection, and a poll of discovery.
 //!
-//! kube-runtime's `watcher` is not used, because it hides what freshness rests on: it reconnects without saying that
-//! the stream had ended, and reports a list as done before its watch is open.
+//! kube-runtime's `watcher` is not used, because it hides what freshness rests on: it reconnects
+//! without saying that the stream had ended, and reports a list as done before its watch is open.
 
 mod heartbeat;
 mod reflector;
@@ -64,7 +64,13 @@ pub struct Watch<K> {
 
 impl<K> Watch<K> {
     pub fn new(kind: K, target: Target, label: String) -> Self {
-        Self { kind, target, label, state: Mutex::default(), last_heard: Mutex::default() }
+        Self {
+            kind,
+            target,
+            label,
+            state: Mutex::default(),
+            last_heard: Mutex::default(),
+        }
     }
 
     fn state(&self) -> SyncState {
@@ -83,7 +89,11 @@ pub struct Watcher<S: Sink> {
 
 /// The counter that every watcher of a process shares.
 pub fn error_counter(registry: &Registry) -> metrics::Result<IntCounterVec> {
-    registry.counters("watch_errors_total", "Failed lists and broken watches.", &["resource"])
+    registry.counters(
+        "watch_errors_total",
+        "Failed lists and broken watches.",
+        &["resource"],
+    )
 }
 
 impl<S: Sink> Watcher<S> {
@@ -94,7 +104,14 @@ impl<S: Sink> Watcher<S> {
         heartbeat: Heartbeat,
         errors: IntCounterVec,
     ) -> Arc<Self> {
-        Arc::new(Self { client, sink, watches, heartbeat, catalog: watch::Sender::default(), errors })
+        Arc::new(Self {
+            client,
+            sink,
+            watches,
+            heartbeat,
+            catalog: watch::Sender::default(),
+            errors,
+        })
     }
 
     /// Ends only if a reflector panics. Nothing is trusted after that, since the heartbeat stops.
@@ -118,7 +135,11 @@ impl<S: Sink> Watcher<S> {
             }
             warn!("the process was paused; listing everything again");
             tasks.shutdown().await;
-            for watch in self.watches.iter().filter(|watch| watch.state() == SyncState::Live) {
+            for watch in self
+                .watches
+                .iter()
+                .filter(|watch| watch.state() == SyncState::Live)
+            {
                 self.set_state(watch, SyncState::Relisting);
             }
         }
@@ -141,7 +162,11 @@ impl<S: Sink> Watcher<S> {
         }
     }
 
-    async fn update_catalog(&self, discovery: &mut Discovery, unpublished: &mut bool) -> anyhow::Result<()> {
+    async fn update_catalog(
+        &self,
+        discovery: &mut Discovery,
+        unpublished: &mut bool,
+    ) -> anyhow::Result<()> {
         *unpublished |= discovery.poll().await?;
         let is_first = !self.catalog.borrow().is_live();
         if *unpublished && (is_first || discovery.server_is_up().await) {
@@ -158,26 +183,49 @@ impl<S: Sink> Watcher<S> {
 
     pub fn register_gauges(self: &Arc<Self>, registry: &Registry) -> metrics::Result<()> {
         let watcher = self.clone();
-        registry.gauges("watch_state", "1 for the state that each watch is in.", ["resource", "state"], move || {
-            let samples = watcher.watches.iter().flat_map(|watch| {
-                let current = watch.state().label();
-                SyncState::LABELS.map(|state| ([watch.label.clone(), state.into()], f64::from(state == current)))
-            });
-            samples.collect()
-        })?;
+        registry.gauges(
+            "watch_state",
+            "1 for the state that each watch is in.",
+            ["resource", "state"],
+            move || {
+                let samples = watcher.watches.iter().flat_map(|watch| {
+                    let current = watch.state().label();
+                    SyncState::LABELS.map(|state| {
+                        (
+                            [watch.label.clone(), state.into()],
+                            f64::from(state == current),
+                        )
+                    })
+                });
+                samples.collect()
+            },
+        )?;
         let watcher = self.clone();
         let help = "Time since the server was last heard on a watch.";
         registry.gauges("watch_silence_seconds", help, ["resource"], move || {
-            watcher.sample_served(|watch| watch.last_heard.lock().map(|heard| heard.elapsed().as_secs_f64()))
+            watcher.sample_served(|watch| {
+                watch
+                    .last_heard
+                    .lock()
+                    .map(|heard| heard.elapsed().as_secs_f64())
+            })
         })?;
         let watcher = self.clone();
-        registry.gauges("watch_objects", "Objects in the snapshot.", ["resource"], move || {
-            watcher.sample_served(|watch| Some(watcher.sink.count(&watch.kind) as f64))
-        })
+        registry.gauges(
+            "watch_objects",
+            "Objects in the snapshot.",
+            ["resource"],
+            move || watcher.sample_served(|watch| Some(watcher.sink.count(&watch.kind) as f64)),
+        )
     }
 
     fn sample_served(&self, read: impl Fn(&Watch<S::Kind>) -> Option<f64>) -> Vec<Sample<1>> {
-        let served = self.watches.iter().filter(|watch| watch.state() != SyncState::Absent);
-        served.filter_map(|watch| Some(([watch.label.clone()], read(watch)?))).collect()
+        let served = self
+            .watches
+            .iter()
+            .filter(|watch| watch.state() != SyncState::Absent);
+        served
+            .filter_map(|watch| Some(([watch.label.clone()], read(watch)?)))
+            .collect()
     }
 }

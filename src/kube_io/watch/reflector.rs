@@ -43,7 +43,12 @@ impl<S: Sink> Watcher<S> {
             self.errors.with_label_values(&[&watch.label]).inc();
 
             if watch.state() == SyncState::Live {
-                warn!(resource = watch.label, state = "syncing", cause = failure.to_string(), "watch is down");
+                warn!(
+                    resource = watch.label,
+                    state = "syncing",
+                    cause = failure.to_string(),
+                    "watch is down"
+                );
                 // Only a list shows when we have caught up, so a broken watch is never resumed.
                 self.set_state(watch, SyncState::Relisting);
                 // A watch that breaks as soon as it opens must still back off.
@@ -54,7 +59,12 @@ impl<S: Sink> Watcher<S> {
             if retry.failed(self.cause_of(&failure), Instant::now()) == Health::Failed {
                 let state = collection.state_after(&failure, "list and watch");
                 if state.label() != watch.state().label() {
-                    warn!(resource = watch.label, state = state.label(), cause = failure.to_string(), "watch is down");
+                    warn!(
+                        resource = watch.label,
+                        state = state.label(),
+                        cause = failure.to_string(),
+                        "watch is down"
+                    );
                     self.reset(watch, S::Listed::default(), state);
                 }
             }
@@ -65,7 +75,11 @@ impl<S: Sink> Watcher<S> {
     fn cause_of(&self, failure: &Failure) -> Cause {
         if failure.code().is_some() {
             Cause::Refused
-        } else if self.watches.iter().any(|other| other.state() == SyncState::Live) {
+        } else if self
+            .watches
+            .iter()
+            .any(|other| other.state() == SyncState::Live)
+        {
             Cause::SilentAlone
         } else {
             Cause::ServerAway
@@ -92,7 +106,11 @@ impl<S: Sink> Watcher<S> {
     }
 
     /// Lists, and then watches until something goes wrong.
-    async fn follow(&self, watch: &Watch<S::Kind>, collection: &Collection) -> Result<Infallible, Failure> {
+    async fn follow(
+        &self,
+        watch: &Watch<S::Kind>,
+        collection: &Collection,
+    ) -> Result<Infallible, Failure> {
         let mut listed = S::Listed::default();
         let collect = |key, object| self.sink.collect(&watch.kind, &mut listed, key, object);
         let mut version = collection.list(&self.client, collect).await?;
@@ -102,10 +120,15 @@ impl<S: Sink> Watcher<S> {
             let one_watch = async {
                 let events = self.open(collection, &version).await?;
                 *watch.last_heard.lock() = Some(Instant::now());
-                // A list is trusted only once its watch is open, because the right to watch is a separate one.
+                // A list is trusted only once its watch is open, because the right to watch is a
+                // separate one.
                 if let Some(listed) = unpublished.take() {
                     self.reset(watch, listed, SyncState::Live);
-                    info!(resource = watch.label, objects = self.sink.count(&watch.kind), "synced");
+                    info!(
+                        resource = watch.label,
+                        objects = self.sink.count(&watch.kind),
+                        "synced"
+                    );
                 }
                 self.apply_events(watch, events, &mut version).await
             };
@@ -118,14 +141,24 @@ impl<S: Sink> Watcher<S> {
         }
     }
 
-    async fn open(&self, collection: &Collection, version: &str) -> Result<impl AsyncBufRead + use<S>, Failure> {
+    async fn open(
+        &self,
+        collection: &Collection,
+        version: &str,
+    ) -> Result<impl AsyncBufRead + use<S>, Failure> {
         let params = WatchParams {
             field_selector: collection.field_selector(),
             ..WatchParams::default().timeout(WATCH_SECONDS)
         };
-        let mut request = collection.requests().watch(&params, version).map_err(Failure::unreachable)?;
-        // From 1.37 the server gzips each event apart. With kube's `gzip` feature on, only the first would be decoded.
-        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let mut request = collection
+            .requests()
+            .watch(&params, version)
+            .map_err(Failure::unreachable)?;
+        // From 1.37 the server gzips each event apart. With kube's `gzip` feature on, only the
+        // first would be decoded.
+        request
+            .headers_mut()
+            .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok(self.client.request_stream(request).await?)
     }
 
@@ -139,11 +172,15 @@ impl<S: Sink> Watcher<S> {
         while let Some(line) = lines.try_next().await.map_err(Failure::unreachable)? {
             let event: Event<'_> = serde_json::from_str(&line).map_err(Failure::unreachable)?;
             if event.r#type == "ERROR" {
-                let status = serde_json::from_str(event.object.get()).map_err(Failure::unreachable)?;
+                let status =
+                    serde_json::from_str(event.object.get()).map_err(Failure::unreachable)?;
                 return Err(Failure::Answered(status));
             }
             let object = parse_object(event.object);
-            object["metadata"]["resourceVersion"].as_str().unwrap_or_default().clone_into(version);
+            object["metadata"]["resourceVersion"]
+                .as_str()
+                .unwrap_or_default()
+                .clone_into(version);
             *watch.last_heard.lock() = Some(Instant::now());
             match event.r#type {
                 "BOOKMARK" => {}
@@ -154,7 +191,8 @@ impl<S: Sink> Watcher<S> {
         Ok(())
     }
 
-    /// The lock is held while the sink is told, so that nobody who has heard from it finds the old state in metrics.
+    /// The lock is held while the sink is told, so that nobody who has heard from it finds the old
+    /// state in metrics.
     pub(super) fn set_state(&self, watch: &Watch<S::Kind>, state: SyncState) {
         let mut current = watch.state.lock();
         self.sink.set_state(&watch.kind, state.clone());

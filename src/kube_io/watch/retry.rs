@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use super::reflector::WATCH_DEADLINE;
 
-/// A server that is starting refuses all sorts of things, so a refusal is believed only once it has lasted.
+/// A server that is starting refuses all sorts of things, so a refusal is believed only once it has
+/// lasted.
 const REFUSAL_GRACE: Duration = Duration::from_secs(8);
 /// During a grace the kind is syncing, which holds up those who read it, so it is tried often.
 const LONGEST_WAIT_IN_GRACE: Duration = Duration::from_millis(500);
@@ -41,7 +42,10 @@ pub struct Retry {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { health: Health::Unsuspected, waits: BACKOFF.build() }
+        Self {
+            health: Health::Unsuspected,
+            waits: BACKOFF.build(),
+        }
     }
 }
 

@@ -35,19 +35,33 @@ type SharedServer = Arc<Mutex<Server>>;
 
 fn parameter(request: &Request, name: &str) -> Option<String> {
     let mut pairs = form_urlencoded::parse(request.uri().query()?.as_bytes());
-    pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    pairs
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
 }
 
 fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, Reply> {
     let mut server = shared.lock();
     let is_pods = request.uri().path().ends_with("/pods");
-    let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+    let is_watch = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.contains("watch=true"));
     let behaviour = move |server: &Server| if is_pods { server.pods } else { server.nodes };
     let reply = match (request.uri().path(), behaviour(&server), is_watch) {
         ("/api", ..) => {
-            let served = if server.pods == NotServed { &["nodes"][..] } else { &["nodes", "pods"] };
-            let resources: Vec<_> = served.iter().map(|plural| json!({"resource": plural})).collect();
-            scripted::ok(json!({"items": [{"versions": [{"version": "v1", "resources": resources}]}]}))
+            let served = if server.pods == NotServed {
+                &["nodes"][..]
+            } else {
+                &["nodes", "pods"]
+            };
+            let resources: Vec<_> = served
+                .iter()
+                .map(|plural| json!({"resource": plural}))
+                .collect();
+            scripted::ok(
+                json!({"items": [{"versions": [{"version": "v1", "resources": resources}]}]}),
+            )
         }
         ("/apis" | "/readyz", ..) => scripted::ok(json!({"items": []})),
         (_, Silent, _) => return future::pending().boxed(),
@@ -61,7 +75,9 @@ fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, 
             if is_pods {
                 server.pod_lists.push(request);
             }
-            scripted::ok(json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}))
+            scripted::ok(
+                json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}),
+            )
         }
         (_, opened_as, true) => {
             let mut events = Vec::new();
@@ -71,13 +87,21 @@ fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, 
             }
             let shared = shared.clone();
             let last_event = async move {
-                sleep(Duration::from_secs(if opened_as == HangsUpEarly { 10 } else { 25 })).await;
+                sleep(Duration::from_secs(if opened_as == HangsUpEarly {
+                    10
+                } else {
+                    25
+                }))
+                .await;
                 if behaviour(&shared.lock()) == Silent {
                     future::pending::<()>().await;
                 }
                 json!({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}})
             };
-            scripted::lines(200, stream::iter(events).chain(stream::once(last_event)).boxed())
+            scripted::lines(
+                200,
+                stream::iter(events).chain(stream::once(last_event)).boxed(),
+            )
         }
     };
     future::ready(reply).boxed()
@@ -154,13 +178,34 @@ impl Stage {
         let shared = server.clone();
         let client = scripted::client(move |request| serve(&shared, request));
         let watches = ["pods", "nodes"].map(|plural| {
-            Watch::new(plural, Target { group: "", plural, filter: Key::default(), beside: &[] }, plural.into())
+            Watch::new(
+                plural,
+                Target {
+                    group: "",
+                    plural,
+                    filter: Key::default(),
+                    beside: &[],
+                },
+                plural.into(),
+            )
         });
         let (pods, heartbeat) = (Arc::<Mutex<Pods>>::default(), Heartbeat::default());
         let errors = error_counter(&Registry::default()).unwrap();
-        let watcher = Watcher::new(client, pods.clone(), watches.into(), heartbeat.clone(), errors);
+        let watcher = Watcher::new(
+            client,
+            pods.clone(),
+            watches.into(),
+            heartbeat.clone(),
+            errors,
+        );
         tokio::spawn(watcher.clone().run());
-        let stage = Self { server, pods, watcher, heartbeat, started: Instant::now() };
+        let stage = Self {
+            server,
+            pods,
+            watcher,
+            heartbeat,
+            started: Instant::now(),
+        };
         stage.states_at(1).await;
         stage
     }
@@ -183,7 +228,13 @@ async fn a_watch_that_runs_its_time_is_resumed_from_its_bookmark() {
     assert_eq!(stage.names(), ["a"]);
     let server = stage.server.lock();
     assert_eq!((server.pod_lists.len(), server.pod_watches.len()), (1, 3));
-    assert!(server.pod_watches[1].uri().query().unwrap().ends_with("resourceVersion=7"));
+    assert!(
+        server.pod_watches[1]
+            .uri()
+            .query()
+            .unwrap()
+            .ends_with("resourceVersion=7")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -198,7 +249,8 @@ async fn events_add_and_delete_objects() {
 #[tokio::test(start_paused = true)]
 async fn an_error_event_is_followed_by_a_list() {
     let stage = Stage::start(Healthy).await;
-    stage.server.lock().events = vec![json!({"type": "ERROR", "object": {"code": 410, "reason": "Expired"}})];
+    stage.server.lock().events =
+        vec![json!({"type": "ERROR", "object": {"code": 410, "reason": "Expired"}})];
     assert_eq!(stage.states_at(26).await, ["live", "syncing", "live"]);
 }
 
@@ -213,19 +265,28 @@ async fn a_list_is_read_to_its_last_page() {
 #[tokio::test(start_paused = true)]
 async fn a_list_asks_for_the_latest_state() {
     let stage = Stage::start(Healthy).await;
-    assert_eq!(parameter(&stage.server.lock().pod_lists[0], "resourceVersion"), None);
+    assert_eq!(
+        parameter(&stage.server.lock().pod_lists[0], "resourceVersion"),
+        None
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_server_is_asked_to_end_a_watch_after_25_seconds() {
     let stage = Stage::start(Healthy).await;
-    assert_eq!(parameter(&stage.server.lock().pod_watches[0], "timeoutSeconds").unwrap(), "25");
+    assert_eq!(
+        parameter(&stage.server.lock().pod_watches[0], "timeoutSeconds").unwrap(),
+        "25"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn watches_opt_out_of_compression() {
     let stage = Stage::start(Healthy).await;
-    assert_eq!(stage.server.lock().pod_watches[0].headers()["accept-encoding"], "identity");
+    assert_eq!(
+        stage.server.lock().pod_watches[0].headers()["accept-encoding"],
+        "identity"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -240,7 +301,16 @@ async fn a_watch_that_ends_early_is_listed_again_and_loses_what_was_deleted() {
 async fn the_old_state_cannot_be_read_once_the_sink_has_the_new() {
     let stage = Stage::start(HangsUpEarly).await;
     let (watcher, (sender, readings)) = (stage.watcher.clone(), std::sync::mpsc::channel());
-    let read = move || sender.send(watcher.watches[0].state.try_lock().map(|state| state.label())).unwrap();
+    let read = move || {
+        sender
+            .send(
+                watcher.watches[0]
+                    .state
+                    .try_lock()
+                    .map(|state| state.label()),
+            )
+            .unwrap()
+    };
     stage.pods.lock().on_state = Some(Box::new(read));
     assert_eq!(stage.states_at(11).await, ["live", "syncing", "live"]);
     assert_eq!(readings.try_iter().collect::<Vec<_>>(), [None, None]);
@@ -296,7 +366,11 @@ async fn a_kind_is_absent_until_discovery_has_it() {
 #[tokio::test(start_paused = true)]
 async fn after_a_pause_nothing_is_trusted_until_it_is_listed_again() {
     let stage = Stage::start(Healthy).await;
-    assert!(!stage.heartbeat.is_awake(Instant::now() + Duration::from_secs(4)));
+    assert!(
+        !stage
+            .heartbeat
+            .is_awake(Instant::now() + Duration::from_secs(4))
+    );
     tokio::time::advance(Duration::from_secs(4)).await;
     assert_eq!(stage.states_at(6).await, ["live", "syncing", "live"]);
     assert!(stage.heartbeat.is_awake(Instant::now()));
@@ -306,7 +380,8 @@ async fn after_a_pause_nothing_is_trusted_until_it_is_listed_again() {
 async fn a_reflector_that_panics_stops_the_heartbeat() {
     let stage = Stage::start(Healthy).await;
     stage.pods.lock().panics_on_events = true;
-    stage.server.lock().events = vec![json!({"type": "ADDED", "object": {"metadata": {"name": "b"}}})];
+    stage.server.lock().events =
+        vec![json!({"type": "ADDED", "object": {"metadata": {"name": "b"}}})];
     stage.states_at(29).await;
     assert!(!stage.heartbeat.is_awake(Instant::now()));
 }

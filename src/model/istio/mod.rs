@@ -46,7 +46,9 @@ impl Read for PeerAuthentication {
             blank_selector: selector.is_empty() && spec["selector"].is_object(),
             selector,
             mode: mode(&spec["mtls"]),
-            ports: ports.map(|(port, mtls)| Ok((port.parse()?, mode(mtls)))).collect::<Result<_>>()?,
+            ports: ports
+                .map(|(port, mtls)| Ok((port.parse()?, mode(mtls))))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -57,7 +59,9 @@ impl Read for PeerAuthentication {
 }
 
 fn revision(object: &Value) -> Option<Name> {
-    object["metadata"]["labels"][REVISION_LABEL].as_str().map(Name::from)
+    object["metadata"]["labels"][REVISION_LABEL]
+        .as_str()
+        .map(Name::from)
 }
 
 /// An AuthorizationPolicy or a RequestAuthentication: only what decides where it attaches.
@@ -102,7 +106,8 @@ pub struct MeshConfig {
 
 impl Read for MeshConfig {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        let mesh = crate::yaml::parse_embedded(&field::<String>(object, "data.mesh")?).context("data.mesh")?;
+        let mesh = crate::yaml::parse_embedded(&field::<String>(object, "data.mesh")?)
+            .context("data.mesh")?;
         Ok(Self {
             root_namespace: field(&mesh, "rootNamespace").context("data.mesh")?,
             discovery_selectors: field(&mesh, "discoverySelectors").context("data.mesh")?,

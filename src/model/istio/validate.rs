@@ -26,7 +26,11 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
 pub(super) fn ensure_valid(policy: &Value) -> Result<()> {
     let mut findings = Findings::default();
     check_spec(&mut findings, &Node::root(policy).get("spec"));
-    match findings.finish().iter().find(|finding| finding.severity == Severity::Error) {
+    match findings
+        .finish()
+        .iter()
+        .find(|finding| finding.severity == Severity::Error)
+    {
         Some(error) => bail!("{}: {}", error.path, error.message),
         None => Ok(()),
     }
@@ -50,7 +54,8 @@ fn check_labels(findings: &mut Findings, labels: &Node<'_>) {
             findings.flag(Rule::PeerSelector, &value, "wildcards are not supported");
         }
         if value.text().chars().count() > MAX_LABEL_VALUE_CHARS {
-            let message = format!("a label value may have at most {MAX_LABEL_VALUE_CHARS} characters");
+            let message =
+                format!("a label value may have at most {MAX_LABEL_VALUE_CHARS} characters");
             findings.flag(Rule::PeerSelector, &value, message);
         }
     }
@@ -68,8 +73,14 @@ fn has_labels(selector: &Node<'_>) -> bool {
 fn check_selector(findings: &mut Findings, selector: &Node<'_>) {
     let expressions = selector.get("matchExpressions");
     if expressions.is_set() {
-        let covered = if has_labels(selector) { "every pod that has the labels" } else { "the whole namespace" };
-        let message = format!("matchExpressions is refused or dropped; if dropped, the policy covers {covered}");
+        let covered = if has_labels(selector) {
+            "every pod that has the labels"
+        } else {
+            "the whole namespace"
+        };
+        let message = format!(
+            "matchExpressions is refused or dropped; if dropped, the policy covers {covered}"
+        );
         findings.flag(Rule::PeerMatchExpressions, &expressions, message);
     } else if selector.is_set() && !has_labels(selector) {
         let message = "the selector has no labels, so it covers the whole namespace";
@@ -82,7 +93,11 @@ fn check_ports(findings: &mut Findings, ports: &Node<'_>, selector: &Node<'_>) {
         let message = "portLevelMtls needs a selector with a label";
         findings.flag(Rule::PeerPortsSelector, ports, message);
     }
-    if ports.value.as_object().is_some_and(|ports| ports.is_empty()) {
+    if ports
+        .value
+        .as_object()
+        .is_some_and(|ports| ports.is_empty())
+    {
         findings.flag(Rule::PeerPortsEmpty, ports, "portLevelMtls needs a port");
     }
     for (port, mtls) in ports.fields() {
@@ -96,7 +111,8 @@ fn check_ports(findings: &mut Findings, ports: &Node<'_>, selector: &Node<'_>) {
 
 /// The CRD lets `080` and `+80` through, and what istiod makes of them is not specified.
 fn is_plain_port(text: &str) -> bool {
-    text.parse::<u16>().is_ok_and(|port| port > 0 && port.to_string() == text)
+    text.parse::<u16>()
+        .is_ok_and(|port| port > 0 && port.to_string() == text)
 }
 
 fn check_mode(findings: &mut Findings, mtls: &Node<'_>) {

@@ -31,11 +31,15 @@ impl Read for CelPolicy {
         let spec = &object["spec"];
         Ok(Self {
             match_constraints: field(object, "spec.matchConstraints")?,
-            conditional: holds_something(&spec["matchConditions"]) || holds_something(&spec["conditions"]),
+            conditional: holds_something(&spec["matchConditions"])
+                || holds_something(&spec["conditions"]),
             validation_actions: field(object, "spec.validationActions")?,
             admission: spec["evaluation"]["admission"]["enabled"] != false,
             background: spec["evaluation"]["background"]["enabled"] != false,
-            off_cluster: !matches!(spec["evaluation"]["mode"].as_str(), None | Some("" | "Kubernetes")),
+            off_cluster: !matches!(
+                spec["evaluation"]["mode"].as_str(),
+                None | Some("" | "Kubernetes")
+            ),
             generated: object["status"]["generated"] == true,
             manifest: for_lint(object),
         })

@@ -10,7 +10,11 @@ use crate::{
 
 /// `*` and `?`, as in Kyverno.
 pub fn glob(pattern: &str, text: &str) -> bool {
-    if pattern.contains(['*', '?']) { pattern == "*" || WildMatch::new(pattern).matches(text) } else { pattern == text }
+    if pattern.contains(['*', '?']) {
+        pattern == "*" || WildMatch::new(pattern).matches(text)
+    } else {
+        pattern == text
+    }
 }
 
 /// Each part may be a glob.
@@ -26,25 +30,38 @@ pub struct KindPattern {
 impl<T: AsRef<str>> From<T> for KindPattern {
     fn from(text: T) -> Self {
         let mut parts: Vec<&str> = text.as_ref().split('/').collect();
-        // A subresource may also follow a dot, as in `Pod.status`. Only the last part is cut, since groups have dots.
+        // A subresource may also follow a dot, as in `Pod.status`. Only the last part is cut, since
+        // groups have dots.
         let last = parts.pop().unwrap_or_default();
         parts.extend(last.split('.'));
         let (group, version, kind, subresource) = match parts[..] {
             [kind] => ("*", "*", kind, ""),
-            ["*", subresource] if subresource == subresource.to_lowercase() => ("*", "*", "*", subresource),
+            ["*", subresource] if subresource == subresource.to_lowercase() => {
+                ("*", "*", "*", subresource)
+            }
             [version, kind] if is_version(version) => ("*", version, kind, ""),
             [kind, subresource] => ("*", "*", kind, subresource),
-            [version, kind, subresource] if is_version(version) => ("*", version, kind, subresource),
+            [version, kind, subresource] if is_version(version) => {
+                ("*", version, kind, subresource)
+            }
             [group, version, kind] => (group, version, kind, ""),
             [group, version, kind, subresource] => (group, version, kind, subresource),
             _ => ("", "", "", ""),
         };
-        Self { group: group.into(), version: version.into(), kind: kind.into(), subresource: subresource.into() }
+        Self {
+            group: group.into(),
+            version: version.into(),
+            kind: kind.into(),
+            subresource: subresource.into(),
+        }
     }
 }
 
 fn is_version(part: &str) -> bool {
-    part == "*" || part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    part == "*"
+        || part
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 impl KindPattern {
@@ -55,10 +72,14 @@ impl KindPattern {
         }
         // In a pattern `v1/Pod` is of any group, but as an `apiVersion`, `v1` means the core group.
         let (group, _) = split_api_version(api_version);
-        Self { group: group.into(), ..Self::from(format!("{api_version}/{kind}")) }
+        Self {
+            group: group.into(),
+            ..Self::from(format!("{api_version}/{kind}"))
+        }
     }
 
-    /// Whether it selects all that `other` does. A group or version that `other` leaves open is taken to agree.
+    /// Whether it selects all that `other` does. A group or version that `other` leaves open is
+    /// taken to agree.
     pub fn covers(&self, other: &Self) -> bool {
         glob(&self.kind, &other.kind)
             && glob(&self.subresource, &other.subresource)
@@ -66,9 +87,13 @@ impl KindPattern {
             && (other.version == "*" || glob(&self.version, &other.version))
     }
 
-    /// Whether every known kind that it selects is of the other's group, as a core Service is not of Knative's.
+    /// Whether every known kind that it selects is of the other's group, as a core Service is not
+    /// of Knative's.
     pub fn stays_in(&self, other: &Self, catalog: &Catalog) -> bool {
-        glob(&other.group, &self.group) || self.resources(catalog).all(|resource| glob(&other.group, &resource.group))
+        glob(&other.group, &self.group)
+            || self
+                .resources(catalog)
+                .all(|resource| glob(&other.group, &resource.group))
     }
 
     pub fn is_wildcard(&self) -> bool {
@@ -80,7 +105,10 @@ impl KindPattern {
             glob(&self.kind, &resource.kind)
                 && glob(&self.group, &resource.group)
                 && (resource.versions.is_empty()
-                    || resource.versions.iter().any(|version| glob(&self.version, version)))
+                    || resource
+                        .versions
+                        .iter()
+                        .any(|version| glob(&self.version, version)))
         })
     }
 
@@ -88,6 +116,10 @@ impl KindPattern {
     pub fn is_namespaced(&self, catalog: &Catalog) -> Option<bool> {
         let mut scopes = self.resources(catalog).map(|resource| resource.namespaced);
         let first = scopes.next()?;
-        if scopes.all(|scope| scope == first) { Some(first) } else { None }
+        if scopes.all(|scope| scope == first) {
+            Some(first)
+        } else {
+            None
+        }
     }
 }

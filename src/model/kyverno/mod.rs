@@ -1,4 +1,5 @@
-//! Kyverno's policies, exceptions and settings: what decides where a policy applies, and with which action.
+//! Kyverno's policies, exceptions and settings: what decides where a policy applies, and with which
+//! action.
 
 mod cel_policy;
 mod kind_pattern;

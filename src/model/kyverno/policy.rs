@@ -16,7 +16,8 @@ use crate::base::{
 pub struct Policy {
     pub spec: Spec,
     pub autogen: Option<Name>,
-    /// Kyverno says that it is not ready. A policy that Kyverno has not seen yet is taken to become so.
+    /// Kyverno says that it is not ready. A policy that Kyverno has not seen yet is taken to become
+    /// so.
     pub unready: bool,
     /// Kyverno wrote a ValidatingAdmissionPolicy that enforces it instead.
     pub generated: bool,
@@ -81,7 +82,10 @@ pub struct GlobSelector {
 
 impl From<LabelSelector> for GlobSelector {
     fn from(mut selector: LabelSelector) -> Self {
-        Self { globs: selector.match_labels.take().unwrap_or_default(), expressions: selector.try_into().ok() }
+        Self {
+            globs: selector.match_labels.take().unwrap_or_default(),
+            expressions: selector.try_into().ok(),
+        }
     }
 }
 
@@ -148,8 +152,12 @@ impl Read for Policy {
         let conditions = items(&object["status"]["conditions"]);
         Ok(Self {
             spec: field(object, "spec")?,
-            autogen: object["metadata"]["annotations"][AUTOGEN_ANNOTATION].as_str().map(Name::new),
-            unready: conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
+            autogen: object["metadata"]["annotations"][AUTOGEN_ANNOTATION]
+                .as_str()
+                .map(Name::new),
+            unready: conditions
+                .iter()
+                .any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
             generated: object["status"]["validatingadmissionpolicy"]["generated"] == true,
             manifest: for_lint(object),
         })
@@ -176,7 +184,10 @@ pub struct Exempted {
 
 impl Exempted {
     pub fn policy(&self) -> Key {
-        let (namespace, name) = self.policy_name.split_once('/').unwrap_or(("", &self.policy_name));
+        let (namespace, name) = self
+            .policy_name
+            .split_once('/')
+            .unwrap_or(("", &self.policy_name));
         Key::new(namespace, name)
     }
 

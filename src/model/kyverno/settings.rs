@@ -13,8 +13,13 @@ use crate::{
 };
 
 /// The keys of the ConfigMap that exempt requests by their sender or their content.
-const EXEMPTING_KEYS: [&str; 5] =
-    ["excludeUsernames", "excludeGroups", "excludeRoles", "excludeClusterRoles", "matchConditions"];
+const EXEMPTING_KEYS: [&str; 5] = [
+    "excludeUsernames",
+    "excludeGroups",
+    "excludeRoles",
+    "excludeClusterRoles",
+    "matchConditions",
+];
 
 /// Kyverno's ConfigMap.
 #[derive(Debug, Default, PartialEq)]
@@ -70,7 +75,8 @@ fn setting<'a>(config_map: &'a Value, key: &str) -> &'a str {
 
 fn first_exempting_setting(config_map: &Value, webhook: &Value) -> Option<&'static str> {
     for key in EXEMPTING_KEYS {
-        // Every install exempts the nodes. If that counted, every policy would be partial and the word useless.
+        // Every install exempts the nodes. If that counted, every policy would be partial and the
+        // word useless.
         if !matches!(setting(config_map, key), "" | "[]" | "system:nodes") {
             return Some(key);
         }
@@ -96,7 +102,11 @@ impl Read for Controller {
         let pod = &object["spec"]["template"]["spec"];
         let exceptions_on = flag(pod, "enablePolicyException").is_some_and(|value| value == "true");
         Ok(Self {
-            exception_namespace: if exceptions_on { flag(pod, "exceptionNamespace") } else { None },
+            exception_namespace: if exceptions_on {
+                flag(pod, "exceptionNamespace")
+            } else {
+                None
+            },
             service_account: pod["serviceAccountName"].as_str().map(Name::new),
             background_user: flag(pod, "backgroundServiceAccountName"),
             reports_user: flag(pod, "reportsServiceAccountName"),
@@ -106,7 +116,9 @@ impl Read for Controller {
 
 /// The last value that any container gives the flag. With no `=`, that is `true`.
 fn flag(pod: &Value, wanted: &str) -> Option<Name> {
-    let args = items(&pod["containers"]).iter().flat_map(|container| items(&container["args"]));
+    let args = items(&pod["containers"])
+        .iter()
+        .flat_map(|container| items(&container["args"]));
     for arg in args.filter_map(Value::as_str).rev() {
         let (name, value) = arg.split_once('=').unwrap_or((arg, "true"));
         if name.trim_start_matches('-') == wanted {

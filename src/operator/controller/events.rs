@@ -1,4 +1,5 @@
-//! Kubernetes Events, sent in the background at a modest rate so that they never slow a status down.
+//! Kubernetes Events, sent in the background at a modest rate so that they never slow a status
+//! down.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -31,9 +32,18 @@ pub struct Events {
     dropped: IntCounter,
 }
 
-/// Each event gets a recorder of its own, since one merges events by reason and would lose the later note.
-pub async fn publish(client: &Client, event: &Event, about: &ObjectReference) -> anyhow::Result<()> {
-    Ok(timeout(DEADLINE, Recorder::new(client.clone(), "inforce".into()).publish(event, about)).await??)
+/// Each event gets a recorder of its own, since one merges events by reason and would lose the
+/// later note.
+pub async fn publish(
+    client: &Client,
+    event: &Event,
+    about: &ObjectReference,
+) -> anyhow::Result<()> {
+    Ok(timeout(
+        DEADLINE,
+        Recorder::new(client.clone(), "inforce".into()).publish(event, about),
+    )
+    .await??)
 }
 
 pub fn event(level: EventType, reason: &str, note: &str) -> Event {
@@ -51,7 +61,10 @@ impl Events {
     pub fn new(client: Client, dropped: IntCounter) -> (Self, impl Future<Output = Infallible>) {
         let (routine, mut routine_events) = mpsc::channel(QUEUE_LENGTH);
         let (urgent, mut urgent_events) = mpsc::channel(QUEUE_LENGTH);
-        let events = Self { queues: [routine, urgent], dropped: dropped.clone() };
+        let events = Self {
+            queues: [routine, urgent],
+            dropped: dropped.clone(),
+        };
         let sender = async move {
             let limiter = RateLimiter::new(PER_SECOND, PER_SECOND);
             loop {
@@ -72,7 +85,12 @@ impl Events {
     }
 
     pub fn send(&self, priority: Priority, work: &Work, published: &Published, event: Event) {
-        info!(object = work.object().to_string(), reason = event.reason, note = event.note, "transition");
+        info!(
+            object = work.object().to_string(),
+            reason = event.reason,
+            note = event.note,
+            "transition"
+        );
         let key = work.key();
         let about = ObjectReference {
             api_version: Some(API_VERSION.into()),
@@ -82,7 +100,10 @@ impl Events {
             uid: Some(published.uid.to_string()),
             ..ObjectReference::default()
         };
-        if self.queues[priority as usize].try_send(Box::new((event, about))).is_err() {
+        if self.queues[priority as usize]
+            .try_send(Box::new((event, about)))
+            .is_err()
+        {
             self.dropped.inc();
         }
     }

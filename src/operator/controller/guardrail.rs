@@ -23,16 +23,23 @@ impl Controller {
         let work = Work::Guardrail(name.clone());
         let key = work.key();
         let snapshot = self.live().synced(&selection_inputs().kinds()).await;
-        let (Some(guardrail), Some(published)) = (snapshot.get(&GUARDRAILS, &key), snapshot.get(&PUBLISHED, &key))
-        else {
+        let (Some(guardrail), Some(published)) = (
+            snapshot.get(&GUARDRAILS, &key),
+            snapshot.get(&PUBLISHED, &key),
+        ) else {
             return Ok(());
         };
         let Some(mut status) = self.sum_up(&snapshot, guardrail) else {
             // Waiting here would hold up the guardrails that read other kinds.
-            self.queues.add_after(work, Priority::Routine, ASK_AGAIN_AFTER);
+            self.queues
+                .add_after(work, Priority::Routine, ASK_AGAIN_AFTER);
             return Ok(());
         };
-        if self.shared.writer.write_status(&work, published, &mut status).await?
+        if self
+            .shared
+            .writer
+            .write_status(&work, published, &mut status)
+            .await?
             && let Some(satisfied) = changed_condition(published, &status.conditions, SATISFIED)
         {
             let (level, reason) = match truth_of(satisfied) {
@@ -40,7 +47,12 @@ impl Controller {
                 Truth::No => (EventType::Warning, "Violated"),
                 Truth::Unknown(_) => (EventType::Warning, "EvaluationError"),
             };
-            self.events.send(Priority::Urgent, &work, published, event(level, reason, &satisfied.message));
+            self.events.send(
+                Priority::Urgent,
+                &work,
+                published,
+                event(level, reason, &satisfied.message),
+            );
         }
         Ok(())
     }
@@ -54,7 +66,10 @@ impl Controller {
         }
         let state = self.shared.state.lock();
         let mut results = Vec::new();
-        for namespace in snapshot.namespaces().filter(|namespace| guardrail.selects(namespace)) {
+        for namespace in snapshot
+            .namespaces()
+            .filter(|namespace| guardrail.selects(namespace))
+        {
             results.push((&namespace.name, state.unmet(&namespace.name, guardrail)?));
         }
         Some(status(guardrail, &gaps, results))

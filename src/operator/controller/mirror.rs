@@ -50,7 +50,12 @@ pub enum WorkState {
 }
 
 impl WorkState {
-    const ALL: [Self; 4] = [Self::Mirrored, Self::NoExecutor, Self::Failed, Self::Malformed];
+    const ALL: [Self; 4] = [
+        Self::Mirrored,
+        Self::NoExecutor,
+        Self::Failed,
+        Self::Malformed,
+    ];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -68,7 +73,10 @@ fn mirror_name(work: &str) -> String {
         return name;
     }
     let suffix = short_digest(work);
-    format!("{}{suffix}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
+    format!(
+        "{}{suffix}",
+        &name[..name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())]
+    )
 }
 
 impl Controller {
@@ -80,16 +88,21 @@ impl Controller {
             let works = hub.live.synced(&[MANIFEST_WORKS.kind()]).await;
             let own = self.live().synced(&[PUBLISHED.kind()]).await;
             // Works that cannot be listed are not known to be gone.
-            if works.unlisted(&[MANIFEST_WORKS.kind()]).is_empty() && own.is_live(&[PUBLISHED.kind()]) {
+            if works.unlisted(&[MANIFEST_WORKS.kind()]).is_empty()
+                && own.is_live(&[PUBLISHED.kind()])
+            {
                 let problems = self.mirror_all(&hub, &works, &own).await;
-                for (work, problem) in problems.iter().filter(|(work, problem)| reported.get(*work) != Some(*problem)) {
+                for (work, problem) in problems
+                    .iter()
+                    .filter(|(work, problem)| reported.get(*work) != Some(*problem))
+                {
                     report(&hub, work, problem).await;
                 }
                 reported = problems;
             }
             sleep(PASS_INTERVAL).await;
-            let executors_changed =
-                here.wait_for(|latest| latest.changed_keys(&own, PUBLISHED.kind()).next().is_some());
+            let executors_changed = here
+                .wait_for(|latest| latest.changed_keys(&own, PUBLISHED.kind()).next().is_some());
             let changed = async {
                 tokio::select! { _ = on_hub.changed() => {}, _ = executors_changed => {} }
             };
@@ -98,9 +111,16 @@ impl Controller {
     }
 
     /// Returns what is wrong with each work that could not be mirrored.
-    async fn mirror_all(&self, hub: &Hub, works: &Snapshot, own: &Snapshot) -> HashMap<Key, String> {
+    async fn mirror_all(
+        &self,
+        hub: &Hub,
+        works: &Snapshot,
+        own: &Snapshot,
+    ) -> HashMap<Key, String> {
         let malformed = works.unreadable(MANIFEST_WORKS.kind());
-        let mut problems: HashMap<Key, String> = malformed.map(|(work, cause)| (work.clone(), cause.into())).collect();
+        let mut problems: HashMap<Key, String> = malformed
+            .map(|(work, cause)| (work.clone(), cause.into()))
+            .collect();
         let mut counts = BTreeMap::from(WorkState::ALL.map(|state| (state, 0)));
         counts.insert(WorkState::Malformed, problems.len());
         let mut mirrored = BTreeSet::new();
@@ -125,19 +145,37 @@ impl Controller {
     }
 
     /// The spec is replaced, not applied, so that nothing that somebody else added to it survives.
-    async fn mirror_one(&self, hub: &Hub, own: &Snapshot, key: &Key, spec: &ExecutorSpec) -> Result<()> {
+    async fn mirror_one(
+        &self,
+        hub: &Hub,
+        own: &Snapshot,
+        key: &Key,
+        spec: &ExecutorSpec,
+    ) -> Result<()> {
         let kind = PUBLISHED.kind();
         let mut object = Object::new(API_VERSION, kind.name(), key, WithSpec { spec });
-        let labels = [(MIRROR_LABEL, hub.cluster.as_str()), ("app.kubernetes.io/managed-by", "inforce")];
-        object.metadata.labels = Some(labels.map(|(name, value)| (name.into(), value.into())).into());
+        let labels = [
+            (MIRROR_LABEL, hub.cluster.as_str()),
+            ("app.kubernetes.io/managed-by", "inforce"),
+        ];
+        object.metadata.labels = Some(
+            labels
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+        );
         if let Some(existing) = own.get(&PUBLISHED, key) {
-            let Some(mirror) = existing.mirror.as_ref().filter(|mirror| mirror.cluster == hub.cluster) else {
+            let Some(mirror) = existing
+                .mirror
+                .as_ref()
+                .filter(|mirror| mirror.cluster == hub.cluster)
+            else {
                 bail!("Executor {key} exists and is not a mirror; rename it");
             };
             if mirror.spec_digest == digest(&serde_json::to_value(spec)?) {
                 return Ok(());
             }
-            object.metadata.resource_version = Some(existing.published.resource_version.to_string());
+            object.metadata.resource_version =
+                Some(existing.published.resource_version.to_string());
         } else if own.namespace(&key.namespace).is_none() {
             bail!("the executor's namespace {} does not exist", key.namespace);
         }
@@ -147,19 +185,33 @@ impl Controller {
 
     async fn delete_mirrors_except(&self, hub: &Hub, own: &Snapshot, kept: &BTreeSet<Key>) {
         for (key, executor) in own.all(&PUBLISHED) {
-            let is_ours = executor.mirror.as_ref().is_some_and(|mirror| mirror.cluster == hub.cluster);
+            let is_ours = executor
+                .mirror
+                .as_ref()
+                .is_some_and(|mirror| mirror.cluster == hub.cluster);
             if is_ours
                 && !kept.contains(key)
-                && let Err(error) = self.shared.writer.delete(PUBLISHED.kind(), key, &executor.published).await
+                && let Err(error) = self
+                    .shared
+                    .writer
+                    .delete(PUBLISHED.kind(), key, &executor.published)
+                    .await
             {
-                warn!(executor = key.to_string(), error = error.to_string(), "could not delete a mirror; retrying");
+                warn!(
+                    executor = key.to_string(),
+                    error = error.to_string(),
+                    "could not delete a mirror; retrying"
+                );
             }
         }
     }
 }
 
 async fn report(hub: &Hub, work: &Key, problem: &str) {
-    warn!(work = work.to_string(), problem, "a ManifestWork is not mirrored");
+    warn!(
+        work = work.to_string(),
+        problem, "a ManifestWork is not mirrored"
+    );
     let about = ObjectReference {
         api_version: Some(format!("{}/v1", MANIFEST_WORKS.kind().group())),
         kind: Some(MANIFEST_WORKS.kind().name().into()),
@@ -169,6 +221,9 @@ async fn report(hub: &Hub, work: &Key, problem: &str) {
     };
     let event = events::event(EventType::Warning, "NotMirrored", problem);
     if let Err(error) = events::publish(&hub.client, &event, &about).await {
-        debug!(error = error.to_string(), "could not send an event to the hub");
+        debug!(
+            error = error.to_string(),
+            "could not send an event to the hub"
+        );
     }
 }

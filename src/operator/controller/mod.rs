@@ -2,8 +2,8 @@
 //!
 //! snapshot changes → dispatch → queues → a reconciler for each kind → writer
 //!
-//! An EffectivePolicy takes its Executors' counts from their published statuses, so a slow Executor holds up no
-//! namespace, and a restart changes nothing.
+//! An EffectivePolicy takes its Executors' counts from their published statuses, so a slow Executor
+//! holds up no namespace, and a restart changes nothing.
 
 mod dispatch;
 mod events;
@@ -66,10 +66,16 @@ struct Controller {
 
 /// Reconciles until it is dropped. It returns only if one of its tasks has died.
 pub async fn run(shared: Shared) -> Result<Infallible> {
-    let (events, sender) = Events::new(shared.client.clone(), shared.metrics.events_dropped.clone());
+    let (events, sender) =
+        Events::new(shared.client.clone(), shared.metrics.events_dropped.clone());
     let openapi = OpenApi::new(shared.client.clone());
     let queues = shared.state.lock().queues.clone();
-    let controller = Arc::new(Controller { shared, events, openapi, queues: queues.clone() });
+    let controller = Arc::new(Controller {
+        shared,
+        events,
+        openapi,
+        queues: queues.clone(),
+    });
 
     let mut tasks = JoinSet::new();
     tasks.spawn(sender);
@@ -78,7 +84,11 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
     if let Some(hub) = controller.shared.hub.clone() {
         tasks.spawn(controller.clone().mirror(hub));
     }
-    for (queue, urgent, routine) in [(queues.executors, 16, 8), (queues.namespaces, 4, 8), (queues.guardrails, 2, 1)] {
+    for (queue, urgent, routine) in [
+        (queues.executors, 16, 8),
+        (queues.namespaces, 4, 8),
+        (queues.guardrails, 2, 1),
+    ] {
         for (priority, workers) in [(Priority::Urgent, urgent), (Priority::Routine, routine)] {
             for _ in 0..workers {
                 tasks.spawn(controller.clone().work_on(queue.clone(), priority));
@@ -86,7 +96,10 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
         }
         tasks.spawn(async move { queue.run_timers().await });
     }
-    Ok(tasks.join_next().await.context("the controller has no tasks")??)
+    Ok(tasks
+        .join_next()
+        .await
+        .context("the controller has no tasks")??)
 }
 
 impl Controller {
@@ -126,7 +139,12 @@ impl Controller {
         };
         loop {
             let work = queue.next(priority).await;
-            let timer = self.shared.metrics.reconciles.with_label_values(&[work.kind().name()]).start_timer();
+            let timer = self
+                .shared
+                .metrics
+                .reconciles
+                .with_label_values(&[work.kind().name()])
+                .start_timer();
             let result = match &work {
                 Work::Executor(key) => self.reconcile_executor(key, lane).await,
                 Work::Namespace(name) => self.reconcile_namespace(name, lane).await,
@@ -139,24 +157,43 @@ impl Controller {
                     let failures = queue.failed(&work, priority);
                     if failures.is_power_of_two() {
                         let object = work.object().to_string();
-                        warn!(object, error = format!("{error:#}"), failures, "could not publish; retrying");
+                        warn!(
+                            object,
+                            error = format!("{error:#}"),
+                            failures,
+                            "could not publish; retrying"
+                        );
                     }
                 }
             }
-            // A run of reconciles that write nothing never waits, and would keep the thread to itself.
+            // A run of reconciles that write nothing never waits, and would keep the thread to
+            // itself.
             tokio::task::yield_now().await;
         }
     }
 
-    /// Records what an evaluation read, so that an RBAC event can find it. If it is already out of date, this has it
-    /// run again and returns false.
-    fn record_reads(&self, work: &Work, read_set: ReadSet, can_start: fn(&Snapshot) -> bool) -> bool {
+    /// Records what an evaluation read, so that an RBAC event can find it. If it is already out of
+    /// date, this has it run again and returns false.
+    fn record_reads(
+        &self,
+        work: &Work,
+        read_set: ReadSet,
+        can_start: fn(&Snapshot) -> bool,
+    ) -> bool {
         if let Some(at) = read_set.recheck {
-            self.queues.add_after(work.clone(), Priority::Urgent, at.saturating_duration_since(Instant::now()));
+            self.queues.add_after(
+                work.clone(),
+                Priority::Urgent,
+                at.saturating_duration_since(Instant::now()),
+            );
         }
-        // Read sets are checked under this lock, so either that check sees this one or we see its snapshot.
+        // Read sets are checked under this lock, so either that check sees this one or we see its
+        // snapshot.
         let mut state = self.shared.state.lock();
-        let is_current = self.live().current().is_some_and(|latest| can_start(&latest) && read_set.holds(&latest.rbac));
+        let is_current = self
+            .live()
+            .current()
+            .is_some_and(|latest| can_start(&latest) && read_set.holds(&latest.rbac));
         if !is_current {
             self.queues.add(work.clone(), Priority::Urgent);
         }

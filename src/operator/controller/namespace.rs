@@ -1,4 +1,5 @@
-//! Reconciles one namespace's EffectivePolicy, and with it the guardrails that select the namespace.
+//! Reconciles one namespace's EffectivePolicy, and with it the guardrails that select the
+//! namespace.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -31,12 +32,15 @@ use crate::{
     source::openapi,
 };
 
-/// Results are gathered for this long before a Guardrail's status is written, since they come in waves.
+/// Results are gathered for this long before a Guardrail's status is written, since they come in
+/// waves.
 const GATHER_FOR: Duration = Duration::from_millis(100);
-/// A relist can begin and end between two looks of the dispatcher, so a status that mentions one sets its own timer.
+/// A relist can begin and end between two looks of the dispatcher, so a status that mentions one
+/// sets its own timer.
 const AFTER_RELIST: Duration = Duration::from_secs(1);
 
-/// An input that is listed again has its last objects to go on. RBAC is the exception: no answer is trusted then.
+/// An input that is listed again has its last objects to go on. RBAC is the exception: no answer is
+/// trusted then.
 fn can_start(snapshot: &Snapshot) -> bool {
     let is_fetched = |&kind| *snapshot.state(kind) != SyncState::NotFetched;
     status::kinds(Authority::Cache).iter().all(is_fetched)
@@ -60,13 +64,30 @@ fn evaluate(context: Context<'_>, name: &str) -> Option<Evaluation> {
     let unlisted = assumed.unlisted(&[NAMESPACES.kind()]);
     if !unlisted.is_empty() {
         let status = EffectivePolicyStatus::unknown(&unlisted);
-        return Some(Evaluation { report: report(&status, Vec::new()), status, while_relisting: None, expires: None });
+        return Some(Evaluation {
+            report: report(&status, Vec::new()),
+            status,
+            while_relisting: None,
+            expires: None,
+        });
     }
-    let namespace = assumed.namespace(name).filter(|namespace| !namespace.terminating)?;
-    let facts = Facts::new(Context { snapshot: &assumed, ..context }, namespace);
+    let namespace = assumed
+        .namespace(name)
+        .filter(|namespace| !namespace.terminating)?;
+    let facts = Facts::new(
+        Context {
+            snapshot: &assumed,
+            ..context
+        },
+        namespace,
+    );
     // Users' expressions may run for a while, which must not keep a thread from the watches.
     let has_guardrails = guardrail::selecting(&assumed, namespace).next().is_some();
-    let status = if has_guardrails { block_in_place(|| status::status(&facts)) } else { status::status(&facts) };
+    let status = if has_guardrails {
+        block_in_place(|| status::status(&facts))
+    } else {
+        status::status(&facts)
+    };
     let mut while_relisting = None;
     if assumed.differs_from(context.snapshot) {
         let gaps = status::gaps(&Facts::new(context, namespace));
@@ -83,9 +104,15 @@ fn evaluate(context: Context<'_>, name: &str) -> Option<Evaluation> {
 fn report(status: &EffectivePolicyStatus, guardrails: Vec<GuardrailReport>) -> Report {
     let mut findings = BTreeMap::new();
     for finding in &status.findings {
-        *findings.entry((finding.rule.clone(), finding.severity)).or_default() += 1;
+        *findings
+            .entry((finding.rule.clone(), finding.severity))
+            .or_default() += 1;
     }
-    Report { mtls: status.summary.mtls, findings, guardrails }
+    Report {
+        mtls: status.summary.mtls,
+        findings,
+        guardrails,
+    }
 }
 
 fn guardrail_reports(
@@ -94,10 +121,20 @@ fn guardrail_reports(
     status: &EffectivePolicyStatus,
 ) -> Vec<GuardrailReport> {
     let mut reports = Vec::new();
-    for (key, _) in snapshot.all(&GUARDRAILS).filter(|(_, guardrail)| guardrail.selects(namespace)) {
-        let unmet = status.guardrails.iter().filter(|entry| entry.name == key.name && entry.result != Verdict::Pass);
+    for (key, _) in snapshot
+        .all(&GUARDRAILS)
+        .filter(|(_, guardrail)| guardrail.selects(namespace))
+    {
+        let unmet = status
+            .guardrails
+            .iter()
+            .filter(|entry| entry.name == key.name && entry.result != Verdict::Pass);
         let unmet = unmet.cloned().collect();
-        reports.extend(snapshot.shared(&GUARDRAILS, key).map(|guardrail| GuardrailReport { guardrail, unmet }));
+        reports.extend(
+            snapshot
+                .shared(&GUARDRAILS, key)
+                .map(|guardrail| GuardrailReport { guardrail, unmet }),
+        );
     }
     reports
 }
@@ -123,7 +160,16 @@ impl Controller {
             lane,
             || self.live().snapshot(),
             |snapshot, oracle| {
-                evaluate(Context { snapshot, oracle, authority: Authority::Cache, schemas: Some(&schemas), now }, name)
+                evaluate(
+                    Context {
+                        snapshot,
+                        oracle,
+                        authority: Authority::Cache,
+                        schemas: Some(&schemas),
+                        now,
+                    },
+                    name,
+                )
             },
         );
         let (evaluation, read_set) = evaluating.await;
@@ -134,27 +180,45 @@ impl Controller {
             self.queues.add(work, Priority::Urgent);
             return Ok(());
         }
-        let Some(Evaluation { status, report, while_relisting, expires }) = evaluation else {
+        let Some(Evaluation {
+            status,
+            report,
+            while_relisting,
+            expires,
+        }) = evaluation
+        else {
             self.set_report(name, None);
             return Ok(());
         };
         self.set_report(name, Some(report));
         if let Some(lifetime) = lifetime(expires, &schemas, now) {
-            self.queues.add_after(work.clone(), Priority::Routine, lifetime);
+            self.queues
+                .add_after(work.clone(), Priority::Routine, lifetime);
         }
         self.publish_namespace(&work, status, while_relisting).await
     }
 
     fn set_report(&self, namespace: &Name, report: Option<Report>) {
-        let new = report.as_ref().map(|report| report.guardrails.clone()).unwrap_or_default();
+        let new = report
+            .as_ref()
+            .map(|report| report.guardrails.clone())
+            .unwrap_or_default();
         let mut state = self.shared.state.lock();
         let old = match report {
             Some(report) => state.reports.insert(namespace.clone(), report),
             None => state.reports.remove(namespace),
         };
         let old = old.map(|report| report.guardrails).unwrap_or_default();
-        for changed in old.iter().chain(&new).filter(|report| !old.contains(report) || !new.contains(report)) {
-            self.queues.add_after(Work::Guardrail(changed.guardrail.name.clone()), Priority::Urgent, GATHER_FOR);
+        for changed in old
+            .iter()
+            .chain(&new)
+            .filter(|report| !old.contains(report) || !new.contains(report))
+        {
+            self.queues.add_after(
+                Work::Guardrail(changed.guardrail.name.clone()),
+                Priority::Urgent,
+                GATHER_FOR,
+            );
         }
     }
 
@@ -168,7 +232,10 @@ impl Controller {
         let Some(stored) = snapshot.shared(&EFFECTIVE_POLICIES, &work.key()) else {
             if snapshot.is_live(&[EFFECTIVE_POLICIES.kind(), NAMESPACES.kind()]) {
                 // Its arrival through the watch brings us back to write the status.
-                self.shared.writer.create_effective_policy(&work.key()).await?;
+                self.shared
+                    .writer
+                    .create_effective_policy(&work.key())
+                    .await?;
             }
             return Ok(());
         };
@@ -181,9 +248,15 @@ impl Controller {
                 return Ok(());
             }
             status.conditions = vec![ready(&gaps)];
-            self.queues.add_after(work.clone(), Priority::Routine, AFTER_RELIST);
+            self.queues
+                .add_after(work.clone(), Priority::Routine, AFTER_RELIST);
         }
-        if self.shared.writer.write_status(work, &stored.published, &mut status).await? {
+        if self
+            .shared
+            .writer
+            .write_status(work, &stored.published, &mut status)
+            .await?
+        {
             self.announce(work, &stored, &status);
         }
         Ok(())
@@ -196,9 +269,12 @@ impl Controller {
         let new = status.summary.mtls;
         if old != new {
             let source = status.mtls.as_ref().and_then(|mtls| mtls.source.as_ref());
-            let source = source.map(|source| format!(", set by {source}")).unwrap_or_default();
+            let source = source
+                .map(|source| format!(", set by {source}"))
+                .unwrap_or_default();
             let note = format!("mTLS went from {old} to {new}{source}");
-            // Leaving the mesh weakens a namespace as a lower mode does. Losing sight of it changes nothing there.
+            // Leaving the mesh weakens a namespace as a lower mode does. Losing sight of it changes
+            // nothing there.
             if new < old && new != MtlsSummary::Unknown {
                 self.shared.metrics.weakened.inc();
                 events.push(event(EventType::Warning, "MtlsWeakened", &note));
@@ -206,19 +282,28 @@ impl Controller {
                 events.push(event(EventType::Normal, "MtlsChanged", &note));
             }
         }
-        match status.guardrails.first().filter(|worst| worst.result != Verdict::Pass) {
+        match status
+            .guardrails
+            .first()
+            .filter(|worst| worst.result != Verdict::Pass)
+        {
             Some(unmet) if !before.has_unmet_guardrails => {
                 let why = unmet.message.as_deref().unwrap_or_default();
                 let note = format!("{}/{}: {why}", unmet.name, unmet.assertion);
                 events.push(event(EventType::Warning, "GuardrailUnmet", &note));
             }
             None if before.has_unmet_guardrails => {
-                events.push(event(EventType::Normal, "GuardrailsMet", "every assertion passes"));
+                events.push(event(
+                    EventType::Normal,
+                    "GuardrailsMet",
+                    "every assertion passes",
+                ));
             }
             _ => {}
         }
         for event in events {
-            self.events.send(Priority::Routine, work, &before.published, event);
+            self.events
+                .send(Priority::Routine, work, &before.published, event);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! A set of dirty keys, served first come, first served.
 //!
-//! A key is in it once however often it is added, so it cannot overflow, and a key that is dirtied while it runs
-//! goes to the back, so it cannot starve another. kube-runtime's `scheduler` does that too, but has no priorities.
+//! A key is in it once however often it is added, so it cannot overflow, and a key that is dirtied
+//! while it runs goes to the back, so it cannot starve another. kube-runtime's `scheduler` does
+//! that too, but has no priorities.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -63,8 +64,15 @@ impl<K> Default for Queue<K> {
             running: HashMap::new(),
             failures: HashMap::new(),
         };
-        let timers = Timers { delays: DelayQueue::new(), by_key: HashMap::new() };
-        Self { state: Mutex::new(state), timers: Mutex::new(timers), wake: Default::default() }
+        let timers = Timers {
+            delays: DelayQueue::new(),
+            by_key: HashMap::new(),
+        };
+        Self {
+            state: Mutex::new(state),
+            timers: Mutex::new(timers),
+            wake: Default::default(),
+        }
     }
 }
 
@@ -80,7 +88,8 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         }
     }
 
-    /// Adds the key after that long, unless it is already due sooner. It takes [`run_timers`](Self::run_timers).
+    /// Adds the key after that long, unless it is already due sooner. It takes
+    /// [`run_timers`](Self::run_timers).
     pub fn add_after(&self, key: K, priority: Priority, wait: Duration) {
         let at = Instant::now() + wait.min(LONGEST_WAIT);
         let Timers { delays, by_key } = &mut *self.timers.lock();
@@ -103,7 +112,9 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     fn poll_timers(&self, context: &mut Context<'_>) -> Poll<(K, Priority)> {
         let mut timers = self.timers.lock();
         // An empty DelayQueue keeps the waker, and wakes it at the next insert.
-        let Poll::Ready(Some(expired)) = timers.delays.poll_expired(context) else { return Poll::Pending };
+        let Poll::Ready(Some(expired)) = timers.delays.poll_expired(context) else {
+            return Poll::Pending;
+        };
         let (key, priority) = expired.into_inner();
         timers.by_key.remove(&key);
         Poll::Ready((key, priority))
@@ -144,7 +155,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
             let failures = state.failures.entry(key.clone()).or_default();
             std::mem::replace(failures, *failures + 1)
         };
-        let wait = RETRIES.build().take(earlier + 1).last().unwrap_or(LONGEST_RETRY);
+        let wait = RETRIES
+            .build()
+            .take(earlier + 1)
+            .last()
+            .unwrap_or(LONGEST_RETRY);
         self.add_after(key.clone(), priority, wait);
         self.release(key);
         earlier + 1
@@ -159,7 +174,12 @@ impl<K: Clone + Eq + Hash> Queue<K> {
 
     pub fn waiting(&self, priority: Priority) -> Vec<K> {
         let state = self.state.lock();
-        state.waiting.iter().filter(|(_, own)| **own == priority).map(|(key, _)| key.clone()).collect()
+        state
+            .waiting
+            .iter()
+            .filter(|(_, own)| **own == priority)
+            .map(|(key, _)| key.clone())
+            .collect()
     }
 
     /// Keys that wait or run.
@@ -189,7 +209,10 @@ mod tests {
         assert_eq!(queue.take(Routine), Some("busy"));
         queue.add("busy", Routine);
         queue.succeeded(&"busy");
-        assert_eq!([(); 3].map(|()| queue.take(Routine)), [Some("quiet"), Some("busy"), None]);
+        assert_eq!(
+            [(); 3].map(|()| queue.take(Routine)),
+            [Some("quiet"), Some("busy"), None]
+        );
     }
 
     #[test]
@@ -198,7 +221,10 @@ mod tests {
         for priority in [Routine, Urgent, Routine] {
             queue.add("key", priority);
         }
-        assert_eq!([queue.take(Routine), queue.take(Urgent), queue.take(Urgent)], [None, Some("key"), None]);
+        assert_eq!(
+            [queue.take(Routine), queue.take(Urgent), queue.take(Urgent)],
+            [None, Some("key"), None]
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -219,7 +245,10 @@ mod tests {
         tokio::spawn(async move { timers.run_timers().await });
         tokio::task::yield_now().await;
         queue.add_after("key", Routine, Duration::from_secs(1));
-        assert_eq!(tokio::time::timeout(Duration::from_secs(2), queue.next(Routine)).await, Ok("key"));
+        assert_eq!(
+            tokio::time::timeout(Duration::from_secs(2), queue.next(Routine)).await,
+            Ok("key")
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -231,7 +260,10 @@ mod tests {
             // The backoff multiplies in floating point, and timers round up.
             waits.push(next_due(&queue).await.1 / 10 * 10);
         }
-        assert_eq!(waits, [200, 400, 800, 1600, 3200, 6400, 12_800, 15_000, 15_000]);
+        assert_eq!(
+            waits,
+            [200, 400, 800, 1600, 3200, 6400, 12_800, 15_000, 15_000]
+        );
         queue.succeeded(&"key");
         assert_eq!(queue.failed(&"key", Routine), 1);
     }

@@ -27,14 +27,22 @@ impl Controller {
             for (work, answer) in self.overdue(budget as usize) {
                 limiter.wait().await;
                 // An answer that has expired and cannot be renewed is no longer known.
-                if self.shared.cache.fetch(&answer.question, Lane::Bulk).await.is_err() {
+                if self
+                    .shared
+                    .cache
+                    .fetch(&answer.question, Lane::Bulk)
+                    .await
+                    .is_err()
+                {
                     answer.distrust();
                 }
                 self.queues.add(work, Priority::Routine);
             }
 
             if !warned && self.shared.cache.metrics().evictions.get() > 0 {
-                warn!("the decision cache is full, so decisions are asked for again; raise --cache-mib");
+                warn!(
+                    "the decision cache is full, so decisions are asked for again; raise --cache-mib"
+                );
                 warned = true;
             }
             round.await;
@@ -48,11 +56,16 @@ impl Controller {
             .read_sets
             .iter()
             .flat_map(|(work, read_set)| read_set.answers.iter().map(move |answer| (work, answer)));
-        let mut overdue: Vec<_> =
-            answers.filter(|(_, answer)| answer.expires <= now && !answer.is_provisional()).collect();
+        let mut overdue: Vec<_> = answers
+            .filter(|(_, answer)| answer.expires <= now && !answer.is_provisional())
+            .collect();
         if overdue.len() > most {
             overdue.select_nth_unstable_by_key(most, |(_, answer)| answer.asked);
         }
-        overdue.into_iter().take(most).map(|(work, answer)| (work.clone(), answer.clone())).collect()
+        overdue
+            .into_iter()
+            .take(most)
+            .map(|(work, answer)| (work.clone(), answer.clone()))
+            .collect()
     }
 }

@@ -63,8 +63,17 @@ impl LeaderState {
     }
 
     /// What the namespace has reported of this version of the guardrail, if anything.
-    pub(super) fn unmet(&self, namespace: &Name, guardrail: &Guardrail) -> Option<&[GuardrailResult]> {
+    pub(super) fn unmet(
+        &self,
+        namespace: &Name,
+        guardrail: &Guardrail,
+    ) -> Option<&[GuardrailResult]> {
         let reports = &self.reports.get(namespace)?.guardrails;
-        Some(&reports.iter().find(|report| *report.guardrail == *guardrail)?.unmet)
+        Some(
+            &reports
+                .iter()
+                .find(|report| *report.guardrail == *guardrail)?
+                .unmet,
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! Every write to our resources: only when something changed, only while we lead, and never over a newer version.
+//! Every write to our resources: only when something changed, only while we lead, and never over a
+//! newer version.
 
 use std::time::Duration;
 
@@ -52,7 +53,13 @@ pub enum Term {
 
 impl Writer {
     pub fn new(client: Client, writes: IntCounterVec, deadline: Duration) -> Self {
-        Self { client, writes, deadline, term: Mutex::new(Term::None), in_flight: RwLock::new(()) }
+        Self {
+            client,
+            writes,
+            deadline,
+            term: Mutex::new(Term::None),
+            in_flight: RwLock::new(()),
+        }
     }
 
     pub fn set_term(&self, term: Term) {
@@ -62,7 +69,8 @@ impl Writer {
         }
     }
 
-    /// Judged by the clock on every write, so that a leader that was frozen or cut off needs nobody to tell it.
+    /// Judged by the clock on every write, so that a leader that was frozen or cut off needs nobody
+    /// to tell it.
     pub fn leads(&self) -> bool {
         match *self.term.lock() {
             Term::None | Term::Over => false,
@@ -77,7 +85,8 @@ impl Writer {
         drop(self.in_flight.write().await);
     }
 
-    /// Stamps the status, and applies it if it differs from what is published. Returns whether it was written.
+    /// Stamps the status, and applies it if it differs from what is published. Returns whether it
+    /// was written.
     pub(super) async fn write_status(
         &self,
         work: &Work,
@@ -90,32 +99,71 @@ impl Writer {
         }
         let kind = work.kind();
         let key = work.key();
-        let mut object = Object::new(API_VERSION, kind.name(), &key, WithStatus { status: &*status });
+        let mut object = Object::new(
+            API_VERSION,
+            kind.name(),
+            &key,
+            WithStatus { status: &*status },
+        );
         object.metadata.resource_version = Some(published.resource_version.to_string());
         let body = encode(&object)?;
-        self.send(Method::PATCH, kind, &format!("{}/status", url(kind, &key)), body).await
+        self.send(
+            Method::PATCH,
+            kind,
+            &format!("{}/status", url(kind, &key)),
+            body,
+        )
+        .await
     }
 
     pub(super) async fn create_effective_policy(&self, key: &Key) -> Result<bool> {
         let kind = EFFECTIVE_POLICIES.kind();
-        let object = Object::new(API_VERSION, kind.name(), key, WithSpec { spec: EffectivePolicySpec {} });
-        self.send(Method::PATCH, kind, &url(kind, key), encode(&object)?).await
+        let object = Object::new(
+            API_VERSION,
+            kind.name(),
+            key,
+            WithSpec {
+                spec: EffectivePolicySpec {},
+            },
+        );
+        self.send(Method::PATCH, kind, &url(kind, key), encode(&object)?)
+            .await
     }
 
     /// Creates the object, or replaces the version that its metadata names.
-    pub(super) async fn put(&self, kind: Kind, key: &Key, object: &Object<impl Serialize>) -> Result<bool> {
+    pub(super) async fn put(
+        &self,
+        kind: Kind,
+        key: &Key,
+        object: &Object<impl Serialize>,
+    ) -> Result<bool> {
         let body = encode(object)?;
         match object.metadata.resource_version {
             Some(_) => self.send(Method::PUT, kind, &url(kind, key), body).await,
-            None => self.send(Method::POST, kind, &collection_url(kind, key), body).await,
+            None => {
+                self.send(Method::POST, kind, &collection_url(kind, key), body)
+                    .await
+            }
         }
     }
 
     /// Deletes that very object, and not a later one of its name.
-    pub(super) async fn delete(&self, kind: Kind, key: &Key, published: &Published) -> Result<bool> {
-        let preconditions = Preconditions { uid: Some(published.uid.to_string()), resource_version: None };
-        let options = DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() };
-        self.send(Method::DELETE, kind, &url(kind, key), encode(&options)?).await
+    pub(super) async fn delete(
+        &self,
+        kind: Kind,
+        key: &Key,
+        published: &Published,
+    ) -> Result<bool> {
+        let preconditions = Preconditions {
+            uid: Some(published.uid.to_string()),
+            resource_version: None,
+        };
+        let options = DeleteOptions {
+            preconditions: Some(preconditions),
+            ..DeleteOptions::default()
+        };
+        self.send(Method::DELETE, kind, &url(kind, key), encode(&options)?)
+            .await
     }
 
     /// False if the object had changed or gone, which the watch is about to tell us.
@@ -149,10 +197,16 @@ impl Writer {
         };
         Request::builder()
             .method(method)
-            .uri(format!("{url}?fieldManager=inforce&timeout={}ms{force}", self.deadline.as_millis()))
+            .uri(format!(
+                "{url}?fieldManager=inforce&timeout={}ms{force}",
+                self.deadline.as_millis()
+            ))
             .header(header::CONTENT_TYPE, media_type)
             // The reply is not read, so the server need not send the status back.
-            .header(header::ACCEPT, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+            .header(
+                header::ACCEPT,
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            )
             .body(body)
     }
 }
@@ -171,6 +225,10 @@ fn collection_url(kind: Kind, key: &Key) -> String {
     if key.is_cluster() {
         format!("/apis/{API_VERSION}/{}", kind.plural())
     } else {
-        format!("/apis/{API_VERSION}/namespaces/{}/{}", key.namespace, kind.plural())
+        format!(
+            "/apis/{API_VERSION}/namespaces/{}/{}",
+            key.namespace,
+            kind.plural()
+        )
     }
 }

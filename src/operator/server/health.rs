@@ -28,8 +28,8 @@ pub struct Health {
     has_started: AtomicBool,
 }
 
-/// Trouble with any other kind shows in the statuses that read it. Taking the replica out of its Service for that
-/// would switch the webhook off for everything.
+/// Trouble with any other kind shows in the statuses that read it. Taking the replica out of its
+/// Service for that would switch the webhook off for everything.
 fn is_essential(kind: Kind) -> bool {
     kind == NAMESPACES.kind() || RBAC.contains(&kind) || kind.group() == crd::GROUP
 }
@@ -37,9 +37,18 @@ fn is_essential(kind: Kind) -> bool {
 impl Health {
     pub fn new(shared: &Shared, stopping: CancellationToken) -> metrics::Result<Arc<Self>> {
         let registry = shared.metrics.registry.clone();
-        let health = Arc::new(Self { live: shared.live.clone(), registry, stopping, has_started: false.into() });
+        let health = Arc::new(Self {
+            live: shared.live.clone(),
+            registry,
+            stopping,
+            has_started: false.into(),
+        });
         let probed = health.clone();
-        health.registry.gauge("ready", "1 if /readyz passes.", move || probed.why_unready().is_empty().into())?;
+        health
+            .registry
+            .gauge("ready", "1 if /readyz passes.", move || {
+                probed.why_unready().is_empty().into()
+            })?;
         Ok(health)
     }
 
@@ -53,7 +62,10 @@ impl Health {
         for &kind in kinds::watched() {
             let state = snapshot.state(kind);
             if is_essential(kind) && *state == SyncState::Absent {
-                causes.insert(Gap::new(format_args!("{} are not served; install the CRDs", kind.resource())));
+                causes.insert(Gap::new(format_args!(
+                    "{} are not served; install the CRDs",
+                    kind.resource()
+                )));
             } else if is_essential(kind) || (is_starting && *state == SyncState::NotFetched) {
                 causes.extend(snapshot.unlisted_in(kind, &Scope::All));
             }
@@ -74,10 +86,18 @@ impl Handler for Health {
             "/healthz" => respond(StatusCode::OK, TEXT, "ok\n"),
             "/readyz" => match self.why_unready() {
                 causes if causes.is_empty() => respond(StatusCode::OK, TEXT, "ok\n"),
-                causes => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, join(causes, "\n") + "\n"),
+                causes => respond(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    TEXT,
+                    join(causes, "\n") + "\n",
+                ),
             },
             "/metrics" => respond(StatusCode::OK, PROMETHEUS_TEXT, self.registry.render()),
-            _ => respond(StatusCode::NOT_FOUND, TEXT, "see /metrics, /healthz and /readyz\n"),
+            _ => respond(
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "see /metrics, /healthz and /readyz\n",
+            ),
         }
     }
 }

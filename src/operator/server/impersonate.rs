@@ -1,4 +1,5 @@
-//! `Impersonate-*` headers: whom they name, and the rights that the API server would demand for that.
+//! `Impersonate-*` headers: whom they name, and the rights that the API server would demand for
+//! that.
 //!
 //! See <https://kubernetes.io/docs/reference/access-authn-authz/user-impersonation/>.
 
@@ -15,7 +16,13 @@ const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
 /// `None` if there are no such headers. One that we do not understand is refused, never ignored.
 pub fn requested(headers: &HeaderMap) -> Result<Option<(Identity, Vec<Action>)>, Refusal> {
-    let Claims { users, groups, uids, extra, mut rights } = Claims::read(headers)?;
+    let Claims {
+        users,
+        groups,
+        uids,
+        extra,
+        mut rights,
+    } = Claims::read(headers)?;
     let user = match users[..] {
         [] if rights.is_empty() => return Ok(None),
         [user] if !user.is_empty() && uids.len() <= 1 && rights.len() <= MAX_VALUES => user,
@@ -26,7 +33,9 @@ pub fn requested(headers: &HeaderMap) -> Result<Option<(Identity, Vec<Action>)>,
         }
     };
     let uid = uids.first().copied().unwrap_or_default();
-    let who = Identity::impersonated(user, &groups).with_uid(uid).with_extra(extra);
+    let who = Identity::impersonated(user, &groups)
+        .with_uid(uid)
+        .with_extra(extra);
     let to_be_user = match who.account() {
         Some(account) => right("", "serviceaccounts", &account.name).namespace(&account.namespace),
         None => right("", "users", user),
@@ -71,10 +80,15 @@ impl<'a> Claims<'a> {
             }
             _ => {
                 let Some(key) = attribute.strip_prefix("extra-") else {
-                    return Err(Refusal::bad_request(format!("the header impersonate-{attribute} is not supported")));
+                    return Err(Refusal::bad_request(format!(
+                        "the header impersonate-{attribute} is not supported"
+                    )));
                 };
-                let key = percent_decode_str(key).decode_utf8().map_err(Refusal::bad_request)?;
-                self.rights.push(right(AUTHENTICATION_GROUP, "userextras", value).subresource(&key));
+                let key = percent_decode_str(key)
+                    .decode_utf8()
+                    .map_err(Refusal::bad_request)?;
+                self.rights
+                    .push(right(AUTHENTICATION_GROUP, "userextras", value).subresource(&key));
                 self.extra.entry(key.into()).or_default().push(value.into());
             }
         }
@@ -110,7 +124,8 @@ mod tests {
     }
 
     fn is_bad_request(headers: Headers<'_>) -> bool {
-        read(headers).is_err_and(|refusal| refusal.respond(None).status() == StatusCode::BAD_REQUEST)
+        read(headers)
+            .is_err_and(|refusal| refusal.respond(None).status() == StatusCode::BAD_REQUEST)
     }
 
     #[test]
@@ -120,8 +135,12 @@ mod tests {
 
     #[test]
     fn the_identity_holds_every_attribute() {
-        let headers =
-            [JANE, ("impersonate-group", "dev"), ("impersonate-uid", "7"), ("impersonate-extra-acme.io%2fteam", "red")];
+        let headers = [
+            JANE,
+            ("impersonate-group", "dev"),
+            ("impersonate-uid", "7"),
+            ("impersonate-extra-acme.io%2fteam", "red"),
+        ];
         let (who, _) = read(&headers).unwrap().unwrap();
         assert_eq!(who.name(), "jane");
         assert!(who.groups().contains(&"dev".into()));
@@ -131,7 +150,12 @@ mod tests {
 
     #[test]
     fn each_attribute_needs_a_right_of_its_own() {
-        let headers = [("impersonate-group", "dev"), ("impersonate-uid", "7"), ("impersonate-extra-team", "red"), JANE];
+        let headers = [
+            ("impersonate-group", "dev"),
+            ("impersonate-uid", "7"),
+            ("impersonate-extra-team", "red"),
+            JANE,
+        ];
         assert_eq!(
             rights(&headers),
             [
@@ -158,7 +182,11 @@ mod tests {
 
     #[test]
     fn a_second_uid_is_refused() {
-        assert!(is_bad_request(&[JANE, ("impersonate-uid", "7"), ("impersonate-uid", "8")]));
+        assert!(is_bad_request(&[
+            JANE,
+            ("impersonate-uid", "7"),
+            ("impersonate-uid", "8")
+        ]));
     }
 
     #[test]

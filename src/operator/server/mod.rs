@@ -71,15 +71,19 @@ impl Handler for Api {
         let result = match request.uri().path() {
             "/validate" => Box::pin(self.validate(request)).await,
             // For load balancers, which see only this address.
-            "/livez" => {
-                read_body(request.into_body(), 4096).await.map(|_| respond(StatusCode::OK, "text/plain", "ok\n"))
-            }
+            "/livez" => read_body(request.into_body(), 4096)
+                .await
+                .map(|_| respond(StatusCode::OK, "text/plain", "ok\n")),
             _ => self.serve_api(request, session, format).await,
         };
         let response = result.unwrap_or_else(|refusal| refusal.respond(format));
         match response.status() {
             StatusCode::CREATED => self.created.inc(),
-            other => self.metrics.requests.with_label_values(&[other.as_str()]).inc(),
+            other => self
+                .metrics
+                .requests
+                .with_label_values(&[other.as_str()])
+                .inc(),
         }
         response
     }
@@ -88,13 +92,19 @@ impl Handler for Api {
 fn respond(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }
 
 async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
-    let too_large =
-        || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {limit} bytes"));
+    let too_large = || {
+        Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is larger than the limit of {limit} bytes"),
+        )
+    };
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
@@ -102,6 +112,9 @@ async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Refusal::bad_request(error)),
-        Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 10 s")),
+        Err(_) => Err(Refusal::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body did not arrive within 10 s",
+        )),
     }
 }

@@ -1,4 +1,5 @@
-//! The review endpoints, at the API server's own paths, and the discovery that kubectl needs beside them.
+//! The review endpoints, at the API server's own paths, and the discovery that kubectl needs beside
+//! them.
 
 use std::borrow::Cow;
 
@@ -49,16 +50,25 @@ impl Api {
         session: &Session,
         format: Option<Format>,
     ) -> Result<Response, Refusal> {
-        let mut caller = self.authenticator.authenticate(request.headers(), session).await?;
+        let mut caller = self
+            .authenticator
+            .authenticate(request.headers(), session)
+            .await?;
         if let Some((who, rights)) = impersonate::requested(request.headers())? {
             for right in rights {
                 self.authorize(&caller, right).await?;
             }
             caller = who;
         }
-        let (kind, resource) = match request.uri().path().strip_prefix("/apis/authorization.k8s.io/v1/") {
+        let (kind, resource) = match request
+            .uri()
+            .path()
+            .strip_prefix("/apis/authorization.k8s.io/v1/")
+        {
             Some("subjectaccessreviews") => ("SubjectAccessReview", "subjectaccessreviews"),
-            Some("selfsubjectaccessreviews") => ("SelfSubjectAccessReview", "selfsubjectaccessreviews"),
+            Some("selfsubjectaccessreviews") => {
+                ("SelfSubjectAccessReview", "selfsubjectaccessreviews")
+            }
             _ => return Box::pin(self.discover(&caller, request)).await,
         };
         if request.method() != Method::POST {
@@ -67,26 +77,49 @@ impl Api {
                 "the server does not allow this method on the requested resource",
             ));
         }
-        self.authorize(&caller, Action { version: "v1".into(), ..Action::resource("create", GROUP, resource) }).await?;
+        self.authorize(
+            &caller,
+            Action {
+                version: "v1".into(),
+                ..Action::resource("create", GROUP, resource)
+            },
+        )
+        .await?;
 
-        let unsupported = |code| Refusal::new(code, format!("the media types are {JSON} and {}", protobuf::MEDIA_TYPE));
+        let unsupported = |code| {
+            Refusal::new(
+                code,
+                format!("the media types are {JSON} and {}", protobuf::MEDIA_TYPE),
+            )
+        };
         let format = format.ok_or_else(|| unsupported(StatusCode::NOT_ACCEPTABLE))?;
-        let sent = Format::of_body(request.headers()).ok_or_else(|| unsupported(StatusCode::UNSUPPORTED_MEDIA_TYPE))?;
+        let sent = Format::of_body(request.headers())
+            .ok_or_else(|| unsupported(StatusCode::UNSUPPORTED_MEDIA_TYPE))?;
         let body = read_body(request.into_body(), MAX_BODY_BYTES).await?;
         let review = match sent {
-            Format::Json => serde_json::from_str(str::from_utf8(&body).map_err(Refusal::bad_request)?)
-                .map_err(Refusal::bad_request)?,
+            Format::Json => {
+                serde_json::from_str(str::from_utf8(&body).map_err(Refusal::bad_request)?)
+                    .map_err(Refusal::bad_request)?
+            }
             Format::Protobuf => protobuf::review(&body).map_err(Refusal::bad_request)?,
         };
         let (spec, question) = understand(review, kind, caller)?;
         let status = self.cache.check(&question).await?.decision.clone().into();
         Ok(match format {
-            Format::Protobuf => {
-                respond(StatusCode::CREATED, protobuf::MEDIA_TYPE, protobuf::reply(API_VERSION, kind, spec, status))
-            }
+            Format::Protobuf => respond(
+                StatusCode::CREATED,
+                protobuf::MEDIA_TYPE,
+                protobuf::reply(API_VERSION, kind, spec, status),
+            ),
             Format::Json => {
                 let mut body = Vec::with_capacity(768);
-                let reply = Reply { kind, api_version: API_VERSION, metadata: Map::new(), spec: &spec, status };
+                let reply = Reply {
+                    kind,
+                    api_version: API_VERSION,
+                    metadata: Map::new(),
+                    spec: &spec,
+                    status,
+                };
                 serde_json::to_writer(&mut body, &reply)
                     .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
                 respond(StatusCode::CREATED, JSON, body)
@@ -94,25 +127,34 @@ impl Api {
         })
     }
 
-    /// Goes through the cache on every request, so a caller that loses the right is refused from the next one.
+    /// Goes through the cache on every request, so a caller that loses the right is refused from
+    /// the next one.
     async fn authorize(&self, who: &Identity, action: Action) -> Result<(), Refusal> {
         let question = Question::new(who, action);
         match self.cache.check(&question).await?.decision.truth() {
             Truth::Yes => Ok(()),
             Truth::No => Err(Refusal::new(
                 StatusCode::FORBIDDEN,
-                format!("forbidden: User {:?} cannot {}", who.name(), question.action),
+                format!(
+                    "forbidden: User {:?} cannot {}",
+                    who.name(),
+                    question.action
+                ),
             )),
             Truth::Unknown(why) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, why)),
         }
     }
 
-    /// Without discovery, kubectl would ask about `deployments` in the core group, and get a wrong answer.
+    /// Without discovery, kubectl would ask about `deployments` in the core group, and get a wrong
+    /// answer.
     async fn discover(&self, caller: &Identity, request: Request) -> Result<Response, Refusal> {
         let path = request.uri().path();
         let index = discovery::PATHS.iter().position(|known| *known == path);
         let (Some(index), &Method::GET) = (index, request.method()) else {
-            return Err(Refusal::new(StatusCode::NOT_FOUND, "the server could not find the requested resource"));
+            return Err(Refusal::new(
+                StatusCode::NOT_FOUND,
+                "the server could not find the requested resource",
+            ));
         };
         self.authorize(caller, Action::path("get", path)).await?;
         if !text(request.headers(), header::ACCEPT).contains("g=apidiscovery.k8s.io;v=v2;") {
@@ -121,9 +163,19 @@ impl Api {
                 format!("discovery is served as {}", discovery::MEDIA_TYPE),
             ));
         }
-        let document = self.live.snapshot().catalog.documents.as_ref().map(|documents| documents[index].clone());
-        let document =
-            document.ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "discovery has not been read yet"))?;
+        let document = self
+            .live
+            .snapshot()
+            .catalog
+            .documents
+            .as_ref()
+            .map(|documents| documents[index].clone());
+        let document = document.ok_or_else(|| {
+            Refusal::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "discovery has not been read yet",
+            )
+        })?;
         Ok(respond(StatusCode::OK, discovery::MEDIA_TYPE, document))
     }
 }
@@ -134,19 +186,33 @@ fn states_other(stated: Option<&str>, wanted: &str) -> bool {
 }
 
 /// Validates a review as the API server does. Returns the spec to echo, and the question.
-fn understand(review: Review<'_>, kind: &str, caller: Identity) -> Result<(Spec, Question), Refusal> {
-    if states_other(review.kind.as_deref(), kind) || states_other(review.api_version.as_deref(), API_VERSION) {
-        return Err(Refusal::bad_request(format!("the body must be a {kind} of {API_VERSION}")));
+fn understand(
+    review: Review<'_>,
+    kind: &str,
+    caller: Identity,
+) -> Result<(Spec, Question), Refusal> {
+    if states_other(review.kind.as_deref(), kind)
+        || states_other(review.api_version.as_deref(), API_VERSION)
+    {
+        return Err(Refusal::bad_request(format!(
+            "the body must be a {kind} of {API_VERSION}"
+        )));
     }
-    let invalid =
-        |why: &str| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{kind}.{GROUP} \"\" is invalid: {why}"));
+    let invalid = |why: &str| {
+        Refusal::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            format!("{kind}.{GROUP} \"\" is invalid: {why}"),
+        )
+    };
     if holds_something(&review.metadata["name"]) || holds_something(&review.metadata["labels"]) {
         return Err(invalid("metadata: must be empty"));
     }
     let mut spec = review.spec.unwrap_or_default();
-    let action = spec
-        .action()
-        .ok_or_else(|| invalid("spec: exactly one of nonResourceAttributes or resourceAttributes must be specified"))?;
+    let action = spec.action().ok_or_else(|| {
+        invalid(
+            "spec: exactly one of nonResourceAttributes or resourceAttributes must be specified",
+        )
+    })?;
     let who = if kind == "SelfSubjectAccessReview" {
         (spec.user, spec.groups, spec.extra, spec.uid) = (None, None, None, None);
         caller
@@ -154,7 +220,9 @@ fn understand(review: Review<'_>, kind: &str, caller: Identity) -> Result<(Spec,
         spec.identity()
     };
     if who.name().is_empty() && who.groups().is_empty() {
-        return Err(invalid("spec.user: at least one of user or group must be specified"));
+        return Err(invalid(
+            "spec.user: at least one of user or group must be specified",
+        ));
     }
     Ok((spec, Question { who, action }))
 }

@@ -32,7 +32,10 @@ impl Format {
 }
 
 pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> &str {
-    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    headers
+        .get(name)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
 }
 
 /// A failure in JSON.
@@ -56,7 +59,10 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(code: StatusCode, message: impl ToString) -> Self {
-        Self { code, message: clip(&message.to_string(), 2000) }
+        Self {
+            code,
+            message: clip(&message.to_string(), 2000),
+        }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -75,13 +81,16 @@ impl Refusal {
             Some(Format::Json) | None => respond(code, JSON, json_failure(code, reason, message)),
         };
         if code == StatusCode::TOO_MANY_REQUESTS {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
     }
 }
 
-/// Kubernetes' name for the code, which clients branch on. Mostly it is HTTP's name without the spaces.
+/// Kubernetes' name for the code, which clients branch on. Mostly it is HTTP's name without the
+/// spaces.
 fn reason(code: StatusCode) -> String {
     match code {
         StatusCode::UNPROCESSABLE_ENTITY => "Invalid".into(),
@@ -130,7 +139,13 @@ mod tests {
     }
 
     async fn body(response: Response) -> Vec<u8> {
-        response.into_body().collect().await.unwrap().to_bytes().into()
+        response
+            .into_body()
+            .collect()
+            .await
+            .unwrap()
+            .to_bytes()
+            .into()
     }
 
     #[test]
@@ -162,7 +177,10 @@ mod tests {
     #[tokio::test]
     async fn a_protobuf_client_is_refused_in_protobuf() {
         let response = Refusal::bad_request("no").respond(Some(Format::Protobuf));
-        assert_eq!(response.headers()[header::CONTENT_TYPE], protobuf::MEDIA_TYPE);
+        assert_eq!(
+            response.headers()[header::CONTENT_TYPE],
+            protobuf::MEDIA_TYPE
+        );
         let expected = protobuf::failure(400, "BadRequest".into(), "no".into());
         assert_eq!(body(response).await, expected);
     }
@@ -170,7 +188,10 @@ mod tests {
     #[test]
     fn reasons_have_the_names_that_kubernetes_gives_them() {
         assert_eq!(reason(StatusCode::UNPROCESSABLE_ENTITY), "Invalid");
-        assert_eq!(reason(StatusCode::PAYLOAD_TOO_LARGE), "RequestEntityTooLarge");
+        assert_eq!(
+            reason(StatusCode::PAYLOAD_TOO_LARGE),
+            "RequestEntityTooLarge"
+        );
         assert_eq!(reason(StatusCode::REQUEST_TIMEOUT), "Timeout");
         assert_eq!(reason(StatusCode::INTERNAL_SERVER_ERROR), "InternalError");
         assert_eq!(reason(StatusCode::TOO_MANY_REQUESTS), "TooManyRequests");

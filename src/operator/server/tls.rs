@@ -25,7 +25,8 @@ pub struct Tls {
     certificate: PathBuf,
     key: PathBuf,
     config: Arc<Mutex<Arc<ServerConfig>>>,
-    /// What the files last held, even if it could not be used, so that each change is tried and logged once.
+    /// What the files last held, even if it could not be used, so that each change is tried and
+    /// logged once.
     loaded: PemFiles,
 }
 
@@ -37,7 +38,10 @@ struct PemFiles {
 
 impl PemFiles {
     fn read(certificate: &Path, key: &Path) -> Result<Self> {
-        Ok(Self { certificate: read_file(certificate)?, key: read_file(key)? })
+        Ok(Self {
+            certificate: read_file(certificate)?,
+            key: read_file(key)?,
+        })
     }
 }
 
@@ -50,9 +54,15 @@ fn configure(PemFiles { certificate, key }: &PemFiles) -> Result<Arc<ServerConfi
         .collect::<Result<_, _>>()
         .context("--tls-cert is not a PEM certificate")?;
     // The parser's own error could quote the key, so it is dropped.
-    let key = PrivateKeyDer::from_pem_slice(key).ok().context("--tls-key is not a PEM private key")?;
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the client already links it")]
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .ok()
+        .context("--tls-key is not a PEM private key")?;
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but the client already links it"
+    )]
+    let builder =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let mut config = builder
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
@@ -65,7 +75,12 @@ fn configure(PemFiles { certificate, key }: &PemFiles) -> Result<Arc<ServerConfi
 impl Tls {
     pub fn load(certificate: PathBuf, key: PathBuf) -> Result<Self> {
         let loaded = PemFiles::read(&certificate, &key)?;
-        Ok(Self { config: Arc::new(Mutex::new(configure(&loaded)?)), certificate, key, loaded })
+        Ok(Self {
+            config: Arc::new(Mutex::new(configure(&loaded)?)),
+            certificate,
+            key,
+            loaded,
+        })
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
@@ -76,7 +91,9 @@ impl Tls {
     pub async fn reload(mut self) -> Result<Infallible> {
         loop {
             sleep(POLL).await;
-            let Ok(files) = PemFiles::read(&self.certificate, &self.key) else { continue };
+            let Ok(files) = PemFiles::read(&self.certificate, &self.key) else {
+                continue;
+            };
             if files == self.loaded {
                 continue;
             }
@@ -85,7 +102,10 @@ impl Tls {
                     *self.config.lock() = config;
                     info!("reloaded the serving certificate");
                 }
-                Err(error) => warn!(error = format!("{error:#}"), "keeping the old serving certificate"),
+                Err(error) => warn!(
+                    error = format!("{error:#}"),
+                    "keeping the old serving certificate"
+                ),
             }
             self.loaded = files;
         }

@@ -21,7 +21,8 @@ use crate::{
 
 /// Room for an object and its old version, each at the API server's own limit.
 pub const MAX_BODY_BYTES: usize = 7 << 20;
-/// A binding is often written a moment after its role or namespace, which our watch may not have brought yet.
+/// A binding is often written a moment after its role or namespace, which our watch may not have
+/// brought yet.
 const WATCH_WAIT: Duration = Duration::from_millis(250);
 /// Smaller requests need no share of the memory, so that stalled large ones cannot hold them up.
 const SMALL_BODY_BYTES: u64 = 64 * 1024;
@@ -62,21 +63,42 @@ struct Denial {
 impl Api {
     pub(super) async fn validate(&self, request: Request) -> Result<Response, Refusal> {
         if request.method() != Method::POST {
-            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview"));
+            return Err(Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "POST an AdmissionReview",
+            ));
         }
-        let size = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY_BYTES as u64);
-        let share = self.webhook_memory.acquire_many(size.saturating_sub(SMALL_BODY_BYTES) as u32);
+        let size = request
+            .body()
+            .size_hint()
+            .upper()
+            .unwrap_or(u64::MAX)
+            .min(MAX_BODY_BYTES as u64);
+        let share = self
+            .webhook_memory
+            .acquire_many(size.saturating_sub(SMALL_BODY_BYTES) as u32);
         let Ok(Ok(_share)) = timeout(MEMORY_WAIT, share).await else {
-            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many admission requests at once"));
+            return Err(Refusal::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many admission requests at once",
+            ));
         };
         let body = read_body(request.into_body(), MAX_BODY_BYTES).await?;
-        let Review { request: write } = serde_json::from_slice(&body).map_err(Refusal::bad_request)?;
+        let Review { request: write } =
+            serde_json::from_slice(&body).map_err(Refusal::bad_request)?;
 
         self.wait_for_references(&write).await;
         let is_awake = self.live.is_awake();
-        let view = View { snapshot: &self.live.snapshot(), is_awake, now: Timestamp::now() };
+        let view = View {
+            snapshot: &self.live.snapshot(),
+            is_awake,
+            now: Timestamp::now(),
+        };
         let decision = block_in_place(|| decide(&write, view));
-        self.metrics.admissions.with_label_values(&[label(&decision)]).inc();
+        self.metrics
+            .admissions
+            .with_label_values(&[label(&decision)])
+            .inc();
         if let Truth::Unknown(gap) = decision.allowed() {
             // What we could not tell is left to the webhook's failurePolicy.
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, gap));
@@ -93,11 +115,18 @@ impl Api {
         if !has_enforced_guardrails(&self.live.snapshot()) {
             return;
         }
-        let role = Binding::read(&write.key(), &write.object).ok().map(|binding| binding.role);
+        let role = Binding::read(&write.key(), &write.object)
+            .ok()
+            .map(|binding| binding.role);
         let have_arrived = |latest: &Arc<Snapshot>| {
-            write.is_placed(latest) && role.as_ref().is_none_or(|role| latest.rbac.role(role).is_some())
+            write.is_placed(latest)
+                && role
+                    .as_ref()
+                    .is_none_or(|role| latest.rbac.role(role).is_some())
         };
-        timeout(WATCH_WAIT, self.live.subscribe().wait_for(have_arrived)).await.ok();
+        timeout(WATCH_WAIT, self.live.subscribe().wait_for(have_arrived))
+            .await
+            .ok();
     }
 }
 
@@ -110,15 +139,30 @@ fn label(decision: &Decision) -> &'static str {
     }
 }
 
-fn reply(uid: Name, Decision { refusals, warnings, .. }: Decision) -> Reply {
+fn reply(
+    uid: Name,
+    Decision {
+        refusals, warnings, ..
+    }: Decision,
+) -> Reply {
     let allowed = refusals.is_empty();
     let message = escape_controls(&some_of(refusals, SHOWN_REFUSALS, "; "));
     let warnings = warnings.iter().take(MAX_WARNINGS);
     let response = AdmissionResponse {
         uid,
         allowed,
-        warnings: warnings.map(|warning| clip(&escape_controls(warning), MAX_WARNING_BYTES)).collect(),
-        status: (!allowed).then_some(Denial { code: 403, reason: "Forbidden", message }),
+        warnings: warnings
+            .map(|warning| clip(&escape_controls(warning), MAX_WARNING_BYTES))
+            .collect(),
+        status: (!allowed).then_some(Denial {
+            code: 403,
+            reason: "Forbidden",
+            message,
+        }),
     };
-    Reply { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response }
+    Reply {
+        api_version: "admission.k8s.io/v1",
+        kind: "AdmissionReview",
+        response,
+    }
 }

@@ -15,8 +15,8 @@ pub enum Coverage {
 }
 
 impl Coverage {
-    /// Some of the requests, with no reason given. Like [`Self::NOTHING`], it is for the `cut` of [`Self::minus`],
-    /// which brings a reason of its own.
+    /// Some of the requests, with no reason given. Like [`Self::NOTHING`], it is for the `cut` of
+    /// [`Self::minus`], which brings a reason of its own.
     pub const SOME: Self = Self::Partial(Cow::Borrowed(""));
     /// None of the requests, with no reason given.
     pub const NOTHING: Self = Self::None(Cow::Borrowed(""));
@@ -33,12 +33,20 @@ impl Coverage {
 
     /// Full if the condition holds, and otherwise none.
     pub fn only_if(holds: bool, why_not: &'static str) -> Self {
-        if holds { Self::Full } else { Self::None(why_not.into()) }
+        if holds {
+            Self::Full
+        } else {
+            Self::None(why_not.into())
+        }
     }
 
     /// Partial if it depends on the request, and otherwise full.
     pub fn partly_if(depends: bool, why: &'static str) -> Self {
-        if depends { Self::Partial(why.into()) } else { Self::Full }
+        if depends {
+            Self::Partial(why.into())
+        } else {
+            Self::Full
+        }
     }
 
     fn rank(&self) -> u8 {
@@ -56,12 +64,20 @@ impl Coverage {
 
     /// The narrower of the two. Between equals, the first reason stays.
     pub fn and(self, other: Self) -> Self {
-        if other.rank() < self.rank() { other } else { self }
+        if other.rank() < self.rank() {
+            other
+        } else {
+            self
+        }
     }
 
     /// The wider of the two. Between equals, the first reason stays.
     pub fn or(self, other: Self) -> Self {
-        if other.rank() > self.rank() { other } else { self }
+        if other.rank() > self.rank() {
+            other
+        } else {
+            self
+        }
     }
 
     /// What is left once `cut` has taken its share.

@@ -1,4 +1,5 @@
-//! The server's defaults for the fields that policies read most. Admission sees an object only after they are set.
+//! The server's defaults for the fields that policies read most. Admission sees an object only
+//! after they are set.
 //!
 //! Most follow <https://github.com/kubernetes/kubernetes/blob/master/pkg/apis/core/v1/defaults.go>.
 
@@ -12,7 +13,11 @@ use crate::base::{
 
 /// A manifest as the API server would hand it back.
 pub fn as_stored(key: &Key, mut object: Value) -> Value {
-    object["metadata"]["namespace"] = if key.is_cluster() { Value::Null } else { key.namespace.as_str().into() };
+    object["metadata"]["namespace"] = if key.is_cluster() {
+        Value::Null
+    } else {
+        key.namespace.as_str().into()
+    };
     drop_nulls(&mut object);
     let (group, kind) = group_and_kind(&object);
     apply(&Name::new(group), &Name::new(kind), &mut object);
@@ -43,8 +48,12 @@ fn namespace_metadata(metadata: &mut Value) {
 
 fn secret(object: &mut Value) {
     fill(object, &json!({"type": "Opaque"}));
-    let string_data = object.as_object_mut().and_then(|fields| fields.remove("stringData"));
-    let Some(Value::Object(string_data)) = string_data else { return };
+    let string_data = object
+        .as_object_mut()
+        .and_then(|fields| fields.remove("stringData"));
+    let Some(Value::Object(string_data)) = string_data else {
+        return;
+    };
     let mut data = object["data"].as_object().cloned().unwrap_or_default();
     for (key, text) in string_data {
         let base64 = json!(ByteString(text.as_str().unwrap_or_default().into()));
@@ -54,9 +63,15 @@ fn secret(object: &mut Value) {
 }
 
 fn service(spec: &mut Value) {
-    fill(spec, &json!({"type": "ClusterIP", "sessionAffinity": "None"}));
+    fill(
+        spec,
+        &json!({"type": "ClusterIP", "sessionAffinity": "None"}),
+    );
     for port in items_mut(spec, "ports") {
-        fill(port, &json!({"protocol": "TCP", "targetPort": port["port"]}));
+        fill(
+            port,
+            &json!({"protocol": "TCP", "targetPort": port["port"]}),
+        );
     }
 }
 
@@ -78,7 +93,10 @@ fn pod(spec: &mut Value) {
 
 fn container(container: &mut Value) {
     let pull_policy = pull_policy(container["image"].as_str().unwrap_or_default());
-    fill(container, &json!({"imagePullPolicy": pull_policy, "resources": {}}));
+    fill(
+        container,
+        &json!({"imagePullPolicy": pull_policy, "resources": {}}),
+    );
     for port in items_mut(container, "ports") {
         fill(port, &json!({"protocol": "TCP"}));
     }
@@ -100,7 +118,9 @@ fn pull_policy(image: &str) -> &'static str {
 
 /// A manifest may say `cpu: 1`, but the server writes every quantity as a string.
 fn quantities_as_strings(amounts: &mut Value) {
-    let Value::Object(amounts) = amounts else { return };
+    let Value::Object(amounts) = amounts else {
+        return;
+    };
     for amount in amounts.values_mut() {
         if amount.is_number() {
             *amount = amount.to_string().into();
@@ -110,7 +130,9 @@ fn quantities_as_strings(amounts: &mut Value) {
 
 /// Sets each of the default fields that the object lacks.
 fn fill(object: &mut Value, defaults: &Value) {
-    let (Value::Object(fields), Value::Object(defaults)) = (object, defaults) else { return };
+    let (Value::Object(fields), Value::Object(defaults)) = (object, defaults) else {
+        return;
+    };
     for (name, default) in defaults {
         fields.entry(name).or_insert_with(|| default.clone());
     }

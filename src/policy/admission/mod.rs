@@ -1,4 +1,5 @@
-//! Which admission policies apply in a namespace, with which action; and what the native ones make of a request.
+//! Which admission policies apply in a namespace, with which action; and what the native ones make
+//! of a request.
 
 mod coverage;
 pub mod defaults;
@@ -23,11 +24,17 @@ use crate::{
 use coverage::Coverage;
 
 pub fn inputs() -> Inputs {
-    Inputs::from([Input::new(Place::Own, [NAMESPACES.kind()])]).and(vap::inputs()).and(kyverno::inputs())
+    Inputs::from([Input::new(Place::Own, [NAMESPACES.kind()])])
+        .and(vap::inputs())
+        .and(kyverno::inputs())
 }
 
 /// Every cluster-wide policy and each of the namespace's own, whether it applies or not.
-pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Applicability> {
+pub fn applicabilities(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    now: Timestamp,
+) -> Vec<Applicability> {
     let mut applicabilities = vap::applicabilities(snapshot, namespace);
     applicabilities.extend(pod_security::applicabilities(namespace));
     applicabilities.extend(kyverno::applicabilities(snapshot, namespace, now));
@@ -35,8 +42,10 @@ pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace, now: Timestam
 }
 
 pub fn in_force(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Admission> {
-    let mut entries: Vec<_> =
-        applicabilities(snapshot, namespace, now).iter().flat_map(Applicability::entries).collect();
+    let mut entries: Vec<_> = applicabilities(snapshot, namespace, now)
+        .iter()
+        .flat_map(Applicability::entries)
+        .collect();
     entries.sort();
     entries
 }
@@ -62,7 +71,13 @@ impl Applicability {
                 Coverage::Partial(why) => (effective_policy::Coverage::Partial, Some(why.into())),
                 Coverage::Exempt(_) | Coverage::None(_) => return None,
             };
-            Some(Admission { action, kind: self.kind.into(), name: self.name.to_string(), coverage, reason })
+            Some(Admission {
+                action,
+                kind: self.kind.into(),
+                name: self.name.to_string(),
+                coverage,
+                reason,
+            })
         })
     }
 

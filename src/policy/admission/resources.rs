@@ -27,14 +27,16 @@ pub fn has(list: &[Name], wanted: &str) -> bool {
 pub fn resource_covers(pattern: &str, resource: &str) -> bool {
     let (own_plural, own_subresource) = split_subresource(pattern);
     let (plural, subresource) = split_subresource(resource);
-    (own_plural == "*" || own_plural == plural) && (own_subresource == "*" || own_subresource == subresource)
+    (own_plural == "*" || own_plural == plural)
+        && (own_subresource == "*" || own_subresource == subresource)
 }
 
 fn split_subresource(resource: &str) -> (&str, &str) {
     resource.split_once('/').unwrap_or((resource, ""))
 }
 
-/// Follows each resource of the policy through its own exclusions and, if it has one, through a binding.
+/// Follows each resource of the policy through its own exclusions and, if it has one, through a
+/// binding.
 pub fn coverage(
     policy: &MatchResources,
     binding: Option<&MatchResources>,
@@ -50,30 +52,49 @@ pub fn coverage(
     if selected.is_none() {
         return selected;
     }
-    let of_targets = policy.resource_rules.iter().flat_map(targets).map(|target| {
-        let mut coverage = target.within(namespace, catalog).and(gate(target));
-        if let Some(binding) = binding {
-            coverage = coverage.and(target.kept_by(binding, namespace));
-        }
-        for criteria in [policy].into_iter().chain(binding) {
-            let excluded = target.selected_by(&criteria.exclude_resource_rules, namespace);
-            coverage = coverage.minus(&excluded, || "excludeResourceRules exempts requests".into());
-        }
-        coverage
-    });
+    let of_targets = policy
+        .resource_rules
+        .iter()
+        .flat_map(targets)
+        .map(|target| {
+            let mut coverage = target.within(namespace, catalog).and(gate(target));
+            if let Some(binding) = binding {
+                coverage = coverage.and(target.kept_by(binding, namespace));
+            }
+            for criteria in [policy].into_iter().chain(binding) {
+                let excluded = target.selected_by(&criteria.exclude_resource_rules, namespace);
+                coverage =
+                    coverage.minus(&excluded, || "excludeResourceRules exempts requests".into());
+            }
+            coverage
+        });
     selected.and(Coverage::across(of_targets))
 }
 
-fn by_selectors(criteria: &MatchResources, namespace: &Namespace, why_not: &'static str) -> Coverage {
-    let by_namespace = Coverage::only_if(criteria.namespace_selector.matches(&namespace.labels), why_not);
-    let by_object = Coverage::partly_if(!criteria.object_selector.selects_all(), "it selects objects by label");
+fn by_selectors(
+    criteria: &MatchResources,
+    namespace: &Namespace,
+    why_not: &'static str,
+) -> Coverage {
+    let by_namespace = Coverage::only_if(
+        criteria.namespace_selector.matches(&namespace.labels),
+        why_not,
+    );
+    let by_object = Coverage::partly_if(
+        !criteria.object_selector.selects_all(),
+        "it selects objects by label",
+    );
     by_namespace.and(by_object)
 }
 
 fn targets(rule: &ResourceRule) -> impl Iterator<Item = Target<'_>> {
-    rule.api_groups
-        .iter()
-        .flat_map(move |group| rule.resources.iter().map(move |resource| Target { group, resource, rule }))
+    rule.api_groups.iter().flat_map(move |group| {
+        rule.resources.iter().map(move |resource| Target {
+            group,
+            resource,
+            rule,
+        })
+    })
 }
 
 impl Target<'_> {
@@ -90,13 +111,23 @@ impl Target<'_> {
         let names = &self.rule.resource_names;
         if self.is_namespaces() {
             let named = names.is_empty() || names.contains(&namespace.name);
-            return Coverage::only_if(named && self.rule.scope != "Namespaced", "its rules leave this Namespace out");
+            return Coverage::only_if(
+                named && self.rule.scope != "Namespaced",
+                "its rules leave this Namespace out",
+            );
         }
-        Coverage::only_if(!self.is_cluster_scoped(catalog), "it matches only cluster-scoped resources")
-            .and(Coverage::partly_if(!names.is_empty(), "it selects objects by name"))
+        Coverage::only_if(
+            !self.is_cluster_scoped(catalog),
+            "it matches only cluster-scoped resources",
+        )
+        .and(Coverage::partly_if(
+            !names.is_empty(),
+            "it selects objects by name",
+        ))
     }
 
-    /// A resource that the catalog does not know may be namespaced, so it does not count as cluster-scoped.
+    /// A resource that the catalog does not know may be namespaced, so it does not count as
+    /// cluster-scoped.
     fn is_cluster_scoped(&self, catalog: &Catalog) -> bool {
         if self.rule.scope == "Cluster" {
             return true;
@@ -104,7 +135,10 @@ impl Target<'_> {
         let mut known = catalog
             .resources
             .iter()
-            .filter(|resource| resource.plural == self.plural() && (self.group == "*" || resource.group == self.group))
+            .filter(|resource| {
+                resource.plural == self.plural()
+                    && (self.group == "*" || resource.group == self.group)
+            })
             .peekable();
         known.peek().is_some() && known.all(|resource| !resource.namespaced)
     }
@@ -116,7 +150,9 @@ impl Target<'_> {
         }
         match self.selected_by(&binding.resource_rules, namespace) {
             Coverage::Full => Coverage::Full,
-            Coverage::Partial(_) => Coverage::Partial("its binding keeps only some of its requests".into()),
+            Coverage::Partial(_) => {
+                Coverage::Partial("its binding keeps only some of its requests".into())
+            }
             Coverage::Exempt(_) | Coverage::None(_) => {
                 Coverage::Exempt("its binding's resourceRules leave resources out".into())
             }
@@ -125,12 +161,19 @@ impl Target<'_> {
 
     /// How many of the target's requests any of the rules selects. The caller gives the reason.
     fn selected_by(&self, rules: &[ResourceRule], namespace: &Namespace) -> Coverage {
-        rules.iter().map(|rule| self.selected_by_rule(rule, namespace)).fold(Coverage::NOTHING, Coverage::or)
+        rules
+            .iter()
+            .map(|rule| self.selected_by_rule(rule, namespace))
+            .fold(Coverage::NOTHING, Coverage::or)
     }
 
     fn selected_by_rule(&self, rule: &ResourceRule, namespace: &Namespace) -> Coverage {
         // A Namespace is cluster-scoped, and every other target that matters here is namespaced.
-        let other_scope = if self.is_namespaces() { "Namespaced" } else { "Cluster" };
+        let other_scope = if self.is_namespaces() {
+            "Namespaced"
+        } else {
+            "Cluster"
+        };
         self.by_groups(&rule.api_groups)
             .and(self.by_resources(&rule.resources))
             .and(self.by_operations(&rule.operations))
@@ -149,9 +192,15 @@ impl Target<'_> {
     }
 
     fn by_resources(&self, patterns: &[Name]) -> Coverage {
-        if patterns.iter().any(|pattern| resource_covers(pattern, self.resource)) {
+        if patterns
+            .iter()
+            .any(|pattern| resource_covers(pattern, self.resource))
+        {
             Coverage::Full
-        } else if patterns.iter().any(|pattern| resource_covers(self.resource, pattern)) {
+        } else if patterns
+            .iter()
+            .any(|pattern| resource_covers(self.resource, pattern))
+        {
             Coverage::SOME
         } else {
             Coverage::NOTHING

@@ -5,7 +5,8 @@ use crate::{
     testing::{NOW, object, snapshot},
 };
 
-const NAMESPACES: &str = "{apiVersion: v1, kind: Namespace, metadata: {name: prod-eu, labels: {env: prod}}}\n---\n";
+const NAMESPACES: &str =
+    "{apiVersion: v1, kind: Namespace, metadata: {name: prod-eu, labels: {env: prod}}}\n---\n";
 
 /// One validate rule. `rule` holds its other fields, and `validate` and `spec` theirs.
 fn policy(rule: &str, validate: &str, spec: &str) -> String {
@@ -18,7 +19,9 @@ fn policy(rule: &str, validate: &str, spec: &str) -> String {
         "kyverno.io/v1",
         "ClusterPolicy",
         "p",
-        &format!("spec: {{rules: [{{name: r, validate: {{deny: {{}}, {validate}}}, {rule}}}], {spec}}}"),
+        &format!(
+            "spec: {{rules: [{{name: r, validate: {{deny: {{}}, {validate}}}, {rule}}}], {spec}}}"
+        ),
     )
 }
 
@@ -26,30 +29,71 @@ fn applicability(objects: &[String]) -> String {
     let cluster = snapshot(&(NAMESPACES.to_owned() + &objects.concat()));
     assert_eq!(inputs().gaps(&cluster, "prod-eu"), Gaps::new());
     let entries = in_force(&cluster, cluster.namespace("prod-eu").unwrap(), NOW);
-    join(entries.iter().map(|entry| format!("{} {}", entry.action, entry.coverage)), ", ")
+    join(
+        entries
+            .iter()
+            .map(|entry| format!("{} {}", entry.action, entry.coverage)),
+        ", ",
+    )
 }
 
 #[test]
 fn match_and_exclude_decide_the_coverage() {
     let cases = [
-        ("match: {any: [{resources: {kinds: [Pod], namespaces: ['prod-?u']}}]}", "Audit Full"),
-        ("match: {any: [{resources: {kinds: [Pod], namespaces: [prod]}}]}", ""),
-        ("match: {any: [{resources: {kinds: [Pod], namespaceSelector: {matchLabels: {'e*': 'p*'}}}}]}", "Audit Full"),
+        (
+            "match: {any: [{resources: {kinds: [Pod], namespaces: ['prod-?u']}}]}",
+            "Audit Full",
+        ),
+        (
+            "match: {any: [{resources: {kinds: [Pod], namespaces: [prod]}}]}",
+            "",
+        ),
+        (
+            "match: {any: [{resources: {kinds: [Pod], namespaceSelector: {matchLabels: {'e*': 'p*'}}}}]}",
+            "Audit Full",
+        ),
         (
             "match: {any: [{resources: {kinds: [Pod], namespaceSelector: {matchExpressions: [{key: env, operator: In, values: ['p*']}]}}}]}",
             "",
         ),
-        ("match: {all: [{resources: {kinds: [Pod]}}, {resources: {namespaces: [dev]}}]}", ""),
-        ("match: {any: [{resources: {kinds: [Pod], names: [web]}}, {resources: {kinds: [Pod]}}]}", "Audit Full"),
-        ("match: {any: [{resources: {kinds: [Pod]}, subjects: [{kind: User, name: a}]}]}", "Audit Partial"),
+        (
+            "match: {all: [{resources: {kinds: [Pod]}}, {resources: {namespaces: [dev]}}]}",
+            "",
+        ),
+        (
+            "match: {any: [{resources: {kinds: [Pod], names: [web]}}, {resources: {kinds: [Pod]}}]}",
+            "Audit Full",
+        ),
+        (
+            "match: {any: [{resources: {kinds: [Pod]}, subjects: [{kind: User, name: a}]}]}",
+            "Audit Partial",
+        ),
         ("match: {resources: {kinds: [ClusterRole]}}", ""),
-        ("match: {resources: {kinds: [Namespace], selector: {matchLabels: {env: prod}}}}", "Audit Full"),
-        ("match: {resources: {kinds: [Namespace], namespaceSelector: {matchLabels: {env: prod}}}}", ""),
-        ("preconditions: {all: [{key: a, operator: Equals, value: b}]}", "Audit Partial"),
-        ("exclude: {any: [{resources: {namespaces: ['prod-*']}}]}", ""),
+        (
+            "match: {resources: {kinds: [Namespace], selector: {matchLabels: {env: prod}}}}",
+            "Audit Full",
+        ),
+        (
+            "match: {resources: {kinds: [Namespace], namespaceSelector: {matchLabels: {env: prod}}}}",
+            "",
+        ),
+        (
+            "preconditions: {all: [{key: a, operator: Equals, value: b}]}",
+            "Audit Partial",
+        ),
+        (
+            "exclude: {any: [{resources: {namespaces: ['prod-*']}}]}",
+            "",
+        ),
         ("exclude: {any: [{resources: {names: []}}]}", "Audit Full"),
-        ("exclude: {resources: {kinds: [serving.knative.dev/v1/Service]}}", "Audit Partial"),
-        ("exclude: {any: [{resources: {namespaces: [prod-eu], names: [x]}}]}", "Audit Partial"),
+        (
+            "exclude: {resources: {kinds: [serving.knative.dev/v1/Service]}}",
+            "Audit Partial",
+        ),
+        (
+            "exclude: {any: [{resources: {namespaces: [prod-eu], names: [x]}}]}",
+            "Audit Partial",
+        ),
         (
             "match: {resources: {kinds: [Pod, Service]}}, exclude: {resources: {kinds: [Pod], namespaces: [prod-eu]}}",
             "Audit Partial",
@@ -64,10 +108,26 @@ fn match_and_exclude_decide_the_coverage() {
 fn a_request_is_blocked_only_if_engine_and_cache_both_enforce() {
     let cases = [
         ("", "validationFailureAction: enforce", "Deny Full"),
-        ("failureAction: Audit", "validationFailureAction: Enforce", "Audit Full"),
-        ("", "validationFailureActionOverrides: [{action: Enforce, namespaces: ['prod-*']}]", "Deny Full"),
-        ("failureActionOverrides: [{action: Enforce, namespaceSelector: {matchLabels: {env: prod}}}]", "", "Deny Full"),
-        ("failureAction: Enforce", "validationFailureActionOverrides: [{action: Audit}]", "Audit Full"),
+        (
+            "failureAction: Audit",
+            "validationFailureAction: Enforce",
+            "Audit Full",
+        ),
+        (
+            "",
+            "validationFailureActionOverrides: [{action: Enforce, namespaces: ['prod-*']}]",
+            "Deny Full",
+        ),
+        (
+            "failureActionOverrides: [{action: Enforce, namespaceSelector: {matchLabels: {env: prod}}}]",
+            "",
+            "Deny Full",
+        ),
+        (
+            "failureAction: Enforce",
+            "validationFailureActionOverrides: [{action: Audit}]",
+            "Audit Full",
+        ),
         (
             "failureAction: Enforce, failureActionOverrides: [{action: Audit, namespaces: [dev], namespaceSelector: {matchLabels: {env: prod}}}]",
             "",
@@ -77,13 +137,24 @@ fn a_request_is_blocked_only_if_engine_and_cache_both_enforce() {
         ("", "emitWarning: true", "Warn Full, Audit Full"),
     ];
     for (validate, spec, expected) in cases {
-        assert_eq!(applicability(&[policy("", validate, spec)]), expected, "{validate} {spec}");
+        assert_eq!(
+            applicability(&[policy("", validate, spec)]),
+            expected,
+            "{validate} {spec}"
+        );
     }
 }
 
 #[test]
 fn kyvernos_settings_and_exceptions_cut_in() {
-    let config = |data: &str| object("v1", "ConfigMap", "kyverno/kyverno", &format!("data: {{{data}}}"));
+    let config = |data: &str| {
+        object(
+            "v1",
+            "ConfigMap",
+            "kyverno/kyverno",
+            &format!("data: {{{data}}}"),
+        )
+    };
     let exception = |rules: &str, kinds: &str| {
         let spec = format!(
             "spec: {{exceptions: [{{policyName: p, ruleNames: [{rules}]}}], match: {{any: [{{resources: {{kinds: [{kinds}], namespaces: [prod-eu]}}}}]}}}}"
@@ -100,7 +171,12 @@ fn kyvernos_settings_and_exceptions_cut_in() {
     };
     let cases = [
         (config("resourceFilters: '[Event,*,*] [*/*,prod-eu,*]'"), ""),
-        (config("resourceFilters: '[Event,*,*][*/*,kube-system,*]', excludeGroups: 'system:nodes'"), "Audit Full"),
+        (
+            config(
+                "resourceFilters: '[Event,*,*][*/*,kube-system,*]', excludeGroups: 'system:nodes'",
+            ),
+            "Audit Full",
+        ),
         (config("resourceFilters: '[Pod,*,web-*]'"), "Audit Partial"),
         (config("excludeUsernames: jane"), "Audit Partial"),
         (
@@ -112,12 +188,23 @@ fn kyvernos_settings_and_exceptions_cut_in() {
         (exception("'*'", "'*'"), ""),
         (exception("r", "'*'"), "Audit Partial"),
         (exception("other", "Pod"), "Audit Full"),
-        (exception("'*'", "'*'") + &flags("--enablePolicyException=true, --exceptionNamespace=kyverno"), "Audit Full"),
-        (exception("'*'", "'*'") + &flags("--enablePolicyException=true, '--exceptionNamespace=*'"), ""),
+        (
+            exception("'*'", "'*'")
+                + &flags("--enablePolicyException=true, --exceptionNamespace=kyverno"),
+            "Audit Full",
+        ),
+        (
+            exception("'*'", "'*'")
+                + &flags("--enablePolicyException=true, '--exceptionNamespace=*'"),
+            "",
+        ),
     ];
     for (more, expected) in cases {
         assert_eq!(
-            applicability(&[policy("match: {resources: {kinds: [Pod]}}", "", ""), more.clone()]),
+            applicability(&[
+                policy("match: {resources: {kinds: [Pod]}}", "", ""),
+                more.clone()
+            ]),
             expected,
             "{more}"
         );
@@ -128,7 +215,12 @@ fn kyvernos_settings_and_exceptions_cut_in() {
 fn the_cel_kinds_deny_by_default_and_their_exceptions_expire() {
     let rules = "matchConstraints: {resourceRules: [{apiGroups: [''], operations: [CREATE], resources: [pods]}]}";
     let policy = |kind: &str, place: &str, more: &str| {
-        object("policies.kyverno.io/v1", kind, place, &format!("spec: {{{rules}, {more}"))
+        object(
+            "policies.kyverno.io/v1",
+            kind,
+            place,
+            &format!("spec: {{{rules}, {more}"),
+        )
     };
     let validating = |more: &str| policy("ValidatingPolicy", "p", more);
     let exception = |more: &str| {
@@ -142,28 +234,49 @@ fn the_cel_kinds_deny_by_default_and_their_exceptions_expire() {
     let cases = [
         (validating("}"), "Deny Full"),
         (
-            validating("validationActions: [Warn, Audit], matchConditions: [{name: a, expression: 'true'}]}"),
+            validating(
+                "validationActions: [Warn, Audit], matchConditions: [{name: a, expression: 'true'}]}",
+            ),
             "Warn Partial, Audit Partial",
         ),
         (validating("evaluation: {mode: JSON}}"), ""),
         (validating("}, status: {generated: true}"), ""),
-        (validating("}") + &exception("expiresAt: '2026-01-01T00:00:00Z'"), ""),
-        (validating("}") + &exception("expiresAt: '2024-01-01T00:00:00Z'"), "Deny Full"),
-        (validating("}") + &exception("matchConditions: [{name: a, expression: 'true'}]"), "Deny Partial"),
         (
-            policy("NamespacedMutatingPolicy", "prod-eu/p", "}") + &policy("NamespacedDeletingPolicy", "dev/p", "}"),
+            validating("}") + &exception("expiresAt: '2026-01-01T00:00:00Z'"),
+            "",
+        ),
+        (
+            validating("}") + &exception("expiresAt: '2024-01-01T00:00:00Z'"),
+            "Deny Full",
+        ),
+        (
+            validating("}") + &exception("matchConditions: [{name: a, expression: 'true'}]"),
+            "Deny Partial",
+        ),
+        (
+            policy("NamespacedMutatingPolicy", "prod-eu/p", "}")
+                + &policy("NamespacedDeletingPolicy", "dev/p", "}"),
             "Mutate Full",
         ),
     ];
     for (objects, expected) in cases {
-        assert_eq!(applicability(std::slice::from_ref(&objects)), expected, "{objects}");
+        assert_eq!(
+            applicability(std::slice::from_ref(&objects)),
+            expected,
+            "{objects}"
+        );
     }
 }
 
 #[test]
 fn kinds_are_split_as_kyverno_splits_them() {
     let parts = |text: &str| {
-        let KindPattern { group, version, kind, subresource } = text.into();
+        let KindPattern {
+            group,
+            version,
+            kind,
+            subresource,
+        } = text.into();
         format!("{group} {version} {kind} {subresource}")
     };
     let spellings = [

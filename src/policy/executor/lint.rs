@@ -28,22 +28,47 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
 }
 
 fn check_need(findings: &mut Findings, need: &Node<'_>) {
-    findings.one_of(Rule::ExecutorInvalid, need, &["kind", "resource", "path"], true);
+    findings.one_of(
+        Rule::ExecutorInvalid,
+        need,
+        &["kind", "resource", "path"],
+        true,
+    );
     if need.value["verbs"] == json!([]) {
-        findings.flag(Rule::ExecutorInvalid, &need.get("verbs"), "give at least one verb");
+        findings.flag(
+            Rule::ExecutorInvalid,
+            &need.get("verbs"),
+            "give at least one verb",
+        );
     }
     if need.has("group") && !need.has("resource") {
-        findings.flag(Rule::ExecutorInvalid, &need.get("group"), "group goes with resource");
+        findings.flag(
+            Rule::ExecutorInvalid,
+            &need.get("group"),
+            "group goes with resource",
+        );
     }
     if need.text_of("resource").contains('/') {
-        findings.flag(Rule::ExecutorInvalid, &need.get("resource"), "put the part after / in subresource");
+        findings.flag(
+            Rule::ExecutorInvalid,
+            &need.get("resource"),
+            "put the part after / in subresource",
+        );
     }
     if need.has("path") {
         if !need.text_of("path").starts_with('/') {
-            findings.flag(Rule::ExecutorInvalid, &need.get("path"), "a path starts with /");
+            findings.flag(
+                Rule::ExecutorInvalid,
+                &need.get("path"),
+                "a path starts with /",
+            );
         }
         if need.has("namespace") || need.has("name") || need.has("subresource") {
-            findings.flag(Rule::ExecutorInvalid, need, "a path has no namespace, name or subresource");
+            findings.flag(
+                Rule::ExecutorInvalid,
+                need,
+                "a path has no namespace, name or subresource",
+            );
         }
     }
 }

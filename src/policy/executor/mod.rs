@@ -1,4 +1,5 @@
-//! Executors: the questions that a job's real requests would raise, and the status that their answers make.
+//! Executors: the questions that a job's real requests would raise, and the status that their
+//! answers make.
 
 pub mod lint;
 pub mod ocm;
@@ -30,7 +31,9 @@ pub fn inputs(authority: Authority) -> Inputs {
     inputs.and([match authority {
         Authority::Cache => Input::new(Place::Own, [PUBLISHED.kind()]),
         // The escalation check reads roles itself.
-        Authority::LocalRbac | Authority::ApiServer => Input::new(Place::Anywhere, RBAC).when(hands_out_rights),
+        Authority::LocalRbac | Authority::ApiServer => {
+            Input::new(Place::Anywhere, RBAC).when(hands_out_rights)
+        }
     }])
 }
 
@@ -39,22 +42,39 @@ fn has_executors(snapshot: &Snapshot, namespace: &str) -> bool {
 }
 
 fn hands_out_rights(snapshot: &Snapshot, namespace: &str) -> bool {
-    snapshot.within(&EXECUTORS, namespace).any(|(_, executor)| executor.hands_out_rights())
+    snapshot
+        .within(&EXECUTORS, namespace)
+        .any(|(_, executor)| executor.hands_out_rights())
 }
 
-/// The operator takes the counts from the statuses that it has published. So a slow Executor holds up no namespace,
-/// and a restart changes nothing.
+/// The operator takes the counts from the statuses that it has published. So a slow Executor holds
+/// up no namespace, and a restart changes nothing.
 pub fn summaries(context: Context<'_>, namespace: &str) -> Vec<ExecutorSummary> {
-    let Context { snapshot, oracle, authority, .. } = context;
+    let Context {
+        snapshot,
+        oracle,
+        authority,
+        ..
+    } = context;
     let mut summaries = Vec::new();
     for (key, executor) in snapshot.within(&EXECUTORS, namespace) {
         let checked = match authority {
-            Authority::Cache => snapshot.get(&PUBLISHED, key).and_then(|published| published.summary.clone()),
-            Authority::LocalRbac | Authority::ApiServer => {
-                Some(stored::summary(key, &executor.service_account_name, &executor.check(snapshot, &**oracle)))
-            }
+            Authority::Cache => snapshot
+                .get(&PUBLISHED, key)
+                .and_then(|published| published.summary.clone()),
+            Authority::LocalRbac | Authority::ApiServer => Some(stored::summary(
+                key,
+                &executor.service_account_name,
+                &executor.check(snapshot, &**oracle),
+            )),
         };
-        let not_yet = || stored::summary(key, &executor.service_account_name, &ExecutorStatus::default());
+        let not_yet = || {
+            stored::summary(
+                key,
+                &executor.service_account_name,
+                &ExecutorStatus::default(),
+            )
+        };
         summaries.push(checked.unwrap_or_else(not_yet));
     }
     summaries

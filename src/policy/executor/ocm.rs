@@ -14,8 +14,11 @@ use crate::{
     snapshot::Table,
 };
 
-pub static MANIFEST_WORKS: Table<ManifestWork> =
-    Table::namespaced("work.open-cluster-management.io", "ManifestWork", "manifestworks");
+pub static MANIFEST_WORKS: Table<ManifestWork> = Table::namespaced(
+    "work.open-cluster-management.io",
+    "ManifestWork",
+    "manifestworks",
+);
 
 #[derive(Debug, PartialEq)]
 pub enum ManifestWork {
@@ -41,18 +44,33 @@ impl Read for ManifestWork {
             bail!("spec.executor.subject.serviceAccount: give a valid namespace and name");
         }
         // The work agent never defaults a namespace.
-        let mut spec = ExecutorSpec { service_account_name: name, require_namespaces: true, ..ExecutorSpec::default() };
+        let mut spec = ExecutorSpec {
+            service_account_name: name,
+            require_namespaces: true,
+            ..ExecutorSpec::default()
+        };
         match field::<Name>(object, "spec.deleteOption.propagationPolicy")?.as_str() {
             "" | "Foreground" => spec.prune = true,
             "Orphan" => {}
             "SelectivelyOrphan" => {
                 spec.prune = true;
-                spec.orphans = field(object, "spec.deleteOption.selectivelyOrphans.orphaningRules")?;
+                spec.orphans = field(
+                    object,
+                    "spec.deleteOption.selectivelyOrphans.orphaningRules",
+                )?;
             }
-            _ => bail!("spec.deleteOption.propagationPolicy: write Foreground, Orphan or SelectivelyOrphan"),
+            _ => bail!(
+                "spec.deleteOption.propagationPolicy: write Foreground, Orphan or SelectivelyOrphan"
+            ),
         }
-        for (index, manifest) in items(&object["spec"]["workload"]["manifests"]).iter().enumerate() {
-            spec.manifests.push(identity_of(manifest).with_context(|| format!("spec.workload.manifests[{index}]"))?);
+        for (index, manifest) in items(&object["spec"]["workload"]["manifests"])
+            .iter()
+            .enumerate()
+        {
+            spec.manifests.push(
+                identity_of(manifest)
+                    .with_context(|| format!("spec.workload.manifests[{index}]"))?,
+            );
         }
         Ok(Self::WithExecutor { namespace, spec })
     }

@@ -43,12 +43,16 @@ pub(super) struct Actions {
     pub unknown: Vec<Check>,
 }
 
-/// The part of a manifest that an Executor reads. No other object's body, a Secret's above all, is kept.
+/// The part of a manifest that an Executor reads. No other object's body, a Secret's above all, is
+/// kept.
 pub fn identity_of(manifest: &Value) -> Result<Value> {
     let Key { namespace, name } = Key::of(manifest);
     let api_version: Name = field(manifest, "apiVersion")?;
     let kind: Name = field(manifest, "kind")?;
-    ensure!(!api_version.is_empty() && !kind.is_empty() && !name.is_empty(), "give apiVersion, kind and metadata.name");
+    ensure!(
+        !api_version.is_empty() && !kind.is_empty() && !name.is_empty(),
+        "give apiVersion, kind and metadata.name"
+    );
     let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
     let mut kept = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     if split_api_version(&api_version).0 == rbac::GROUP {
@@ -67,7 +71,11 @@ pub fn identity_of(manifest: &Value) -> Result<Value> {
 impl Applied {
     fn read(manifest: &Value, default_namespace: &str) -> Result<Self> {
         let key = Key::of(&identity_of(manifest)?);
-        let namespace = if key.is_cluster() { default_namespace } else { &key.namespace };
+        let namespace = if key.is_cluster() {
+            default_namespace
+        } else {
+            &key.namespace
+        };
         Ok(Self {
             api_version: field(manifest, "apiVersion")?,
             kind: field(manifest, "kind")?,
@@ -80,21 +88,39 @@ impl Applied {
 impl Requirements {
     pub fn new(namespace: &Name, spec: ExecutorSpec) -> Result<Self> {
         let account = &spec.service_account_name;
-        ensure!(is_dns_subdomain(account), "spec.serviceAccountName: give the name of a service account");
+        ensure!(
+            is_dns_subdomain(account),
+            "spec.serviceAccountName: give the name of a service account"
+        );
         for (index, need) in spec.needs.iter().enumerate() {
-            if [&need.kind, &need.resource, &need.path].into_iter().flatten().count() != 1 || need.verbs.is_empty() {
-                bail!("spec.needs[{index}]: give verbs, and exactly one of kind, resource and path");
+            if [&need.kind, &need.resource, &need.path]
+                .into_iter()
+                .flatten()
+                .count()
+                != 1
+                || need.verbs.is_empty()
+            {
+                bail!(
+                    "spec.needs[{index}]: give verbs, and exactly one of kind, resource and path"
+                );
             }
         }
         let mut objects = Vec::new();
         for (index, manifest) in spec.manifests.iter().enumerate() {
-            objects.push(Applied::read(manifest, namespace).with_context(|| format!("spec.manifests[{index}]"))?);
+            objects.push(
+                Applied::read(manifest, namespace)
+                    .with_context(|| format!("spec.manifests[{index}]"))?,
+            );
         }
         Ok(Self {
             who: Identity::service_account(namespace, account),
             namespace: namespace.clone(),
             objects: objects.into(),
-            defines: spec.manifests.iter().filter_map(Resource::defined_by).collect(),
+            defines: spec
+                .manifests
+                .iter()
+                .filter_map(Resource::defined_by)
+                .collect(),
             needs: spec.needs.into(),
             prune: spec.prune,
             orphans: spec.orphans.into_iter().collect(),
@@ -103,7 +129,9 @@ impl Requirements {
     }
 
     pub(super) fn rbac_writes(&self) -> impl Iterator<Item = &RbacWrite> {
-        self.objects.iter().filter_map(|object| object.rbac_write.as_deref())
+        self.objects
+            .iter()
+            .filter_map(|object| object.rbac_write.as_deref())
     }
 
     /// Whether the result also rests on roles that are not bound to the account.
@@ -122,7 +150,9 @@ impl Requirements {
             match self.place(object, &catalog) {
                 Ok((resource, key)) => {
                     let verbs = self.verbs(self.is_orphan(resource, &key));
-                    actions.known.extend(verbs.map(|verb| resource.action(verb, "", &key)));
+                    actions
+                        .known
+                        .extend(verbs.map(|verb| resource.action(verb, "", &key)));
                 }
                 Err(why) => {
                     let kind = format!("{}/{}", object.api_version, object.kind);
@@ -156,7 +186,9 @@ impl Requirements {
     }
 
     fn verbs(&self, is_orphan: bool) -> impl Iterator<Item = &'static str> {
-        APPLY_VERBS.into_iter().chain((self.prune && !is_orphan).then_some("delete"))
+        APPLY_VERBS
+            .into_iter()
+            .chain((self.prune && !is_orphan).then_some("delete"))
     }
 }
 
@@ -164,7 +196,9 @@ impl Actions {
     fn add_need(&mut self, need: &Need, catalog: &Catalog) {
         let verbs = need.verbs.iter().map(Name::as_str);
         if let Some(path) = &need.path {
-            return self.known.extend(verbs.map(|verb| Action::path(verb, path)));
+            return self
+                .known
+                .extend(verbs.map(|verb| Action::path(verb, path)));
         }
         let key = Key::new(or_empty(&need.namespace), or_empty(&need.name));
         let resource = match &need.kind {
@@ -174,10 +208,17 @@ impl Actions {
                 Err(why) => return self.add_unknown(verbs, kind, &key, &why.to_string()),
             },
         };
-        self.known.extend(verbs.map(|verb| resource.action(verb, or_empty(&need.subresource), &key)));
+        self.known
+            .extend(verbs.map(|verb| resource.action(verb, or_empty(&need.subresource), &key)));
     }
 
-    fn add_unknown<'v>(&mut self, verbs: impl Iterator<Item = &'v str>, kind: &str, key: &Key, reason: &str) {
+    fn add_unknown<'v>(
+        &mut self,
+        verbs: impl Iterator<Item = &'v str>,
+        kind: &str,
+        key: &Key,
+        reason: &str,
+    ) {
         self.unknown.extend(verbs.map(|verb| Check {
             verb: verb.into(),
             kind: kind.into(),

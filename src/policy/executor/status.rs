@@ -24,14 +24,23 @@ const MAX_MISSING_BYTES: usize = 120;
 
 /// The status of an Executor that could not be checked at all.
 pub fn unchecked(reason: &str, message: &str) -> ExecutorStatus {
-    let conditions = vec![unknown(AUTHORIZED, reason, message), condition(READY, false, reason, message)];
-    ExecutorStatus { conditions, ..ExecutorStatus::default() }
+    let conditions = vec![
+        unknown(AUTHORIZED, reason, message),
+        condition(READY, false, reason, message),
+    ];
+    ExecutorStatus {
+        conditions,
+        ..ExecutorStatus::default()
+    }
 }
 
 impl Requirements {
     pub(super) fn check(&self, snapshot: &Snapshot, oracle: &dyn Oracle) -> ExecutorStatus {
         let actions = self.actions(&snapshot.catalog);
-        let mut status = ExecutorStatus { unknowns: actions.unknown, ..ExecutorStatus::default() };
+        let mut status = ExecutorStatus {
+            unknowns: actions.unknown,
+            ..ExecutorStatus::default()
+        };
         for action in actions.known {
             check_access(&Question::new(&self.who, action), oracle, &mut status);
         }
@@ -50,7 +59,9 @@ impl Requirements {
             };
             let why = format!("escalation by {write}: {}", escalation.cause);
             match escalation.cause {
-                Cause::Unknown(_) => status.unknowns.push(failed(&escalation.override_right, &why)),
+                Cause::Unknown(_) => status
+                    .unknowns
+                    .push(failed(&escalation.override_right, &why)),
                 _ => deny(status, &escalation.override_right, &why),
             }
         }
@@ -60,23 +71,42 @@ impl Requirements {
 fn check_access(question: &Question, oracle: &dyn Oracle, status: &mut ExecutorStatus) {
     let decision = match oracle.ask(question) {
         Ok(decision) => decision,
-        Err(gap) => return status.unknowns.push(failed(&question.action, &gap.to_string())),
+        Err(gap) => {
+            return status
+                .unknowns
+                .push(failed(&question.action, &gap.to_string()));
+        }
     };
     match decision.truth() {
         Truth::Yes => status.allowed += 1,
-        Truth::No if decision.reason().is_empty() => deny(status, &question.action, "no binding allows it"),
+        Truth::No if decision.reason().is_empty() => {
+            deny(status, &question.action, "no binding allows it")
+        }
         Truth::No => deny(status, &question.action, decision.reason()),
-        Truth::Unknown(gap) => status.unknowns.push(failed(&question.action, &gap.to_string())),
+        Truth::Unknown(gap) => status
+            .unknowns
+            .push(failed(&question.action, &gap.to_string())),
     }
 }
 
 fn deny(status: &mut ExecutorStatus, action: &Action, reason: &str) {
-    status.missing.get_or_insert_with(|| clip(&action.to_string(), MAX_MISSING_BYTES));
+    status
+        .missing
+        .get_or_insert_with(|| clip(&action.to_string(), MAX_MISSING_BYTES));
     status.denials.push(failed(action, reason));
 }
 
 fn failed(action: &Action, reason: &str) -> Check {
-    let Action { namespace, group, resource, subresource, name, verb, path, .. } = action.clone();
+    let Action {
+        namespace,
+        group,
+        resource,
+        subresource,
+        name,
+        verb,
+        path,
+        ..
+    } = action.clone();
     Check {
         namespace,
         group,
@@ -100,12 +130,26 @@ fn conclude(mut status: ExecutorStatus) -> ExecutorStatus {
         if status.denied > 1 {
             *missing += &format!(" (+{} more)", status.denied - 1);
         }
-        condition(AUTHORIZED, false, "MissingPermissions", &format!("may not {missing}"))
+        condition(
+            AUTHORIZED,
+            false,
+            "MissingPermissions",
+            &format!("may not {missing}"),
+        )
     } else if let Some(first) = status.unknowns.first() {
-        let message = format!("{} could not be made: {}", counted(status.unknown, "check"), first.reason);
+        let message = format!(
+            "{} could not be made: {}",
+            counted(status.unknown, "check"),
+            first.reason
+        );
         unknown(AUTHORIZED, "CheckFailed", &message)
     } else {
-        condition(AUTHORIZED, true, "AllAllowed", &format!("{} passed", counted(status.allowed, "check")))
+        condition(
+            AUTHORIZED,
+            true,
+            "AllAllowed",
+            &format!("{} passed", counted(status.allowed, "check")),
+        )
     };
     status.conditions = vec![authorized, ready(&Gaps::new())];
     status
@@ -116,8 +160,13 @@ impl fmt::Display for Check {
         if !self.path.is_empty() {
             return Action::path(&self.verb, &self.path).fmt(f);
         }
-        let resource = if self.resource.is_empty() { &self.kind } else { &self.resource };
-        let action = Action::resource(&self.verb, &self.group, resource).subresource(&self.subresource);
+        let resource = if self.resource.is_empty() {
+            &self.kind
+        } else {
+            &self.resource
+        };
+        let action =
+            Action::resource(&self.verb, &self.group, resource).subresource(&self.subresource);
         action.namespace(&self.namespace).name(&self.name).fmt(f)
     }
 }

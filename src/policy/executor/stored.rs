@@ -1,4 +1,5 @@
-//! An Executor as the snapshot keeps it. Its spec and its status are apart, since they change for different reasons.
+//! An Executor as the snapshot keeps it. Its spec and its status are apart, since they change for
+//! different reasons.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -33,7 +34,9 @@ impl Executor {
 
     /// Whether it writes roles or bindings, so that the escalation check reads roles for it.
     pub fn hands_out_rights(&self) -> bool {
-        self.requirements.as_ref().is_ok_and(Requirements::hands_out_rights)
+        self.requirements
+            .as_ref()
+            .is_ok_and(Requirements::hands_out_rights)
     }
 
     /// Whether local RBAC gives other counts than these.
@@ -45,7 +48,8 @@ impl Executor {
 
 impl Read for Executor {
     fn read(key: &Key, object: &Value) -> Result<Self> {
-        let requirements = field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
+        let requirements =
+            field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
         Ok(Self {
             service_account_name: service_account_name(object),
             requirements: requirements.map_err(|error| Gap::new(format_args!("{error:#}"))),
@@ -85,7 +89,10 @@ impl Read for PublishedExecutor {
         Ok(Self {
             published,
             summary: is_current.then(|| summary(key, &service_account_name(object), &status)),
-            mirror: cluster.map(|cluster| Mirror { cluster: cluster.into(), spec_digest: digest(&object["spec"]) }),
+            mirror: cluster.map(|cluster| Mirror {
+                cluster: cluster.into(),
+                spec_digest: digest(&object["spec"]),
+            }),
         })
     }
 }
@@ -94,7 +101,11 @@ fn service_account_name(object: &Value) -> Name {
     field(object, "spec.serviceAccountName").unwrap_or_default()
 }
 
-pub(super) fn summary(key: &Key, service_account_name: &Name, status: &ExecutorStatus) -> ExecutorSummary {
+pub(super) fn summary(
+    key: &Key,
+    service_account_name: &Name,
+    status: &ExecutorStatus,
+) -> ExecutorSummary {
     ExecutorSummary {
         name: key.name.clone(),
         service_account_name: service_account_name.clone(),

@@ -9,11 +9,18 @@ const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: set
 
 fn check(rbac: &str, spec: &str) -> ExecutorStatus {
     let cluster = snapshot(&(executor("shop/job", spec) + rbac));
-    cluster.get(&EXECUTORS, &Key::new("shop", "job")).unwrap().check(&cluster, &cluster.rbac)
+    cluster
+        .get(&EXECUTORS, &Key::new("shop", "job"))
+        .unwrap()
+        .check(&cluster, &cluster.rbac)
 }
 
 fn denials(rbac: &str, spec: &str) -> Vec<String> {
-    check(rbac, spec).denials.iter().map(ToString::to_string).collect()
+    check(rbac, spec)
+        .denials
+        .iter()
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn may(verbs: &str, resources: &str) -> String {
@@ -26,8 +33,17 @@ fn manifest(document: &str) -> &str {
 
 #[test]
 fn a_manifest_takes_the_verbs_of_an_apply_in_the_executor_s_namespace() {
-    let denied = denials(&may("get, update", "configmaps"), &format!("manifests: [{CONFIG_MAP}]"));
-    assert_eq!(denied, ["create configmaps in shop", "patch configmaps named settings in shop"]);
+    let denied = denials(
+        &may("get, update", "configmaps"),
+        &format!("manifests: [{CONFIG_MAP}]"),
+    );
+    assert_eq!(
+        denied,
+        [
+            "create configmaps in shop",
+            "patch configmaps named settings in shop"
+        ]
+    );
 }
 
 #[test]
@@ -35,35 +51,59 @@ fn pruning_takes_delete_except_for_orphans() {
     let rbac = may("get, create, update, patch", "configmaps");
     let pruned = format!("prune: true, manifests: [{CONFIG_MAP}]");
     let orphans = "orphans: [{resource: configmaps, namespace: shop, name: settings}]";
-    assert_eq!(denials(&rbac, &pruned), ["delete configmaps named settings in shop"]);
+    assert_eq!(
+        denials(&rbac, &pruned),
+        ["delete configmaps named settings in shop"]
+    );
     assert_eq!(denials(&rbac, &format!("{pruned}, {orphans}")), [""; 0]);
 }
 
 #[test]
 fn a_kind_that_is_not_known_is_neither_allowed_nor_denied() {
-    let status = check(&binding("all", "cluster-admin", CI), "needs: [{kind: Widget, verbs: [get]}]");
+    let status = check(
+        &binding("all", "cluster-admin", CI),
+        "needs: [{kind: Widget, verbs: [get]}]",
+    );
     assert_eq!((status.authorized().known(), status.unknown), (None, 1));
 }
 
 #[test]
 fn a_denial_is_an_answer_whatever_else_is_unknown() {
-    let status = check("", "needs: [{kind: Widget, verbs: [get]}, {resource: pods, verbs: [get]}]");
+    let status = check(
+        "",
+        "needs: [{kind: Widget, verbs: [get]}, {resource: pods, verbs: [get]}]",
+    );
     assert_eq!(status.authorized(), Truth::No);
 }
 
 #[test]
 fn a_question_with_no_answer_is_not_an_allow() {
-    let cluster = snapshot(&executor("shop/job", "needs: [{path: /version, verbs: [get]}]"));
-    let status = cluster.get(&EXECUTORS, &Key::new("shop", "job")).unwrap().check(&cluster, &Silent);
+    let cluster = snapshot(&executor(
+        "shop/job",
+        "needs: [{path: /version, verbs: [get]}]",
+    ));
+    let status = cluster
+        .get(&EXECUTORS, &Key::new("shop", "job"))
+        .unwrap()
+        .check(&cluster, &Silent);
     assert_eq!((status.authorized().known(), status.allowed), (None, 0));
 }
 
 #[test]
 fn a_definition_among_the_manifests_brings_its_kind_along() {
     let names = "group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}";
-    let definition = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "w", &format!("spec: {{{names}}}"));
+    let definition = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "w",
+        &format!("spec: {{{names}}}"),
+    );
     let widget = object("example.com/v1", "Widget", "shop/w", "spec: {}");
-    let spec = format!("manifests: [{}, {}]", manifest(&definition), manifest(&widget));
+    let spec = format!(
+        "manifests: [{}, {}]",
+        manifest(&definition),
+        manifest(&widget)
+    );
     let status = check(&binding("all", "cluster-admin", CI), &spec);
     assert_eq!((status.authorized(), status.allowed), (Truth::Yes, 8));
 }
@@ -77,10 +117,19 @@ fn a_role_binding_does_not_let_anybody_impersonate() {
 
 #[test]
 fn binding_a_role_takes_its_rights() {
-    let spec = format!("manifests: [{}]", manifest(&binding("shop/new", "cluster-admin", "jane")));
-    assert_eq!(check(&binding("shop/own", "cluster-admin", CI), &spec).authorized(), Truth::Yes);
+    let spec = format!(
+        "manifests: [{}]",
+        manifest(&binding("shop/new", "cluster-admin", "jane"))
+    );
+    assert_eq!(
+        check(&binding("shop/own", "cluster-admin", CI), &spec).authorized(),
+        Truth::Yes
+    );
     let status = check(&binding("shop/own", "admin", CI), &spec);
-    assert_eq!((status.denied, status.denials[0].verb.as_str()), (1, "bind"));
+    assert_eq!(
+        (status.denied, status.denials[0].verb.as_str()),
+        (1, "bind")
+    );
 }
 
 #[test]
@@ -88,26 +137,46 @@ fn binding_a_new_aggregated_role_takes_the_rights_that_it_will_gather() {
     let rbac = "rbac.authorization.k8s.io";
     let verbs = "get, create, update, patch, escalate";
     let own = format!("rules: [{{apiGroups: [{rbac}], resources: ['*'], verbs: [{verbs}]}}]");
-    let part = role("part", "get", "secrets").replace("metadata: {", "metadata: {labels: {part: of-it}, ");
-    let cluster = [object(&format!("{rbac}/v1"), "ClusterRole", "own", &own), binding("own", "own", CI), part].concat();
+    let part =
+        role("part", "get", "secrets").replace("metadata: {", "metadata: {labels: {part: of-it}, ");
+    let cluster = [
+        object(&format!("{rbac}/v1"), "ClusterRole", "own", &own),
+        binding("own", "own", CI),
+        part,
+    ]
+    .concat();
     let gathers = "aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: of-it}}]}";
     let whole = object(&format!("{rbac}/v1"), "ClusterRole", "whole", gathers);
-    let spec = format!("manifests: [{}, {}]", manifest(&whole), manifest(&binding("whole", "whole", "jane")));
+    let spec = format!(
+        "manifests: [{}, {}]",
+        manifest(&whole),
+        manifest(&binding("whole", "whole", "jane"))
+    );
     let status = check(&cluster, &spec);
     assert_eq!(status.denied, 1);
-    assert!(status.denials[0].reason.contains("get secrets"), "{}", status.denials[0].reason);
+    assert!(
+        status.denials[0].reason.contains("get secrets"),
+        "{}",
+        status.denials[0].reason
+    );
 }
 
 #[test]
 fn a_wrong_spec_is_named_in_the_status() {
-    let status = check("", "needs: [{resource: pods, path: /metrics, verbs: [get]}]");
+    let status = check(
+        "",
+        "needs: [{resource: pods, path: /metrics, verbs: [get]}]",
+    );
     assert_eq!(status.authorized().known(), None);
-    assert!(status.conditions[0].message.starts_with("spec.needs[0]: "), "{}", status.conditions[0].message);
+    assert!(
+        status.conditions[0].message.starts_with("spec.needs[0]: "),
+        "{}",
+        status.conditions[0].message
+    );
 }
 
 #[test]
 fn no_body_but_that_of_rbac_is_kept() {
-    let secret =
-        serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"a": "b"}});
+    let secret = serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"a": "b"}});
     assert_eq!(identity_of(&secret).unwrap().get("data"), None);
 }

@@ -8,23 +8,45 @@ use crate::{
 };
 
 fn is_ambient(namespace: &Namespace) -> bool {
-    namespace.labels.get("istio.io/dataplane-mode").is_some_and(|mode| mode == "ambient")
+    namespace
+        .labels
+        .get("istio.io/dataplane-mode")
+        .is_some_and(|mode| mode == "ambient")
 }
 
 fn differs(namespace: &Namespace, policy: &PeerAuthentication, how: &str) -> Finding {
-    let found = finding(Rule::AmbientDiffers, policy, &[], format!("in ambient mode {how}"));
-    if is_ambient(namespace) { Finding { severity: Severity::Warning, ..found } } else { found }
+    let found = finding(
+        Rule::AmbientDiffers,
+        policy,
+        &[],
+        format!("in ambient mode {how}"),
+    );
+    if is_ambient(namespace) {
+        Finding {
+            severity: Severity::Warning,
+            ..found
+        }
+    } else {
+        found
+    }
 }
 
 fn has_port(policy: &PeerAuthentication, mode: Mode) -> bool {
     policy.ports.values().any(|&own| own == Some(mode))
 }
 
-pub fn tie(namespace: &Namespace, winner: &PeerAuthentication, loser: &PeerAuthentication) -> Option<Finding> {
+pub fn tie(
+    namespace: &Namespace,
+    winner: &PeerAuthentication,
+    loser: &PeerAuthentication,
+) -> Option<Finding> {
     if winner.created != loser.created || !is_ambient(namespace) {
         return None;
     }
-    let how = format!("either this or {} may win: they are equally old, and names break no tie", winner.key);
+    let how = format!(
+        "either this or {} may win: they are equally old, and names break no tie",
+        winner.key
+    );
     Some(differs(namespace, loser, &how))
 }
 
@@ -43,10 +65,16 @@ fn disabled(namespace: &Namespace, policy: &PeerAuthentication) -> Option<Findin
     (disables && is_ambient(namespace)).then(|| differs(namespace, policy, how))
 }
 
-pub fn workload(namespace: &Namespace, resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Option<Finding> {
+pub fn workload(
+    namespace: &Namespace,
+    resolved: &Resolved<'_>,
+    policy: &PeerAuthentication,
+) -> Option<Finding> {
     let inherits_strict = resolved.under(None, None).mode == Strict;
-    let strict_by_mesh =
-        resolved.mesh_wide().mode == Strict && resolved.namespace.is_none_or(|policy| policy.mode.is_none());
+    let strict_by_mesh = resolved.mesh_wide().mode == Strict
+        && resolved
+            .namespace
+            .is_none_or(|policy| policy.mode.is_none());
     let how = match policy.mode {
         None if inherits_strict && has_port(policy, Disable) && !has_port(policy, Permissive) => {
             "the DISABLE port stays STRICT"

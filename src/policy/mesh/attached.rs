@@ -12,11 +12,15 @@ use crate::{
     snapshot::{Input, Inputs, Kind, Place, Snapshot, Table},
 };
 
-pub static ATTACHABLE: [&Table<Attachable>; 2] = [&AUTHORIZATION_POLICIES, &REQUEST_AUTHENTICATIONS];
+pub static ATTACHABLE: [&Table<Attachable>; 2] =
+    [&AUTHORIZATION_POLICIES, &REQUEST_AUTHENTICATIONS];
 
 pub fn attached_inputs() -> Inputs {
     let kinds = ATTACHABLE.map(Table::kind);
-    resolver::inputs().and([Input::new(Place::Own, kinds), Input::new(Place::Root(root_namespace), kinds)])
+    resolver::inputs().and([
+        Input::new(Place::Own, kinds),
+        Input::new(Place::Root(root_namespace), kinds),
+    ])
 }
 
 pub fn attached(snapshot: &Snapshot, namespace: &Namespace) -> Vec<(ObjectRef, Attached)> {
@@ -27,9 +31,15 @@ pub fn attached(snapshot: &Snapshot, namespace: &Namespace) -> Vec<(ObjectRef, A
     let inherits = !resolver.is_root() && is_discovered(snapshot, resolver.root);
     let mut attached = Vec::new();
     for table in ATTACHABLE {
-        let inherited = snapshot.within(table, resolver.root).filter(|(_, policy)| inherits && reaches_out(policy));
+        let inherited = snapshot
+            .within(table, resolver.root)
+            .filter(|(_, policy)| inherits && reaches_out(policy));
         for (key, policy) in inherited.chain(snapshot.within(table, &namespace.name)) {
-            if policy.revision.as_ref().is_none_or(|revision| revision == resolver.revision()) {
+            if policy
+                .revision
+                .as_ref()
+                .is_none_or(|revision| revision == resolver.revision())
+            {
                 attached.push((table.kind().object(key), entry(table.kind(), key, policy)));
             }
         }
@@ -39,7 +49,11 @@ pub fn attached(snapshot: &Snapshot, namespace: &Namespace) -> Vec<(ObjectRef, A
 
 /// A target is in its policy's own namespace, except the class of all waypoints.
 fn reaches_out(policy: &Attachable) -> bool {
-    policy.targets.is_empty() || policy.targets.iter().any(|target| target.kind == "GatewayClass")
+    policy.targets.is_empty()
+        || policy
+            .targets
+            .iter()
+            .any(|target| target.kind == "GatewayClass")
 }
 
 fn entry(kind: Kind, key: &Key, policy: &Attachable) -> Attached {
@@ -49,7 +63,11 @@ fn entry(kind: Kind, key: &Key, policy: &Attachable) -> Attached {
         policy: key.to_string(),
         action: authorizes.then(|| policy.action.clone().unwrap_or_else(|| "ALLOW".into())),
         selector: policy.selector.clone(),
-        targets: policy.targets.iter().map(|target| format!("{}/{}", target.kind, target.name)).collect(),
+        targets: policy
+            .targets
+            .iter()
+            .map(|target| format!("{}/{}", target.kind, target.name))
+            .collect(),
         dry_run: authorizes && policy.dry_run,
     }
 }

@@ -1,4 +1,5 @@
-//! The way from mesh to port for one workload: each level's winner, and why each other candidate lost.
+//! The way from mesh to port for one workload: each level's winner, and why each other candidate
+//! lost.
 
 use std::fmt;
 
@@ -41,32 +42,62 @@ pub struct Loser {
 }
 
 impl Resolver<'_> {
-    /// With no labels the chain ends at the namespace. With no ports it shows those that the winner names.
+    /// With no labels the chain ends at the namespace. With no ports it shows those that the winner
+    /// names.
     pub fn chain(&self, labels: Option<&Labels>, ports: &[u16]) -> Vec<Step> {
         let resolved = self.resolve();
-        let step = |level, mode, winner: Option<&PeerAuthentication>, candidates: &[&PeerAuthentication]| Step {
+        let step = |level,
+                    mode,
+                    winner: Option<&PeerAuthentication>,
+                    candidates: &[&PeerAuthentication]| Step {
             level,
             mode,
             winner: winner.map(|policy| policy.key.to_string()),
             sets: winner.and_then(|policy| policy.mode),
-            losers: candidates.iter().filter_map(|policy| self.loser(policy, winner, labels)).collect(),
+            losers: candidates
+                .iter()
+                .filter_map(|policy| self.loser(policy, winner, labels))
+                .collect(),
         };
-        let (whole, selective): (Vec<_>, Vec<_>) =
-            self.own_policies().into_iter().partition(|policy| policy.selector.is_empty());
+        let (whole, selective): (Vec<_>, Vec<_>) = self
+            .own_policies()
+            .into_iter()
+            .partition(|policy| policy.selector.is_empty());
         let mut chain = vec![
-            step(Level::Mesh, resolved.mesh_wide().mode, resolved.mesh, &self.policies(self.root)),
-            step(Level::Namespace, resolved.under(None, None).mode, resolved.namespace, &whole),
+            step(
+                Level::Mesh,
+                resolved.mesh_wide().mode,
+                resolved.mesh,
+                &self.policies(self.root),
+            ),
+            step(
+                Level::Namespace,
+                resolved.under(None, None).mode,
+                resolved.namespace,
+                &whole,
+            ),
         ];
         let Some(labels) = labels else { return chain };
 
         let workload = resolved.workload_policy(labels);
-        chain.push(step(Level::Workload, resolved.under(workload, None).mode, workload, &selective));
-        let named: Vec<u16> = workload.iter().flat_map(|policy| policy.ports.keys().copied()).collect();
+        chain.push(step(
+            Level::Workload,
+            resolved.under(workload, None).mode,
+            workload,
+            &selective,
+        ));
+        let named: Vec<u16> = workload
+            .iter()
+            .flat_map(|policy| policy.ports.keys().copied())
+            .collect();
         for &port in if ports.is_empty() { &named } else { ports } {
             let winner = workload.filter(|policy| policy.ports.contains_key(&port));
             let sets = winner.and_then(|policy| policy.ports[&port]);
             let mode = resolved.under(workload, Some(port)).mode;
-            chain.push(Step { sets, ..step(Level::Port(port), mode, winner, &[]) });
+            chain.push(Step {
+                sets,
+                ..step(Level::Port(port), mode, winner, &[])
+            });
         }
         chain
     }
@@ -86,7 +117,10 @@ impl Resolver<'_> {
             }
             None => precedence(winner.filter(|winner| winner.key != policy.key)?, policy),
         };
-        Some(Loser { policy: policy.key.to_string(), why })
+        Some(Loser {
+            policy: policy.key.to_string(),
+            why,
+        })
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{
-    Membership, PEER_AUTHENTICATIONS, Resolved, Resolver, SERVICES, ambient, membership, mtls_inputs,
+    Membership, PEER_AUTHENTICATIONS, Resolved, Resolver, SERVICES, ambient, membership,
+    mtls_inputs,
     resolver::{Ignored, precedence},
 };
 use crate::{
@@ -20,7 +21,8 @@ use crate::{
     snapshot::{Input, Place, Snapshot},
 };
 
-/// Partial overlaps are sought among this many of the oldest policies, which keeps the search linear.
+/// Partial overlaps are sought among this many of the oldest policies, which keeps the search
+/// linear.
 const OVERLAP_CANDIDATES: usize = 200;
 
 pub static FINDER: Finder = Finder {
@@ -29,13 +31,25 @@ pub static FINDER: Finder = Finder {
     find,
 };
 
-pub(super) fn finding(rule: Rule, policy: &PeerAuthentication, path: &[&str], message: String) -> Finding {
-    Finding::new(rule, PEER_AUTHENTICATIONS.kind().object(&policy.key), message).at(Path::of(path))
+pub(super) fn finding(
+    rule: Rule,
+    policy: &PeerAuthentication,
+    path: &[&str],
+    message: String,
+) -> Finding {
+    Finding::new(
+        rule,
+        PEER_AUTHENTICATIONS.kind().object(&policy.key),
+        message,
+    )
+    .at(Path::of(path))
 }
 
 /// Each finding is about a policy of this namespace, so one about a mesh-wide policy appears once.
 fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> {
-    let Some(namespace) = snapshot.namespace(namespace) else { return Vec::new() };
+    let Some(namespace) = snapshot.namespace(namespace) else {
+        return Vec::new();
+    };
     let membership = membership(snapshot, namespace);
     if matches!(membership, Membership::NoMesh | Membership::Unknown) {
         return Vec::new();
@@ -60,25 +74,49 @@ fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> 
 fn ignored(resolver: &Resolver<'_>, policy: &PeerAuthentication, why: Ignored<'_>) -> Finding {
     match why {
         Ignored::Undiscovered => {
-            let message = format!("ignored: {} is outside the mesh's discoverySelectors", policy.key.namespace);
+            let message = format!(
+                "ignored: {} is outside the mesh's discoverySelectors",
+                policy.key.namespace
+            );
             finding(Rule::Undiscovered, policy, &[], message)
         }
         Ignored::OtherRevision(other) => {
-            let message = format!("ignored here: it is for revision {other}, not {}", resolver.revision());
-            finding(Rule::OtherRevision, policy, &["metadata", "labels"], message)
+            let message = format!(
+                "ignored here: it is for revision {other}, not {}",
+                resolver.revision()
+            );
+            finding(
+                Rule::OtherRevision,
+                policy,
+                &["metadata", "labels"],
+                message,
+            )
         }
         Ignored::RootSelector => {
-            let message = "ignored: in the root namespace a policy with a selector does nothing".into();
+            let message =
+                "ignored: in the root namespace a policy with a selector does nothing".into();
             finding(Rule::RootSelector, policy, &["spec", "selector"], message)
         }
     }
 }
 
-fn without_selector(resolver: &Resolver<'_>, resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Vec<Finding> {
-    let winner = if resolver.is_root() { resolved.mesh } else { resolved.namespace };
+fn without_selector(
+    resolver: &Resolver<'_>,
+    resolved: &Resolved<'_>,
+    policy: &PeerAuthentication,
+) -> Vec<Finding> {
+    let winner = if resolver.is_root() {
+        resolved.mesh
+    } else {
+        resolved.namespace
+    };
     match winner.filter(|winner| winner.key != policy.key) {
         Some(winner) => shadowed(resolver.namespace, winner, policy, "").collect(),
-        None => Vec::from_iter(ambient::whole(resolver.namespace, policy, resolver.is_root())),
+        None => Vec::from_iter(ambient::whole(
+            resolver.namespace,
+            policy,
+            resolver.is_root(),
+        )),
     }
 }
 
@@ -89,26 +127,46 @@ fn shadowed(
     also: &str,
 ) -> impl Iterator<Item = Finding> {
     let message = format!("has no effect: {}{also}", precedence(winner, loser));
-    [finding(Rule::Shadowed, loser, &[], message)].into_iter().chain(ambient::tie(namespace, winner, loser))
+    [finding(Rule::Shadowed, loser, &[], message)]
+        .into_iter()
+        .chain(ambient::tie(namespace, winner, loser))
 }
 
-fn with_selectors(snapshot: &Snapshot, namespace: &Namespace, resolved: &Resolved<'_>) -> Vec<Finding> {
+fn with_selectors(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    resolved: &Resolved<'_>,
+) -> Vec<Finding> {
     let policies = &resolved.workloads;
     let mut found = Vec::new();
     for (index, (policy, shadow)) in policies.iter().zip(shadows(policies)).enumerate() {
         if let Some(winner) = shadow {
-            found.extend(shadowed(namespace, winner, policy, ", and selects every pod that this does"));
+            found.extend(shadowed(
+                namespace,
+                winner,
+                policy,
+                ", and selects every pod that this does",
+            ));
             continue;
         }
-        found.extend(partly_shadowed(&policies[..index.min(OVERLAP_CANDIDATES)], policy));
+        found.extend(partly_shadowed(
+            &policies[..index.min(OVERLAP_CANDIDATES)],
+            policy,
+        ));
         found.extend(rejects_clients(resolved, policy));
-        found.extend(policy.ports.keys().filter_map(|&port| service_port(snapshot, policy, port)));
+        found.extend(
+            policy
+                .ports
+                .keys()
+                .filter_map(|&port| service_port(snapshot, policy, port)),
+        );
         found.extend(ambient::workload(namespace, resolved, policy));
     }
     found
 }
 
-/// For each policy, the oldest one that selects all of its pods. Each is indexed under its rarest label.
+/// For each policy, the oldest one that selects all of its pods. Each is indexed under its rarest
+/// label.
 fn shadows<'a>(policies: &[&'a PeerAuthentication]) -> Vec<Option<&'a PeerAuthentication>> {
     let mut uses: HashMap<(&String, &String), usize> = HashMap::new();
     for label in policies.iter().flat_map(|policy| &policy.selector) {
@@ -117,8 +175,15 @@ fn shadows<'a>(policies: &[&'a PeerAuthentication]) -> Vec<Option<&'a PeerAuthen
     let mut by_label: HashMap<(&String, &String), Vec<usize>> = HashMap::new();
     let mut shadows = Vec::new();
     for (index, policy) in policies.iter().enumerate() {
-        let candidates = policy.selector.iter().filter_map(|label| by_label.get(&label)).flatten().copied();
-        let winner = candidates.filter(|&older| selects(&policies[older].selector, &policy.selector)).min();
+        let candidates = policy
+            .selector
+            .iter()
+            .filter_map(|label| by_label.get(&label))
+            .flatten()
+            .copied();
+        let winner = candidates
+            .filter(|&older| selects(&policies[older].selector, &policy.selector))
+            .min();
         if winner.is_none()
             && let Some(rarest) = policy.selector.iter().min_by_key(|label| uses[label])
         {
@@ -130,15 +195,26 @@ fn shadows<'a>(policies: &[&'a PeerAuthentication]) -> Vec<Option<&'a PeerAuthen
 }
 
 fn partly_shadowed(older: &[&PeerAuthentication], policy: &PeerAuthentication) -> Option<Finding> {
-    let mut differing = older.iter().filter(|older| older.mode != policy.mode || older.ports != policy.ports);
+    let mut differing = older
+        .iter()
+        .filter(|older| older.mode != policy.mode || older.ports != policy.ports);
     let winner = differing.find(|older| can_overlap(&older.selector, &policy.selector))?;
     let labels = show_labels(&winner.selector);
-    let message = format!("loses on pods that also have {labels}: {}", precedence(winner, policy));
-    Some(finding(Rule::PartlyShadowed, policy, &["spec", "selector"], message))
+    let message = format!(
+        "loses on pods that also have {labels}: {}",
+        precedence(winner, policy)
+    );
+    Some(finding(
+        Rule::PartlyShadowed,
+        policy,
+        &["spec", "selector"],
+        message,
+    ))
 }
 
 fn can_overlap(one: &Labels, other: &Labels) -> bool {
-    one.iter().all(|(key, value)| other.get(key).is_none_or(|theirs| theirs == value))
+    one.iter()
+        .all(|(key, value)| other.get(key).is_none_or(|theirs| theirs == value))
 }
 
 /// Clients consult only the namespace's mode, and send plaintext if it is DISABLE.
@@ -152,10 +228,23 @@ fn rejects_clients(resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Opti
         inherited.source?.key
     );
     if policy.mode == Some(Mode::Strict) {
-        return Some(finding(Rule::StrictUnderDisable, policy, &["spec", "mtls", "mode"], message));
+        return Some(finding(
+            Rule::StrictUnderDisable,
+            policy,
+            &["spec", "mtls", "mode"],
+            message,
+        ));
     }
-    let (port, _) = policy.ports.iter().find(|(_, mode)| **mode == Some(Mode::Strict))?;
-    Some(finding(Rule::StrictUnderDisable, policy, &["spec", "portLevelMtls", &port.to_string()], message))
+    let (port, _) = policy
+        .ports
+        .iter()
+        .find(|(_, mode)| **mode == Some(Mode::Strict))?;
+    Some(finding(
+        Rule::StrictUnderDisable,
+        policy,
+        &["spec", "portLevelMtls", &port.to_string()],
+        message,
+    ))
 }
 
 /// A policy names the port that the workload listens on, but people write the Service's.
@@ -180,12 +269,19 @@ fn service_port(snapshot: &Snapshot, policy: &PeerAuthentication, port: u16) -> 
         }
     }
     let (service, target) = mistaken_for?;
-    let message =
-        format!("{port} is the port of Service {service}, but the workload listens on its targetPort, {target}");
-    Some(finding(Rule::ServicePort, policy, &["spec", "portLevelMtls", &port.to_string()], message))
+    let message = format!(
+        "{port} is the port of Service {service}, but the workload listens on its targetPort, {target}"
+    );
+    Some(finding(
+        Rule::ServicePort,
+        policy,
+        &["spec", "portLevelMtls", &port.to_string()],
+        message,
+    ))
 }
 
 fn may_front(service: &Service, policy: &PeerAuthentication) -> bool {
     let selector = &service.selector;
-    !selector.is_empty() && (selects(selector, &policy.selector) || selects(&policy.selector, selector))
+    !selector.is_empty()
+        && (selects(selector, &policy.selector) || selects(&policy.selector, selector))
 }

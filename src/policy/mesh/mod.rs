@@ -27,8 +27,9 @@ use crate::{
     snapshot::Table,
 };
 
-pub static MESH_CONFIG: Table<MeshConfig> =
-    Table::namespaced("", "ConfigMap", "configmaps").pinned(config_map).beside(&[GROUP]);
+pub static MESH_CONFIG: Table<MeshConfig> = Table::namespaced("", "ConfigMap", "configmaps")
+    .pinned(config_map)
+    .beside(&[GROUP]);
 pub static PEER_AUTHENTICATIONS: Table<PeerAuthentication> =
     Table::namespaced(GROUP, "PeerAuthentication", "peerauthentications");
 pub static AUTHORIZATION_POLICIES: Table<Attachable> =

@@ -1,4 +1,5 @@
-//! PeerAuthentication precedence, as Istio resolves it for sidecars: mesh, namespace, workload, port.
+//! PeerAuthentication precedence, as Istio resolves it for sidecars: mesh, namespace, workload,
+//! port.
 
 use std::sync::LazyLock;
 
@@ -80,12 +81,22 @@ pub struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    const DEFAULT: Self = Self { mode: Mode::Permissive, source: None };
+    const DEFAULT: Self = Self {
+        mode: Mode::Permissive,
+        source: None,
+    };
 
     /// The policy's mode if it sets one, and otherwise this, inherited.
-    fn then(self, policy: Option<&'a PeerAuthentication>, mode: impl Fn(&PeerAuthentication) -> Option<Mode>) -> Self {
+    fn then(
+        self,
+        policy: Option<&'a PeerAuthentication>,
+        mode: impl Fn(&PeerAuthentication) -> Option<Mode>,
+    ) -> Self {
         match policy.and_then(mode) {
-            Some(mode) => Self { mode, source: policy },
+            Some(mode) => Self {
+                mode,
+                source: policy,
+            },
             None => self,
         }
     }
@@ -102,14 +113,21 @@ impl<'a> Resolved<'a> {
     }
 
     pub fn workload_policy(&self, labels: &Labels) -> Option<&'a PeerAuthentication> {
-        self.workloads.iter().copied().find(|policy| selects(&policy.selector, labels))
+        self.workloads
+            .iter()
+            .copied()
+            .find(|policy| selects(&policy.selector, labels))
     }
 
     pub(super) fn mesh_wide(&self) -> Setting<'a> {
         Setting::DEFAULT.then(self.mesh, |policy| policy.mode)
     }
 
-    pub(super) fn under(&self, workload: Option<&'a PeerAuthentication>, port: Option<u16>) -> Setting<'a> {
+    pub(super) fn under(
+        &self,
+        workload: Option<&'a PeerAuthentication>,
+        port: Option<u16>,
+    ) -> Setting<'a> {
         self.mesh_wide()
             .then(self.namespace, |policy| policy.mode)
             .then(workload, |policy| policy.mode)
@@ -121,7 +139,11 @@ impl<'a> Resolved<'a> {
         Mtls {
             mode: setting.mode,
             source: setting.source_name(),
-            workloads: self.workloads.iter().map(|policy| self.workload_status(policy)).collect(),
+            workloads: self
+                .workloads
+                .iter()
+                .map(|policy| self.workload_status(policy))
+                .collect(),
             workload_count: self.workloads.len(),
         }
     }
@@ -129,7 +151,11 @@ impl<'a> Resolved<'a> {
     fn workload_status(&self, policy: &'a PeerAuthentication) -> Workload {
         let ports = policy.ports.keys().map(|&port| {
             let setting = self.under(Some(policy), Some(port));
-            Port { port, mode: setting.mode, source: setting.source_name() }
+            Port {
+                port,
+                mode: setting.mode,
+                source: setting.source_name(),
+            }
         });
         let setting = self.under(Some(policy), None);
         Workload {

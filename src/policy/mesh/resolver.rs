@@ -20,19 +20,32 @@ pub fn inputs() -> Inputs {
 }
 
 pub fn root_namespace(snapshot: &Snapshot) -> &str {
-    let configured = snapshot.only(&MESH_CONFIG).map(|config| &config.root_namespace);
-    let root = snapshot.settings.root_namespace.as_ref().or(configured).filter(|root| !root.is_empty());
+    let configured = snapshot
+        .only(&MESH_CONFIG)
+        .map(|config| &config.root_namespace);
+    let root = snapshot
+        .settings
+        .root_namespace
+        .as_ref()
+        .or(configured)
+        .filter(|root| !root.is_empty());
     root.map_or("istio-system", |root| root)
 }
 
 fn discovery_selectors(snapshot: &Snapshot) -> &[Selector] {
-    snapshot.only(&MESH_CONFIG).map_or(&[], |config| &config.discovery_selectors)
+    snapshot
+        .only(&MESH_CONFIG)
+        .map_or(&[], |config| &config.discovery_selectors)
 }
 
 /// Whether istiod sees the namespace at all. The root namespace gets no exemption.
 pub fn is_discovered(snapshot: &Snapshot, namespace: &str) -> bool {
     let selectors = discovery_selectors(snapshot);
-    let is_selected = |namespace: &Namespace| selectors.iter().any(|selector| selector.matches(&namespace.labels));
+    let is_selected = |namespace: &Namespace| {
+        selectors
+            .iter()
+            .any(|selector| selector.matches(&namespace.labels))
+    };
     selectors.is_empty() || snapshot.namespace(namespace).is_some_and(is_selected)
 }
 
@@ -53,7 +66,11 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(snapshot: &'a Snapshot, namespace: &'a Namespace) -> Self {
-        Self { snapshot, namespace, root: root_namespace(snapshot) }
+        Self {
+            snapshot,
+            namespace,
+            root: root_namespace(snapshot),
+        }
     }
 
     pub fn resolve(&self) -> Resolved<'a> {
@@ -73,15 +90,22 @@ impl<'a> Resolver<'a> {
 
     /// Oldest first. The sort is stable and the table is in order of names, which break ties.
     pub(super) fn policies(&self, namespace: &str) -> Vec<&'a PeerAuthentication> {
-        let mut policies: Vec<_> =
-            self.snapshot.within(&PEER_AUTHENTICATIONS, namespace).map(|(_, policy)| policy).collect();
+        let mut policies: Vec<_> = self
+            .snapshot
+            .within(&PEER_AUTHENTICATIONS, namespace)
+            .map(|(_, policy)| policy)
+            .collect();
         policies.sort_by_key(|policy| policy.created);
         policies
     }
 
     /// Those below the mesh level, of which the root namespace has none.
     pub(super) fn own_policies(&self) -> Vec<&'a PeerAuthentication> {
-        if self.is_root() { Vec::new() } else { self.policies(&self.namespace.name) }
+        if self.is_root() {
+            Vec::new()
+        } else {
+            self.policies(&self.namespace.name)
+        }
     }
 
     pub(super) fn ignored<'p>(&self, policy: &'p PeerAuthentication) -> Option<Ignored<'p>> {
@@ -93,14 +117,17 @@ impl<'a> Resolver<'a> {
         {
             return Some(Ignored::OtherRevision(revision));
         }
-        (policy.key.namespace == self.root && !policy.selector.is_empty()).then_some(Ignored::RootSelector)
+        (policy.key.namespace == self.root && !policy.selector.is_empty())
+            .then_some(Ignored::RootSelector)
     }
 
     /// The revision of the istiod that the namespace's sidecars talk to.
     pub(super) fn revision(&self) -> &'a str {
         let labels = &self.namespace.labels;
         match labels.get(REVISION_LABEL) {
-            Some(revision) if revision != "default" && !labels.contains_key("istio-injection") => revision,
+            Some(revision) if revision != "default" && !labels.contains_key("istio-injection") => {
+                revision
+            }
             _ => &self.snapshot.settings.revision,
         }
     }
@@ -108,6 +135,10 @@ impl<'a> Resolver<'a> {
 
 /// Why `winner` comes before `loser`.
 pub fn precedence(winner: &PeerAuthentication, loser: &PeerAuthentication) -> String {
-    let why = if winner.created < loser.created { "is older" } else { "is as old and sorts first by name" };
+    let why = if winner.created < loser.created {
+        "is older"
+    } else {
+        "is as old and sorts first by name"
+    };
     format!("{} {why}", winner.key)
 }

@@ -16,15 +16,25 @@ fn mesh(policies: &str, more: &str) -> Snapshot {
             Some((key, revision)) => (key, format!("istio.io/rev: {revision}")),
             None => (key, String::new()),
         };
-        let metadata = format!("metadata: {{labels: {{{labels}}}, creationTimestamp: '2024-01-01T00:00:{age:02}Z', ");
-        let policy = object("security.istio.io/v1", "PeerAuthentication", key, &format!("spec: {{{spec}}}"));
+        let metadata = format!(
+            "metadata: {{labels: {{{labels}}}, creationTimestamp: '2024-01-01T00:00:{age:02}Z', "
+        );
+        let policy = object(
+            "security.istio.io/v1",
+            "PeerAuthentication",
+            key,
+            &format!("spec: {{{spec}}}"),
+        );
         manifests += &policy.replace("metadata: {", &metadata);
     }
     snapshot(&(manifests + more))
 }
 
 fn labels(pairs: &[(&str, &str)]) -> Labels {
-    pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect()
+    pairs
+        .iter()
+        .map(|(key, value)| ((*key).into(), (*value).into()))
+        .collect()
 }
 
 fn membership_of<'a>(mesh: &'a Snapshot, namespace: &str) -> Membership<'a> {
@@ -32,13 +42,23 @@ fn membership_of<'a>(mesh: &'a Snapshot, namespace: &str) -> Membership<'a> {
 }
 
 fn lookup(mesh: &Snapshot, namespace: &str, pod: &[(&str, &str)], port: Option<u16>) -> String {
-    let setting = membership_of(mesh, namespace).resolved().unwrap().lookup(&labels(pod), port);
-    format!("{} {}", setting.mode, setting.source_name().unwrap_or_default())
+    let setting = membership_of(mesh, namespace)
+        .resolved()
+        .unwrap()
+        .lookup(&labels(pod), port);
+    format!(
+        "{} {}",
+        setting.mode,
+        setting.source_name().unwrap_or_default()
+    )
 }
 
 fn found(mesh: &Snapshot, namespace: &str) -> Vec<String> {
     let findings = (FINDER.find)(Context::local(mesh, &mesh.rbac.to_oracle(), NOW), namespace);
-    findings.iter().map(|finding| format!("{} {}", finding.rule.id(), finding.object.key.name)).collect()
+    findings
+        .iter()
+        .map(|finding| format!("{} {}", finding.rule.id(), finding.object.key.name))
+        .collect()
 }
 
 const LAYERS: &str = "istio-system/z mtls: {mode: STRICT}
@@ -53,17 +73,36 @@ const LAYERS: &str = "istio-system/z mtls: {mode: STRICT}
 fn the_oldest_wins_each_level_and_unset_inherits() {
     let mesh = mesh(LAYERS, "");
     let web = [("app", "web"), ("v", "2"), ("tier", "db")];
-    assert_eq!(lookup(&mesh, "istio-system", &web, None), "STRICT istio-system/z");
+    assert_eq!(
+        lookup(&mesh, "istio-system", &web, None),
+        "STRICT istio-system/z"
+    );
     assert_eq!(lookup(&mesh, "shop", &web, Some(80)), "DISABLE shop/web");
-    assert_eq!([81, 82].map(|port| lookup(&mesh, "shop", &web, Some(port))), ["STRICT istio-system/z"; 2]);
-    assert_eq!(lookup(&mesh, "shop", &web[2..], Some(80)), "PERMISSIVE shop/tier");
+    assert_eq!(
+        [81, 82].map(|port| lookup(&mesh, "shop", &web, Some(port))),
+        ["STRICT istio-system/z"; 2]
+    );
+    assert_eq!(
+        lookup(&mesh, "shop", &web[2..], Some(80)),
+        "PERMISSIVE shop/tier"
+    );
 }
 
 #[test]
 fn the_losers_are_found() {
     let mesh = mesh(LAYERS, "");
-    assert_eq!(found(&mesh, "istio-system"), ["shadowed a", "root-selector-ignored picky"]);
-    assert_eq!(found(&mesh, "shop"), ["ambient-differs web", "shadowed narrow", "partly-shadowed tier"]);
+    assert_eq!(
+        found(&mesh, "istio-system"),
+        ["shadowed a", "root-selector-ignored picky"]
+    );
+    assert_eq!(
+        found(&mesh, "shop"),
+        [
+            "ambient-differs web",
+            "shadowed narrow",
+            "partly-shadowed tier"
+        ]
+    );
 }
 
 #[test]
@@ -71,21 +110,28 @@ fn a_lookup_allocates_nothing() {
     let mesh = mesh(LAYERS, "");
     let shop = membership_of(&mesh, "shop");
     let web = labels(&[("app", "web")]);
-    let lookup = || assert_eq!(shop.resolved().unwrap().lookup(&web, Some(80)).mode, Mode::Disable);
+    let lookup = || {
+        assert_eq!(
+            shop.resolved().unwrap().lookup(&web, Some(80)).mode,
+            Mode::Disable
+        )
+    };
     assert_eq!(allocation_counter::measure(lookup).count_total, 0);
 }
 
 const REVISIONS: &str = "istio-system/canary@canary mtls: {mode: DISABLE}
     istio-system/all mtls: {mode: STRICT}
     old/p mtls: {}";
-const CANARY_NAMESPACE: &str =
-    "{apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {istio.io/rev: canary, mesh: 'on'}}}\n---\n";
+const CANARY_NAMESPACE: &str = "{apiVersion: v1, kind: Namespace, metadata: {name: new, labels: {istio.io/rev: canary, mesh: 'on'}}}\n---\n";
 
 #[test]
 fn a_policy_for_one_revision_is_hidden_from_the_others() {
     let mesh = mesh(REVISIONS, CANARY_NAMESPACE);
     let modes = ["old", "new"].map(|namespace| lookup(&mesh, namespace, &[], None));
-    assert_eq!(modes, ["STRICT istio-system/all", "DISABLE istio-system/canary"]);
+    assert_eq!(
+        modes,
+        ["STRICT istio-system/all", "DISABLE istio-system/canary"]
+    );
     assert_eq!(found(&mesh, "istio-system"), ["other-revision canary"]);
 }
 
@@ -105,20 +151,32 @@ fn traps_for_clients_are_found() {
     let policies = "a/plain mtls: {mode: DISABLE}
         a/web selector: {matchLabels: {app: web}}, portLevelMtls: {80: {mode: STRICT}, 81: {}, 8080: {}}";
     let mesh = mesh(policies, &object("v1", "Service", "a/web", spec));
-    assert_eq!(found(&mesh, "a"), ["strict-under-disable web", "service-port web"]);
+    assert_eq!(
+        found(&mesh, "a"),
+        ["strict-under-disable web", "service-port web"]
+    );
 }
 
 #[test]
 fn root_policies_attach_everywhere_unless_they_have_a_target() {
     let policies = [
-        ("istio-system/picky", "spec: {selector: {matchLabels: {a: b}}}"),
-        ("istio-system/gate", "spec: {targetRef: {kind: Gateway, name: g}}"),
+        (
+            "istio-system/picky",
+            "spec: {selector: {matchLabels: {a: b}}}",
+        ),
+        (
+            "istio-system/gate",
+            "spec: {targetRef: {kind: Gateway, name: g}}",
+        ),
         ("a/own", "spec: {action: DENY}"),
         ("b/other", "spec: {}"),
     ];
-    let policies = policies.map(|(key, spec)| object("security.istio.io/v1", "AuthorizationPolicy", key, spec));
+    let policies = policies
+        .map(|(key, spec)| object("security.istio.io/v1", "AuthorizationPolicy", key, spec));
     let mesh = snapshot(&policies.concat());
     let listed = attached(&mesh, mesh.namespace("a").unwrap()).into_iter();
-    let listed: Vec<_> = listed.map(|(_, entry)| format!("{} {}", entry.policy, entry.action.unwrap())).collect();
+    let listed: Vec<_> = listed
+        .map(|(_, entry)| format!("{} {}", entry.policy, entry.action.unwrap()))
+        .collect();
     assert_eq!(listed, ["istio-system/picky ALLOW", "a/own DENY"]);
 }

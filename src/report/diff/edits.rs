@@ -33,7 +33,10 @@ impl Renames {
     }
 
     pub fn of_assertion(&self, guardrail: &Name, assertion: Name) -> Name {
-        self.assertions.get(&(guardrail.clone(), assertion.clone())).cloned().unwrap_or(assertion)
+        self.assertions
+            .get(&(guardrail.clone(), assertion.clone()))
+            .cloned()
+            .unwrap_or(assertion)
     }
 }
 
@@ -52,18 +55,28 @@ struct Survey<'a> {
 }
 
 pub fn between(before: &Snapshot, after: &Snapshot) -> Edits {
-    let mut survey = Survey { before, after, edits: Edits::default() };
+    let mut survey = Survey {
+        before,
+        after,
+        edits: Edits::default(),
+    };
     for table in mesh::ATTACHABLE {
         survey.by_rules(table, |policy| policy.spec_digest);
     }
     survey.by_rules(&vap::POLICIES, |policy| policy.spec_digest);
     for table in kyverno::POLICIES {
-        survey.by_rules(table, |policy: &Policy| spec_digest(&policy.manifest["spec"]));
+        survey.by_rules(table, |policy: &Policy| {
+            spec_digest(&policy.manifest["spec"])
+        });
     }
     for table in &kyverno::CEL_POLICIES {
-        survey.by_rules(table, |policy: &CelPolicy| spec_digest(&policy.manifest["spec"]));
+        survey.by_rules(table, |policy: &CelPolicy| {
+            spec_digest(&policy.manifest["spec"])
+        });
     }
-    survey.find_renames(&mesh::PEER_AUTHENTICATIONS, |old, new| old.selector == new.selector && old.mode == new.mode);
+    survey.find_renames(&mesh::PEER_AUTHENTICATIONS, |old, new| {
+        old.selector == new.selector && old.mode == new.mode
+    });
     survey.find_renames(&vap::BINDINGS, |old, new| old == new);
     survey.find_renames(&EXECUTORS, |old, new| old == new);
     survey.find_renames(&GUARDRAILS, |old, new| old.spec == new.spec);
@@ -75,13 +88,20 @@ impl Survey<'_> {
     fn by_rules<T: Body>(&mut self, table: &'static Table<T>, digest: fn(&T) -> u64) {
         self.find_renames(table, |old, new| digest(old) == digest(new));
         for Change { key, old, new } in self.after.changes_since(self.before, table) {
-            if old.zip(new).is_some_and(|(old, new)| digest(old) != digest(new)) {
+            if old
+                .zip(new)
+                .is_some_and(|(old, new)| digest(old) != digest(new))
+            {
                 self.edits.edited.push(table.kind().object(key));
             }
         }
     }
 
-    fn find_renames<T: Body>(&mut self, table: &'static Table<T>, are_twins: impl Fn(&T, &T) -> bool) {
+    fn find_renames<T: Body>(
+        &mut self,
+        table: &'static Table<T>,
+        are_twins: impl Fn(&T, &T) -> bool,
+    ) {
         let mut gone = Vec::new();
         let mut come: BTreeMap<&Name, Vec<(&Key, &T)>> = BTreeMap::new();
         for Change { key, old, new } in self.after.changes_since(self.before, table) {
@@ -96,7 +116,10 @@ impl Survey<'_> {
             if let Some(index) = candidates.iter().position(|(_, new)| are_twins(old, new)) {
                 let (twin, _) = candidates.swap_remove(index);
                 let [from, to] = [key, twin].map(|key| table.kind().object(key));
-                self.edits.renames.objects.insert(without_namespace(&from), without_namespace(&to));
+                self.edits
+                    .renames
+                    .objects
+                    .insert(without_namespace(&from), without_namespace(&to));
                 self.edits.renames.objects.insert(from, to);
             }
         }
@@ -104,11 +127,21 @@ impl Survey<'_> {
 
     fn find_renamed_assertions(&mut self) {
         for Change { key, old, new } in self.after.changes_since(self.before, &GUARDRAILS) {
-            let (Some(old), Some(new)) = (old, new) else { continue };
+            let (Some(old), Some(new)) = (old, new) else {
+                continue;
+            };
             let kept = &new.spec.assertions;
-            for gone in old.spec.assertions.iter().filter(|old| kept.iter().all(|new| new.name != old.name)) {
+            for gone in old
+                .spec
+                .assertions
+                .iter()
+                .filter(|old| kept.iter().all(|new| new.name != old.name))
+            {
                 if let Some(twin) = kept.iter().find(|new| new.expression == gone.expression) {
-                    self.edits.renames.assertions.insert((key.name.clone(), gone.name.clone()), twin.name.clone());
+                    self.edits
+                        .renames
+                        .assertions
+                        .insert((key.name.clone(), gone.name.clone()), twin.name.clone());
                 }
             }
         }

@@ -10,13 +10,26 @@ use crate::{
     snapshot::Snapshot,
 };
 
-pub fn changed(before: &Snapshot, after: &Snapshot, namespaces: &BTreeSet<Name>, renames: &Renames) -> Vec<Change> {
-    let bindings = differing_bindings(before, after).into_iter().chain(differing_bindings(after, before));
-    let regranted: HashSet<u64> = bindings.flat_map(|binding| &binding.subjects).map(Subject::fingerprint).collect();
+pub fn changed(
+    before: &Snapshot,
+    after: &Snapshot,
+    namespaces: &BTreeSet<Name>,
+    renames: &Renames,
+) -> Vec<Change> {
+    let bindings = differing_bindings(before, after)
+        .into_iter()
+        .chain(differing_bindings(after, before));
+    let regranted: HashSet<u64> = bindings
+        .flat_map(|binding| &binding.subjects)
+        .map(Subject::fingerprint)
+        .collect();
     let is_untouched = |executor: &Executor| {
         executor.requirements.as_ref().is_ok_and(|requirements| {
             let fingerprints = requirements.who.fingerprints();
-            !requirements.hands_out_rights() && !fingerprints.iter().any(|subject| regranted.contains(subject))
+            !requirements.hands_out_rights()
+                && !fingerprints
+                    .iter()
+                    .any(|subject| regranted.contains(subject))
         })
     };
     let same_catalog = after.has_same_catalog(before);
@@ -53,7 +66,9 @@ fn pairs<'a>(
     let mut pairs: BTreeMap<Key, [Option<&Executor>; 2]> = BTreeMap::new();
     for (side, snapshot) in [before, after].into_iter().enumerate() {
         for (key, executor) in snapshot.within(&EXECUTORS, namespace) {
-            pairs.entry(renames.of_object(EXECUTORS.kind().object(key)).key).or_default()[side] = Some(executor);
+            pairs
+                .entry(renames.of_object(EXECUTORS.kind().object(key)).key)
+                .or_default()[side] = Some(executor);
         }
     }
     pairs
@@ -66,7 +81,15 @@ fn verdict(executor: &Executor, snapshot: &Snapshot) -> String {
     let status = executor.check(snapshot, &snapshot.rbac);
     match status.authorized() {
         Truth::Yes => "Authorized".into(),
-        Truth::No => format!("Denied {}: {}", status.denied, some_of(&status.denials, 3, "; ")),
-        Truth::Unknown(_) => format!("Unknown {}: {}", status.unknown, some_of(&status.unknowns, 3, "; ")),
+        Truth::No => format!(
+            "Denied {}: {}",
+            status.denied,
+            some_of(&status.denials, 3, "; ")
+        ),
+        Truth::Unknown(_) => format!(
+            "Unknown {}: {}",
+            status.unknown,
+            some_of(&status.unknowns, 3, "; ")
+        ),
     }
 }

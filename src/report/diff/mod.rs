@@ -96,18 +96,23 @@ struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     fn affected(&self, inputs: &Inputs) -> BTreeSet<Name> {
-        inputs.affected(self.before.snapshot, self.after.snapshot).all()
+        inputs
+            .affected(self.before.snapshot, self.after.snapshot)
+            .all()
     }
 
     /// Before and after. `None` where the namespace does not exist.
     fn facts(&self, namespace: &str) -> [Option<Facts<'a>>; 2] {
-        [self.before, self.after].map(|context| Some(Facts::new(context, context.snapshot.namespace(namespace)?)))
+        [self.before, self.after]
+            .map(|context| Some(Facts::new(context, context.snapshot.namespace(namespace)?)))
     }
 
     fn compare_modes(&mut self, inputs: &Inputs) {
         for namespace in self.affected(inputs) {
             let facts = self.facts(&namespace);
-            let [old, new] = facts.each_ref().map(|facts| facts.as_ref()?.membership().resolved());
+            let [old, new] = facts
+                .each_ref()
+                .map(|facts| facts.as_ref()?.membership().resolved());
             self.changes.extend(modes::changed(&namespace, old, new));
         }
     }
@@ -115,7 +120,11 @@ impl<'a> Comparison<'a> {
     fn compare(&mut self, inputs: &Inputs, state: fn(&Facts<'_>, &Renames) -> Statements) {
         for namespace in self.affected(inputs) {
             let facts = self.facts(&namespace);
-            let [old, new] = facts.map(|facts| facts.map(|facts| state(&facts, &self.renames)).unwrap_or_default());
+            let [old, new] = facts.map(|facts| {
+                facts
+                    .map(|facts| state(&facts, &self.renames))
+                    .unwrap_or_default()
+            });
             for subject in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
                 let (before, after) = (old.get(subject), new.get(subject));
                 if subject.differs(before, after) {
@@ -134,12 +143,19 @@ impl<'a> Comparison<'a> {
 
     fn compare_executors(&mut self, inputs: &Inputs) {
         let namespaces = self.affected(inputs);
-        self.changes.extend(executors::changed(self.before.snapshot, self.after.snapshot, &namespaces, &self.renames));
+        self.changes.extend(executors::changed(
+            self.before.snapshot,
+            self.after.snapshot,
+            &namespaces,
+            &self.renames,
+        ));
     }
 
     fn add_unreported(&mut self, edited: Vec<ObjectRef>) {
         for policy in edited {
-            if !self.reported.contains(&policy) && !self.reported.contains(&without_namespace(&policy)) {
+            if !self.reported.contains(&policy)
+                && !self.reported.contains(&without_namespace(&policy))
+            {
                 self.changes.push(Change {
                     category: Category::Edited,
                     subject: policy.to_string(),

@@ -15,8 +15,13 @@ const MAX_PAIRED_SELECTORS: usize = 64;
 /// Before and after. `None` where the namespace is not in the mesh.
 struct Sides<'a>([Option<&'a Resolved<'a>>; 2]);
 
-/// Probes the namespace, each selector on either side, each pair of them, and each port that is named.
-pub fn changed(namespace: &Name, old: Option<&Resolved<'_>>, new: Option<&Resolved<'_>>) -> Vec<Change> {
+/// Probes the namespace, each selector on either side, each pair of them, and each port that is
+/// named.
+pub fn changed(
+    namespace: &Name,
+    old: Option<&Resolved<'_>>,
+    new: Option<&Resolved<'_>>,
+) -> Vec<Change> {
     if old == new {
         return Vec::new();
     }
@@ -26,7 +31,11 @@ pub fn changed(namespace: &Name, old: Option<&Resolved<'_>>, new: Option<&Resolv
         for port in sides.ports(&labels) {
             let [before, after] = sides.modes(&labels, port);
             // A pair is news only if it fares unlike either of its parts.
-            if before != after && parts.iter().all(|part| sides.modes(part, port) != [before, after]) {
+            if before != after
+                && parts
+                    .iter()
+                    .all(|part| sides.modes(part, port) != [before, after])
+            {
                 changes.push(Change {
                     category: Category::Mtls,
                     subject: subject(&labels, port),
@@ -47,8 +56,15 @@ impl<'a> Sides<'a> {
 
     /// The ports that a winner names, and `None` for all others.
     fn ports(&self, labels: &Labels) -> BTreeSet<Option<u16>> {
-        let winners = self.0.iter().flatten().filter_map(|side| side.workload_policy(labels));
-        winners.flat_map(|winner| winner.ports.keys().copied().map(Some)).chain([None]).collect()
+        let winners = self
+            .0
+            .iter()
+            .flatten()
+            .filter_map(|side| side.workload_policy(labels));
+        winners
+            .flat_map(|winner| winner.ports.keys().copied().map(Some))
+            .chain([None])
+            .collect()
     }
 
     /// The labels of pods to try. A pair of selectors comes with the two that it was made of.
@@ -56,7 +72,11 @@ impl<'a> Sides<'a> {
         let policies = self.0.iter().flatten().flat_map(|side| &side.workloads);
         let selectors: BTreeSet<&Labels> = policies.map(|policy| &policy.selector).collect();
         let mut probes = BTreeMap::from([(Labels::new(), Vec::new())]);
-        probes.extend(selectors.iter().map(|&selector| (selector.clone(), Vec::new())));
+        probes.extend(
+            selectors
+                .iter()
+                .map(|&selector| (selector.clone(), Vec::new())),
+        );
         if selectors.len() > MAX_PAIRED_SELECTORS {
             return probes;
         }
@@ -73,7 +93,11 @@ impl<'a> Sides<'a> {
 }
 
 fn subject(labels: &Labels, port: Option<u16>) -> String {
-    let workload = if labels.is_empty() { "namespace".into() } else { format!("workload {}", show_labels(labels)) };
+    let workload = if labels.is_empty() {
+        "namespace".into()
+    } else {
+        format!("workload {}", show_labels(labels))
+    };
     match port {
         Some(port) => format!("{workload} port {port}"),
         None => workload,

@@ -18,7 +18,8 @@ pub struct Proposal {
 pub enum Deleted {
     /// These, unless they are applied too.
     Manifests(Vec<Manifest>),
-    /// Everything that is neither applied nor in this snapshot, which has what a cluster starts with.
+    /// Everything that is neither applied nor in this snapshot, which has what a cluster starts
+    /// with.
     AllBut(Snapshot),
 }
 
@@ -29,7 +30,9 @@ fn kinds() -> &'static [Kind] {
 impl Proposal {
     /// Leaves out the manifests that can have no effect that we know of.
     pub fn new(snapshot: &Snapshot, mut applied: Vec<Manifest>, deleted: Deleted) -> Self {
-        applied.retain(|manifest| !snapshot.tables_of(manifest, kinds()).is_empty() || manifest.defines().is_some());
+        applied.retain(|manifest| {
+            !snapshot.tables_of(manifest, kinds()).is_empty() || manifest.defines().is_some()
+        });
         Self { applied, deleted }
     }
 
@@ -39,7 +42,12 @@ impl Proposal {
             Deleted::AllBut(_) => &[],
         };
         let mut touched = Vec::new();
-        for kind in self.applied.iter().chain(deleted).flat_map(|manifest| snapshot.tables_of(manifest, kinds())) {
+        for kind in self
+            .applied
+            .iter()
+            .chain(deleted)
+            .flat_map(|manifest| snapshot.tables_of(manifest, kinds()))
+        {
             if !touched.contains(&kind) {
                 touched.push(kind);
             }
@@ -47,8 +55,8 @@ impl Proposal {
         touched
     }
 
-    /// The kinds that must be read whole, as far as the snapshot shows. Only what reads a touched kind can change, so
-    /// a change to one subject needs no right to read another.
+    /// The kinds that must be read whole, as far as the snapshot shows. Only what reads a touched
+    /// kind can change, so a change to one subject needs no right to read another.
     pub fn wanted(&mut self, snapshot: &Snapshot) -> Vec<Kind> {
         let touched = self.touched(snapshot);
         let mut wanted = [touched.clone(), guardrail::selection_inputs().kinds()].concat();
@@ -57,8 +65,13 @@ impl Proposal {
         }
         let (before, after) = self.sides(snapshot);
         for side in [&before, &after] {
-            let namespaces: Vec<&str> = side.namespaces().map(|namespace| namespace.name.as_str()).collect();
-            for inputs in readers(side).filter(|inputs| inputs.kinds().iter().any(|kind| touched.contains(kind))) {
+            let namespaces: Vec<&str> = side
+                .namespaces()
+                .map(|namespace| namespace.name.as_str())
+                .collect();
+            for inputs in readers(side)
+                .filter(|inputs| inputs.kinds().iter().any(|kind| touched.contains(kind)))
+            {
                 wanted.extend(inputs.kinds_for(side, &namespaces));
             }
         }
@@ -78,7 +91,8 @@ impl Proposal {
             }
         }
         after.propose(&before, &mut self.applied, kinds());
-        // Files need not name their namespaces, so one that appears only now may well have been there all along.
+        // Files need not name their namespaces, so one that appears only now may well have been
+        // there all along.
         if !before.catalog.is_live() {
             for namespace in implied(&after) {
                 before.imply(&namespace);
@@ -111,21 +125,33 @@ impl Proposal {
 /// The inputs of each answer that can be computed on its own.
 fn readers(snapshot: &Snapshot) -> impl Iterator<Item = Inputs> {
     let authority = Authority::LocalRbac;
-    let sections = Section::ALL.into_iter().filter(|&section| section != Section::Findings);
+    let sections = Section::ALL
+        .into_iter()
+        .filter(|&section| section != Section::Findings);
     let sections = sections.map(move |section| section.inputs(authority).clone());
     let finders = FINDERS.iter().map(move |finder| (finder.inputs)(authority));
-    let guardrails =
-        guardrail::all(snapshot).map(move |guardrail| guardrail.inputs(authority).and(guardrail::selection_inputs()));
+    let guardrails = guardrail::all(snapshot).map(move |guardrail| {
+        guardrail
+            .inputs(authority)
+            .and(guardrail::selection_inputs())
+    });
     sections.chain(finders).chain(guardrails)
 }
 
 fn implied(snapshot: &Snapshot) -> Vec<Name> {
-    snapshot.namespaces().filter(|namespace| namespace.implied).map(|namespace| namespace.name.clone()).collect()
+    snapshot
+        .namespaces()
+        .filter(|namespace| namespace.implied)
+        .map(|namespace| namespace.name.clone())
+        .collect()
 }
 
 /// What could not be read of all that was fetched for one side.
 pub fn gaps(side: &Snapshot) -> Gaps {
-    let fetched: Vec<Kind> =
-        kinds().iter().copied().filter(|&kind| *side.state(kind) != SyncState::NotFetched).collect();
+    let fetched: Vec<Kind> = kinds()
+        .iter()
+        .copied()
+        .filter(|&kind| *side.state(kind) != SyncState::NotFetched)
+        .collect();
     side.gaps(&fetched, &Scope::All)
 }

@@ -22,7 +22,8 @@ pub enum Subject {
         guardrail: ObjectRef,
         name: Name,
     },
-    /// The `nth` of its rule at that field, whatever the indexes, since those change when a list is reordered.
+    /// The `nth` of its rule at that field, whatever the indexes, since those change when a list is
+    /// reordered.
     Finding {
         rule: Rule,
         object: ObjectRef,
@@ -70,9 +71,16 @@ impl fmt::Display for Subject {
 pub fn attached(facts: &Facts<'_>, renames: &Renames) -> Statements {
     let mut statements = Statements::new();
     for (policy, entry) in facts.attached() {
-        let scope = if entry.targets.is_empty() { show_labels(&entry.selector) } else { entry.targets.join(",") };
-        let parts =
-            [entry.action.as_deref().unwrap_or("attached"), &scope, if entry.dry_run { "(dry run)" } else { "" }];
+        let scope = if entry.targets.is_empty() {
+            show_labels(&entry.selector)
+        } else {
+            entry.targets.join(",")
+        };
+        let parts = [
+            entry.action.as_deref().unwrap_or("attached"),
+            &scope,
+            if entry.dry_run { "(dry run)" } else { "" },
+        ];
         let text = join(parts.into_iter().filter(|part| !part.is_empty()), " ");
         statements.insert(Subject::Attached(renames.of_object(policy.clone())), text);
     }
@@ -83,18 +91,29 @@ pub fn admission(facts: &Facts<'_>, renames: &Renames) -> Statements {
     let mut actions: BTreeMap<ObjectRef, Vec<String>> = BTreeMap::new();
     for entry in facts.admission() {
         let policy = renames.of_object(ObjectRef::new(&entry.kind, &Key::cluster(&entry.name)));
-        actions.entry(policy).or_default().push(format!("{} ({})", entry.action, entry.coverage));
+        actions
+            .entry(policy)
+            .or_default()
+            .push(format!("{} ({})", entry.action, entry.coverage));
     }
-    actions.into_iter().map(|(policy, actions)| (Subject::Admission(policy), actions.join(", "))).collect()
+    actions
+        .into_iter()
+        .map(|(policy, actions)| (Subject::Admission(policy), actions.join(", ")))
+        .collect()
 }
 
 pub fn guardrails(facts: &Facts<'_>, renames: &Renames) -> Statements {
     let mut statements = Statements::new();
     for guardrail in guardrail::selecting(facts.context.snapshot, facts.namespace) {
-        let object = guardrail::GUARDRAILS.kind().object(&Key::cluster(guardrail.name.clone()));
+        let object = guardrail::GUARDRAILS
+            .kind()
+            .object(&Key::cluster(guardrail.name.clone()));
         for result in guardrail.evaluate(facts) {
             let name = renames.of_assertion(&guardrail.name, result.assertion);
-            let subject = Subject::Assertion { guardrail: renames.of_object(object.clone()), name };
+            let subject = Subject::Assertion {
+                guardrail: renames.of_object(object.clone()),
+                name,
+            };
             statements.insert(subject, result.result.to_string());
         }
     }
@@ -109,11 +128,29 @@ pub fn findings(facts: &Facts<'_>, renames: &Renames) -> Statements {
     let mut statements = Statements::new();
     for finding in findings {
         let object = renames.of_object(finding.object.clone());
-        let field = Path(finding.path.0.iter().filter(|step| matches!(step, Step::Field(_))).cloned().collect());
-        let nth = seen.entry((finding.rule, object.clone(), field.clone())).or_default();
+        let field = Path(
+            finding
+                .path
+                .0
+                .iter()
+                .filter(|step| matches!(step, Step::Field(_)))
+                .cloned()
+                .collect(),
+        );
+        let nth = seen
+            .entry((finding.rule, object.clone(), field.clone()))
+            .or_default();
         *nth += 1;
-        let subject = Subject::Finding { rule: finding.rule, object, field, nth: *nth };
-        statements.insert(subject, format!("{}: {}", finding.severity, finding.message));
+        let subject = Subject::Finding {
+            rule: finding.rule,
+            object,
+            field,
+            nth: *nth,
+        };
+        statements.insert(
+            subject,
+            format!("{}: {}", finding.severity, finding.message),
+        );
     }
     statements
 }

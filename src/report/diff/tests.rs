@@ -17,21 +17,46 @@ const CLUSTER: &str = "
 {apiVersion: inforce.dev/v1alpha1, kind: Guardrail, metadata: {name: rail}, spec: {assertions: [{name: never, expression: 'false'}]}}";
 
 fn after(edits: &[(&str, &str)]) -> Vec<String> {
-    let edited = edits.iter().fold(CLUSTER.to_owned(), |text, (old, new)| text.replace(old, new));
+    let edited = edits.iter().fold(CLUSTER.to_owned(), |text, (old, new)| {
+        text.replace(old, new)
+    });
     assert_ne!(edited, CLUSTER);
     let found = changes(&snapshot(CLUSTER), &snapshot(&edited), NOW);
-    let category = |change: &Change| serde_json::json!(change.category).as_str().unwrap().to_owned();
-    found.iter().map(|change| format!("{} {}", category(change), change.subject)).collect()
+    let category = |change: &Change| {
+        serde_json::json!(change.category)
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    found
+        .iter()
+        .map(|change| format!("{} {}", category(change), change.subject))
+        .collect()
 }
 
 #[test]
 fn renames_and_reorderings_show_nothing() {
-    for name in ["gate", "a-web", "labels", "only", "grant", "job", "rail", "never"] {
-        assert_eq!(after(&[(&format!("name: {name}"), &format!("name: {name}2"))]), [""; 0], "{name}");
+    for name in [
+        "gate", "a-web", "labels", "only", "grant", "job", "rail", "never",
+    ] {
+        assert_eq!(
+            after(&[(&format!("name: {name}"), &format!("name: {name}2"))]),
+            [""; 0],
+            "{name}"
+        );
     }
-    assert_eq!(after(&[("Service, Secret", "Secret, Service"), ("name: labels", "name: tags")]), [""; 0]);
     assert_eq!(
-        after(&[("kind: ServiceAccount, name: ci", "kind: User, name: 'system:serviceaccount:default:ci'")]),
+        after(&[
+            ("Service, Secret", "Secret, Service"),
+            ("name: labels", "name: tags")
+        ]),
+        [""; 0]
+    );
+    assert_eq!(
+        after(&[(
+            "kind: ServiceAccount, name: ci",
+            "kind: User, name: 'system:serviceaccount:default:ci'"
+        )]),
         [""; 0]
     );
 }
@@ -43,12 +68,25 @@ fn a_rename_that_changes_the_winner_shows() {
 
 #[test]
 fn an_executor_that_is_not_edited_shows_what_rbac_does_to_it() {
-    assert!(after(&[("name: view", "name: nothing")]).iter().any(|change| change.starts_with("executor ")));
+    assert!(
+        after(&[("name: view", "name: nothing")])
+            .iter()
+            .any(|change| change.starts_with("executor "))
+    );
 }
 
 #[test]
 fn a_policy_whose_rules_change_is_listed_as_edited() {
-    assert_eq!(after(&[("rules: []", "rules: [{}]")]), ["edited AuthorizationPolicy/default/gate"]);
-    assert_eq!(after(&[("Service, Secret", "Service")]), ["edited ClusterPolicy/labels"]);
-    assert_eq!(after(&[("rules: []", "rules: [{}]"), ("name: gate", "name: open")]).len(), 2);
+    assert_eq!(
+        after(&[("rules: []", "rules: [{}]")]),
+        ["edited AuthorizationPolicy/default/gate"]
+    );
+    assert_eq!(
+        after(&[("Service, Secret", "Service")]),
+        ["edited ClusterPolicy/labels"]
+    );
+    assert_eq!(
+        after(&[("rules: []", "rules: [{}]"), ("name: gate", "name: open")]).len(),
+        2
+    );
 }

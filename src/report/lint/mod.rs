@@ -18,7 +18,12 @@ use crate::{
 pub use files::{Among, Linted, Located, in_context, inputs};
 
 /// Every finding that the manifest alone shows. `None` if no rule is about its kind.
-pub fn check(manifest: &Value, key: &Key, catalog: &Catalog, cluster: Option<Cluster<'_>>) -> Option<Vec<Finding>> {
+pub fn check(
+    manifest: &Value,
+    key: &Key,
+    catalog: &Catalog,
+    cluster: Option<Cluster<'_>>,
+) -> Option<Vec<Finding>> {
     let (_, kind) = group_and_kind(manifest);
     let root = Node::root(manifest);
     let mut findings = Findings::about(ObjectRef::new(kind, key));
@@ -29,7 +34,9 @@ pub fn check(manifest: &Value, key: &Key, catalog: &Catalog, cluster: Option<Clu
 }
 
 fn check_own(findings: &mut Findings, root: &Node<'_>) -> bool {
-    let (crd::GROUP, kind) = group_and_kind(root.value) else { return false };
+    let (crd::GROUP, kind) = group_and_kind(root.value) else {
+        return false;
+    };
     crd::lint::check(findings, root);
     match kind {
         "Executor" => executor::lint::check(findings, root),

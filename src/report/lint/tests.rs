@@ -25,23 +25,47 @@ fn findings(text: &str) -> Vec<String> {
 #[test]
 fn a_right_that_could_not_be_checked_is_neither_held_nor_missing() {
     let generate = "generate: {apiVersion: v1, kind: Secret, name: s, namespace: shop, data: {}}";
-    let manifest = Files::of_text(&kyverno("ClusterPolicy", "", generate)).manifests.remove(0);
+    let manifest = Files::of_text(&kyverno("ClusterPolicy", "", generate))
+        .manifests
+        .remove(0);
     let snapshot = snapshot("");
-    let cluster = Cluster { snapshot: &snapshot, oracle: &Silent, schemas: None };
-    let found = check(&manifest.value, &manifest.key, &snapshot.catalog, Some(cluster)).unwrap();
-    let rules: std::collections::BTreeSet<_> = found.iter().map(|finding| finding.rule.id()).collect();
+    let cluster = Cluster {
+        snapshot: &snapshot,
+        oracle: &Silent,
+        schemas: None,
+    };
+    let found = check(
+        &manifest.value,
+        &manifest.key,
+        &snapshot.catalog,
+        Some(cluster),
+    )
+    .unwrap();
+    let rules: std::collections::BTreeSet<_> =
+        found.iter().map(|finding| finding.rule.id()).collect();
     assert_eq!(Vec::from_iter(rules), ["check-failed"]);
 }
 
 /// A policy with one rule, which matches Pods and denies unless it says otherwise.
 fn kyverno(kind: &str, spec: &str, rule: &str) -> String {
-    let matches = if rule.contains("match:") { "" } else { "match: {any: [{resources: {kinds: [Pod]}}]}, " };
-    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"].iter().any(|key| rule.contains(key)) {
+    let matches = if rule.contains("match:") {
+        ""
+    } else {
+        "match: {any: [{resources: {kinds: [Pod]}}]}, "
+    };
+    let body = if ["validate:", "mutate:", "generate:", "verifyImages:"]
+        .iter()
+        .any(|key| rule.contains(key))
+    {
         ""
     } else {
         "validate: {deny: {}}, "
     };
-    let namespace = if kind == "Policy" { ", namespace: own" } else { "" };
+    let namespace = if kind == "Policy" {
+        ", namespace: own"
+    } else {
+        ""
+    };
     format!(
         "{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{name: p{namespace}}}, spec: {{rules: [{{name: r, {matches}{body}{rule}}}], {spec}}}}}"
     )
@@ -89,10 +113,19 @@ const KYVERNO: &str = r#"
 #[test]
 fn each_kyverno_rule_fires_where_it_should_and_nowhere_else() {
     for line in KYVERNO.lines().skip(1) {
-        let [kind, spec, rule, expected] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
+        let [kind, spec, rule, expected] = line.split('|').map(str::trim).collect::<Vec<_>>()[..]
+        else {
             panic!("{line}")
         };
-        let text = kyverno(if kind.is_empty() { "ClusterPolicy" } else { kind }, spec, rule);
+        let text = kyverno(
+            if kind.is_empty() {
+                "ClusterPolicy"
+            } else {
+                kind
+            },
+            spec,
+            rule,
+        );
         assert_eq!(findings(&text).join(", "), expected, "{text}");
     }
 }
@@ -115,7 +148,11 @@ fn other_kinds_are_checked_too() {
             "selector: {matchLabels: {a: '*', b: on}}, portLevelMtls: {}",
             "malformed-policy spec.selector.matchLabels.b, peer-selector-invalid spec.selector.matchLabels.a, peer-ports-empty spec.portLevelMtls",
         ),
-        ("authentication.istio.io/v1alpha1 MeshPolicy", "", "alpha-authentication apiVersion"),
+        (
+            "authentication.istio.io/v1alpha1 MeshPolicy",
+            "",
+            "alpha-authentication apiVersion",
+        ),
         (
             "inforce.dev/v1alpha1 Executor",
             "serviceAccountName: a, needs: [{verbs: [get], nme: a}]",
@@ -139,7 +176,9 @@ fn other_kinds_are_checked_too() {
     ];
     for (kind, spec, expected) in cases {
         let (api_version, kind) = kind.split_once(' ').unwrap();
-        let text = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{{spec}}}}}");
+        let text = format!(
+            "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: p}}, spec: {{{spec}}}}}"
+        );
         assert_eq!(findings(&text).join(", "), expected, "{text}");
     }
 }
@@ -169,7 +208,9 @@ fn a_peer_selector_that_is_absent_or_has_a_label_passes() {
 /// A policy with a sound rule for each name.
 fn policy_with(kind: &str, metadata: &str, rule_names: &[&str]) -> String {
     let body = "match: {resources: {kinds: [Pod]}}, validate: {deny: {}}";
-    let rules = rule_names.iter().map(|name| format!("{{name: {name}, {body}}}"));
+    let rules = rule_names
+        .iter()
+        .map(|name| format!("{{name: {name}, {body}}}"));
     let rules = join(rules, ", ");
     format!(
         "{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{{metadata}}}, \
@@ -195,7 +236,12 @@ fn autogen_for_all_controllers_is_flagged() {
     let listed = format!("name: p, annotations: {{{annotation}: Deployment}}");
     assert_eq!(metadata_findings("ClusterPolicy", &listed), NONE);
     let found = metadata_findings("ClusterPolicy", &listed.replace("Deployment", "all"));
-    assert_eq!(found, [format!("policy-metadata metadata.annotations[{annotation:?}]")]);
+    assert_eq!(
+        found,
+        [format!(
+            "policy-metadata metadata.annotations[{annotation:?}]"
+        )]
+    );
 }
 
 #[test]

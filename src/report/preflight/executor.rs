@@ -10,10 +10,17 @@ use crate::{
     rbac::Identity,
 };
 
-pub fn executor_for(who: &Identity, manifests: &[Manifest]) -> Result<Object<WithSpec<ExecutorSpec>>> {
-    let account =
-        who.account().context("an Executor watches a service account; give --as system:serviceaccount:NS:NAME")?;
-    let mut spec = ExecutorSpec { service_account_name: account.name.clone(), ..ExecutorSpec::default() };
+pub fn executor_for(
+    who: &Identity,
+    manifests: &[Manifest],
+) -> Result<Object<WithSpec<ExecutorSpec>>> {
+    let account = who.account().context(
+        "an Executor watches a service account; give --as system:serviceaccount:NS:NAME",
+    )?;
+    let mut spec = ExecutorSpec {
+        service_account_name: account.name.clone(),
+        ..ExecutorSpec::default()
+    };
     for manifest in manifests {
         let mut identity = identity_of(&manifest.value).with_context(|| manifest.place())?;
         if !manifest.key.is_cluster() {
@@ -22,5 +29,10 @@ pub fn executor_for(who: &Identity, manifests: &[Manifest]) -> Result<Object<Wit
         spec.manifests.push(identity);
     }
     let key = Key::new(account.namespace.clone(), account.name.clone());
-    Ok(Object::new(API_VERSION, "Executor", &key, WithSpec { spec }))
+    Ok(Object::new(
+        API_VERSION,
+        "Executor",
+        &key,
+        WithSpec { spec },
+    ))
 }

@@ -24,8 +24,12 @@ use crate::{
     snapshot::{Authority, Input, Inputs, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
 };
 
-pub const NOT_EVALUATED: [&str; 4] =
-    ["admission webhooks", "Kyverno rules", "schema validation and most server defaulting", "Pod Security and quotas"];
+pub const NOT_EVALUATED: [&str; 4] = [
+    "admission webhooks",
+    "Kyverno rules",
+    "schema validation and most server defaulting",
+    "Pod Security and quotas",
+];
 
 /// How the objects are written, which decides the verbs.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +51,12 @@ pub struct Preflight<'a> {
 impl<'a> Preflight<'a> {
     pub fn new(who: &'a Identity, objects: Vec<Outcome>, gaps: &Gaps) -> Self {
         let allowed = Truth::all(objects.iter().map(|object| object.allowed.clone())).unless(gaps);
-        Self { allowed, user: who.name(), objects, not_evaluated: NOT_EVALUATED }
+        Self {
+            allowed,
+            user: who.name(),
+            objects,
+            not_evaluated: NOT_EVALUATED,
+        }
     }
 }
 
@@ -58,18 +67,42 @@ pub fn kinds() -> Vec<Kind> {
 
 /// What a write in a namespace is judged by.
 fn inputs(authority: Authority, hands_out_rights: bool) -> Inputs {
-    let own = [Input::new(Place::Own, [NAMESPACES.kind()]), Input::access(authority, Place::Own)];
+    let own = [
+        Input::new(Place::Own, [NAMESPACES.kind()]),
+        Input::access(authority, Place::Own),
+    ];
     let inputs = vap::inputs().and(own);
     // The escalation check reads roles itself.
-    if hands_out_rights { inputs.and([Input::new(Place::Own, RBAC)]) } else { inputs }
+    if hands_out_rights {
+        inputs.and([Input::new(Place::Own, RBAC)])
+    } else {
+        inputs
+    }
 }
 
 /// What is read to judge these manifests.
-pub fn selections(snapshot: &Snapshot, manifests: &[Manifest], authority: Authority) -> Vec<(Kind, Scope)> {
-    let inputs = inputs(authority, manifests.iter().any(|manifest| manifest.group() == rbac::GROUP));
-    let namespaces: BTreeSet<&str> = manifests.iter().map(|manifest| manifest.key.namespace.as_str()).collect();
-    let mut selections: Vec<_> = namespaces.iter().flat_map(|name| inputs.selections(snapshot, name)).collect();
-    let written = manifests.iter().filter(|manifest| manifest.kind() == NAMESPACES.kind().name());
+pub fn selections(
+    snapshot: &Snapshot,
+    manifests: &[Manifest],
+    authority: Authority,
+) -> Vec<(Kind, Scope)> {
+    let inputs = inputs(
+        authority,
+        manifests
+            .iter()
+            .any(|manifest| manifest.group() == rbac::GROUP),
+    );
+    let namespaces: BTreeSet<&str> = manifests
+        .iter()
+        .map(|manifest| manifest.key.namespace.as_str())
+        .collect();
+    let mut selections: Vec<_> = namespaces
+        .iter()
+        .flat_map(|name| inputs.selections(snapshot, name))
+        .collect();
+    let written = manifests
+        .iter()
+        .filter(|manifest| manifest.kind() == NAMESPACES.kind().name());
     selections.extend(written.map(|namespace| (NAMESPACES.kind(), Scope::of(&namespace.key.name))));
     selections
 }
@@ -98,18 +131,39 @@ pub struct Apply<'a> {
 }
 
 impl<'a> Apply<'a> {
-    pub fn new(who: &'a Identity, method: Method, snapshot: &'a Snapshot, arriving: &'a Snapshot) -> Self {
-        Self { who, method, writes: Vec::new(), snapshot, arriving, validator: Validator::new(snapshot) }
+    pub fn new(
+        who: &'a Identity,
+        method: Method,
+        snapshot: &'a Snapshot,
+        arriving: &'a Snapshot,
+    ) -> Self {
+        Self {
+            who,
+            method,
+            writes: Vec::new(),
+            snapshot,
+            arriving,
+            validator: Validator::new(snapshot),
+        }
     }
 
     /// Adds a manifest, with its live version.
     pub fn add(&mut self, manifest: &'a Manifest, live: Result<Option<Value>, Gap>) {
-        let resource = self.arriving.catalog.of_manifest(manifest.api_version(), manifest.kind()).map_err(Gap::new);
-        let mut target = resource.and_then(|resource| Ok(Target { resource, live: live? }));
+        let resource = self
+            .arriving
+            .catalog
+            .of_manifest(manifest.api_version(), manifest.kind())
+            .map_err(Gap::new);
+        let mut target = resource.and_then(|resource| {
+            Ok(Target {
+                resource,
+                live: live?,
+            })
+        });
         let written = match &target {
-            Ok(Target { live: Some(live), .. }) if self.method != Method::Replace => {
-                applied_over(live, &manifest.value)
-            }
+            Ok(Target {
+                live: Some(live), ..
+            }) if self.method != Method::Replace => applied_over(live, &manifest.value),
             _ => manifest.value.clone(),
         };
         let object = defaults::as_stored(&manifest.key, written);
@@ -117,7 +171,12 @@ impl<'a> Apply<'a> {
             target = Err(Gap::new(format_args!("{}: {error:#}", manifest.place())));
             None
         });
-        self.writes.push(Write { manifest, target, object, rbac_write });
+        self.writes.push(Write {
+            manifest,
+            target,
+            object,
+            rbac_write,
+        });
     }
 
     fn request<'r>(&'r self, write: &'r Write<'_>) -> Result<Request<'r>, Gap> {
@@ -135,12 +194,20 @@ impl<'a> Apply<'a> {
 
     /// The params that [`check`](Self::check) will look for.
     pub fn wanted_params(&self) -> BTreeSet<ParamScope> {
-        let requests = self.writes.iter().filter_map(|write| self.request(write).ok());
-        requests.flat_map(|request| self.validator.params_for(&request)).collect()
+        let requests = self
+            .writes
+            .iter()
+            .filter_map(|write| self.request(write).ok());
+        requests
+            .flat_map(|request| self.validator.params_for(&request))
+            .collect()
     }
 
     pub fn check(&self, params: &Params, oracle: &SharedOracle) -> Vec<Outcome> {
-        let rbac_writes = self.writes.iter().filter_map(|write| write.rbac_write.as_ref());
+        let rbac_writes = self
+            .writes
+            .iter()
+            .filter_map(|write| write.rbac_write.as_ref());
         let mut checker = Checker::new(self.who, &self.snapshot.rbac, rbac_writes, &**oracle);
         checker.creates_by_name = self.method == Method::ServerSide;
         let mut outcomes = Vec::new();
@@ -159,7 +226,10 @@ impl<'a> Apply<'a> {
                 outcome.check_escalation(&mut checker, &self.snapshot.rbac, rbac_write);
             }
             if self.lacks_namespace(&request) {
-                outcome.errors.push(format!("namespace {} does not exist", request.key.namespace));
+                outcome.errors.push(format!(
+                    "namespace {} does not exist",
+                    request.key.namespace
+                ));
             }
             outcomes.push(outcome.conclude());
         }
@@ -168,8 +238,13 @@ impl<'a> Apply<'a> {
 
     /// Files need not name their namespaces, but a cluster has to have them.
     fn lacks_namespace(&self, request: &Request<'_>) -> bool {
-        let was_read = self.snapshot.unlisted_in(NAMESPACES.kind(), &Scope::of(&request.key.namespace)).is_none();
-        self.snapshot.catalog.is_live() && was_read && request.namespace.is_some_and(|namespace| namespace.implied)
+        let was_read = self
+            .snapshot
+            .unlisted_in(NAMESPACES.kind(), &Scope::of(&request.key.namespace))
+            .is_none();
+        self.snapshot.catalog.is_live()
+            && was_read
+            && request.namespace.is_some_and(|namespace| namespace.implied)
     }
 
     /// The namespaces whose labels a policy may have matched, though files do not give them.
@@ -177,7 +252,13 @@ impl<'a> Apply<'a> {
         if self.snapshot.catalog.is_live() || self.snapshot.count(vap::BINDINGS.kind()) == 0 {
             return BTreeSet::new();
         }
-        let namespaces = self.writes.iter().filter_map(|write| self.arriving.namespace(&write.manifest.key.namespace));
-        namespaces.filter(|namespace| namespace.implied).map(|namespace| namespace.name.as_str()).collect()
+        let namespaces = self
+            .writes
+            .iter()
+            .filter_map(|write| self.arriving.namespace(&write.manifest.key.namespace));
+        namespaces
+            .filter(|namespace| namespace.implied)
+            .map(|namespace| namespace.name.as_str())
+            .collect()
     }
 }

@@ -40,7 +40,11 @@ pub struct Check {
 
 impl Check {
     fn new(allowed: Truth) -> Self {
-        Self { allowed, missing: Vec::new(), unknown: Vec::new() }
+        Self {
+            allowed,
+            missing: Vec::new(),
+            unknown: Vec::new(),
+        }
     }
 
     fn add_missing(&mut self, right: String) {
@@ -81,43 +85,80 @@ impl Outcome {
     }
 
     pub(super) fn conclude(self) -> Self {
-        let parts = [&self.access.allowed, &self.escalation.allowed, &self.admission.allowed];
+        let parts = [
+            &self.access.allowed,
+            &self.escalation.allowed,
+            &self.admission.allowed,
+        ];
         let allowed = Truth::all(parts.into_iter().cloned()).and(self.errors.is_empty().into());
         Self { allowed, ..self }
     }
 
-    pub(super) fn check_access(&mut self, request: &Request<'_>, method: Method, oracle: &dyn Oracle) {
+    pub(super) fn check_access(
+        &mut self,
+        request: &Request<'_>,
+        method: Method,
+        oracle: &dyn Oracle,
+    ) {
         let is_named = !request.key.name.is_empty();
-        let verbs = if is_named { verbs(method, request.old_object.is_some()) } else { &["create"] };
+        let verbs = if is_named {
+            verbs(method, request.old_object.is_some())
+        } else {
+            &["create"]
+        };
         for &verb in verbs {
             // Server-side apply creates through the object's own URL.
-            let url_of = if method == Method::ServerSide && is_named { "patch" } else { verb };
-            let action = Action { verb: verb.into(), ..request.resource.action(url_of, "", request.key) };
+            let url_of = if method == Method::ServerSide && is_named {
+                "patch"
+            } else {
+                verb
+            };
+            let action = Action {
+                verb: verb.into(),
+                ..request.resource.action(url_of, "", request.key)
+            };
             match oracle.allows(request.who, action.clone()) {
                 Truth::Yes => {}
                 Truth::No => {
                     self.access.add_missing(action.to_string());
-                    self.fix.push((request.key.namespace.clone(), rule_for(&action)));
+                    self.fix
+                        .push((request.key.namespace.clone(), rule_for(&action)));
                 }
-                Truth::Unknown(why) => self.access.add_unknown(Gap::new(format_args!("{action}: {why}"))),
+                Truth::Unknown(why) => self
+                    .access
+                    .add_unknown(Gap::new(format_args!("{action}: {why}"))),
             }
         }
     }
 
-    pub(super) fn check_escalation(&mut self, checker: &mut Checker<'_>, rbac: &Rbac, write: &RbacWrite) {
+    pub(super) fn check_escalation(
+        &mut self,
+        checker: &mut Checker<'_>,
+        rbac: &Rbac,
+        write: &RbacWrite,
+    ) {
         if let RbacWrite::Binding(new) = write
-            && rbac.binding(&new.key).is_some_and(|old| old.role != new.role)
+            && rbac
+                .binding(&new.key)
+                .is_some_and(|old| old.role != new.role)
         {
-            self.errors.push("roleRef cannot be changed; delete the binding first".into());
+            self.errors
+                .push("roleRef cannot be changed; delete the binding first".into());
         }
         checker.renew_budget();
-        let Err(escalation) = checker.check(write) else { return };
+        let Err(escalation) = checker.check(write) else {
+            return;
+        };
         if let Cause::Unknown(_) = escalation.cause {
             return self.escalation.add_unknown(Gap::new(&escalation.cause));
         }
         self.escalation.add_missing(escalation.cause.to_string());
         let namespace = escalation.override_right.namespace.clone();
-        self.fix.extend(narrowest_fix(write, *escalation).into_iter().map(|rule| (namespace.clone(), rule)));
+        self.fix.extend(
+            narrowest_fix(write, *escalation)
+                .into_iter()
+                .map(|rule| (namespace.clone(), rule)),
+        );
     }
 }
 
@@ -132,10 +173,18 @@ fn verbs(method: Method, exists: bool) -> &'static [&'static str] {
     }
 }
 
-/// Holding the rules is the narrower grant, unless it is every right there is, or no Role can hold them.
-fn narrowest_fix(write: &RbacWrite, Escalation { override_right, cause }: Escalation) -> Vec<Rule> {
+/// Holding the rules is the narrower grant, unless it is every right there is, or no Role can hold
+/// them.
+fn narrowest_fix(
+    write: &RbacWrite,
+    Escalation {
+        override_right,
+        cause,
+    }: Escalation,
+) -> Vec<Rule> {
     let takes_every_right = matches!(write, RbacWrite::Role(role) if role.is_aggregated());
-    let fits = |rule: &Rule| override_right.namespace.is_empty() || rule.non_resource_urls.is_empty();
+    let fits =
+        |rule: &Rule| override_right.namespace.is_empty() || rule.non_resource_urls.is_empty();
     match cause {
         Cause::Missing(rules) if !takes_every_right && rules.iter().all(fits) => rules,
         _ => vec![rule_for(&override_right)],

@@ -1,5 +1,5 @@
-//! A namespace's whole effective policy: every section, and the guardrails that select it. The operator publishes
-//! this, and `explain` prints it.
+//! A namespace's whole effective policy: every section, and the guardrails that select it. The
+//! operator publishes this, and `explain` prints it.
 
 #[cfg(test)]
 mod properties;
@@ -25,7 +25,8 @@ use crate::{
 
 /// What a status is computed from, with the guardrails of this snapshot.
 pub fn inputs(snapshot: &Snapshot, authority: Authority) -> Inputs {
-    let of_guardrails = guardrail::all(snapshot).map(|guardrail| guardrail.access_inputs(authority));
+    let of_guardrails =
+        guardrail::all(snapshot).map(|guardrail| guardrail.access_inputs(authority));
     inputs_without_access(authority).and(Inputs::union(of_guardrails))
 }
 
@@ -38,21 +39,29 @@ fn inputs_without_access(authority: Authority) -> Inputs {
 pub fn kinds(authority: Authority) -> &'static [Kind] {
     static KINDS: LazyLock<[Vec<Kind>; Authority::ALL.len()]> = LazyLock::new(|| {
         Authority::ALL.map(|authority| {
-            let others = inputs_without_access(authority).kinds().into_iter().filter(|kind| !RBAC.contains(kind));
+            let others = inputs_without_access(authority)
+                .kinds()
+                .into_iter()
+                .filter(|kind| !RBAC.contains(kind));
             RBAC.into_iter().chain(others).collect()
         })
     });
     &KINDS[authority as usize]
 }
 
-/// The namespaces whose status may differ. A guardrail that only `old` has is a change that affects them all.
+/// The namespaces whose status may differ. A guardrail that only `old` has is a change that affects
+/// them all.
 pub fn affected(old: &Snapshot, new: &Snapshot, authority: Authority) -> Affected {
     inputs(new, authority).affected(old, new)
 }
 
 /// Why the status may be wrong or incomplete.
 pub fn gaps(facts: &Facts<'_>) -> Gaps {
-    let Context { snapshot, authority, .. } = facts.context;
+    let Context {
+        snapshot,
+        authority,
+        ..
+    } = facts.context;
     let namespace = &facts.namespace.name;
     let mut gaps = guardrail::selection_inputs().gaps(snapshot, namespace);
     gaps.extend(snapshot.unparsed.iter().cloned());
@@ -68,14 +77,22 @@ pub fn gaps(facts: &Facts<'_>) -> Gaps {
 /// The status, with its lists whole.
 pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
     let selecting = guardrail::selecting(facts.context.snapshot, facts.namespace);
-    let mut guardrails: Vec<_> = selecting.flat_map(|guardrail| guardrail.evaluate(facts)).collect();
+    let mut guardrails: Vec<_> = selecting
+        .flat_map(|guardrail| guardrail.evaluate(facts))
+        .collect();
     guardrails.sort();
     let mut executors = facts.executors().to_vec();
     executors.sort_by_key(worst_first);
     let findings = facts.finding_entries();
 
-    let authorized = executors.iter().filter(|executor| executor.authorized == Some(true)).count();
-    let passing = guardrails.iter().filter(|guardrail| guardrail.result == Verdict::Pass).count();
+    let authorized = executors
+        .iter()
+        .filter(|executor| executor.authorized == Some(true))
+        .count();
+    let passing = guardrails
+        .iter()
+        .filter(|guardrail| guardrail.result == Verdict::Pass)
+        .count();
     EffectivePolicyStatus {
         observed_generation: None,
         summary: Summary {
@@ -108,5 +125,9 @@ fn worst_first(executor: &ExecutorSummary) -> u8 {
 }
 
 fn share(good: usize, all: usize) -> Name {
-    if all == 0 { "-".into() } else { format_smolstr!("{good}/{all}") }
+    if all == 0 {
+        "-".into()
+    } else {
+        format_smolstr!("{good}/{all}")
+    }
 }

@@ -15,13 +15,28 @@ use crate::{
     },
 };
 
-fn facts<'a>(snapshot: &'a Snapshot, oracle: &'a SharedOracle, authority: Authority, name: &str) -> Option<Facts<'a>> {
-    Some(Facts::new(Context { snapshot, oracle, authority, schemas: None, now: NOW }, snapshot.namespace(name)?))
+fn facts<'a>(
+    snapshot: &'a Snapshot,
+    oracle: &'a SharedOracle,
+    authority: Authority,
+    name: &str,
+) -> Option<Facts<'a>> {
+    Some(Facts::new(
+        Context {
+            snapshot,
+            oracle,
+            authority,
+            schemas: None,
+            now: NOW,
+        },
+        snapshot.namespace(name)?,
+    ))
 }
 
 fn statuses(snapshot: &Snapshot, authority: Authority) -> [Value; NAMESPACE_NAMES.len()] {
     let oracle = snapshot.rbac.to_oracle();
-    NAMESPACE_NAMES.map(|name| json!(facts(snapshot, &oracle, authority, name).map(|facts| status(&facts))))
+    NAMESPACE_NAMES
+        .map(|name| json!(facts(snapshot, &oracle, authority, name).map(|facts| status(&facts))))
 }
 
 #[derive(Debug)]
@@ -38,7 +53,11 @@ impl Edit {
             0..6 => Self::Put,
             6..8 => Self::Delete,
             8 => Self::Spoil,
-            _ => Self::SetState(random.choice([SyncState::Relisting, SyncState::Absent, forbidden()]).unwrap()),
+            _ => Self::SetState(
+                random
+                    .choice([SyncState::Relisting, SyncState::Absent, forbidden()])
+                    .unwrap(),
+            ),
         }
     }
 
@@ -54,7 +73,8 @@ impl Edit {
     }
 }
 
-/// Edits each kind until its objects have changed a status this often, so that no kind passes untested.
+/// Edits each kind until its objects have changed a status this often, so that no kind passes
+/// untested.
 const CHANGES_PER_KIND: usize = 6;
 const MAX_CLUSTERS: usize = 500;
 
@@ -71,11 +91,17 @@ fn assert_changes_are_affected(authority: Authority, kinds: &[Kind]) {
             edit.apply(&object, &mut new);
             let after = statuses(&new, authority);
             // Backwards, the same pair is a delete for a create, and a recovery for a failure.
-            let both_ways = [affected(&old, &new, authority).all(), affected(&new, &old, authority).all()];
+            let both_ways = [
+                affected(&old, &new, authority).all(),
+                affected(&new, &old, authority).all(),
+            ];
             for (index, name) in NAMESPACE_NAMES.into_iter().enumerate() {
                 let (before, after) = (&before[index], &after[index]);
                 let is_affected = both_ways.iter().all(|affected| affected.contains(name));
-                assert!(is_affected || before == after, "{name} changed by {edit:?} of {object:?}\n{before}\n{after}");
+                assert!(
+                    is_affected || before == after,
+                    "{name} changed by {edit:?} of {object:?}\n{before}\n{after}"
+                );
             }
             if before != after && matches!(edit, Edit::Put | Edit::Delete) {
                 *changes += 1;
@@ -127,20 +153,41 @@ fn an_unreadable_object_changes_nothing_or_adds_a_gap() {
             for (before, results_before) in before.iter().zip(&results_before) {
                 let name = &before.namespace.name;
                 let Some(after) = facts(&spoilt, &oracle, authority, name) else {
-                    assert!(!spoilt.gaps(&[NAMESPACES.kind()], &Scope::of(name)).is_empty());
+                    assert!(
+                        !spoilt
+                            .gaps(&[NAMESPACES.kind()], &Scope::of(name))
+                            .is_empty()
+                    );
                     continue;
                 };
-                for section in Section::ALL.into_iter().filter(|&section| after.gaps(section).is_empty()) {
-                    assert_eq!(value(before, section), value(&after, section), "{section:?} of {name}, {object:?}");
+                for section in Section::ALL
+                    .into_iter()
+                    .filter(|&section| after.gaps(section).is_empty())
+                {
+                    assert_eq!(
+                        value(before, section),
+                        value(&after, section),
+                        "{section:?} of {name}, {object:?}"
+                    );
                 }
                 let results = status(&after).guardrails;
-                let counts_findings = spoilt.unreadable_within(name).next().is_some() || name == "kube-system";
-                for result in results.iter().filter(|result| result.result == Verdict::Pass) {
+                let counts_findings =
+                    spoilt.unreadable_within(name).next().is_some() || name == "kube-system";
+                for result in results
+                    .iter()
+                    .filter(|result| result.result == Verdict::Pass)
+                {
                     let may_differ = counts_findings && result.assertion == "section";
-                    assert!(may_differ || results_before.contains(result), "{result:?} in {name}, {object:?}");
+                    assert!(
+                        may_differ || results_before.contains(result),
+                        "{result:?} in {name}, {object:?}"
+                    );
                 }
                 if results.len() != results_before.len() {
-                    assert!(!gaps(&after).is_empty(), "a guardrail left {name} with no trace, {object:?}");
+                    assert!(
+                        !gaps(&after).is_empty(),
+                        "a guardrail left {name} with no trace, {object:?}"
+                    );
                 }
             }
         }
@@ -153,8 +200,13 @@ fn fetch(inputs: &Inputs, namespace: &str, mut snapshot: Snapshot, objects: &[Ob
         let mut wanted = inputs.selections(&snapshot, namespace);
         wanted.push((NAMESPACES.kind(), Scope::of(namespace)));
         wanted.retain(|(kind, scope)| *snapshot.state_in(*kind, scope) == SyncState::NotFetched);
-        let Some((kind, scope)) = wanted.pop() else { return snapshot };
-        for object in objects.iter().filter(|object| object.kind == kind && kind.is_in(&scope, &object.key)) {
+        let Some((kind, scope)) = wanted.pop() else {
+            return snapshot;
+        };
+        for object in objects
+            .iter()
+            .filter(|object| object.kind == kind && kind.is_in(&scope, &object.key))
+        {
             object.put(&mut snapshot);
         }
         snapshot.set_state_in(kind, &scope, SyncState::Live);
@@ -176,7 +228,11 @@ fn a_section_reads_nothing_that_it_does_not_declare() {
             for section in Section::ALL {
                 let part = fetch(section.inputs(authority), name, empty.clone(), &objects);
                 let found = facts(&part, &oracle, authority, name).unwrap();
-                assert_eq!(found.value(section), expected.value(section), "{section:?} of {name}");
+                assert_eq!(
+                    found.value(section),
+                    expected.value(section),
+                    "{section:?} of {name}"
+                );
                 assert_eq!(*found.gaps(section), Gaps::new(), "{section:?} of {name}");
             }
         }

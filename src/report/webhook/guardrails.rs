@@ -35,27 +35,52 @@ pub fn judge(before: Context<'_>, after: Context<'_>, may_refuse: bool, decision
         }
         for (assertion, Breach { namespaces, why }) in breaches {
             let places = some_of(namespaces, 3, ", ");
-            let text = format!("guardrail {}: assertion {assertion} would fail in {places}: {why}", guardrail.name);
-            if refuses { decision.refusals.push(text) } else { decision.warnings.push(text) }
+            let text = format!(
+                "guardrail {}: assertion {assertion} would fail in {places}: {why}",
+                guardrail.name
+            );
+            if refuses {
+                decision.refusals.push(text)
+            } else {
+                decision.warnings.push(text)
+            }
         }
     }
 }
 
-/// A kind that is not listed leaves only those assertions unknown that read it, and that the write can change.
-fn why_unknown(guardrail: &Guardrail, assertion: &Assertion, before: Context<'_>, after: Context<'_>) -> Option<Gap> {
+/// A kind that is not listed leaves only those assertions unknown that read it, and that the write
+/// can change.
+fn why_unknown(
+    guardrail: &Guardrail,
+    assertion: &Assertion,
+    before: Context<'_>,
+    after: Context<'_>,
+) -> Option<Gap> {
     let inputs = guardrail.inputs_of([assertion], Authority::LocalRbac);
     if after.snapshot.unlisted(&inputs.kinds()).is_empty() {
         return None;
     }
     let affected = inputs.affected(before.snapshot, after.snapshot).all();
     let affected: Vec<&str> = affected.iter().map(Name::as_str).collect();
-    after.snapshot.unlisted(&inputs.kinds_for(after.snapshot, &affected)).pop_first()
+    after
+        .snapshot
+        .unlisted(&inputs.kinds_for(after.snapshot, &affected))
+        .pop_first()
 }
 
-/// The assertions that would stop passing, or would not pass in a namespace that the guardrail newly selects.
-fn breaches(guardrail: &Guardrail, before: Context<'_>, after: Context<'_>) -> BTreeMap<Name, Breach> {
+/// The assertions that would stop passing, or would not pass in a namespace that the guardrail
+/// newly selects.
+fn breaches(
+    guardrail: &Guardrail,
+    before: Context<'_>,
+    after: Context<'_>,
+) -> BTreeMap<Name, Breach> {
     let mut breaches = BTreeMap::new();
-    for namespace in guardrail.inputs(Authority::LocalRbac).affected(before.snapshot, after.snapshot).all() {
+    for namespace in guardrail
+        .inputs(Authority::LocalRbac)
+        .affected(before.snapshot, after.snapshot)
+        .all()
+    {
         let new = results(guardrail, after, &namespace);
         if new.iter().all(passes) {
             continue;
@@ -63,8 +88,15 @@ fn breaches(guardrail: &Guardrail, before: Context<'_>, after: Context<'_>) -> B
         let old = results(guardrail, before, &namespace);
         for (index, (assertion, result)) in guardrail.assertions().iter().zip(new).enumerate() {
             if !passes(&result) && assertion.compiles() && old.get(index).is_none_or(passes) {
-                let breach = Breach { namespaces: Vec::new(), why: result.message.unwrap_or_default() };
-                breaches.entry(result.assertion).or_insert(breach).namespaces.push(namespace.clone());
+                let breach = Breach {
+                    namespaces: Vec::new(),
+                    why: result.message.unwrap_or_default(),
+                };
+                breaches
+                    .entry(result.assertion)
+                    .or_insert(breach)
+                    .namespaces
+                    .push(namespace.clone());
             }
         }
     }
@@ -74,7 +106,9 @@ fn breaches(guardrail: &Guardrail, before: Context<'_>, after: Context<'_>) -> B
 /// None where the guardrail does not select the namespace.
 fn results(guardrail: &Guardrail, context: Context<'_>, namespace: &str) -> Vec<GuardrailResult> {
     match context.snapshot.namespace(namespace) {
-        Some(namespace) if guardrail.selects(namespace) => guardrail.evaluate(&Facts::new(context, namespace)),
+        Some(namespace) if guardrail.selects(namespace) => {
+            guardrail.evaluate(&Facts::new(context, namespace))
+        }
         _ => Vec::new(),
     }
 }

@@ -45,7 +45,8 @@ pub struct View<'a> {
     pub now: Timestamp,
 }
 
-/// Whether guardrails judge a write of this kind. They never judge their own, so that a bad one can be removed.
+/// Whether guardrails judge a write of this kind. They never judge their own, so that a bad one can
+/// be removed.
 fn is_guarded(kind: Kind) -> bool {
     RBAC.contains(&kind) || kind == NAMESPACES.kind() || kind == PEER_AUTHENTICATIONS.kind()
 }
@@ -84,7 +85,8 @@ pub fn decide(write: &Write, view: View<'_>) -> Decision {
     let before = Context::local(&before, &before_oracle, view.now);
     let after = Context::local(&after, &after_oracle, view.now);
     for finder in finders {
-        let [old, new] = [before, after].map(|context| (finder.find)(context, home_of(&write.key())));
+        let [old, new] =
+            [before, after].map(|context| (finder.find)(context, home_of(&write.key())));
         decision.warn_of_new(write, old, new);
     }
     if is_judged {
@@ -98,9 +100,14 @@ fn why_blind(write: &Write, view: View<'_>) -> Option<Gap> {
     if !view.is_awake {
         Some(Gap::new("the process was paused"))
     } else if !write.is_placed(view.snapshot) {
-        Some(Gap::new(format_args!("namespace {} is not known yet", write.key().namespace)))
+        Some(Gap::new(format_args!(
+            "namespace {} is not known yet",
+            write.key().namespace
+        )))
     } else {
-        view.snapshot.unlisted(&guardrail::selection_inputs().kinds()).pop_first()
+        view.snapshot
+            .unlisted(&guardrail::selection_inputs().kinds())
+            .pop_first()
     }
 }
 
@@ -114,7 +121,10 @@ fn relation_finders(kinds: &[Kind]) -> Vec<&'static crate::policy::Finder> {
     let mut finders = FINDERS.to_vec();
     finders.retain(|finder| {
         matches!(finder.looks_at, LooksAt::Relations(_))
-            && (finder.inputs)(Authority::LocalRbac).kinds().iter().any(|kind| kinds.contains(kind))
+            && (finder.inputs)(Authority::LocalRbac)
+                .kinds()
+                .iter()
+                .any(|kind| kinds.contains(kind))
     });
     finders
 }
@@ -122,14 +132,29 @@ fn relation_finders(kinds: &[Kind]) -> Vec<&'static crate::policy::Finder> {
 impl Decision {
     fn lint(&mut self, write: &Write, view: View<'_>) {
         let snapshot = view.snapshot;
-        let knows_rights = snapshot.unlisted(&kyverno::lint_inputs(Authority::LocalRbac).kinds()).is_empty();
-        let cluster = lint::Cluster { snapshot, oracle: &snapshot.rbac, schemas: None };
+        let knows_rights = snapshot
+            .unlisted(&kyverno::lint_inputs(Authority::LocalRbac).kinds())
+            .is_empty();
+        let cluster = lint::Cluster {
+            snapshot,
+            oracle: &snapshot.rbac,
+            schemas: None,
+        };
         let cluster = (view.is_awake && knows_rights).then_some(cluster);
-        for finding in lint::check(&write.object, &write.key(), &snapshot.catalog, cluster).unwrap_or_default() {
-            let text = format!("{}: {}: {}", finding.rule.id(), finding.path, finding.message);
+        for finding in
+            lint::check(&write.object, &write.key(), &snapshot.catalog, cluster).unwrap_or_default()
+        {
+            let text = format!(
+                "{}: {}: {}",
+                finding.rule.id(),
+                finding.path,
+                finding.message
+            );
             match finding.severity {
                 // The right may be granted by the next object of the same apply.
-                Severity::Error if finding.rule != Rule::PermissionMissing => self.refusals.push(text),
+                Severity::Error if finding.rule != Rule::PermissionMissing => {
+                    self.refusals.push(text)
+                }
                 Severity::Error | Severity::Warning => self.warnings.push(text),
                 Severity::Info => {}
             }
@@ -139,9 +164,15 @@ impl Decision {
     fn warn_of_new(&mut self, write: &Write, old: Vec<Finding>, new: Vec<Finding>) {
         for finding in BTreeSet::from_iter(new).difference(&BTreeSet::from_iter(old)) {
             // A policy has to be written before its binding can be.
-            let is_expected = finding.rule == Rule::PolicyWithoutBinding && finding.object == write.object_ref();
+            let is_expected =
+                finding.rule == Rule::PolicyWithoutBinding && finding.object == write.object_ref();
             if finding.severity != Severity::Info && !is_expected {
-                self.warnings.push(format!("{}: {} {}", finding.rule.id(), finding.object, finding.message));
+                self.warnings.push(format!(
+                    "{}: {} {}",
+                    finding.rule.id(),
+                    finding.object,
+                    finding.message
+                ));
             }
         }
     }

@@ -10,14 +10,21 @@ use crate::{
 };
 
 const IS_STRICT: &str = "effective.mtls.mode == 'STRICT'";
-const NO_SECRETS: &str =
-    "!authorizer.group('').resource('secrets').namespace(namespaceObject.metadata.name).check('get').allowed()";
+const NO_SECRETS: &str = "!authorizer.group('').resource('secrets').namespace(namespaceObject.metadata.name).check('get').allowed()";
 
 /// `shop` is selected, and passes. `web` is not selected.
 fn cluster(action: &str) -> Snapshot {
     let spec = format!("action: {action}, namespaceSelector: {{matchLabels: {{env: prod}}}}");
     let rail = testing::guardrail("rail", &spec, &[NO_SECRETS, IS_STRICT]);
-    snapshot(&[rail, namespace("shop", "env: prod"), namespace("web", ""), mesh("STRICT")].concat())
+    snapshot(
+        &[
+            rail,
+            namespace("shop", "env: prod"),
+            namespace("web", ""),
+            mesh("STRICT"),
+        ]
+        .concat(),
+    )
 }
 
 fn mesh(mode: &str) -> String {
@@ -46,7 +53,14 @@ fn write(old: &str, new: &str) -> Write {
 
 /// Whether it is allowed, and with how many warnings.
 fn outcome(snapshot: &Snapshot, old: &str, new: &str) -> (Option<bool>, usize) {
-    let decision = decide(&write(old, new), View { snapshot, is_awake: true, now: NOW });
+    let decision = decide(
+        &write(old, new),
+        View {
+            snapshot,
+            is_awake: true,
+            now: NOW,
+        },
+    );
     (decision.allowed().known(), decision.warnings.len())
 }
 
@@ -65,24 +79,47 @@ fn the_guardrail_s_action_decides_what_a_breach_gets() {
 
 #[test]
 fn a_write_to_a_namespace_that_is_not_selected_is_allowed() {
-    assert_eq!(outcome(&cluster("Deny"), "", &binding("web/leak", "edit", "jane")), ALLOWED);
+    assert_eq!(
+        outcome(&cluster("Deny"), "", &binding("web/leak", "edit", "jane")),
+        ALLOWED
+    );
 }
 
 #[test]
 fn a_write_elsewhere_is_refused_for_what_it_does_to_a_selected_namespace() {
-    assert_eq!(outcome(&cluster("Deny"), "", &binding("everywhere", "edit", "jane")), REFUSED);
-    assert_eq!(outcome(&cluster("Deny"), &mesh("STRICT"), &mesh("PERMISSIVE")), REFUSED);
+    assert_eq!(
+        outcome(&cluster("Deny"), "", &binding("everywhere", "edit", "jane")),
+        REFUSED
+    );
+    assert_eq!(
+        outcome(&cluster("Deny"), &mesh("STRICT"), &mesh("PERMISSIVE")),
+        REFUSED
+    );
 }
 
 #[test]
 fn an_assertion_that_already_fails_blocks_nothing() {
-    assert_eq!(outcome(&apply(&cluster("Deny"), &leak()), "", &binding("shop/more", "admin", "jane")), ALLOWED);
+    assert_eq!(
+        outcome(
+            &apply(&cluster("Deny"), &leak()),
+            "",
+            &binding("shop/more", "admin", "jane")
+        ),
+        ALLOWED
+    );
 }
 
 #[test]
 fn a_label_that_brings_a_failing_namespace_in_is_refused() {
     let leaking = apply(&cluster("Deny"), &binding("web/leak", "edit", "jane"));
-    assert_eq!(outcome(&leaking, &namespace("web", ""), &namespace("web", "env: prod")), REFUSED);
+    assert_eq!(
+        outcome(
+            &leaking,
+            &namespace("web", ""),
+            &namespace("web", "env: prod")
+        ),
+        REFUSED
+    );
 }
 
 #[test]
@@ -93,54 +130,110 @@ fn a_delete_is_only_warned_of() {
 #[test]
 fn the_old_object_is_the_server_s_and_not_ours() {
     let ahead = apply(&cluster("Deny"), &leak());
-    assert_eq!(outcome(&ahead, &binding("shop/leak", "edit", "joe"), &leak()), REFUSED);
+    assert_eq!(
+        outcome(&ahead, &binding("shop/leak", "edit", "joe"), &leak()),
+        REFUSED
+    );
 }
 
 #[test]
 fn a_manifest_that_lint_refuses_is_refused_with_no_guardrail() {
-    assert_eq!(outcome(&snapshot(&namespace("shop", "")), "", &peer_authentication("shop/p", "STRICKT")), REFUSED);
+    assert_eq!(
+        outcome(
+            &snapshot(&namespace("shop", "")),
+            "",
+            &peer_authentication("shop/p", "STRICKT")
+        ),
+        REFUSED
+    );
 }
 
 #[test]
 fn a_policy_that_would_be_shadowed_is_warned_of() {
-    assert_eq!(outcome(&cluster("Audit"), "", &peer_authentication("istio-system/second", "STRICT")), WARNED);
+    assert_eq!(
+        outcome(
+            &cluster("Audit"),
+            "",
+            &peer_authentication("istio-system/second", "STRICT")
+        ),
+        WARNED
+    );
 }
 
 #[test]
 fn a_relist_of_a_kind_that_no_assertion_reads_suspends_nothing() {
-    assert_eq!(outcome(&with_state(&cluster("Deny"), SERVICES.kind(), SyncState::Relisting), "", &leak()), REFUSED);
+    assert_eq!(
+        outcome(
+            &with_state(&cluster("Deny"), SERVICES.kind(), SyncState::Relisting),
+            "",
+            &leak()
+        ),
+        REFUSED
+    );
 }
 
 #[test]
 fn a_relist_suspends_only_the_assertions_that_read_its_kind() {
-    let relisting = with_state(&cluster("Deny"), PEER_AUTHENTICATIONS.kind(), SyncState::Relisting);
+    let relisting = with_state(
+        &cluster("Deny"),
+        PEER_AUTHENTICATIONS.kind(),
+        SyncState::Relisting,
+    );
     assert_eq!(outcome(&relisting, "", &leak()), REFUSED);
-    assert_eq!(outcome(&relisting, "", &binding("shop/harmless", "view", "jane")), ALLOWED);
-    assert_eq!(outcome(&relisting, &mesh("STRICT"), &mesh("PERMISSIVE")), UNKNOWN);
+    assert_eq!(
+        outcome(&relisting, "", &binding("shop/harmless", "view", "jane")),
+        ALLOWED
+    );
+    assert_eq!(
+        outcome(&relisting, &mesh("STRICT"), &mesh("PERMISSIVE")),
+        UNKNOWN
+    );
 }
 
 #[test]
 fn a_write_that_cannot_be_judged_is_not_called_allowed() {
     for kind in [ROLE_BINDINGS.kind(), NAMESPACES.kind(), GUARDRAILS.kind()] {
         assert_eq!(
-            outcome(&with_state(&cluster("Deny"), kind, SyncState::Relisting), "", &leak()),
+            outcome(
+                &with_state(&cluster("Deny"), kind, SyncState::Relisting),
+                "",
+                &leak()
+            ),
             UNKNOWN,
             "{kind:?}"
         );
     }
-    assert_eq!(outcome(&cluster("Deny"), "", &binding("unheard-of/leak", "edit", "jane")), UNKNOWN);
+    assert_eq!(
+        outcome(
+            &cluster("Deny"),
+            "",
+            &binding("unheard-of/leak", "edit", "jane")
+        ),
+        UNKNOWN
+    );
 }
 
 #[test]
 fn nothing_is_judged_just_after_a_pause() {
-    let decision = decide(&write("", &leak()), View { snapshot: &cluster("Deny"), is_awake: false, now: NOW });
+    let decision = decide(
+        &write("", &leak()),
+        View {
+            snapshot: &cluster("Deny"),
+            is_awake: false,
+            now: NOW,
+        },
+    );
     assert_eq!(decision.allowed().known(), None);
 }
 
 #[test]
 fn a_guardrail_that_only_warns_never_holds_a_write_up() {
     assert_eq!(
-        outcome(&with_state(&cluster("Warn"), ROLE_BINDINGS.kind(), SyncState::Relisting), "", &leak()),
+        outcome(
+            &with_state(&cluster("Warn"), ROLE_BINDINGS.kind(), SyncState::Relisting),
+            "",
+            &leak()
+        ),
         ALLOWED
     );
 }

@@ -43,9 +43,20 @@ struct GroupKind {
 
 impl Write {
     pub fn key(&self) -> Key {
-        let object = if self.operation == Operation::Delete { &self.old_object } else { &self.object };
+        let object = if self.operation == Operation::Delete {
+            &self.old_object
+        } else {
+            &self.object
+        };
         // The server gives a Namespace its own name for a namespace.
-        Key::new(if self.is_namespace() { "" } else { &self.namespace }, Key::of(object).name)
+        Key::new(
+            if self.is_namespace() {
+                ""
+            } else {
+                &self.namespace
+            },
+            Key::of(object).name,
+        )
     }
 
     pub(super) fn object_ref(&self) -> ObjectRef {
@@ -61,12 +72,15 @@ impl Write {
         self.key().is_cluster() || snapshot.namespace(&self.namespace).is_some()
     }
 
-    /// A delete is never blocked, and neither is an update that leaves the spec alone: a finalizer must come off.
+    /// A delete is never blocked, and neither is an update that leaves the spec alone: a finalizer
+    /// must come off.
     pub(super) fn may_be_blocked(&self) -> bool {
         let (old, new) = (&self.old_object, &self.object);
         match self.operation {
             Operation::Delete => false,
-            Operation::Update if self.is_namespace() => old["metadata"]["labels"] != new["metadata"]["labels"],
+            Operation::Update if self.is_namespace() => {
+                old["metadata"]["labels"] != new["metadata"]["labels"]
+            }
             Operation::Update if self.kind.group != rbac::GROUP => old["spec"] != new["spec"],
             Operation::Update | Operation::Create | Operation::Other => true,
         }
@@ -75,7 +89,11 @@ impl Write {
     /// Those of these tables that keep the object.
     pub(super) fn tables(&self, kinds: &[Kind], settings: &Settings) -> Vec<Kind> {
         let key = self.key();
-        kinds.iter().copied().filter(|kind| kind.takes(&self.kind.group, &self.kind.kind, &key, settings)).collect()
+        kinds
+            .iter()
+            .copied()
+            .filter(|kind| kind.takes(&self.kind.group, &self.kind.kind, &key, settings))
+            .collect()
     }
 
     /// The old object is the server's, since ours may lag.

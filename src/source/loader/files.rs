@@ -12,7 +12,8 @@ use crate::{
 };
 
 pub struct Objects {
-    /// Never freed: the process is about to end, and freeing a large dump node by node would take a while.
+    /// Never freed: the process is about to end, and freeing a large dump node by node would take a
+    /// while.
     manifests: &'static [Manifest],
     /// By group, kind and key. Most commands never ask.
     index: OnceLock<HashMap<(Name, Name, Key), &'static Manifest>>,
@@ -20,14 +21,25 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(manifests: Vec<Manifest>) -> Self {
-        Self { manifests: manifests.leak(), index: OnceLock::new() }
+        Self {
+            manifests: manifests.leak(),
+            index: OnceLock::new(),
+        }
     }
 
     pub fn get(&self, resource: &Resource, key: &Key) -> Option<Value> {
         let index = self.index.get_or_init(|| {
-            let identity =
-                |manifest: &Manifest| (manifest.group().into(), manifest.kind().into(), manifest.key.clone());
-            self.manifests.iter().map(|manifest| (identity(manifest), manifest)).collect()
+            let identity = |manifest: &Manifest| {
+                (
+                    manifest.group().into(),
+                    manifest.kind().into(),
+                    manifest.key.clone(),
+                )
+            };
+            self.manifests
+                .iter()
+                .map(|manifest| (identity(manifest), manifest))
+                .collect()
         });
         let manifest = index.get(&(resource.group.clone(), resource.kind.clone(), key.clone()))?;
         Some(as_stored(key, manifest.value.clone()))
@@ -39,6 +51,8 @@ impl Objects {
                 && manifest.group() == resource.group
                 && manifest.key.namespace == namespace
         });
-        listed.map(|manifest| as_stored(&manifest.key, manifest.value.clone())).collect()
+        listed
+            .map(|manifest| as_stored(&manifest.key, manifest.value.clone()))
+            .collect()
     }
 }

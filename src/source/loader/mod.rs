@@ -39,14 +39,20 @@ impl Loader {
     pub async fn cluster(config: Config, settings: Settings) -> Result<Self> {
         let cluster = Cluster::new(config)?;
         let snapshot = Snapshot::new(settings, Arc::new(cluster.catalog().await?));
-        Ok(Self { snapshot, origin: Origin::Cluster(Box::new(cluster)) })
+        Ok(Self {
+            snapshot,
+            origin: Origin::Cluster(Box::new(cluster)),
+        })
     }
 
     /// Adds to the snapshot those manifests that are of these kinds.
     pub fn files(mut snapshot: Snapshot, mut files: Files, kinds: &[Kind]) -> Self {
         snapshot.load(&mut files.manifests, kinds);
         snapshot.unparsed = Arc::new(files.gaps());
-        Self { snapshot, origin: Origin::Files(Objects::new(files.manifests)) }
+        Self {
+            snapshot,
+            origin: Origin::Files(Objects::new(files.manifests)),
+        }
     }
 
     /// Who answers the questions of [`evaluate`](Self::evaluate).
@@ -57,30 +63,46 @@ impl Loader {
         }
     }
 
-    /// Fetches what is wanted, and asks again until nothing more is, since one object can call for others. What is
-    /// refused becomes a gap in the snapshot.
+    /// Fetches what is wanted, and asks again until nothing more is, since one object can call for
+    /// others. What is refused becomes a gap in the snapshot.
     pub async fn need(&mut self, mut wanted: impl FnMut(&Snapshot) -> Vec<(Kind, Scope)>) {
-        let Origin::Cluster(cluster) = &self.origin else { return };
+        let Origin::Cluster(cluster) = &self.origin else {
+            return;
+        };
         loop {
             let missing = missing(&self.snapshot, wanted(&self.snapshot));
             if missing.is_empty() {
                 return;
             }
-            let fetches = missing.iter().map(|(kind, scope)| cluster.fetch(&self.snapshot, *kind, scope));
-            let fetched: Vec<_> = stream::iter(fetches).buffered(CONCURRENT_READS).collect().await;
+            let fetches = missing
+                .iter()
+                .map(|(kind, scope)| cluster.fetch(&self.snapshot, *kind, scope));
+            let fetched: Vec<_> = stream::iter(fetches)
+                .buffered(CONCURRENT_READS)
+                .collect()
+                .await;
             for ((kind, scope), (entries, state)) in missing.into_iter().zip(fetched) {
                 for entry in entries {
                     self.snapshot.put(entry);
                 }
                 // What is not served is absent everywhere.
-                let scope = if state == SyncState::Absent { Scope::All } else { scope };
+                let scope = if state == SyncState::Absent {
+                    Scope::All
+                } else {
+                    scope
+                };
                 self.snapshot.set_state_in(kind, &scope, state);
             }
         }
     }
 
     /// One object as it is stored, if there is one.
-    pub async fn get(&self, resource: &Resource, version: Option<&str>, key: &Key) -> Result<Option<Value>, Gap> {
+    pub async fn get(
+        &self,
+        resource: &Resource,
+        version: Option<&str>,
+        key: &Key,
+    ) -> Result<Option<Value>, Gap> {
         match &self.origin {
             _ if key.name.is_empty() => Ok(None),
             Origin::Files(objects) => Ok(objects.get(resource, key)),
@@ -98,12 +120,19 @@ impl Loader {
     /// The live version of each manifest, in order.
     pub async fn live_versions(&self, manifests: &[Manifest]) -> Vec<Result<Option<Value>, Gap>> {
         let gets = manifests.iter().map(|manifest| self.live_version(manifest));
-        stream::iter(gets).buffered(CONCURRENT_READS).collect().await
+        stream::iter(gets)
+            .buffered(CONCURRENT_READS)
+            .collect()
+            .await
     }
 
     async fn live_version(&self, manifest: &Manifest) -> Result<Option<Value>, Gap> {
         let (_, version) = split_api_version(manifest.api_version());
-        match self.snapshot.catalog.of_manifest(manifest.api_version(), manifest.kind()) {
+        match self
+            .snapshot
+            .catalog
+            .of_manifest(manifest.api_version(), manifest.kind())
+        {
             Ok(resource) => self.get(resource, Some(version), &manifest.key).await,
             Err(_) => Ok(None),
         }
@@ -125,8 +154,13 @@ impl Loader {
         }
     }
 
-    /// Runs logic that asks access questions. `own` is the kubeconfig's identity, if they may be about it.
-    pub async fn evaluate<T>(&self, own: Option<Identity>, logic: impl Fn(&SharedOracle) -> T) -> Result<T> {
+    /// Runs logic that asks access questions. `own` is the kubeconfig's identity, if they may be
+    /// about it.
+    pub async fn evaluate<T>(
+        &self,
+        own: Option<Identity>,
+        logic: impl Fn(&SharedOracle) -> T,
+    ) -> Result<T> {
         match &self.origin {
             Origin::Files(_) => Ok(logic(&self.snapshot.rbac.to_oracle())),
             Origin::Cluster(cluster) => cluster.evaluate(&self.snapshot, own, logic).await,
@@ -136,12 +170,19 @@ impl Loader {
 
 /// What has yet to be fetched, each part once.
 fn missing(snapshot: &Snapshot, wanted: Vec<(Kind, Scope)>) -> Vec<(Kind, Scope)> {
-    let mut wanted: Vec<_> = wanted.into_iter().map(|(kind, scope)| (kind, kind.narrow(&scope))).collect();
+    let mut wanted: Vec<_> = wanted
+        .into_iter()
+        .map(|(kind, scope)| (kind, kind.narrow(&scope)))
+        .collect();
     wanted.retain(|(kind, scope)| *snapshot.state_in(*kind, scope) == SyncState::NotFetched);
-    let whole: foldhash::HashSet<Kind> =
-        wanted.iter().filter(|(_, scope)| *scope == Scope::All).map(|(kind, _)| *kind).collect();
+    let whole: foldhash::HashSet<Kind> = wanted
+        .iter()
+        .filter(|(_, scope)| *scope == Scope::All)
+        .map(|(kind, _)| *kind)
+        .collect();
     let mut seen = foldhash::HashSet::default();
-    wanted
-        .retain(|(kind, scope)| (*scope == Scope::All || !whole.contains(kind)) && seen.insert((*kind, scope.clone())));
+    wanted.retain(|(kind, scope)| {
+        (*scope == Scope::All || !whole.contains(kind)) && seen.insert((*kind, scope.clone()))
+    });
     wanted
 }

@@ -1,7 +1,9 @@
-//! Leader election on a Lease. Expiry is judged by each replica's own clock, so clocks need not agree.
+//! Leader election on a Lease. Expiry is judged by each replica's own clock, so clocks need not
+//! agree.
 //!
-//! In shares of the lease's duration, counted from the start of a renewal: a write may start until 2/3, and takes at
-//! most 1/4, so it has ended by 11/12. Another replica waits a whole duration from when it saw that renewal.
+//! In shares of the lease's duration, counted from the start of a renewal: a write may start until
+//! 2/3, and takes at most 1/4, so it has ended by 11/12. Another replica waits a whole duration
+//! from when it saw that renewal.
 
 #[cfg(test)]
 mod tests;
@@ -46,7 +48,13 @@ impl Election {
     pub fn new(api: Api<Lease>, name: String, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "inforce".into());
         let run = short_digest(&format!("{} {}", std::process::id(), Timestamp::now()));
-        Self { api, name, identity: format!("{host}_{run}"), duration, seen: None }
+        Self {
+            api,
+            name,
+            identity: format!("{host}_{run}"),
+            duration,
+            seen: None,
+        }
     }
 
     pub fn write_deadline(duration: Duration) -> Duration {
@@ -64,7 +72,10 @@ impl Election {
                     return until;
                 }
                 Ok(Err(error)) if !warned => {
-                    warn!(error = error.to_string(), "could not read or take the lease");
+                    warn!(
+                        error = error.to_string(),
+                        "could not read or take the lease"
+                    );
                     warned = true;
                 }
                 _ => {}
@@ -95,7 +106,10 @@ impl Election {
 
     /// Hands the lease over at once, if it is ours.
     pub async fn release(&self) {
-        if !matches!(timeout(self.duration / 5, self.clear_holder()).await, Ok(Ok(()))) {
+        if !matches!(
+            timeout(self.duration / 5, self.clear_holder()).await,
+            Ok(Ok(()))
+        ) {
             warn!("could not release the lease; it will pass on when it expires");
         }
     }
@@ -106,7 +120,9 @@ impl Election {
             && self.holds(spec)
         {
             spec.holder_identity = None;
-            self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+            self.api
+                .replace(&self.name, &PostParams::default(), &lease)
+                .await?;
         }
         Ok(())
     }
@@ -115,26 +131,42 @@ impl Election {
         lease.holder_identity.as_ref() == Some(&self.identity)
     }
 
-    /// Takes or renews the lease. The update carries the version that was read, so only one claim can win.
+    /// Takes or renews the lease. The update carries the version that was read, so only one claim
+    /// can win.
     async fn claim(&mut self) -> Result<Claim> {
         let started = Instant::now();
         let existing = self.api.get_opt(&self.name).await?;
-        let old = existing.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let old = existing
+            .as_ref()
+            .and_then(|lease| lease.spec.clone())
+            .unwrap_or_default();
         if !self.is_free(&old) && !self.holds(&old) {
             return Ok(Claim::Theirs);
         }
         let spec = Some(self.claimed(old));
         match existing {
-            Some(lease) => self.api.replace(&self.name, &PostParams::default(), &Lease { spec, ..lease }).await?,
+            Some(lease) => {
+                self.api
+                    .replace(&self.name, &PostParams::default(), &Lease { spec, ..lease })
+                    .await?
+            }
             None => {
-                let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-                self.api.create(&PostParams::default(), &Lease { metadata, spec }).await?
+                let metadata = ObjectMeta {
+                    name: Some(self.name.clone()),
+                    ..ObjectMeta::default()
+                };
+                self.api
+                    .create(&PostParams::default(), &Lease { metadata, spec })
+                    .await?
             }
         };
-        Ok(Claim::Ours { until: started + self.duration * 2 / 3 })
+        Ok(Claim::Ours {
+            until: started + self.duration * 2 / 3,
+        })
     }
 
-    /// Whether it has no holder, or has looked the same to us for as long as its holder said that it lasts.
+    /// Whether it has no holder, or has looked the same to us for as long as its holder said that
+    /// it lasts.
     fn is_free(&mut self, lease: &LeaseSpec) -> bool {
         let since = match &self.seen {
             Some((seen, since)) if seen == lease => *since,
@@ -145,17 +177,28 @@ impl Election {
             Some(seconds) => Duration::from_secs(seconds.unsigned_abs().into()),
             None => self.duration,
         };
-        lease.holder_identity.as_deref().unwrap_or_default().is_empty() || since.elapsed() >= lasts
+        lease
+            .holder_identity
+            .as_deref()
+            .unwrap_or_default()
+            .is_empty()
+            || since.elapsed() >= lasts
     }
 
     fn claimed(&self, old: LeaseSpec) -> LeaseSpec {
         let now = Some(MicroTime(Timestamp::now()));
         let is_renewal = self.holds(&old);
-        let transitions = old.lease_transitions.map_or(0, |count| count.saturating_add(i32::from(!is_renewal)));
+        let transitions = old
+            .lease_transitions
+            .map_or(0, |count| count.saturating_add(i32::from(!is_renewal)));
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(self.duration.as_secs_f64().ceil() as i32),
-            acquire_time: if is_renewal { old.acquire_time } else { now.clone() },
+            acquire_time: if is_renewal {
+                old.acquire_time
+            } else {
+                now.clone()
+            },
             renew_time: now,
             lease_transitions: Some(transitions),
             ..LeaseSpec::default()

@@ -26,7 +26,9 @@ impl Server {
             return stored.clone().map_or_else(|| refusal(404, "NotFound"), ok);
         }
         let mut lease = request.into_body();
-        let version = stored.as_ref().and_then(|stored| stored["metadata"]["resourceVersion"].as_str());
+        let version = stored
+            .as_ref()
+            .and_then(|stored| stored["metadata"]["resourceVersion"].as_str());
         if lease["metadata"]["resourceVersion"].as_str() != version {
             return refusal(409, "Conflict");
         }
@@ -35,7 +37,8 @@ impl Server {
     }
 
     fn set_spec(&self, spec: Value) {
-        *self.0.lock() = Some(json!({"metadata": {"name": "lease", "resourceVersion": "set"}, "spec": spec}));
+        *self.0.lock() =
+            Some(json!({"metadata": {"name": "lease", "resourceVersion": "set"}, "spec": spec}));
     }
 
     fn replica(&self, identity: &str) -> Replica {
@@ -46,13 +49,27 @@ impl Server {
             async move {
                 // Long enough for the requests of two replicas to cross.
                 sleep(Duration::from_millis(10)).await;
-                if cut.load(Ordering::Relaxed) { std::future::pending().await } else { server.serve(request) }
+                if cut.load(Ordering::Relaxed) {
+                    std::future::pending().await
+                } else {
+                    server.serve(request)
+                }
             }
         });
-        let writes = Registry::default().counters("writes", "Writes.", &["kind", "result"]).unwrap();
-        let mut election = Election::new(Api::namespaced(client.clone(), "inforce"), "lease".into(), DURATION);
+        let writes = Registry::default()
+            .counters("writes", "Writes.", &["kind", "result"])
+            .unwrap();
+        let mut election = Election::new(
+            Api::namespaced(client.clone(), "inforce"),
+            "lease".into(),
+            DURATION,
+        );
         election.identity = identity.into();
-        Replica { election, writer: Writer::new(client, writes, Election::write_deadline(DURATION)), is_cut_off }
+        Replica {
+            election,
+            writer: Writer::new(client, writes, Election::write_deadline(DURATION)),
+            is_cut_off,
+        }
     }
 }
 
@@ -76,7 +93,10 @@ impl Replica {
     /// How many whole seconds it takes to lead, if it does within four durations.
     async fn seconds_to_lead(&mut self) -> Option<u64> {
         let started = Instant::now();
-        timeout(4 * DURATION, self.acquire()).await.ok().map(|_| started.elapsed().as_secs())
+        timeout(4 * DURATION, self.acquire())
+            .await
+            .ok()
+            .map(|_| started.elapsed().as_secs())
     }
 }
 
@@ -84,14 +104,19 @@ impl Replica {
 async fn of_two_that_claim_at_once_only_one_leads() {
     let server = Server::default();
     let [mut one, mut other] = ["one", "other"].map(|identity| server.replica(identity));
-    timeout(DURATION / 2, async { tokio::join!(one.acquire(), other.acquire()) }).await.unwrap_err();
+    timeout(DURATION / 2, async {
+        tokio::join!(one.acquire(), other.acquire())
+    })
+    .await
+    .unwrap_err();
     assert_ne!(one.writer.leads(), other.writer.leads());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_that_is_renewed_never_passes_on() {
     let server = Server::default();
-    let [mut leader, mut follower] = ["leader", "follower"].map(|identity| server.replica(identity));
+    let [mut leader, mut follower] =
+        ["leader", "follower"].map(|identity| server.replica(identity));
     let end = leader.acquire().await;
     tokio::select! {
         _ = leader.keep(end) => panic!("it lost the lease"),
@@ -103,7 +128,8 @@ async fn a_lease_that_is_renewed_never_passes_on() {
 #[tokio::test(start_paused = true)]
 async fn the_last_write_of_a_leader_that_is_cut_off_ends_before_another_leads() {
     let server = Server::default();
-    let [mut leader, mut follower] = ["leader", "follower"].map(|identity| server.replica(identity));
+    let [mut leader, mut follower] =
+        ["leader", "follower"].map(|identity| server.replica(identity));
     let end = leader.acquire().await;
     leader.is_cut_off.store(true, Ordering::Relaxed);
     let taking_over = async {
@@ -151,7 +177,9 @@ async fn a_leader_that_finds_another_holder_stops_before_its_term_ends() {
 async fn a_holder_s_duration_counts_and_its_clock_does_not() {
     let server = Server::default();
     let long_ago = "2001-01-01T00:00:00.000000Z";
-    server.set_spec(json!({"holderIdentity": "other", "leaseDurationSeconds": 40, "renewTime": long_ago}));
+    server.set_spec(
+        json!({"holderIdentity": "other", "leaseDurationSeconds": 40, "renewTime": long_ago}),
+    );
     assert_eq!(server.replica("follower").seconds_to_lead().await, Some(40));
 }
 
@@ -161,7 +189,10 @@ async fn only_its_holder_releases_a_lease_which_then_passes_on_at_once() {
         let server = Server::default();
         server.replica("leader").acquire().await;
         server.replica(releasing).election.release().await;
-        assert_eq!(server.replica("follower").seconds_to_lead().await, Some(wait));
+        assert_eq!(
+            server.replica("follower").seconds_to_lead().await,
+            Some(wait)
+        );
     }
 }
 

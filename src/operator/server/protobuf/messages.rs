@@ -1,4 +1,5 @@
-//! The protobuf messages that a review uses, with upstream's field numbers and only the fields that we need.
+//! The protobuf messages that a review uses, with upstream's field numbers and only the fields that
+//! we need.
 
 use std::collections::BTreeMap;
 

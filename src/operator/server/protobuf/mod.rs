@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use self::messages::{
-    Envelope, ExtraValue, NonResourceAttributes, ResourceAttributes, Review, ReviewStatus, Spec, Status, TypeMeta,
+    Envelope, ExtraValue, NonResourceAttributes, ResourceAttributes, Review, ReviewStatus, Spec,
+    Status, TypeMeta,
 };
 use super::reviews;
 use crate::{
@@ -42,30 +43,47 @@ pub fn reply(api_version: &str, kind: &str, spec: wire::Spec, status: wire::Stat
         reason: status.reason.into(),
         evaluation_error: status.evaluation_error.into(),
     };
-    let review = Review { metadata: None, spec: Some(encode_spec(spec)), status: Some(status) };
+    let review = Review {
+        metadata: None,
+        spec: Some(encode_spec(spec)),
+        status: Some(status),
+    };
     in_envelope(api_version, kind, &review)
 }
 
 pub fn failure(code: u16, reason: String, message: String) -> Vec<u8> {
-    let status = Status { status: "Failure".into(), message, reason, code: code.into() };
+    let status = Status {
+        status: "Failure".into(),
+        message,
+        reason,
+        code: code.into(),
+    };
     in_envelope("v1", "Status", &status)
 }
 
 fn open_envelope(body: &[u8]) -> Result<Envelope> {
-    let encoded = body.strip_prefix(MAGIC).context("the body does not start with the Kubernetes protobuf prefix")?;
+    let encoded = body
+        .strip_prefix(MAGIC)
+        .context("the body does not start with the Kubernetes protobuf prefix")?;
     Ok(Envelope::decode(encoded)?)
 }
 
 fn in_envelope(api_version: &str, kind: &str, message: &impl Message) -> Vec<u8> {
     let envelope = Envelope {
-        type_meta: Some(TypeMeta { api_version: api_version.into(), kind: kind.into() }),
+        type_meta: Some(TypeMeta {
+            api_version: api_version.into(),
+            kind: kind.into(),
+        }),
         raw: message.encode_to_vec(),
     };
     [MAGIC, &envelope.encode_to_vec()].concat()
 }
 
 fn decode_spec(spec: Spec) -> wire::Spec {
-    let extra = spec.extra.into_iter().map(|(key, values)| (key, values.items));
+    let extra = spec
+        .extra
+        .into_iter()
+        .map(|(key, values)| (key, values.items));
     wire::Spec {
         resource_attributes: spec.resource_attributes.map(decode_resource),
         non_resource_attributes: spec.non_resource_attributes.map(decode_path),
@@ -91,7 +109,10 @@ fn decode_resource(attributes: ResourceAttributes) -> wire::ResourceAttributes {
 }
 
 fn decode_path(attributes: NonResourceAttributes) -> wire::PathAttributes {
-    wire::PathAttributes { path: text(&attributes.path), verb: text(&attributes.verb) }
+    wire::PathAttributes {
+        path: text(&attributes.path),
+        verb: text(&attributes.verb),
+    }
 }
 
 fn encode_spec(spec: wire::Spec) -> Spec {
@@ -100,8 +121,15 @@ fn encode_spec(spec: wire::Spec) -> Spec {
         resource_attributes: spec.resource_attributes.map(encode_resource),
         non_resource_attributes: spec.non_resource_attributes.map(encode_path),
         user: or_empty(spec.user),
-        groups: spec.groups.into_iter().flatten().map(String::from).collect(),
-        extra: extra.map(|(key, items)| (key, ExtraValue { items })).collect(),
+        groups: spec
+            .groups
+            .into_iter()
+            .flatten()
+            .map(String::from)
+            .collect(),
+        extra: extra
+            .map(|(key, items)| (key, ExtraValue { items }))
+            .collect(),
         uid: or_empty(spec.uid),
     }
 }
@@ -125,7 +153,10 @@ fn encode_selector<T: DeserializeOwned>(json: Value) -> Option<T> {
 }
 
 fn encode_path(attributes: wire::PathAttributes) -> NonResourceAttributes {
-    NonResourceAttributes { path: or_empty(attributes.path), verb: or_empty(attributes.verb) }
+    NonResourceAttributes {
+        path: or_empty(attributes.path),
+        verb: or_empty(attributes.verb),
+    }
 }
 
 fn or_empty(text: Option<Name>) -> String {

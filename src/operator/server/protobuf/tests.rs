@@ -53,8 +53,14 @@ fn a_review_keeps_its_type_and_name() {
 
 #[test]
 fn resource_attributes_are_read() {
-    let expected = Action::resource("get", "apps", "deployments").namespace("shop").subresource("scale").name("web");
-    let expected = Action { version: "v1".into(), ..expected };
+    let expected = Action::resource("get", "apps", "deployments")
+        .namespace("shop")
+        .subresource("scale")
+        .name("web");
+    let expected = Action {
+        version: "v1".into(),
+        ..expected
+    };
     assert_eq!(read_spec(&[resource_attributes()]).action(), Some(expected));
 }
 
@@ -68,7 +74,8 @@ fn a_path_is_read() {
 fn the_user_is_read() {
     let extra = message(5, &[field(1, "team"), message(2, &[field(1, "red")])]);
     let spec = read_spec(&[field(3, "jane"), field(4, "dev"), extra, field(6, "7")]);
-    let expected = json!({"user": "jane", "groups": ["dev"], "extra": {"team": ["red"]}, "uid": "7"});
+    let expected =
+        json!({"user": "jane", "groups": ["dev"], "extra": {"team": ["red"]}, "uid": "7"});
     assert_eq!(json!(spec), expected);
 }
 
@@ -100,16 +107,35 @@ fn a_body_that_is_cut_short_is_refused() {
 #[test]
 fn a_reply_repeats_the_spec_beside_the_status() {
     let spec = [resource_attributes(), field(3, "jane")];
-    let status = wire::Status { allowed: true, denied: false, reason: "RBAC".into(), evaluation_error: "slow".into() };
+    let status = wire::Status {
+        allowed: true,
+        denied: false,
+        reason: "RBAC".into(),
+        evaluation_error: "slow".into(),
+    };
     let allowed = vec![1 << 3, 1];
-    let expected = [message(2, &spec), message(3, &[allowed, field(2, "RBAC"), field(3, "slow")])];
-    assert_eq!(reply(API_VERSION, KIND, read_spec(&spec), status), envelope(API_VERSION, KIND, &expected));
+    let expected = [
+        message(2, &spec),
+        message(3, &[allowed, field(2, "RBAC"), field(3, "slow")]),
+    ];
+    assert_eq!(
+        reply(API_VERSION, KIND, read_spec(&spec), status),
+        envelope(API_VERSION, KIND, &expected)
+    );
 }
 
 #[test]
 fn a_failure_is_a_status_object() {
     // 403 is 3 * 128 + 19, written low group first.
     let code = vec![6 << 3, 0x80 | 19, 3];
-    let fields = [field(2, "Failure"), field(3, "no"), field(4, "Forbidden"), code];
-    assert_eq!(failure(403, "Forbidden".into(), "no".into()), envelope("v1", "Status", &fields));
+    let fields = [
+        field(2, "Failure"),
+        field(3, "no"),
+        field(4, "Forbidden"),
+        code,
+    ];
+    assert_eq!(
+        failure(403, "Forbidden".into(), "no".into()),
+        envelope("v1", "Status", &fields)
+    );
 }

@@ -26,19 +26,36 @@ pub fn of_rule(spec: &Spec, rule: &Rule, namespace: &Namespace) -> Option<Action
     }
 }
 
-/// Kyverno's engine and its policy cache each work out an action, and a request is blocked only if both enforce.
+/// Kyverno's engine and its policy cache each work out an action, and a request is blocked only if
+/// both enforce.
 fn enforces(spec: &Spec, rule: &Rule, namespace: &Namespace) -> bool {
     let of_policy = &spec.validation_failure_action_overrides;
-    let by_policy = overridden(of_policy, namespace, Needs::Both).or(spec.validation_failure_action);
+    let by_policy =
+        overridden(of_policy, namespace, Needs::Both).or(spec.validation_failure_action);
     let Some(validate) = &rule.validate else {
-        let of_images: Vec<_> = rule.verify_images.iter().filter_map(|image| image.failure_action).collect();
-        return of_images.contains(&FailureAction::Enforce) || (of_images.is_empty() && by_policy == ENFORCE);
+        let of_images: Vec<_> = rule
+            .verify_images
+            .iter()
+            .filter_map(|image| image.failure_action)
+            .collect();
+        return of_images.contains(&FailureAction::Enforce)
+            || (of_images.is_empty() && by_policy == ENFORCE);
     };
     let of_rule = &validate.failure_action_overrides;
-    let engine = overridden(of_rule, namespace, Needs::Both).or(validate.failure_action).or(by_policy);
-    let cache = overridden(if of_rule.is_empty() { of_policy } else { of_rule }, namespace, Needs::Either)
+    let engine = overridden(of_rule, namespace, Needs::Both)
         .or(validate.failure_action)
-        .or(spec.validation_failure_action);
+        .or(by_policy);
+    let cache = overridden(
+        if of_rule.is_empty() {
+            of_policy
+        } else {
+            of_rule
+        },
+        namespace,
+        Needs::Either,
+    )
+    .or(validate.failure_action)
+    .or(spec.validation_failure_action);
     engine == ENFORCE && cache == ENFORCE
 }
 
@@ -49,13 +66,24 @@ enum Needs {
     Either,
 }
 
-fn overridden(overrides: &[Override], namespace: &Namespace, needs: Needs) -> Option<FailureAction> {
-    overrides.iter().filter(|entry| applies(entry, namespace, needs)).find_map(|entry| entry.action)
+fn overridden(
+    overrides: &[Override],
+    namespace: &Namespace,
+    needs: Needs,
+) -> Option<FailureAction> {
+    overrides
+        .iter()
+        .filter(|entry| applies(entry, namespace, needs))
+        .find_map(|entry| entry.action)
 }
 
 fn applies(entry: &Override, namespace: &Namespace, needs: Needs) -> bool {
     let by_name = entry.namespaces.is_empty() || is_among(namespace, &entry.namespaces);
     let by_labels = selector_matches(entry.namespace_selector.as_ref(), &namespace.labels);
     let has_both = !entry.namespaces.is_empty() && entry.namespace_selector.is_some();
-    if has_both && needs == Needs::Either { by_name || by_labels } else { by_name && by_labels }
+    if has_both && needs == Needs::Either {
+        by_name || by_labels
+    } else {
+        by_name && by_labels
+    }
 }

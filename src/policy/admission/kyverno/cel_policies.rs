@@ -1,4 +1,5 @@
-//! Where the kinds of `policies.kyverno.io` apply. They select as a ValidatingAdmissionPolicy does, with no binding.
+//! Where the kinds of `policies.kyverno.io` apply. They select as a ValidatingAdmissionPolicy does,
+//! with no binding.
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -19,15 +20,32 @@ enum Runs {
     InBackground,
 }
 
-pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Applicability> {
+pub fn applicabilities(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    now: Timestamp,
+) -> Vec<Applicability> {
     let mut applicabilities = Vec::new();
     for table in &CEL_POLICIES {
         let kind = table.kind();
         for (key, policy) in snapshot.within(table, key_namespace(kind, namespace)) {
             let (runs, actions) = effect(kind, policy);
-            let coverage = less_exceptions(coverage(snapshot, namespace, policy, runs), snapshot, kind, &key.name, now);
-            let parts = actions.iter().map(|&action| (action, coverage.clone())).collect();
-            applicabilities.push(Applicability { kind: kind.name(), name: key.name.clone(), parts });
+            let coverage = less_exceptions(
+                coverage(snapshot, namespace, policy, runs),
+                snapshot,
+                kind,
+                &key.name,
+                now,
+            );
+            let parts = actions
+                .iter()
+                .map(|&action| (action, coverage.clone()))
+                .collect();
+            applicabilities.push(Applicability {
+                kind: kind.name(),
+                name: key.name.clone(),
+                parts,
+            });
         }
     }
     applicabilities
@@ -44,26 +62,66 @@ fn effect(kind: Kind, policy: &CelPolicy) -> (Runs, &[Action]) {
     }
 }
 
-fn coverage(snapshot: &Snapshot, namespace: &Namespace, policy: &CelPolicy, runs: Runs) -> Coverage {
+fn coverage(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    policy: &CelPolicy,
+    runs: Runs,
+) -> Coverage {
     let let_through = |target: resources::Target<'_>| {
         if runs == Runs::InBackground {
             return Coverage::Full;
         }
         let resource = snapshot.catalog.by_plural(target.group, target.plural());
-        config::admitted(snapshot, namespace, &KindPattern::from(resource.map_or("*", |resource| &resource.kind)))
+        config::admitted(
+            snapshot,
+            namespace,
+            &KindPattern::from(resource.map_or("*", |resource| &resource.kind)),
+        )
     };
     Coverage::only_if(!policy.off_cluster, "its evaluation mode is not Kubernetes")
-        .and(Coverage::only_if(policy.admission || runs == Runs::InBackground, "admission is off"))
-        .and(Coverage::only_if(!policy.generated, "the native policy that Kyverno made from it stands in for it"))
-        .and(resources::coverage(&policy.match_constraints, None, namespace, &snapshot.catalog, let_through))
-        .and(Coverage::partly_if(policy.conditional, "it has match conditions"))
+        .and(Coverage::only_if(
+            policy.admission || runs == Runs::InBackground,
+            "admission is off",
+        ))
+        .and(Coverage::only_if(
+            !policy.generated,
+            "the native policy that Kyverno made from it stands in for it",
+        ))
+        .and(resources::coverage(
+            &policy.match_constraints,
+            None,
+            namespace,
+            &snapshot.catalog,
+            let_through,
+        ))
+        .and(Coverage::partly_if(
+            policy.conditional,
+            "it has match conditions",
+        ))
 }
 
-fn less_exceptions(mut coverage: Coverage, snapshot: &Snapshot, kind: Kind, name: &str, now: Timestamp) -> Coverage {
+fn less_exceptions(
+    mut coverage: Coverage,
+    snapshot: &Snapshot,
+    kind: Kind,
+    name: &str,
+    now: Timestamp,
+) -> Coverage {
     for (key, exception) in snapshot.all(&CEL_EXCEPTIONS) {
-        let names_it = exception.policies.iter().any(|policy| policy.kind == kind.name() && policy.name == name);
-        if names_it && exception.expires.is_none_or(|at| at > now) && exceptions::is_honoured(snapshot, key) {
-            coverage = exceptions::cut(coverage, key, &Coverage::all_or_some(!exception.conditional));
+        let names_it = exception
+            .policies
+            .iter()
+            .any(|policy| policy.kind == kind.name() && policy.name == name);
+        if names_it
+            && exception.expires.is_none_or(|at| at > now)
+            && exceptions::is_honoured(snapshot, key)
+        {
+            coverage = exceptions::cut(
+                coverage,
+                key,
+                &Coverage::all_or_some(!exception.conditional),
+            );
         }
     }
     coverage

@@ -12,12 +12,18 @@ use crate::{
 
 /// How many of the namespace's requests of one kind are let through to admission.
 pub fn admitted(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) -> Coverage {
-    let Some(config) = snapshot.only(&CONFIG) else { return Coverage::Full };
+    let Some(config) = snapshot.only(&CONFIG) else {
+        return Coverage::Full;
+    };
     if !config.namespace_selector.matches(&namespace.labels) {
-        return Coverage::Exempt("the webhooks selector in Kyverno's ConfigMap leaves this namespace out".into());
+        return Coverage::Exempt(
+            "the webhooks selector in Kyverno's ConfigMap leaves this namespace out".into(),
+        );
     }
     let mut coverage = match config.exempts_requests {
-        Some(key) => Coverage::Partial(format!("{key} in Kyverno's ConfigMap exempts some requests").into()),
+        Some(key) => {
+            Coverage::Partial(format!("{key} in Kyverno's ConfigMap exempts some requests").into())
+        }
         None => Coverage::Full,
     };
     for filter in &config.filters {
@@ -26,7 +32,9 @@ pub fn admitted(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) 
         }
         let skipped = match filter.name.as_str() {
             "*" => Coverage::Full,
-            name if kind.kind == "Namespace" => Coverage::all_or_nothing(glob(name, &namespace.name)),
+            name if kind.kind == "Namespace" => {
+                Coverage::all_or_nothing(glob(name, &namespace.name))
+            }
             "" => Coverage::NOTHING,
             _ => Coverage::SOME,
         };

@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    CEL_EXCEPTIONS, CEL_POLICIES, CLUSTER_POLICIES, CONTROLLER, EXCEPTION_KINDS, EXCEPTIONS, NAMESPACED_POLICIES,
-    policy_kinds,
+    CEL_EXCEPTIONS, CEL_POLICIES, CLUSTER_POLICIES, CONTROLLER, EXCEPTION_KINDS, EXCEPTIONS,
+    NAMESPACED_POLICIES, policy_kinds,
 };
 use crate::{
     base::Key,
@@ -14,26 +14,43 @@ use crate::{
     snapshot::{Authority, Input, Inputs, Place, Snapshot, Table},
 };
 
-pub static FINDER: Finder = Finder { looks_at: LooksAt::Relations(&EXCEPTION_KINDS), inputs, find };
+pub static FINDER: Finder = Finder {
+    looks_at: LooksAt::Relations(&EXCEPTION_KINDS),
+    inputs,
+    find,
+};
 
-/// Without sight of Kyverno's flags an exception is taken to count, so that enforcement is never overstated.
+/// Without sight of Kyverno's flags an exception is taken to count, so that enforcement is never
+/// overstated.
 pub fn is_honoured(snapshot: &Snapshot, exception: &Key) -> bool {
-    let Some(controller) = snapshot.only(&CONTROLLER) else { return true };
-    controller.exception_namespace.as_ref().is_some_and(|allowed| allowed == "*" || *allowed == exception.namespace)
+    let Some(controller) = snapshot.only(&CONTROLLER) else {
+        return true;
+    };
+    controller
+        .exception_namespace
+        .as_ref()
+        .is_some_and(|allowed| allowed == "*" || *allowed == exception.namespace)
 }
 
 /// What is left once the exception has taken its share.
 pub(super) fn cut(coverage: Coverage, exception: &Key, share: &Coverage) -> Coverage {
-    coverage.minus(share, || format!("PolicyException {exception} exempts requests").into())
+    coverage.minus(share, || {
+        format!("PolicyException {exception} exempts requests").into()
+    })
 }
 
 /// When an answer next changes with no event: an exception expires.
 pub fn next_expiry(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
-    snapshot.all(&CEL_EXCEPTIONS).filter_map(|(_, exception)| exception.expires).filter(|&at| at > now).min()
+    snapshot
+        .all(&CEL_EXCEPTIONS)
+        .filter_map(|(_, exception)| exception.expires)
+        .filter(|&at| at > now)
+        .min()
 }
 
 fn inputs(_: Authority) -> Inputs {
-    let has_exceptions = |snapshot: &Snapshot, namespace: &str| keys_within(snapshot, namespace).next().is_some();
+    let has_exceptions =
+        |snapshot: &Snapshot, namespace: &str| keys_within(snapshot, namespace).next().is_some();
     Inputs::from([
         Input::new(Place::Own, EXCEPTION_KINDS),
         Input::new(Place::Anywhere, policy_kinds().chain([CONTROLLER.kind()])).when(has_exceptions),
@@ -41,7 +58,9 @@ fn inputs(_: Authority) -> Inputs {
 }
 
 fn keys_within<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
-    EXCEPTION_KINDS.into_iter().flat_map(move |kind| snapshot.keys_within(kind, namespace))
+    EXCEPTION_KINDS
+        .into_iter()
+        .flat_map(move |kind| snapshot.keys_within(kind, namespace))
 }
 
 fn find(Context { snapshot, now, .. }: Context<'_>, namespace: &str) -> Vec<Finding> {
@@ -61,7 +80,10 @@ fn find(Context { snapshot, now, .. }: Context<'_>, namespace: &str) -> Vec<Find
     for (key, exception) in snapshot.within(&CEL_EXCEPTIONS, namespace) {
         if let Some(at) = exception.expires.filter(|&at| at <= now) {
             let why = format!("it expired at {at}");
-            found.push(does_nothing(Rule::ExceptionExpired, key, &why).at(Path::of(&["spec", "expiresAt"])));
+            found.push(
+                does_nothing(Rule::ExceptionExpired, key, &why)
+                    .at(Path::of(&["spec", "expiresAt"])),
+            );
         }
         for (index, policy) in exception.policies.iter().enumerate() {
             if is_missing(snapshot, policy) {
@@ -75,28 +97,50 @@ fn find(Context { snapshot, now, .. }: Context<'_>, namespace: &str) -> Vec<Find
 }
 
 fn does_nothing(rule: Rule, exception: &Key, why: &str) -> Finding {
-    Finding::new(rule, EXCEPTIONS.kind().object(exception), format!("does nothing: {why}"))
+    Finding::new(
+        rule,
+        EXCEPTIONS.kind().object(exception),
+        format!("does nothing: {why}"),
+    )
 }
 
 fn why_no_rule(snapshot: &Snapshot, exempted: &Exempted) -> Option<String> {
     let key = exempted.policy();
-    let table = if key.is_cluster() { &CLUSTER_POLICIES } else { &NAMESPACED_POLICIES };
+    let table = if key.is_cluster() {
+        &CLUSTER_POLICIES
+    } else {
+        &NAMESPACED_POLICIES
+    };
     if let Some(policy) = snapshot.get(table, &key) {
-        let has_rule = policy.spec.rules.iter().any(|rule| names_rule(exempted, &rule.name));
+        let has_rule = policy
+            .spec
+            .rules
+            .iter()
+            .any(|rule| names_rule(exempted, &rule.name));
         return (!has_rule).then(|| format!("{key} has no rule of these names"));
     }
     // What could not be listed or read is not known to be missing.
-    let is_missing = snapshot.unlisted(&[table.kind()]).is_empty() && !snapshot.contains(table.kind(), &key);
+    let is_missing =
+        snapshot.unlisted(&[table.kind()]).is_empty() && !snapshot.contains(table.kind(), &key);
     is_missing.then(|| format!("there is no {} {key}", table.kind().name()))
 }
 
 /// The rule itself, or a copy that Kyverno makes of it.
 fn names_rule(exempted: &Exempted, rule: &str) -> bool {
     let names = ["", "autogen-", "autogen-cronjob-"].map(|prefix| format!("{prefix}{rule}"));
-    exempted.rule_names.iter().any(|pattern| names.iter().any(|name| glob(pattern, name)))
+    exempted
+        .rule_names
+        .iter()
+        .any(|pattern| names.iter().any(|name| glob(pattern, name)))
 }
 
 fn is_missing(snapshot: &Snapshot, policy: &PolicyRef) -> bool {
-    let Some(kind) = CEL_POLICIES.iter().map(Table::kind).find(|kind| policy.kind == kind.name()) else { return true };
+    let Some(kind) = CEL_POLICIES
+        .iter()
+        .map(Table::kind)
+        .find(|kind| policy.kind == kind.name())
+    else {
+        return true;
+    };
     snapshot.unlisted(&[kind]).is_empty() && snapshot.keys(kind).all(|key| key.name != policy.name)
 }

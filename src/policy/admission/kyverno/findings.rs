@@ -1,4 +1,5 @@
-//! What is wrong with the policies that are stored: what lint finds, and what Kyverno itself reports.
+//! What is wrong with the policies that are stored: what lint finds, and what Kyverno itself
+//! reports.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +13,17 @@ use crate::{
     snapshot::{Authority, Input, Inputs, Kind, Place, Snapshot, Table},
 };
 
-pub static READINESS_FINDER: Finder =
-    Finder { looks_at: LooksAt::StoredObject, inputs: |_| homed(POLICIES.map(Table::kind)), find: unready };
+pub static READINESS_FINDER: Finder = Finder {
+    looks_at: LooksAt::StoredObject,
+    inputs: |_| homed(POLICIES.map(Table::kind)),
+    find: unready,
+};
 
 pub static LINT_FINDER: Finder = Finder {
     looks_at: LooksAt::Manifest,
-    inputs: |authority| homed(POLICIES.map(Table::kind)).and(lint_inputs(authority).when(checks_permissions)),
+    inputs: |authority| {
+        homed(POLICIES.map(Table::kind)).and(lint_inputs(authority).when(checks_permissions))
+    },
     find: |context, namespace| lint_all(context, policies(context.snapshot, namespace)),
 };
 
@@ -29,17 +35,24 @@ pub static CEL_LINT_FINDER: Finder = Finder {
 
 /// What lint reads of a cluster, to check that Kyverno holds the rights that a rule needs.
 pub fn lint_inputs(authority: Authority) -> Inputs {
-    Inputs::from([Input::new(Place::Anywhere, [CONTROLLER.kind()]), Input::access(authority, Place::Anywhere)])
+    Inputs::from([
+        Input::new(Place::Anywhere, [CONTROLLER.kind()]),
+        Input::access(authority, Place::Anywhere),
+    ])
 }
 
 /// The OpenAPI documents that the namespace's findings check mutations against.
 pub fn wanted_schemas(snapshot: &Snapshot, namespace: &str) -> BTreeSet<GroupVersion> {
-    lint::wanted_schemas(policies(snapshot, namespace).map(|(_, manifest)| manifest), &snapshot.catalog)
+    lint::wanted_schemas(
+        policies(snapshot, namespace).map(|(_, manifest)| manifest),
+        &snapshot.catalog,
+    )
 }
 
 /// The objects of these kinds that are at home in the namespace.
 fn homed(kinds: impl IntoIterator<Item = Kind>) -> Inputs {
-    let (namespaced, cluster): (Vec<_>, Vec<_>) = kinds.into_iter().partition(|kind| kind.is_namespaced());
+    let (namespaced, cluster): (Vec<_>, Vec<_>) =
+        kinds.into_iter().partition(|kind| kind.is_namespaced());
     Inputs::from([
         Input::new(Place::Anywhere, cluster).when(holds_cluster_findings),
         Input::new(Place::Own, namespaced),
@@ -50,19 +63,30 @@ fn checks_permissions(snapshot: &Snapshot, namespace: &str) -> bool {
     snapshot.catalog.is_live() && policies(snapshot, namespace).next().is_some()
 }
 
-fn policies<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
+fn policies<'a>(
+    snapshot: &'a Snapshot,
+    namespace: &'a str,
+) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
     POLICIES.into_iter().flat_map(move |table| {
-        at_home(snapshot, table, namespace).map(|(key, policy)| (table.kind().object(key), &policy.manifest))
+        at_home(snapshot, table, namespace)
+            .map(|(key, policy)| (table.kind().object(key), &policy.manifest))
     })
 }
 
-fn cel_policies<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
+fn cel_policies<'a>(
+    snapshot: &'a Snapshot,
+    namespace: &'a str,
+) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
     CEL_POLICIES.iter().flat_map(move |table| {
-        at_home(snapshot, table, namespace).map(|(key, policy)| (table.kind().object(key), &policy.manifest))
+        at_home(snapshot, table, namespace)
+            .map(|(key, policy)| (table.kind().object(key), &policy.manifest))
     })
 }
 
-fn lint_all<'a>(context: Context<'_>, policies: impl Iterator<Item = (ObjectRef, &'a Value)>) -> Vec<Finding> {
+fn lint_all<'a>(
+    context: Context<'_>,
+    policies: impl Iterator<Item = (ObjectRef, &'a Value)>,
+) -> Vec<Finding> {
     let catalog = &context.snapshot.catalog;
     let cluster = catalog.is_live().then(|| context.into());
     let mut found = Vec::new();

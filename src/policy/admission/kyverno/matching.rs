@@ -34,22 +34,34 @@ impl Requests<'_> {
             return Coverage::None("its match is empty".into());
         }
         let resources = &filter.resources;
-        let in_namespace = resources.namespaces.is_empty() || is_among(self.namespace, &resources.namespaces);
+        let in_namespace =
+            resources.namespaces.is_empty() || is_among(self.namespace, &resources.namespaces);
         let by_object = match self.kind.kind.as_str() {
             "Namespace" => self.of_the_namespace_itself(resources),
             _ => self.of_objects_in_it(resources),
         };
         let by_requester = filter.subjects.0 || filter.roles.0 || filter.cluster_roles.0;
         self.by_kinds(&resources.kinds)
-            .and(Coverage::only_if(in_namespace, "its namespaces leave this one out"))
+            .and(Coverage::only_if(
+                in_namespace,
+                "its namespaces leave this one out",
+            ))
             .and(by_object)
-            .and(Coverage::partly_if(resources.annotations.0, "it selects objects by annotation"))
-            .and(Coverage::partly_if((1..OPERATIONS).contains(&resources.operations.len()), "it selects by operation"))
+            .and(Coverage::partly_if(
+                resources.annotations.0,
+                "it selects objects by annotation",
+            ))
+            .and(Coverage::partly_if(
+                (1..OPERATIONS).contains(&resources.operations.len()),
+                "it selects by operation",
+            ))
             .and(Coverage::partly_if(by_requester, "it selects by requester"))
     }
 
     fn by_kinds(&self, kinds: &[KindPattern]) -> Coverage {
-        let takes_all = |listed: &KindPattern| listed.covers(self.kind) && self.kind.stays_in(listed, self.catalog);
+        let takes_all = |listed: &KindPattern| {
+            listed.covers(self.kind) && self.kind.stays_in(listed, self.catalog)
+        };
         if kinds.is_empty() || kinds.iter().any(takes_all) {
             Coverage::Full
         } else if kinds.iter().any(|listed| self.kind.covers(listed)) {
@@ -64,34 +76,64 @@ impl Requests<'_> {
         let is_named = names.is_empty() || is_among(self.namespace, &names);
         let is_selected = selector_matches(resources.selector.as_ref(), &self.namespace.labels);
         let has_no_namespace_selector = resources.namespace_selector.is_none();
-        Coverage::only_if(has_no_namespace_selector, "a namespaceSelector never matches a Namespace itself")
-            .and(Coverage::only_if(is_named, "its names leave this namespace out"))
-            .and(Coverage::only_if(is_selected, "its selector does not match this namespace"))
+        Coverage::only_if(
+            has_no_namespace_selector,
+            "a namespaceSelector never matches a Namespace itself",
+        )
+        .and(Coverage::only_if(
+            is_named,
+            "its names leave this namespace out",
+        ))
+        .and(Coverage::only_if(
+            is_selected,
+            "its selector does not match this namespace",
+        ))
     }
 
     fn of_objects_in_it(&self, resources: &Resources) -> Coverage {
         let names = names(resources);
         let by_name = !names.is_empty() && names.iter().all(|name| name != "*");
-        let is_selected = selector_matches(resources.namespace_selector.as_ref(), &self.namespace.labels);
+        let is_selected = selector_matches(
+            resources.namespace_selector.as_ref(),
+            &self.namespace.labels,
+        );
         Coverage::only_if(is_selected, "its namespaceSelector does not match")
             .and(Coverage::partly_if(by_name, "it selects objects by name"))
-            .and(Coverage::partly_if(resources.selector.is_some(), "it selects objects by label"))
+            .and(Coverage::partly_if(
+                resources.selector.is_some(),
+                "it selects objects by label",
+            ))
     }
 }
 
 fn names(resources: &Resources) -> Vec<Name> {
-    resources.names.iter().chain(&resources.name).filter(|name| !name.is_empty()).cloned().collect()
+    resources
+        .names
+        .iter()
+        .chain(&resources.name)
+        .filter(|name| !name.is_empty())
+        .cloned()
+        .collect()
 }
 
 pub fn is_among(namespace: &Namespace, patterns: &[Name]) -> bool {
-    patterns.iter().any(|pattern| glob(pattern, &namespace.name))
+    patterns
+        .iter()
+        .any(|pattern| glob(pattern, &namespace.name))
 }
 
 /// An absent selector matches everything.
 pub fn selector_matches(selector: Option<&GlobSelector>, labels: &Labels) -> bool {
-    let Some(GlobSelector { globs, expressions }) = selector else { return true };
+    let Some(GlobSelector { globs, expressions }) = selector else {
+        return true;
+    };
     let carries_all = globs.iter().all(|(key_pattern, value_pattern)| {
-        labels.iter().any(|(key, value)| glob(key_pattern, key) && glob(value_pattern, value))
+        labels
+            .iter()
+            .any(|(key, value)| glob(key_pattern, key) && glob(value_pattern, value))
     });
-    carries_all && expressions.as_ref().is_some_and(|expressions| expressions.matches(labels))
+    carries_all
+        && expressions
+            .as_ref()
+            .is_some_and(|expressions| expressions.matches(labels))
 }

@@ -18,7 +18,9 @@ use crate::{
     base::Key,
     model::{
         core::Namespace,
-        kyverno::{CEL_GROUP, CelException, CelPolicy, Config, Controller, Exception, GROUP, Policy},
+        kyverno::{
+            CEL_GROUP, CelException, CelPolicy, Config, Controller, Exception, GROUP, Policy,
+        },
     },
     snapshot::{Input, Inputs, Kind, Place, Snapshot, Table},
 };
@@ -27,10 +29,16 @@ pub static CONFIG: Table<Config> = Table::namespaced("", "ConfigMap", "configmap
     .pinned(|settings| Key::new(settings.kyverno_namespace.clone(), "kyverno"))
     .beside(&[GROUP, CEL_GROUP]);
 pub static CONTROLLER: Table<Controller> = Table::namespaced("apps", "Deployment", "deployments")
-    .pinned(|settings| Key::new(settings.kyverno_namespace.clone(), "kyverno-admission-controller"))
+    .pinned(|settings| {
+        Key::new(
+            settings.kyverno_namespace.clone(),
+            "kyverno-admission-controller",
+        )
+    })
     .beside(&[GROUP, CEL_GROUP]);
 
-pub static CLUSTER_POLICIES: Table<Policy> = Table::cluster(GROUP, "ClusterPolicy", "clusterpolicies");
+pub static CLUSTER_POLICIES: Table<Policy> =
+    Table::cluster(GROUP, "ClusterPolicy", "clusterpolicies");
 pub static NAMESPACED_POLICIES: Table<Policy> = Table::namespaced(GROUP, "Policy", "policies");
 pub static POLICIES: [&Table<Policy>; 2] = [&CLUSTER_POLICIES, &NAMESPACED_POLICIES];
 
@@ -38,21 +46,50 @@ pub static CEL_POLICIES: [Table<CelPolicy>; 10] = [
     Table::cluster(CEL_GROUP, "ValidatingPolicy", "validatingpolicies"),
     Table::cluster(CEL_GROUP, "MutatingPolicy", "mutatingpolicies"),
     Table::cluster(CEL_GROUP, "GeneratingPolicy", "generatingpolicies"),
-    Table::cluster(CEL_GROUP, "ImageValidatingPolicy", "imagevalidatingpolicies"),
+    Table::cluster(
+        CEL_GROUP,
+        "ImageValidatingPolicy",
+        "imagevalidatingpolicies",
+    ),
     Table::cluster(CEL_GROUP, "DeletingPolicy", "deletingpolicies"),
-    Table::namespaced(CEL_GROUP, "NamespacedValidatingPolicy", "namespacedvalidatingpolicies"),
-    Table::namespaced(CEL_GROUP, "NamespacedMutatingPolicy", "namespacedmutatingpolicies"),
-    Table::namespaced(CEL_GROUP, "NamespacedGeneratingPolicy", "namespacedgeneratingpolicies"),
-    Table::namespaced(CEL_GROUP, "NamespacedImageValidatingPolicy", "namespacedimagevalidatingpolicies"),
-    Table::namespaced(CEL_GROUP, "NamespacedDeletingPolicy", "namespaceddeletingpolicies"),
+    Table::namespaced(
+        CEL_GROUP,
+        "NamespacedValidatingPolicy",
+        "namespacedvalidatingpolicies",
+    ),
+    Table::namespaced(
+        CEL_GROUP,
+        "NamespacedMutatingPolicy",
+        "namespacedmutatingpolicies",
+    ),
+    Table::namespaced(
+        CEL_GROUP,
+        "NamespacedGeneratingPolicy",
+        "namespacedgeneratingpolicies",
+    ),
+    Table::namespaced(
+        CEL_GROUP,
+        "NamespacedImageValidatingPolicy",
+        "namespacedimagevalidatingpolicies",
+    ),
+    Table::namespaced(
+        CEL_GROUP,
+        "NamespacedDeletingPolicy",
+        "namespaceddeletingpolicies",
+    ),
 ];
 
-pub static EXCEPTIONS: Table<Exception> = Table::namespaced(GROUP, "PolicyException", "policyexceptions");
-pub static CEL_EXCEPTIONS: Table<CelException> = Table::namespaced(CEL_GROUP, "PolicyException", "policyexceptions");
+pub static EXCEPTIONS: Table<Exception> =
+    Table::namespaced(GROUP, "PolicyException", "policyexceptions");
+pub static CEL_EXCEPTIONS: Table<CelException> =
+    Table::namespaced(CEL_GROUP, "PolicyException", "policyexceptions");
 static EXCEPTION_KINDS: [Kind; 2] = [EXCEPTIONS.kind(), CEL_EXCEPTIONS.kind()];
 
 fn policy_kinds() -> impl Iterator<Item = Kind> {
-    POLICIES.map(Table::kind).into_iter().chain(CEL_POLICIES.iter().map(Table::kind))
+    POLICIES
+        .map(Table::kind)
+        .into_iter()
+        .chain(CEL_POLICIES.iter().map(Table::kind))
 }
 
 pub(super) fn inputs() -> Inputs {
@@ -64,7 +101,11 @@ pub(super) fn inputs() -> Inputs {
     ])
 }
 
-pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace, now: Timestamp) -> Vec<Applicability> {
+pub(super) fn applicabilities(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    now: Timestamp,
+) -> Vec<Applicability> {
     let mut applicabilities = policies::applicabilities(snapshot, namespace);
     applicabilities.extend(cel_policies::applicabilities(snapshot, namespace, now));
     applicabilities
@@ -75,15 +116,22 @@ pub fn assumptions(snapshot: &Snapshot) -> Vec<&'static str> {
     let has = |kind: Kind| snapshot.count(kind) > 0;
     let mut assumptions = Vec::new();
     if policy_kinds().any(has) && !has(CONFIG.kind()) {
-        assumptions.push("Kyverno's ConfigMap was not found, so no namespace is taken to be exempt.");
+        assumptions
+            .push("Kyverno's ConfigMap was not found, so no namespace is taken to be exempt.");
     }
     if EXCEPTION_KINDS.into_iter().any(has) && !has(CONTROLLER.kind()) {
-        assumptions.push("Kyverno's Deployment was not found, so every PolicyException is taken to count.");
+        assumptions.push(
+            "Kyverno's Deployment was not found, so every PolicyException is taken to count.",
+        );
     }
     assumptions
 }
 
 /// The namespace, in their keys, of those of a table's policies that can apply in this one.
 fn key_namespace(kind: Kind, namespace: &Namespace) -> &str {
-    if kind.is_namespaced() { &namespace.name } else { "" }
+    if kind.is_namespaced() {
+        &namespace.name
+    } else {
+        ""
+    }
 }

@@ -17,13 +17,26 @@ use crate::{
 const DEFAULT_CONTROLLERS: &str = "DaemonSet,Deployment,Job,StatefulSet,CronJob";
 
 pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
-    let honoured = snapshot.all(&EXCEPTIONS).filter(|(key, _)| exceptions::is_honoured(snapshot, key));
+    let honoured = snapshot
+        .all(&EXCEPTIONS)
+        .filter(|(key, _)| exceptions::is_honoured(snapshot, key));
     let exceptions: Vec<_> = honoured.collect();
     let mut applicabilities = Vec::new();
     for table in POLICIES {
         for (key, policy) in snapshot.within(table, key_namespace(table.kind(), namespace)) {
-            let parts = Placed { snapshot, namespace, exceptions: &exceptions, key, policy }.parts();
-            applicabilities.push(Applicability { kind: table.kind().name(), name: key.name.clone(), parts });
+            let parts = Placed {
+                snapshot,
+                namespace,
+                exceptions: &exceptions,
+                key,
+                policy,
+            }
+            .parts();
+            applicabilities.push(Applicability {
+                kind: table.kind().name(),
+                name: key.name.clone(),
+                parts,
+            });
         }
     }
     applicabilities
@@ -47,13 +60,24 @@ impl Placed<'_> {
         let spec = &self.policy.spec;
         let mut parts = Vec::new();
         for (index, rule) in spec.rules.iter().enumerate() {
-            let Some(action) = action::of_rule(spec, rule, self.namespace) else { continue };
+            let Some(action) = action::of_rule(spec, rule, self.namespace) else {
+                continue;
+            };
             let coverage = self
                 .as_a_whole()
                 .and(self.matched_by(rule))
-                .and(Coverage::only_if(self.admits() || action == Action::Audit, "admission is off"))
-                .and(Coverage::partly_if(rule.preconditions.0 || rule.cel_preconditions.0, "a rule has preconditions"))
-                .and(Coverage::partly_if(index > 0 && spec.apply_rules == "One", "an earlier rule may apply instead"));
+                .and(Coverage::only_if(
+                    self.admits() || action == Action::Audit,
+                    "admission is off",
+                ))
+                .and(Coverage::partly_if(
+                    rule.preconditions.0 || rule.cel_preconditions.0,
+                    "a rule has preconditions",
+                ))
+                .and(Coverage::partly_if(
+                    index > 0 && spec.apply_rules == "One",
+                    "an earlier rule may apply instead",
+                ));
             if action == Action::Audit && self.admits() && spec.emit_warning {
                 parts.push((Action::Warn, coverage.clone()));
             }
@@ -63,22 +87,41 @@ impl Placed<'_> {
     }
 
     fn as_a_whole(&self) -> Coverage {
-        let Policy { spec, unready, generated, .. } = self.policy;
+        let Policy {
+            spec,
+            unready,
+            generated,
+            ..
+        } = self.policy;
         let stand_in = "the ValidatingAdmissionPolicy that Kyverno made from it stands in for it";
         let runs = self.admits() || spec.background != Some(false);
         Coverage::only_if(!unready, "Kyverno reports that it is not Ready")
             .and(Coverage::only_if(!generated, stand_in))
-            .and(Coverage::only_if(runs, "admission and background are both off"))
-            .and(Coverage::partly_if(spec.webhook_configuration.match_conditions.0, "it has match conditions"))
+            .and(Coverage::only_if(
+                runs,
+                "admission and background are both off",
+            ))
+            .and(Coverage::partly_if(
+                spec.webhook_configuration.match_conditions.0,
+                "it has match conditions",
+            ))
     }
 
     fn requests<'r>(&'r self, kind: &'r KindPattern) -> Requests<'r> {
-        Requests { kind, namespace: self.namespace, catalog: &self.snapshot.catalog }
+        Requests {
+            kind,
+            namespace: self.namespace,
+            catalog: &self.snapshot.catalog,
+        }
     }
 
     fn matched_by(&self, rule: &Rule) -> Coverage {
         let mut per_kind = Vec::new();
-        for kind in rule.r#match.filters().flat_map(|filter| &filter.resources.kinds) {
+        for kind in rule
+            .r#match
+            .filters()
+            .flat_map(|filter| &filter.resources.kinds)
+        {
             let selected = self.selected_by(rule, kind);
             if selected.is_none() {
                 per_kind.push(selected);
@@ -87,18 +130,24 @@ impl Placed<'_> {
             per_kind.push(self.less_exemptions(selected.clone(), &rule.name, kind));
             if kind.kind == "Pod" {
                 let copies = autogen(self.policy, rule);
-                per_kind.extend(copies.map(|(name, kind)| self.less_exemptions(selected.clone(), &name, &kind)));
+                per_kind.extend(
+                    copies.map(|(name, kind)| self.less_exemptions(selected.clone(), &name, &kind)),
+                );
             }
         }
         Coverage::across(per_kind)
     }
 
     fn selected_by(&self, rule: &Rule, kind: &KindPattern) -> Coverage {
-        let in_scope = kind.kind == "Namespace" || kind.is_namespaced(&self.snapshot.catalog) != Some(false);
+        let in_scope =
+            kind.kind == "Namespace" || kind.is_namespaced(&self.snapshot.catalog) != Some(false);
         let matched = Coverage::only_if(in_scope, "it matches only cluster-scoped kinds")
             .and(self.requests(kind).selected_by(&rule.r#match));
         let excluded = self.requests(kind).selected_by(&rule.exclude);
-        let of_any_kind = rule.exclude.filters().all(|filter| filter.resources.kinds.is_empty());
+        let of_any_kind = rule
+            .exclude
+            .filters()
+            .all(|filter| filter.resources.kinds.is_empty());
         if excluded == Coverage::Full && of_any_kind {
             matched.and(Coverage::None("its exclude covers this namespace".into()))
         } else {
@@ -113,11 +162,21 @@ impl Placed<'_> {
             coverage = coverage.and(config::admitted(self.snapshot, self.namespace, kind));
         }
         for (key, exception) in self.exceptions {
-            let of_this_policy = exception.exceptions.iter().filter(|exempted| exempted.names(self.key));
-            if of_this_policy.flat_map(|exempted| &exempted.rule_names).any(|pattern| glob(pattern, rule)) {
+            let of_this_policy = exception
+                .exceptions
+                .iter()
+                .filter(|exempted| exempted.names(self.key));
+            if of_this_policy
+                .flat_map(|exempted| &exempted.rule_names)
+                .any(|pattern| glob(pattern, rule))
+            {
                 let is_conditional = exception.conditions.0 || exception.pod_security.0;
                 let matched = self.requests(kind).selected_by(&exception.r#match);
-                coverage = exceptions::cut(coverage, key, &matched.and(Coverage::all_or_some(!is_conditional)));
+                coverage = exceptions::cut(
+                    coverage,
+                    key,
+                    &matched.and(Coverage::all_or_some(!is_conditional)),
+                );
             }
         }
         coverage
@@ -125,14 +184,28 @@ impl Placed<'_> {
 }
 
 /// The copies of a Pod rule that Kyverno makes for pod controllers: their names, and their kinds.
-fn autogen<'a>(policy: &'a Policy, rule: &'a Rule) -> impl Iterator<Item = (Name, KindPattern)> + 'a {
+fn autogen<'a>(
+    policy: &'a Policy,
+    rule: &'a Rule,
+) -> impl Iterator<Item = (Name, KindPattern)> + 'a {
     let mut filters = rule.r#match.filters().chain(rule.exclude.filters());
     let is_copied = !rule.generate.0 && filters.all(|filter| takes_plain_pods(&filter.resources));
-    let controllers = policy.autogen.as_deref().unwrap_or(DEFAULT_CONTROLLERS).split(',').map(str::trim);
-    controllers.filter(move |&kind| is_copied && kind != "none").map(|kind| {
-        let prefix = if kind == "CronJob" { "autogen-cronjob" } else { "autogen" };
-        (format_smolstr!("{prefix}-{}", rule.name), kind.into())
-    })
+    let controllers = policy
+        .autogen
+        .as_deref()
+        .unwrap_or(DEFAULT_CONTROLLERS)
+        .split(',')
+        .map(str::trim);
+    controllers
+        .filter(move |&kind| is_copied && kind != "none")
+        .map(|kind| {
+            let prefix = if kind == "CronJob" {
+                "autogen-cronjob"
+            } else {
+                "autogen"
+            };
+            (format_smolstr!("{prefix}-{}", rule.name), kind.into())
+        })
 }
 
 fn takes_plain_pods(resources: &Resources) -> bool {
@@ -140,5 +213,9 @@ fn takes_plain_pods(resources: &Resources) -> bool {
         || !resources.names.is_empty()
         || resources.selector.is_some()
         || resources.annotations.0;
-    !picks_objects && resources.kinds.iter().all(|kind| kind.kind == "Pod" && kind.subresource.is_empty())
+    !picks_objects
+        && resources
+            .kinds
+            .iter()
+            .all(|kind| kind.kind == "Pod" && kind.subresource.is_empty())
 }

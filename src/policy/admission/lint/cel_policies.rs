@@ -31,21 +31,39 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
 });
 
 /// The validations, messages and annotations of a block that lists its validations under `list`.
-pub fn check_block(findings: &mut Findings, block: &Node<'_>, list: &str, unsupported: Option<Rule>) {
+pub fn check_block(
+    findings: &mut Findings,
+    block: &Node<'_>,
+    list: &str,
+    unsupported: Option<Rule>,
+) {
     let expressions = list_expressions(block, list).chain(annotation_expressions(block));
-    compile_all(findings, NAMES, &block.get("variables"), expressions, unsupported);
+    compile_all(
+        findings,
+        NAMES,
+        &block.get("variables"),
+        expressions,
+        unsupported,
+    );
 }
 
 fn list_expressions<'a>(block: &Node<'a>, list: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
-    block.list(list).flat_map(|entry| [entry.get("expression"), entry.get("messageExpression")])
+    block
+        .list(list)
+        .flat_map(|entry| [entry.get("expression"), entry.get("messageExpression")])
 }
 
 fn annotation_expressions<'a>(block: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
-    block.list("auditAnnotations").map(|annotation| annotation.get("valueExpression"))
+    block
+        .list("auditAnnotations")
+        .map(|annotation| annotation.get("valueExpression"))
 }
 
 pub fn check_conditions(findings: &mut Findings, conditions: &Node<'_>, rule: Rule) {
-    let declared = Declared { names: NAMES, variables: &[] };
+    let declared = Declared {
+        names: NAMES,
+        variables: &[],
+    };
     for condition in conditions.items() {
         let expression = condition.get("expression");
         if let Err(CompileError::Invalid(why)) = Expression::compile(expression.text(), declared) {
@@ -58,7 +76,11 @@ pub fn check_native(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
     check_top_level(findings, root);
     SHAPE.check_as(findings, &spec, "Native");
-    findings.require(Rule::PolicySchema, &spec.get("matchConstraints"), &["resourceRules"]);
+    findings.require(
+        Rule::PolicySchema,
+        &spec.get("matchConstraints"),
+        &["resourceRules"],
+    );
     check_conditions(findings, &spec.get("matchConditions"), Rule::CelInvalid);
     check_block(findings, &spec, "validations", Some(Rule::CelUnsupported));
 }
@@ -93,5 +115,11 @@ pub fn check_kyverno(findings: &mut Findings, root: &Node<'_>) {
         expressions.push(mutation.get("jsonPatch").get("expression"));
     }
     let variables = spec.get("variables");
-    compile_all(findings, NAMES, &variables, expressions.into_iter(), KYVERNO_UNSUPPORTED);
+    compile_all(
+        findings,
+        NAMES,
+        &variables,
+        expressions.into_iter(),
+        KYVERNO_UNSUPPORTED,
+    );
 }

@@ -30,27 +30,50 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> From<Context<'a>> for Cluster<'a> {
-    fn from(Context { snapshot, oracle, schemas, .. }: Context<'a>) -> Self {
-        Self { snapshot, oracle: &**oracle, schemas }
+    fn from(
+        Context {
+            snapshot,
+            oracle,
+            schemas,
+            ..
+        }: Context<'a>,
+    ) -> Self {
+        Self {
+            snapshot,
+            oracle: &**oracle,
+            schemas,
+        }
     }
 }
 
 /// Returns whether the manifest is an admission policy's.
-pub fn check<'a>(findings: &mut Findings, root: &Node<'a>, catalog: &'a Catalog, cluster: Option<Cluster<'a>>) -> bool {
+pub fn check<'a>(
+    findings: &mut Findings,
+    root: &Node<'a>,
+    catalog: &'a Catalog,
+    cluster: Option<Cluster<'a>>,
+) -> bool {
     match group_and_kind(root.value) {
         (GROUP, "ClusterPolicy" | "Policy") => kyverno::check(findings, root, catalog, cluster),
         (GROUP, "PolicyException") => kyverno::check_exception(findings, root),
         (GROUP, _) => {}
         (CEL_GROUP, _) => cel_policies::check_kyverno(findings, root),
         (vap::GROUP, "ValidatingAdmissionPolicy") => cel_policies::check_native(findings, root),
-        (vap::GROUP, "ValidatingAdmissionPolicyBinding") => cel_policies::check_binding(findings, root),
+        (vap::GROUP, "ValidatingAdmissionPolicyBinding") => {
+            cel_policies::check_binding(findings, root)
+        }
         _ => return false,
     }
     true
 }
 
 /// The OpenAPI documents that these policies' mutations are checked against.
-pub fn wanted_schemas<'a>(policies: impl IntoIterator<Item = &'a Value>, catalog: &Catalog) -> BTreeSet<GroupVersion> {
-    let mutated = policies.into_iter().flat_map(|policy| kyverno::mutated_resources(policy, catalog));
+pub fn wanted_schemas<'a>(
+    policies: impl IntoIterator<Item = &'a Value>,
+    catalog: &Catalog,
+) -> BTreeSet<GroupVersion> {
+    let mutated = policies
+        .into_iter()
+        .flat_map(|policy| kyverno::mutated_resources(policy, catalog));
     mutated.filter_map(GroupVersion::of).collect()
 }

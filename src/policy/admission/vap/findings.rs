@@ -8,8 +8,11 @@ use crate::{
     snapshot::{Scope, Snapshot},
 };
 
-pub static FINDER: Finder =
-    Finder { looks_at: LooksAt::Relations(&KINDS), inputs: |_| inputs().when(holds_cluster_findings), find };
+pub static FINDER: Finder = Finder {
+    looks_at: LooksAt::Relations(&KINDS),
+    inputs: |_| inputs().when(holds_cluster_findings),
+    find,
+};
 
 fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> {
     if !holds_cluster_findings(snapshot, namespace) {
@@ -32,15 +35,30 @@ fn bindings_without_policy(snapshot: &Snapshot) -> impl Iterator<Item = Finding>
         if snapshot.contains(POLICIES.kind(), &Key::cluster(binding.policy_name.clone())) {
             return None;
         }
-        let message = format!("does nothing: there is no ValidatingAdmissionPolicy {}", binding.policy_name);
-        let finding = Finding::new(Rule::BindingWithoutPolicy, BINDINGS.kind().object(key), message);
+        let message = format!(
+            "does nothing: there is no ValidatingAdmissionPolicy {}",
+            binding.policy_name
+        );
+        let finding = Finding::new(
+            Rule::BindingWithoutPolicy,
+            BINDINGS.kind().object(key),
+            message,
+        );
         Some(finding.at(Path::of(&["spec", "policyName"])))
     })
 }
 
 fn policies_without_binding(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
     let bound = bindings_by_policy(snapshot);
-    let unbound = snapshot.keys(POLICIES.kind()).filter(move |key| !bound.contains_key(&key.name));
+    let unbound = snapshot
+        .keys(POLICIES.kind())
+        .filter(move |key| !bound.contains_key(&key.name));
     let message = "does nothing: no binding names it";
-    unbound.map(move |key| Finding::new(Rule::PolicyWithoutBinding, POLICIES.kind().object(key), message))
+    unbound.map(move |key| {
+        Finding::new(
+            Rule::PolicyWithoutBinding,
+            POLICIES.kind().object(key),
+            message,
+        )
+    })
 }

@@ -5,13 +5,22 @@ use serde_json::Value;
 use super::Request;
 use crate::{
     base::{Gap, Name},
-    cel::{self, Authorizer, CompileError, Declared, Expression, Fault, Scope, ServiceAccountGroups},
+    cel::{
+        self, Authorizer, CompileError, Declared, Expression, Fault, Scope, ServiceAccountGroups,
+    },
     model::vap::{FailurePolicy, Policy, Validation},
     rbac::SharedOracle,
 };
 
-pub const NAMES: &[&str] =
-    &["object", "oldObject", "params", "request", "namespaceObject", "authorizer", "authorizer.requestResource"];
+pub const NAMES: &[&str] = &[
+    "object",
+    "oldObject",
+    "params",
+    "request",
+    "namespaceObject",
+    "authorizer",
+    "authorizer.requestResource",
+];
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
 
 type Compiled = Result<Expression, CompileError>;
@@ -40,18 +49,35 @@ pub enum Outcome {
 
 impl<'a> Program<'a> {
     pub fn compile(policy: &'a Policy) -> Self {
-        let sources = policy.variables.iter().map(|variable| (&variable.name, variable.expression.as_str()));
-        let variables = cel::compile_variables(sources, NAMES);
-        let declared = Declared { names: NAMES, variables: &variables };
-        // Match conditions see no variables.
-        let conditions = policy
-            .match_conditions
+        let sources = policy
+            .variables
             .iter()
-            .map(|condition| Expression::compile(&condition.expression, Declared { variables: &[], ..declared }));
-        let validations = policy.validations.iter().map(|validation| CompiledValidation {
-            rule: Expression::compile(&validation.expression, declared),
-            message: validation.message_expression.as_deref().map(|source| Expression::compile(source, declared)),
+            .map(|variable| (&variable.name, variable.expression.as_str()));
+        let variables = cel::compile_variables(sources, NAMES);
+        let declared = Declared {
+            names: NAMES,
+            variables: &variables,
+        };
+        // Match conditions see no variables.
+        let conditions = policy.match_conditions.iter().map(|condition| {
+            Expression::compile(
+                &condition.expression,
+                Declared {
+                    variables: &[],
+                    ..declared
+                },
+            )
         });
+        let validations = policy
+            .validations
+            .iter()
+            .map(|validation| CompiledValidation {
+                rule: Expression::compile(&validation.expression, declared),
+                message: validation
+                    .message_expression
+                    .as_deref()
+                    .map(|source| Expression::compile(source, declared)),
+            });
         let annotations = policy
             .audit_annotations
             .iter()
@@ -65,7 +91,12 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub fn evaluate(&self, request: &Request<'_>, params: &Value, oracle: &SharedOracle) -> Vec<Outcome> {
+    pub fn evaluate(
+        &self,
+        request: &Request<'_>,
+        params: &Value,
+        oracle: &SharedOracle,
+    ) -> Vec<Outcome> {
         let conditions = self.scope(Scope::MATCH_CONDITION_BUDGET, request, params, &Value::Null);
         match self.matches(authorized(conditions, request, oracle)) {
             Ok(true) => self.validate(request, params, oracle),
@@ -74,7 +105,13 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn scope(&self, budget: u64, request: &Request<'_>, params: &Value, namespace: &Value) -> Scope<'_> {
+    fn scope(
+        &self,
+        budget: u64,
+        request: &Request<'_>,
+        params: &Value,
+        namespace: &Value,
+    ) -> Scope<'_> {
         let mut scope = Scope::new(&self.variables, budget);
         scope.bind("object", request.object);
         scope.bind("oldObject", request.old_object.unwrap_or(&Value::Null));
@@ -86,34 +123,54 @@ impl<'a> Program<'a> {
 
     /// Whether every match condition holds; or a fault, with the source of its expression.
     fn matches(&self, mut scope: Scope<'_>) -> Result<bool, (Fault, &str)> {
-        let results: Vec<_> = self.conditions.iter().map(|condition| scope.is_true(condition)).collect();
+        let results: Vec<_> = self
+            .conditions
+            .iter()
+            .map(|condition| scope.is_true(condition))
+            .collect();
         if results.contains(&Ok(false)) && !results.contains(&Err(Fault::OverBudget)) {
             return Ok(false);
         }
         let sourced = results.into_iter().zip(&self.policy.match_conditions);
-        let faults = sourced.filter_map(|(result, source)| Some((result.err()?, source.expression.as_str())));
+        let faults = sourced
+            .filter_map(|(result, source)| Some((result.err()?, source.expression.as_str())));
         // An unknown condition might be false, which would outweigh an error.
-        faults.min_by_key(|(fault, _)| !matches!(fault, Fault::Unknown(_))).map_or(Ok(true), Err)
+        faults
+            .min_by_key(|(fault, _)| !matches!(fault, Fault::Unknown(_)))
+            .map_or(Ok(true), Err)
     }
 
-    fn validate(&self, request: &Request<'_>, params: &Value, oracle: &SharedOracle) -> Vec<Outcome> {
-        let namespace = request.namespace.map_or(Value::Null, |namespace| namespace.to_json());
+    fn validate(
+        &self,
+        request: &Request<'_>,
+        params: &Value,
+        oracle: &SharedOracle,
+    ) -> Vec<Outcome> {
+        let namespace = request
+            .namespace
+            .map_or(Value::Null, |namespace| namespace.to_json());
         let new_scope = || self.scope(Scope::BUDGET, request, params, &namespace);
         let mut rules = authorized(new_scope(), request, oracle);
         // Messages and annotations are evaluated afresh, with no authorizer.
         let mut texts = std::cell::LazyCell::new(new_scope);
         let mut outcomes = Vec::new();
-        for (CompiledValidation { rule, message }, source) in self.validations.iter().zip(&self.policy.validations) {
+        for (CompiledValidation { rule, message }, source) in
+            self.validations.iter().zip(&self.policy.validations)
+        {
             match rules.is_true(rule) {
                 Ok(true) => {}
                 Ok(false) => {
-                    let computed = message.as_ref().and_then(|message| texts.evaluate(message).ok());
+                    let computed = message
+                        .as_ref()
+                        .and_then(|message| texts.evaluate(message).ok());
                     outcomes.push(Outcome::Failed(failure_message(source, computed)));
                 }
                 Err(Fault::OverBudget) => {
                     return Vec::from_iter(self.outcome_of(Fault::OverBudget, "", Outcome::Failed));
                 }
-                Err(fault) => outcomes.extend(self.outcome_of(fault, &source.expression, Outcome::Failed)),
+                Err(fault) => {
+                    outcomes.extend(self.outcome_of(fault, &source.expression, Outcome::Failed))
+                }
             }
         }
         for (annotation, source) in self.annotations.iter().zip(&self.policy.audit_annotations) {
@@ -122,24 +179,39 @@ impl<'a> Program<'a> {
                 Ok(_) => Fault::Error("the result must be a string or null".into()),
                 Err(fault) => fault,
             };
-            outcomes.extend(self.outcome_of(fault, &source.value_expression, Outcome::Misconfigured));
+            outcomes.extend(self.outcome_of(
+                fault,
+                &source.value_expression,
+                Outcome::Misconfigured,
+            ));
         }
         outcomes
     }
 
-    fn outcome_of(&self, fault: Fault, source: &str, fail: fn(String) -> Outcome) -> Option<Outcome> {
+    fn outcome_of(
+        &self,
+        fault: Fault,
+        source: &str,
+        fail: fn(String) -> Outcome,
+    ) -> Option<Outcome> {
         match fault {
             Fault::Unknown(why) => Some(Outcome::Unknown(Gap::new(why))),
             _ if self.policy.failure_policy == FailurePolicy::Ignore => None,
             Fault::OverBudget => Some(fail(fault.to_string())),
-            Fault::Error(why) => Some(fail(format!("expression '{}' resulted in error: {why}", source.trim()))),
+            Fault::Error(why) => Some(fail(format!(
+                "expression '{}' resulted in error: {why}",
+                source.trim()
+            ))),
         }
     }
 }
 
 fn authorized<'s>(mut scope: Scope<'s>, request: &Request<'_>, oracle: &SharedOracle) -> Scope<'s> {
-    let authorizer =
-        Authorizer { oracle: oracle.clone(), who: request.who.clone(), accounts: ServiceAccountGroups::AsInAdmission };
+    let authorizer = Authorizer {
+        oracle: oracle.clone(),
+        who: request.who.clone(),
+        accounts: ServiceAccountGroups::AsInAdmission,
+    };
     scope.bind_authorizer(authorizer, Some(request.action()));
     scope
 }

@@ -33,7 +33,8 @@ pub struct Request<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Selected {
     No,
-    /// Only through another version of the resource, to which the server would first convert the object.
+    /// Only through another version of the resource, to which the server would first convert the
+    /// object.
     Converted,
     Yes,
 }
@@ -44,10 +45,15 @@ fn labels(object: &Value) -> Labels {
 
 impl Request<'_> {
     pub fn operation(&self) -> &'static str {
-        if self.old_object.is_some() { "UPDATE" } else { "CREATE" }
+        if self.old_object.is_some() {
+            "UPDATE"
+        } else {
+            "CREATE"
+        }
     }
 
-    /// The server applies no policy to the policies themselves, so that a bad one can always be mended, nor to reviews.
+    /// The server applies no policy to the policies themselves, so that a bad one can always be
+    /// mended, nor to reviews.
     pub fn is_exempt(&self) -> bool {
         let Resource { group, plural, .. } = self.resource;
         let is_policy = group == vap::GROUP && plural.contains("admissionpolic");
@@ -57,7 +63,9 @@ impl Request<'_> {
 
     /// With no `resourceRules` a binding keeps every resource, and a policy has none.
     pub fn selected_by(&self, criteria: &MatchResources, is_binding: bool) -> Selected {
-        if !self.matches_namespace(&criteria.namespace_selector) || !self.matches_object(&criteria.object_selector) {
+        if !self.matches_namespace(&criteria.namespace_selector)
+            || !self.matches_object(&criteria.object_selector)
+        {
             return Selected::No;
         }
         if self.by_rules(&criteria.exclude_resource_rules, &criteria.match_policy) != Selected::No {
@@ -67,7 +75,8 @@ impl Request<'_> {
             return Selected::Yes;
         }
         match self.by_rules(&criteria.resource_rules, &criteria.match_policy) {
-            // Only the policy's own rules decide which version it is shown, so a binding's cause no conversion.
+            // Only the policy's own rules decide which version it is shown, so a binding's cause no
+            // conversion.
             Selected::Converted if is_binding => Selected::Yes,
             selected => selected,
         }
@@ -78,23 +87,40 @@ impl Request<'_> {
         if self.resource.is_namespaces() {
             return selector.matches(&labels(self.object));
         }
-        self.namespace.is_none_or(|namespace| selector.matches(&namespace.labels))
+        self.namespace
+            .is_none_or(|namespace| selector.matches(&namespace.labels))
     }
 
     fn matches_object(&self, selector: &Selector) -> bool {
-        selector.matches(&labels(self.object)) || self.old_object.is_some_and(|old| selector.matches(&labels(old)))
+        selector.matches(&labels(self.object))
+            || self
+                .old_object
+                .is_some_and(|old| selector.matches(&labels(old)))
     }
 
     fn by_rules(&self, rules: &[ResourceRule], match_policy: &str) -> Selected {
-        rules.iter().map(|rule| self.by_rule(rule, match_policy)).max().unwrap_or(Selected::No)
+        rules
+            .iter()
+            .map(|rule| self.by_rule(rule, match_policy))
+            .max()
+            .unwrap_or(Selected::No)
     }
 
     fn by_rule(&self, rule: &ResourceRule, match_policy: &str) -> Selected {
-        let Resource { group, plural, namespaced, versions, .. } = self.resource;
+        let Resource {
+            group,
+            plural,
+            namespaced,
+            versions,
+            ..
+        } = self.resource;
         let other_scope = if *namespaced { "Cluster" } else { "Namespaced" };
         let selected = has(&rule.operations, self.operation())
             && has(&rule.api_groups, group)
-            && rule.resources.iter().any(|pattern| resource_covers(pattern, plural))
+            && rule
+                .resources
+                .iter()
+                .any(|pattern| resource_covers(pattern, plural))
             && (rule.resource_names.is_empty() || rule.resource_names.contains(&self.key.name))
             && rule.scope != other_scope;
         if !selected {
@@ -103,13 +129,23 @@ impl Request<'_> {
         if has(&rule.api_versions, self.version) {
             return Selected::Yes;
         }
-        let names_another_version = versions.iter().any(|version| has(&rule.api_versions, version));
-        if names_another_version && match_policy != "Exact" { Selected::Converted } else { Selected::No }
+        let names_another_version = versions
+            .iter()
+            .any(|version| has(&rule.api_versions, version));
+        if names_another_version && match_policy != "Exact" {
+            Selected::Converted
+        } else {
+            Selected::No
+        }
     }
 
     /// A Namespace's own name stands as the namespace of a write to it.
     fn namespace_attribute(&self) -> &str {
-        if self.resource.is_namespaces() { &self.key.name } else { &self.key.namespace }
+        if self.resource.is_namespaces() {
+            &self.key.name
+        } else {
+            &self.key.namespace
+        }
     }
 
     /// `authorizer.requestResource`.
@@ -121,10 +157,23 @@ impl Request<'_> {
 
     /// The `request` of CEL expressions. Empty fields are absent, as on the wire.
     pub(super) fn to_json(&self) -> Value {
-        let Resource { group, kind, plural, .. } = self.resource;
+        let Resource {
+            group,
+            kind,
+            plural,
+            ..
+        } = self.resource;
         let version = self.version;
-        let kind = GroupVersionKind { group, version, kind };
-        let resource = GroupVersionResource { group, version, resource: plural };
+        let kind = GroupVersionKind {
+            group,
+            version,
+            kind,
+        };
+        let resource = GroupVersionResource {
+            group,
+            version,
+            resource: plural,
+        };
         let request = AdmissionRequest {
             kind,
             request_kind: kind,
@@ -136,7 +185,11 @@ impl Request<'_> {
             dry_run: false,
             options: Options {
                 api_version: "meta.k8s.io/v1",
-                kind: if self.old_object.is_some() { "UpdateOptions" } else { "CreateOptions" },
+                kind: if self.old_object.is_some() {
+                    "UpdateOptions"
+                } else {
+                    "CreateOptions"
+                },
             },
             user_info: UserInfo {
                 username: self.who.name(),

@@ -78,7 +78,10 @@ impl<'a> Validator<'a> {
             bindings: bindings.remove(&key.name).unwrap_or_default(),
             program: OnceLock::new(),
         });
-        Self { catalog: &snapshot.catalog, policies: policies.collect() }
+        Self {
+            catalog: &snapshot.catalog,
+            policies: policies.collect(),
+        }
     }
 
     fn selections(&self, request: &Request<'_>) -> Vec<Selection<'_, 'a>> {
@@ -91,7 +94,12 @@ impl<'a> Validator<'a> {
             for &(binding_name, binding) in &bound.bindings {
                 let selected = by_policy.min(request.selected_by(&binding.match_resources, true));
                 if selected != Selected::No {
-                    selections.push(Selection { bound, binding_name, binding, selected });
+                    selections.push(Selection {
+                        bound,
+                        binding_name,
+                        binding,
+                        selected,
+                    });
                 }
             }
         }
@@ -100,10 +108,18 @@ impl<'a> Validator<'a> {
 
     /// The params that [`validate`](Self::validate) will look for.
     pub fn params_for(&self, request: &Request<'_>) -> Vec<ParamScope> {
-        self.selections(request).iter().filter_map(|selection| self.param_scope(selection, request).ok()?).collect()
+        self.selections(request)
+            .iter()
+            .filter_map(|selection| self.param_scope(selection, request).ok()?)
+            .collect()
     }
 
-    pub fn validate(&self, request: &Request<'_>, params: &Params, oracle: &SharedOracle) -> Verdict {
+    pub fn validate(
+        &self,
+        request: &Request<'_>,
+        params: &Params,
+        oracle: &SharedOracle,
+    ) -> Verdict {
         let mut verdict = Verdict::new(Truth::Yes);
         for selection in self.selections(request) {
             for outcome in self.outcomes(&selection, request, params, oracle) {
@@ -122,41 +138,68 @@ impl<'a> Validator<'a> {
         oracle: &SharedOracle,
     ) -> Vec<Outcome> {
         if selection.selected == Selected::Converted {
-            return vec![Outcome::Unknown(Gap::new("it would see another version of the object"))];
+            return vec![Outcome::Unknown(Gap::new(
+                "it would see another version of the object",
+            ))];
         }
-        let Bound { policy, program, .. } = selection.bound;
+        let Bound {
+            policy, program, ..
+        } = selection.bound;
         match self.params(selection, request, params) {
             Ok(found) => {
                 let program = program.get_or_init(|| Program::compile(policy));
-                found.into_iter().flat_map(|params| program.evaluate(request, params, oracle)).collect()
+                found
+                    .into_iter()
+                    .flat_map(|params| program.evaluate(request, params, oracle))
+                    .collect()
             }
-            Err(Outcome::Misconfigured(_)) if policy.failure_policy == FailurePolicy::Ignore => Vec::new(),
+            Err(Outcome::Misconfigured(_)) if policy.failure_policy == FailurePolicy::Ignore => {
+                Vec::new()
+            }
             Err(outcome) => vec![outcome],
         }
     }
 
-    fn param_scope(&self, selection: &Selection<'_, 'a>, request: &Request<'_>) -> Result<Option<ParamScope>, Outcome> {
-        let Some(ParamKind { api_version, kind }) = &selection.bound.policy.param_kind else { return Ok(None) };
+    fn param_scope(
+        &self,
+        selection: &Selection<'_, 'a>,
+        request: &Request<'_>,
+    ) -> Result<Option<ParamScope>, Outcome> {
+        let Some(ParamKind { api_version, kind }) = &selection.bound.policy.param_kind else {
+            return Ok(None);
+        };
         let resource = match self.catalog.of_manifest(api_version, kind) {
             Ok(resource) => resource,
             Err(error) if self.catalog.is_live() => {
-                return Err(Outcome::Misconfigured(format!("failed to configure policy: {error}")));
+                return Err(Outcome::Misconfigured(format!(
+                    "failed to configure policy: {error}"
+                )));
             }
             Err(error) => return Err(Outcome::Unknown(Gap::new(error))),
         };
-        let Some(reference) = &selection.binding.param_ref else { return Ok(None) };
+        let Some(reference) = &selection.binding.param_ref else {
+            return Ok(None);
+        };
         if !resource.namespaced && !reference.namespace.is_empty() {
-            return Err(misconfigured_binding("paramRef.namespace must not be set for a cluster-scoped paramKind"));
+            return Err(misconfigured_binding(
+                "paramRef.namespace must not be set for a cluster-scoped paramKind",
+            ));
         }
         let mut namespace = &reference.namespace;
         if resource.namespaced && namespace.is_empty() {
             if request.key.is_cluster() {
-                return Err(misconfigured_binding("a cluster-scoped request needs paramRef.namespace"));
+                return Err(misconfigured_binding(
+                    "a cluster-scoped request needs paramRef.namespace",
+                ));
             }
             namespace = &request.key.namespace;
         }
         let key = Key::new(namespace.clone(), reference.name.clone());
-        Ok(Some(ParamScope { api_version: api_version.clone(), kind: kind.clone(), key }))
+        Ok(Some(ParamScope {
+            api_version: api_version.clone(),
+            kind: kind.clone(),
+            key,
+        }))
     }
 
     fn params<'p>(
@@ -165,18 +208,27 @@ impl<'a> Validator<'a> {
         request: &Request<'_>,
         params: &'p Params,
     ) -> Result<Vec<&'p Value>, Outcome> {
-        let (Some(scope), Some(reference)) = (self.param_scope(selection, request)?, &selection.binding.param_ref)
-        else {
+        let (Some(scope), Some(reference)) = (
+            self.param_scope(selection, request)?,
+            &selection.binding.param_ref,
+        ) else {
             return Ok(vec![&Value::Null]);
         };
         let listed = match params.get(&scope) {
             Some(Ok(listed)) => listed,
-            Some(Err(gap)) => return Err(Outcome::Unknown(Gap::new(format_args!("its params are unknown: {gap}")))),
+            Some(Err(gap)) => {
+                return Err(Outcome::Unknown(Gap::new(format_args!(
+                    "its params are unknown: {gap}"
+                ))));
+            }
             None => return Err(Outcome::Unknown(Gap::new("its params were not read"))),
         };
-        let labels_of = |object: &Value| field::<Labels>(object, "metadata.labels").unwrap_or_default();
-        let found: Vec<&Value> =
-            listed.iter().filter(|object| reference.selector.matches(&labels_of(object))).collect();
+        let labels_of =
+            |object: &Value| field::<Labels>(object, "metadata.labels").unwrap_or_default();
+        let found: Vec<&Value> = listed
+            .iter()
+            .filter(|object| reference.selector.matches(&labels_of(object)))
+            .collect();
         if found.is_empty() && reference.parameter_not_found_action != "Allow" {
             return Err(misconfigured_binding(
                 "no params found for policy binding with `Deny` parameterNotFoundAction",
@@ -192,7 +244,13 @@ fn misconfigured_binding(why: &str) -> Outcome {
 
 impl Verdict {
     pub fn new(allowed: Truth) -> Self {
-        Self { allowed, messages: Vec::new(), warnings: Vec::new(), failures: Vec::new(), unknown: Vec::new() }
+        Self {
+            allowed,
+            messages: Vec::new(),
+            warnings: Vec::new(),
+            failures: Vec::new(),
+            unknown: Vec::new(),
+        }
     }
 
     fn record(&mut self, selection: &Selection<'_, '_>, outcome: Outcome) {
@@ -204,7 +262,10 @@ impl Verdict {
             }
             Outcome::Misconfigured(message) => self.fail(selection, Action::Deny, &message),
             Outcome::Unknown(why) => {
-                let gap = Gap::new(format_args!("ValidatingAdmissionPolicy {}: {why}", selection.bound.name));
+                let gap = Gap::new(format_args!(
+                    "ValidatingAdmissionPolicy {}: {why}",
+                    selection.bound.name
+                ));
                 self.allowed = self.allowed.clone().and(Truth::Unknown(gap.clone()));
                 self.unknown.push(gap);
             }
@@ -226,6 +287,11 @@ impl Verdict {
             }
             self.warnings.push(warning);
         }
-        self.failures.push(Failure { policy, binding, action, message: message.into() });
+        self.failures.push(Failure {
+            policy,
+            binding,
+            action,
+            message: message.into(),
+        });
     }
 }

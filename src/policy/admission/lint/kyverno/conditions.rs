@@ -38,7 +38,11 @@ fn check_block(findings: &mut Findings, block: &Node<'_>) {
             findings.flag(Rule::MalformedPolicy, &list, "expected array");
         }
     }
-    for condition in block.items().chain(block.list("any")).chain(block.list("all")) {
+    for condition in block
+        .items()
+        .chain(block.list("any"))
+        .chain(block.list("all"))
+    {
         check_condition(findings, &condition);
     }
 }

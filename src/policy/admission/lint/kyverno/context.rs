@@ -2,9 +2,21 @@
 
 use super::{Findings, Node, Rule, has_variable, scopes, substitution::parse_jmespath};
 
-const RESERVED: [&str; 6] =
-    ["images", "request", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex"];
-const SOURCES: [&str; 5] = ["configMap", "apiCall", "variable", "imageRegistry", "globalReference"];
+const RESERVED: [&str; 6] = [
+    "images",
+    "request",
+    "serviceAccountName",
+    "serviceAccountNamespace",
+    "element",
+    "elementIndex",
+];
+const SOURCES: [&str; 5] = [
+    "configMap",
+    "apiCall",
+    "variable",
+    "imageRegistry",
+    "globalReference",
+];
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     for entry in scopes(rule).iter().flat_map(|scope| scope.list("context")) {

@@ -1,7 +1,9 @@
 //! Generate rules: their sources, and whether their namespaces fit.
 
 use super::{Findings, Node, Policy, Rule, has_variable, is_type, kind_of};
-use crate::{base::json::holds_something, catalog::Catalog, model::kyverno::KindPattern, schema::anchor};
+use crate::{
+    base::json::holds_something, catalog::Catalog, model::kyverno::KindPattern, schema::anchor,
+};
 
 /// Where the objects of one or more kinds live.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +57,11 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
 
 /// The generate block itself, or each entry of its foreach.
 pub fn targets<'a>(generate: &Node<'a>) -> Vec<Node<'a>> {
-    if generate.has("foreach") { generate.list("foreach").collect() } else { vec![generate.clone()] }
+    if generate.has("foreach") {
+        generate.list("foreach").collect()
+    } else {
+        vec![generate.clone()]
+    }
 }
 
 fn forbid_anchors(findings: &mut Findings, data: &Node<'_>) {
@@ -100,7 +106,9 @@ fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<
         let message = "with cloneList, name and kind come from the sources";
         findings.flag(Rule::GenerateBody, target, message);
     }
-    let scopes = list.list("kinds").map(|kind| Scope::of(&kind.text().into(), policy.catalog));
+    let scopes = list
+        .list("kinds")
+        .map(|kind| Scope::of(&kind.text().into(), policy.catalog));
     let scope = scopes.fold(Scope::Unknown, Scope::with);
     check_sources(findings, policy, &list, scope);
     check_namespace(findings, policy, &target.get("namespace"), scope);
@@ -130,7 +138,12 @@ fn check_sources(findings: &mut Findings, policy: &Policy<'_>, list: &Node<'_>, 
     }
 }
 
-fn check_namespace(findings: &mut Findings, policy: &Policy<'_>, namespace: &Node<'_>, scope: Scope) {
+fn check_namespace(
+    findings: &mut Findings,
+    policy: &Policy<'_>,
+    namespace: &Node<'_>,
+    scope: Scope,
+) {
     if scope == Scope::Namespaced && !namespace.is_set() {
         let message = "the target is namespaced, so it needs a namespace";
         findings.flag(Rule::GenerateNamespace, namespace, message);

@@ -16,7 +16,9 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
             let message = "an audit must not change the image, and mutateDigest is on";
             findings.flag(Rule::VerifyImagesAuditDigest, &mutate_digest, message);
         }
-        let of_attestations = verify.list("attestations").flat_map(|attestation| attestation.list("attestors"));
+        let of_attestations = verify
+            .list("attestations")
+            .flat_map(|attestation| attestation.list("attestors"));
         for set in of_attestations.chain(verify.list("attestors")) {
             check_attestor_set(findings, &set);
         }
@@ -26,7 +28,9 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
 fn enforces(policy: &Policy<'_>, verify: &Node<'_>) -> bool {
     let in_rule = verify.value["failureAction"].as_str();
     let in_policy = policy.spec.value["validationFailureAction"].as_str();
-    in_rule.or(in_policy).is_some_and(|action| action.eq_ignore_ascii_case("enforce"))
+    in_rule
+        .or(in_policy)
+        .is_some_and(|action| action.eq_ignore_ascii_case("enforce"))
 }
 
 fn check_attestor_set(findings: &mut Findings, set: &Node<'_>) {

@@ -72,11 +72,21 @@ fn is_in_foreach(node: &Node<'_>) -> bool {
 }
 
 /// Checks what each operation adds as if it were an overlay, and reports at the patch.
-pub fn check_against_schema(findings: &mut Findings, patch: &Node<'_>, document: &Document, schema: &Schema) {
+pub fn check_against_schema(
+    findings: &mut Findings,
+    patch: &Node<'_>,
+    document: &Document,
+    schema: &Schema,
+) {
     for operation in operations(patch).unwrap_or_default() {
         let overlay = as_overlay(&operation);
         let mut in_overlay = Findings::default();
-        document.check(&mut in_overlay, &Node::root(&overlay), schema, Reading::Patch);
+        document.check(
+            &mut in_overlay,
+            &Node::root(&overlay),
+            schema,
+            Reading::Patch,
+        );
         for finding in in_overlay.finish() {
             let message = format!("{}: {}", finding.path, finding.message);
             findings.flag(Rule::MutationSchema, patch, message);

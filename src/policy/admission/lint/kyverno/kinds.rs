@@ -1,6 +1,8 @@
 //! The kinds that a rule names, against the kinds that exist.
 
-use super::{Findings, Node, Policy, Rule, filters, has_variable, is_type, json_patch, kinds_of, overlays};
+use super::{
+    Findings, Node, Policy, Rule, filters, has_variable, is_type, json_patch, kinds_of, overlays,
+};
 use crate::{
     catalog::Catalog,
     model::kyverno::{KindPattern, glob},
@@ -35,7 +37,11 @@ fn check_kind(findings: &mut Findings, policy: &Policy<'_>, node: &Node<'_>) {
     let text = node.text();
     let kind = KindPattern::from(text);
     if !is_known(&kind, policy.catalog) {
-        let why = if policy.catalog.is_live() { "the cluster does not serve it" } else { "it is not built in" };
+        let why = if policy.catalog.is_live() {
+            "the cluster does not serve it"
+        } else {
+            "it is not built in"
+        };
         findings.flag(Rule::UnknownKind, node, format!("{text} is unknown: {why}"));
     }
     let is_cluster_scoped = kind.is_namespaced(policy.catalog) == Some(false);
@@ -53,7 +59,9 @@ fn is_known(kind: &KindPattern, catalog: &Catalog) -> bool {
 }
 
 fn names_known_subresource(kind: &KindPattern, catalog: &Catalog) -> bool {
-    kind.resources(catalog).flat_map(|resource| &resource.subresources).any(|name| glob(&kind.subresource, name))
+    kind.resources(catalog)
+        .flat_map(|resource| &resource.subresources)
+        .any(|name| glob(&kind.subresource, name))
 }
 
 fn check_wildcard(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>, kinds: &Node<'_>) {
@@ -65,7 +73,10 @@ fn check_wildcard(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>,
         let message = "kind * cannot stand beside another kind";
         findings.flag(Rule::WildcardKind, kinds, message);
     }
-    if is_type(rule, "generate") || is_type(rule, "verifyImages") || rule.get("validate").has("foreach") {
+    if is_type(rule, "generate")
+        || is_type(rule, "verifyImages")
+        || rule.get("validate").has("foreach")
+    {
         let message = "kind * does not work with generate, verifyImages or validate.foreach";
         findings.flag(Rule::WildcardKind, kinds, message);
     }
@@ -76,7 +87,10 @@ fn check_wildcard(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>,
 }
 
 fn overlays_only_metadata(rule: &Node<'_>) -> bool {
-    overlays(rule).iter().flat_map(Node::fields).all(|(key, _)| without_anchor(key) == "metadata")
+    overlays(rule)
+        .iter()
+        .flat_map(Node::fields)
+        .all(|(key, _)| without_anchor(key) == "metadata")
 }
 
 fn patches_only_metadata(rule: &Node<'_>) -> bool {
@@ -92,23 +106,29 @@ fn without_anchor(key: &str) -> &str {
     anchor(key).map_or(key, |(_, name)| name)
 }
 
-/// Writes to `status` and `replicas` mostly come through a subresource, which a rule on the kind does not see.
+/// Writes to `status` and `replicas` mostly come through a subresource, which a rule on the kind
+/// does not see.
 fn check_subresources(findings: &mut Findings, rule: &Node<'_>) {
     for (key, field) in overlays(rule).iter().flat_map(Node::fields) {
         if without_anchor(key) == "spec"
-            && let Some((_, replicas)) = field.fields().find(|(key, _)| without_anchor(key) == "replicas")
+            && let Some((_, replicas)) = field
+                .fields()
+                .find(|(key, _)| without_anchor(key) == "replicas")
             && !matches_subresource(rule, "scale")
         {
-            let message = "scaling goes through the scale subresource, which this rule does not match";
+            let message =
+                "scaling goes through the scale subresource, which this rule does not match";
             findings.flag(Rule::SubresourceMissing, &replicas, message);
         }
         if without_anchor(key) == "status" && !matches_subresource(rule, "status") {
-            let message = "status is written through its subresource, which this rule does not match";
+            let message =
+                "status is written through its subresource, which this rule does not match";
             findings.flag(Rule::SubresourceMissing, &field, message);
         }
     }
 }
 
 fn matches_subresource(rule: &Node<'_>, subresource: &str) -> bool {
-    kinds_of(&rule.get("match")).any(|kind| glob(&KindPattern::from(kind.text()).subresource, subresource))
+    kinds_of(&rule.get("match"))
+        .any(|kind| glob(&KindPattern::from(kind.text()).subresource, subresource))
 }

@@ -55,7 +55,9 @@ impl<'a> Policy<'a> {
         Self {
             namespace,
             background: spec.value["background"] != false,
-            has_targets: spec.list("rules").any(|rule| rule.get("mutate").has("targets")),
+            has_targets: spec
+                .list("rules")
+                .any(|rule| rule.get("mutate").has("targets")),
             spec,
             catalog,
             cluster,
@@ -64,7 +66,9 @@ impl<'a> Policy<'a> {
 
     /// A rule that is not an object is left out, since the schema check has flagged it.
     fn rules(&self) -> impl Iterator<Item = Node<'a>> + use<'a> {
-        self.spec.list("rules").filter(|rule| rule.value.is_object())
+        self.spec
+            .list("rules")
+            .filter(|rule| rule.value.is_object())
     }
 
     /// Whether it is a Policy, and not a ClusterPolicy.
@@ -74,13 +78,20 @@ impl<'a> Policy<'a> {
 
     /// Whether a Policy names a namespace other than its own. A variable may be any.
     fn is_foreign(&self, namespace: &Node<'_>) -> bool {
-        let Some(own) = self.namespace else { return false };
+        let Some(own) = self.namespace else {
+            return false;
+        };
         let differs = !own.is_empty() && own != namespace.text();
         namespace.is_set() && (differs || has_variable(namespace.text()))
     }
 }
 
-pub fn check<'a>(findings: &mut Findings, root: &Node<'a>, catalog: &'a Catalog, cluster: Option<Cluster<'a>>) {
+pub fn check<'a>(
+    findings: &mut Findings,
+    root: &Node<'a>,
+    catalog: &'a Catalog,
+    cluster: Option<Cluster<'a>>,
+) {
     let policy = Policy::new(root, catalog, cluster);
     check_top_level(findings, root);
     findings.require(Rule::PolicySchema, root, &["spec"]);

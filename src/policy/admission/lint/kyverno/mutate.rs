@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Findings, Node, Policy, Rule, foreach_entries, is_type, json_patch, kind_of, kinds_of};
+use super::{
+    Findings, Node, Policy, Rule, foreach_entries, is_type, json_patch, kind_of, kinds_of,
+};
 use crate::{
     catalog::{Catalog, Resource},
     model::kyverno::KindPattern,
@@ -24,7 +26,10 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     check_targets(findings, policy, &mutate);
 
     let resources = resources_of(rule, policy.catalog);
-    let schemas: Vec<_> = resources.iter().filter_map(|resource| schema_of(policy, resource)).collect();
+    let schemas: Vec<_> = resources
+        .iter()
+        .filter_map(|resource| schema_of(policy, resource))
+        .collect();
     for body in entries.iter().chain([&mutate]) {
         let overlay = body.get("patchStrategicMerge");
         let patch = body.get("patchesJson6902");
@@ -61,7 +66,10 @@ fn schema_of<'a>(policy: &Policy<'a>, resource: &Resource) -> Option<(&'a Docume
 /// The resources whose OpenAPI schemas lint would check this policy's mutations against.
 pub fn mutated_resources<'c>(policy: &Value, catalog: &'c Catalog) -> Vec<&'c Resource> {
     let rules = Node::root(policy).get("spec").list("rules");
-    rules.filter(|rule| is_type(rule, "mutate")).flat_map(|rule| resources_of(&rule, catalog)).collect()
+    rules
+        .filter(|rule| is_type(rule, "mutate"))
+        .flat_map(|rule| resources_of(&rule, catalog))
+        .collect()
 }
 
 /// What a rule mutates: its targets if it has any, and otherwise what it matches.

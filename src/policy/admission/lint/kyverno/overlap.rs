@@ -19,7 +19,10 @@ pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let mut cuts = filters(&excluded);
     cuts.retain(|cut| holds_something(cut.value));
 
-    if matches.iter().all(|filter| is_covered_by_any(filter, &cuts)) {
+    if matches
+        .iter()
+        .all(|filter| is_covered_by_any(filter, &cuts))
+    {
         let message = "this excludes everything that the rule matches";
         findings.flag(Rule::MatchExcludeEmptySet, &excluded, message);
     } else if let Some(cut) = cuts.iter().find(|cut| equals_any(cut, &matches)) {
@@ -47,8 +50,16 @@ fn covers(wide: &Value, narrow: &Value) -> bool {
 fn resources_cover(wide: &Value, narrow: &Value) -> bool {
     list_covers(items(&wide["kinds"]), items(&narrow["kinds"]), kind_covers)
         && list_covers(&names(wide), &names(narrow), glob_covers)
-        && list_covers(items(&wide["namespaces"]), items(&narrow["namespaces"]), glob_covers)
-        && list_covers(items(&wide["operations"]), items(&narrow["operations"]), glob_covers)
+        && list_covers(
+            items(&wide["namespaces"]),
+            items(&narrow["namespaces"]),
+            glob_covers,
+        )
+        && list_covers(
+            items(&wide["operations"]),
+            items(&narrow["operations"]),
+            glob_covers,
+        )
         && map_covers(&wide["annotations"], &narrow["annotations"])
         && selector_covers(&wide["selector"], &narrow["selector"])
         && selector_covers(&wide["namespaceSelector"], &narrow["namespaceSelector"])
@@ -67,13 +78,20 @@ fn list_covers(wide: &[Value], narrow: &[Value], item_covers: ItemCovers) -> boo
     if wide.is_empty() {
         return true;
     }
-    !narrow.is_empty() && narrow.iter().all(|item| wide.iter().any(|wider| item_covers(wider, item)))
+    !narrow.is_empty()
+        && narrow
+            .iter()
+            .all(|item| wide.iter().any(|wider| item_covers(wider, item)))
 }
 
 /// A map demands all of its entries, so a longer one is narrower.
 fn map_covers(wide: &Value, narrow: &Value) -> bool {
-    let Value::Object(demands) = wide else { return true };
-    demands.iter().all(|(key, pattern)| glob_covers(pattern, &narrow[key]))
+    let Value::Object(demands) = wide else {
+        return true;
+    };
+    demands
+        .iter()
+        .all(|(key, pattern)| glob_covers(pattern, &narrow[key]))
 }
 
 fn selector_covers(wide: &Value, narrow: &Value) -> bool {
@@ -84,12 +102,16 @@ fn selector_covers(wide: &Value, narrow: &Value) -> bool {
 }
 
 fn glob_covers(pattern: &Value, text: &Value) -> bool {
-    let (Value::String(pattern), Value::String(text)) = (pattern, text) else { return false };
+    let (Value::String(pattern), Value::String(text)) = (pattern, text) else {
+        return false;
+    };
     glob(pattern, text)
 }
 
 fn kind_covers(wide: &Value, narrow: &Value) -> bool {
-    let (Value::String(wide), Value::String(narrow)) = (wide, narrow) else { return false };
+    let (Value::String(wide), Value::String(narrow)) = (wide, narrow) else {
+        return false;
+    };
     let wide = KindPattern::from(wide);
     let narrow = KindPattern::from(narrow);
     // `covers` takes an open group or version to agree, which is not sure enough for a finding.

@@ -18,7 +18,9 @@ pub fn filters<'a>(block: &Node<'a>) -> Vec<Node<'a>> {
 
 /// The kinds that a match or exclude block names.
 pub fn kinds_of<'a>(block: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
-    filters(block).into_iter().flat_map(|filter| filter.get("resources").list("kinds"))
+    filters(block)
+        .into_iter()
+        .flat_map(|filter| filter.get("resources").list("kinds"))
 }
 
 /// The kind of what a rule generates, or of an existing object that it mutates.

@@ -26,7 +26,10 @@ impl Controllers {
         let background = flags.and_then(|flags| flags.background_user.as_deref());
         let reports = flags.and_then(|flags| flags.reports_user.as_deref());
         Self {
-            admission: Identity::service_account(namespace, admission.unwrap_or("kyverno-admission-controller")),
+            admission: Identity::service_account(
+                namespace,
+                admission.unwrap_or("kyverno-admission-controller"),
+            ),
             background: user_or_account(background, namespace, "kyverno-background-controller"),
             reports: user_or_account(reports, namespace, "kyverno-reports-controller"),
         }
@@ -49,7 +52,12 @@ struct Objects<'a> {
 
 impl Objects<'_> {
     fn has_definite_kind(&self) -> bool {
-        let KindPattern { group, version, kind, .. } = &self.kind;
+        let KindPattern {
+            group,
+            version,
+            kind,
+            ..
+        } = &self.kind;
         let parts = [group.as_str(), version, kind, self.at.text()];
         !self.kind.is_wildcard() && !parts.into_iter().any(has_variable)
     }
@@ -64,36 +72,75 @@ struct Need<'a> {
 
 impl<'a> Need<'a> {
     fn required(who: &'a Identity, verbs: &'a [&'a str]) -> Self {
-        Self { who, verbs, severity: Severity::Error }
+        Self {
+            who,
+            verbs,
+            severity: Severity::Error,
+        }
     }
 
     fn advised(who: &'a Identity, verbs: &'a [&'a str]) -> Self {
-        Self { who, verbs, severity: Severity::Warning }
+        Self {
+            who,
+            verbs,
+            severity: Severity::Warning,
+        }
     }
 }
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
-    let Some(cluster) = policy.cluster else { return };
-    let Controllers { admission, background, reports } = Controllers::of(cluster.snapshot);
+    let Some(cluster) = policy.cluster else {
+        return;
+    };
+    let Controllers {
+        admission,
+        background,
+        reports,
+    } = Controllers::of(cluster.snapshot);
 
     if is_type(rule, "generate") {
         let body = rule.get("generate");
         for objects in generated(policy, &body) {
             if body.value["synchronize"] == true {
                 let verbs = ["get", "create", "update", "delete"];
-                check_need(findings, cluster, &objects, Need::required(&background, &verbs));
-                check_need(findings, cluster, &objects, Need::required(&admission, &["list", "get"]));
+                check_need(
+                    findings,
+                    cluster,
+                    &objects,
+                    Need::required(&background, &verbs),
+                );
+                check_need(
+                    findings,
+                    cluster,
+                    &objects,
+                    Need::required(&admission, &["list", "get"]),
+                );
             } else {
-                check_need(findings, cluster, &objects, Need::required(&background, &["get", "create"]));
+                check_need(
+                    findings,
+                    cluster,
+                    &objects,
+                    Need::required(&background, &["get", "create"]),
+                );
             }
         }
     }
     for target in rule.get("mutate").list("targets") {
-        check_need(findings, cluster, &mutated(policy, target), Need::required(&background, &["get", "update"]));
+        check_need(
+            findings,
+            cluster,
+            &mutated(policy, target),
+            Need::required(&background, &["get", "update"]),
+        );
     }
     if !is_type(rule, "verifyImages") {
         for kind in kinds_of(&rule.get("match")) {
-            check_need(findings, cluster, &reported(kind), Need::advised(&reports, &["get", "list", "watch"]));
+            check_need(
+                findings,
+                cluster,
+                &reported(kind),
+                Need::advised(&reports, &["get", "list", "watch"]),
+            );
         }
     }
 }
@@ -103,10 +150,18 @@ fn generated<'a>(policy: &Policy<'_>, body: &Node<'a>) -> Vec<Objects<'a>> {
     for target in generate::targets(body) {
         let key = Key::new(namespace_of(policy, &target), Name::default());
         for at in target.get("cloneList").list("kinds") {
-            generated.push(Objects { kind: at.text().into(), at, key: key.clone() });
+            generated.push(Objects {
+                kind: at.text().into(),
+                at,
+                key: key.clone(),
+            });
         }
         if target.has("kind") {
-            generated.push(Objects { kind: kind_of(&target), at: target.get("kind"), key });
+            generated.push(Objects {
+                kind: kind_of(&target),
+                at: target.get("kind"),
+                key,
+            });
         }
     }
     generated
@@ -114,12 +169,23 @@ fn generated<'a>(policy: &Policy<'_>, body: &Node<'a>) -> Vec<Objects<'a>> {
 
 fn mutated<'a>(policy: &Policy<'_>, target: Node<'a>) -> Objects<'a> {
     let name = literal_or_all(target.text_of("name"));
-    Objects { kind: kind_of(&target), key: Key::new(namespace_of(policy, &target), name), at: target }
+    Objects {
+        kind: kind_of(&target),
+        key: Key::new(namespace_of(policy, &target), name),
+        at: target,
+    }
 }
 
 /// A report is about a whole object, even where the rule matches a subresource.
 fn reported(kind: Node<'_>) -> Objects<'_> {
-    Objects { kind: KindPattern { subresource: Name::default(), ..kind.text().into() }, key: Key::default(), at: kind }
+    Objects {
+        kind: KindPattern {
+            subresource: Name::default(),
+            ..kind.text().into()
+        },
+        key: Key::default(),
+        at: kind,
+    }
 }
 
 fn namespace_of(policy: &Policy<'_>, target: &Node<'_>) -> Name {
@@ -131,17 +197,29 @@ fn namespace_of(policy: &Policy<'_>, target: &Node<'_>) -> Name {
 
 /// A computed namespace or name may be any, so only a grant for all of them will do.
 fn literal_or_all(text: &str) -> Name {
-    if has_variable(text) || text.contains(['*', '?']) { Name::default() } else { text.into() }
+    if has_variable(text) || text.contains(['*', '?']) {
+        Name::default()
+    } else {
+        text.into()
+    }
 }
 
-fn check_need(findings: &mut Findings, cluster: Cluster<'_>, objects: &Objects<'_>, need: Need<'_>) {
+fn check_need(
+    findings: &mut Findings,
+    cluster: Cluster<'_>,
+    objects: &Objects<'_>,
+    need: Need<'_>,
+) {
     if !objects.has_definite_kind() {
         return;
     }
     let Objects { at, kind, key } = objects;
     let Some(resource) = kind.resources(&cluster.snapshot.catalog).next() else {
         if need.severity == Severity::Error {
-            let message = format!("the cluster does not serve {}, so Kyverno can have no right to it", kind.kind);
+            let message = format!(
+                "the cluster does not serve {}, so Kyverno can have no right to it",
+                kind.kind
+            );
             findings.flag(Rule::PermissionMissing, at, message);
         }
         return;

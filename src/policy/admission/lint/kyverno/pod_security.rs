@@ -2,13 +2,33 @@
 
 use super::{Findings, Node, Rule};
 
-const POD_CONTROLS: [&str; 5] = ["Host Namespaces", "HostPath Volumes", "Sysctls", "AppArmor", "Volume Types"];
-const CONTAINER_CONTROLS: [&str; 5] =
-    ["Capabilities", "Privileged Containers", "Host Ports", "/proc Mount Type", "Privilege Escalation"];
-const SHARED_CONTROLS: [&str; 5] =
-    ["HostProcess", "SELinux", "Seccomp", "Running as Non-root", "Running as Non-root user"];
-const RESTRICTED_ONLY: [&str; 4] =
-    ["Volume Types", "Privilege Escalation", "Running as Non-root", "Running as Non-root user"];
+const POD_CONTROLS: [&str; 5] = [
+    "Host Namespaces",
+    "HostPath Volumes",
+    "Sysctls",
+    "AppArmor",
+    "Volume Types",
+];
+const CONTAINER_CONTROLS: [&str; 5] = [
+    "Capabilities",
+    "Privileged Containers",
+    "Host Ports",
+    "/proc Mount Type",
+    "Privilege Escalation",
+];
+const SHARED_CONTROLS: [&str; 5] = [
+    "HostProcess",
+    "SELinux",
+    "Seccomp",
+    "Running as Non-root",
+    "Running as Non-root user",
+];
+const RESTRICTED_ONLY: [&str; 4] = [
+    "Volume Types",
+    "Privilege Escalation",
+    "Running as Non-root",
+    "Running as Non-root user",
+];
 
 pub fn check(findings: &mut Findings, pod_security: &Node<'_>) {
     for exclusion in pod_security.list("exclude") {

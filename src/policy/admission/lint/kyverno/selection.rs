@@ -11,7 +11,11 @@ pub enum Reach {
 }
 
 pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
-    let reach = if policy.is_namespaced() { Reach::OwnNamespace } else { Reach::AnyNamespace };
+    let reach = if policy.is_namespaced() {
+        Reach::OwnNamespace
+    } else {
+        Reach::AnyNamespace
+    };
     check_block(findings, &rule.get("match"), reach);
     check_block(findings, &rule.get("exclude"), reach);
     for filter in filters(&rule.get("match")) {
@@ -26,7 +30,11 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
 }
 
 pub fn check_block(findings: &mut Findings, block: &Node<'_>, reach: Reach) {
-    let forms = [block.has("any"), block.has("all"), holds_something(&block.value["resources"])];
+    let forms = [
+        block.has("any"),
+        block.has("all"),
+        holds_something(&block.value["resources"]),
+    ];
     if forms.into_iter().filter(|&used| used).count() > 1 {
         let message = "use only one of any, all and resources";
         findings.flag(Rule::AnyAllMixed, block, message);
@@ -67,12 +75,15 @@ fn has_requirement(selector: &Node<'_>) -> bool {
 }
 
 fn is_namespace_and_role(text: &str) -> bool {
-    let Some((namespace, name)) = text.split_once(':') else { return false };
+    let Some((namespace, name)) = text.split_once(':') else {
+        return false;
+    };
     if namespace.is_empty() {
         return false;
     }
     match name.split_once(':') {
-        // Kubernetes' own roles have colons in their names, as in `kube-system:system:x`. In others it is a slip.
+        // Kubernetes' own roles have colons in their names, as in `kube-system:system:x`. In others
+        // it is a slip.
         Some((owner, _)) => matches!(owner, "system" | "kubeadm"),
         None => !name.is_empty(),
     }

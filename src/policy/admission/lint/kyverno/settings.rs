@@ -18,7 +18,11 @@ pub fn check(findings: &mut Findings, root: &Node<'_>, policy: &Policy<'_>) {
     check_timeout(findings, &spec.get("webhookTimeoutSeconds"));
     check_timeout(findings, &webhook.get("timeoutSeconds"));
     check_deprecated_fields(findings, spec, &webhook);
-    cel_policies::check_conditions(findings, &webhook.get("matchConditions"), Rule::MatchConditionCel);
+    cel_policies::check_conditions(
+        findings,
+        &webhook.get("matchConditions"),
+        Rule::MatchConditionCel,
+    );
     if spec.value["admission"] == false {
         check_without_admission(findings, policy);
     }
@@ -28,7 +32,10 @@ pub fn check(findings: &mut Findings, root: &Node<'_>, policy: &Policy<'_>) {
     for rule in policy.rules() {
         check_rule_name(findings, &rule.get("name"), &mut earlier_names);
         check_rule_type(findings, &rule);
-        check_overrides(findings, &rule.get("validate").get("failureActionOverrides"));
+        check_overrides(
+            findings,
+            &rule.get("validate").get("failureActionOverrides"),
+        );
     }
 }
 
@@ -60,7 +67,10 @@ fn check_timeout(findings: &mut Findings, timeout: &Node<'_>) {
 }
 
 fn check_deprecated_fields(findings: &mut Findings, spec: &Node<'_>, webhook: &Node<'_>) {
-    let moved = [("webhookTimeoutSeconds", "timeoutSeconds"), ("failurePolicy", "failurePolicy")];
+    let moved = [
+        ("webhookTimeoutSeconds", "timeoutSeconds"),
+        ("failurePolicy", "failurePolicy"),
+    ];
     for (old, new) in moved {
         if spec.has(old) && webhook.has(new) {
             let message = format!("webhookConfiguration.{new} replaces this, and is set too");
@@ -99,7 +109,10 @@ fn check_rule_name<'a>(findings: &mut Findings, name: &Node<'a>, earlier: &mut H
 }
 
 fn types_of(rule: &Node<'_>) -> Vec<&'static str> {
-    RULE_TYPES.into_iter().filter(|rule_type| is_type(rule, rule_type)).collect()
+    RULE_TYPES
+        .into_iter()
+        .filter(|rule_type| is_type(rule, rule_type))
+        .collect()
 }
 
 fn check_rule_type(findings: &mut Findings, rule: &Node<'_>) {
@@ -150,9 +163,15 @@ fn check_overrides(findings: &mut Findings, overrides: &Node<'_>) {
         selector::check(findings, &entry.get("namespaceSelector"));
         let enforces = entry.text_of("action").eq_ignore_ascii_case("enforce");
         for node in entry.list("namespaces") {
-            let own = Override { namespaces: node.text(), enforces };
+            let own = Override {
+                namespaces: node.text(),
+                enforces,
+            };
             if let Some(other) = earlier.iter().find(|other| own.contradicts(other)) {
-                let message = format!("{} overlaps {}, which has the other action", own.namespaces, other.namespaces);
+                let message = format!(
+                    "{} overlaps {}, which has the other action",
+                    own.namespaces, other.namespaces
+                );
                 findings.flag(Rule::OverrideInvalid, &node, message);
             }
             earlier.push(own);

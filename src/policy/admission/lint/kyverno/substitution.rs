@@ -13,7 +13,8 @@ const MAX_JMESPATH_BYTES: usize = 16 * 1024;
 pub const INNER_VARIABLE: &str = "null";
 
 /// A variable with no other inside it. The first group is the backslash that escapes it.
-static INNERMOST: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\\?)\{\{((?:\{[^{}]*\}|[^{}])*)\}\}").ok());
+static INNERMOST: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(\\?)\{\{((?:\{[^{}]*\}|[^{}])*)\}\}").ok());
 
 pub fn has_variable(text: &str) -> bool {
     text.contains("{{")
@@ -22,7 +23,9 @@ pub fn has_variable(text: &str) -> bool {
 /// The text inside each variable that is not escaped, the inner ones first.
 pub fn variables_in(text: &str) -> Vec<String> {
     let mut variables = Vec::new();
-    substitute(text, INNER_VARIABLE, |variable| variables.push(variable.to_owned()));
+    substitute(text, INNER_VARIABLE, |variable| {
+        variables.push(variable.to_owned())
+    });
     variables
 }
 
@@ -34,7 +37,9 @@ pub fn blank_variables(text: &str, blank: &str) -> String {
 /// Replaces variables from the inside out, and visits those that are not escaped.
 fn substitute(text: &str, blank: &str, mut visit: impl FnMut(&str)) -> String {
     let mut text = text.to_owned();
-    let Some(innermost) = INNERMOST.as_ref() else { return text };
+    let Some(innermost) = INNERMOST.as_ref() else {
+        return text;
+    };
     for _ in 0..MAX_NESTING {
         if !has_variable(&text) {
             break;

@@ -6,7 +6,16 @@ use crate::{
     schema::{Anchor, anchor},
 };
 
-const BODIES: [&str; 8] = ["pattern", "anyPattern", "deny", "foreach", "podSecurity", "cel", "manifests", "assert"];
+const BODIES: [&str; 8] = [
+    "pattern",
+    "anyPattern",
+    "deny",
+    "foreach",
+    "podSecurity",
+    "cel",
+    "manifests",
+    "assert",
+];
 const FOREACH_BODIES: [&str; 4] = ["pattern", "anyPattern", "deny", "foreach"];
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
@@ -84,7 +93,12 @@ fn check_cel(findings: &mut Findings, rule: &Node<'_>, cel: &Node<'_>) {
         check_params(findings, cel);
     }
     cel_policies::check_conditions(findings, &preconditions, Rule::CelInvalid);
-    cel_policies::check_block(findings, cel, "expressions", cel_policies::KYVERNO_UNSUPPORTED);
+    cel_policies::check_block(
+        findings,
+        cel,
+        "expressions",
+        cel_policies::KYVERNO_UNSUPPORTED,
+    );
 }
 
 fn check_params(findings: &mut Findings, cel: &Node<'_>) {

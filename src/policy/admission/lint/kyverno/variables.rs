@@ -6,8 +6,13 @@ use super::{
 };
 use crate::base::text::clip;
 
-const REQUESTER: [&str; 5] =
-    ["serviceAccountName", "serviceAccountNamespace", "request.userInfo", "request.roles", "request.clusterRoles"];
+const REQUESTER: [&str; 5] = [
+    "serviceAccountName",
+    "serviceAccountNamespace",
+    "request.userInfo",
+    "request.roles",
+    "request.clusterRoles",
+];
 const BUILT_IN_AT_ADMISSION: [&str; 5] = ["request", "element", "@", "image", "serviceAccountName"];
 const BUILT_IN_IN_BACKGROUND: [&str; 5] = ["request.", "element", "@", "images", "image."];
 
@@ -18,7 +23,11 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
             forbid(findings, &part);
         } else {
             let sees_target = key == "mutate" && part.has("targets");
-            Scope { sees_target, ..scope.clone() }.scan(findings, key, &part);
+            Scope {
+                sees_target,
+                ..scope.clone()
+            }
+            .scan(findings, key, &part);
         }
     }
     if policy.background {
@@ -123,7 +132,10 @@ impl Scope {
     }
 
     fn scan_foreach_entry(&self, findings: &mut Findings, entry: &Node<'_>) {
-        let mut inner = Self { in_foreach: true, ..self.clone() };
+        let mut inner = Self {
+            in_foreach: true,
+            ..self.clone()
+        };
         inner.define_context(entry);
         inner.scan(findings, "", entry);
     }
@@ -141,7 +153,11 @@ impl Scope {
         for (key, field) in target.fields() {
             // The other fields say which object the target is, so they cannot read it.
             let sees_target = matches!(key, "context" | "preconditions");
-            Self { sees_target, ..self.clone() }.scan(findings, key, &field);
+            Self {
+                sees_target,
+                ..self.clone()
+            }
+            .scan(findings, key, &field);
         }
     }
 
@@ -182,17 +198,23 @@ impl Scope {
     fn is_defined(&self, variable: &str) -> bool {
         let unquoted = variable.replace('"', "");
         // A name that another variable computes may be any, so it passes.
-        let is_computed =
-            unquoted.strip_prefix(INNER_VARIABLE).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+        let is_computed = unquoted
+            .strip_prefix(INNER_VARIABLE)
+            .is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
         is_computed || self.defined.iter().any(|name| unquoted.starts_with(name))
     }
 
-    /// Kyverno only looks for these words somewhere in the text, and we must not refuse what it accepts.
+    /// Kyverno only looks for these words somewhere in the text, and we must not refuse what it
+    /// accepts.
     fn is_built_in(&self, variable: &str) -> bool {
         if variable.starts_with("target.") {
             return self.sees_target;
         }
-        let words = if self.sees_requester { BUILT_IN_AT_ADMISSION } else { BUILT_IN_IN_BACKGROUND };
+        let words = if self.sees_requester {
+            BUILT_IN_AT_ADMISSION
+        } else {
+            BUILT_IN_IN_BACKGROUND
+        };
         calls_a_function(variable)
             || words.iter().any(|word| variable.contains(word))
             || (self.sees_target && variable.contains("target."))
@@ -201,12 +223,16 @@ impl Scope {
 
 /// After a dot, the same word is a field of something else, such as a pod's `serviceAccountName`.
 fn reads_requester(variable: &str) -> bool {
-    let mut mentions = REQUESTER.iter().flat_map(|word| variable.match_indices(word));
+    let mut mentions = REQUESTER
+        .iter()
+        .flat_map(|word| variable.match_indices(word));
     mentions.any(|(start, _)| !variable[..start].ends_with('.'))
 }
 
 fn calls_a_function(variable: &str) -> bool {
-    variable.match_indices('(').any(|(bracket, _)| variable[..bracket].ends_with(is_function_name_char))
+    variable
+        .match_indices('(')
+        .any(|(bracket, _)| variable[..bracket].ends_with(is_function_name_char))
 }
 
 fn is_function_name_char(c: char) -> bool {
