@@ -17,7 +17,7 @@ use crate::{
     manifest::Files,
     model::Settings,
     snapshot::{Kind, Snapshot},
-    source::{Loader, kinds},
+    source::{Loader, kinds, read_files},
     yaml::Detail,
 };
 
@@ -97,7 +97,7 @@ pub async fn read(paths: &[PathBuf], detail: Detail) -> Result<Files> {
     let paths = paths.to_vec();
     with_progress(
         "reading files",
-        spawn_blocking(move || Files::read(&paths, detail, kinds::resources())),
+        spawn_blocking(move || read_files(&paths, detail)),
     )
     .await?
 }

@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use crate::{
     base::{Key, Name},
     crd::effective_policy::Mode,
-    manifest::Files,
     model::Settings,
     policy::mesh::{PEER_AUTHENTICATIONS, Resolved, Resolver},
     snapshot::Snapshot,
-    source::kinds,
+    source::{kinds, read_files},
     yaml::Detail,
 };
 
@@ -88,8 +87,5 @@ fn add_policy(snapshot: &mut Snapshot, key: &Key, spec: Value) {
 
 /// Parses a file and does nothing else, not even free it. Returns the number of objects.
 pub fn parse(path: PathBuf) -> anyhow::Result<usize> {
-    Ok(Files::read(&[path], Detail::Objects, kinds::resources())?
-        .manifests
-        .leak()
-        .len())
+    Ok(read_files(&[path], Detail::Objects)?.manifests.leak().len())
 }

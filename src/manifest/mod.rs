@@ -2,7 +2,7 @@
 //! here.
 
 mod merge;
-mod paths;
+mod raw;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +17,7 @@ use crate::{
     yaml::{self, Detail, File, Span},
 };
 pub use merge::applied_over;
+pub use raw::Raw;
 
 /// One object, and where it was written.
 pub struct Manifest {

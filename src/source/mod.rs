@@ -4,8 +4,10 @@ pub mod kinds;
 mod live;
 mod loader;
 pub mod openapi;
+mod paths;
 #[cfg(test)]
 mod tests;
 
 pub use live::LiveSnapshot;
 pub use loader::Loader;
+pub use paths::read_files;
