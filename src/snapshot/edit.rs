@@ -46,6 +46,17 @@ impl Snapshot {
         assumed
     }
 
+    /// The snapshot as it would be if its unreadable objects did not exist.
+    pub fn without_unreadable(&self) -> Self {
+        let mut readable = self.clone();
+        for (&kind, rows) in &self.tables {
+            if !rows.unreadable.is_empty() {
+                readable.rows_mut(kind).unreadable.clear();
+            }
+        }
+        readable
+    }
+
     pub fn put(&mut self, Entry { kind, key, object }: Entry) {
         let stored = self.rows(kind);
         match object {

@@ -1,6 +1,6 @@
 //! What an answer about a namespace is computed from, said once.
 //!
-//! Four things follow from one [`Inputs`], and are written nowhere else:
+//! Four things follow from one [`Inputs`]:
 //!
 //! - [`gaps`](Inputs::gaps): why the answer may be wrong.
 //! - [`selections`](Inputs::selections): what the CLI must fetch.
@@ -128,6 +128,7 @@ impl Input {
         if self.reads == Reads::SyncState || self.is_own(kind) {
             return false;
         }
+        // What is left is the same scope for every namespace, so none need be named.
         let scopes = [old, new].map(|snapshot| self.scope(snapshot, ""));
         new.changed_keys(old, kind)
             .any(|key| scopes.iter().any(|scope| kind.is_in(scope, key)))
@@ -234,6 +235,18 @@ impl Inputs {
         let condition: Condition = Arc::new(condition);
         for input in &mut self.inputs {
             input.conditions.push(condition.clone());
+        }
+        self
+    }
+
+    /// With no conditions, and with the root anywhere: for when what decides those cannot be
+    /// trusted.
+    pub fn widened(mut self) -> Self {
+        for input in &mut self.inputs {
+            input.conditions.clear();
+            if let Place::Root(_) = input.place {
+                input.place = Place::Anywhere;
+            }
         }
         self
     }

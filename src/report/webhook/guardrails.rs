@@ -12,7 +12,7 @@ use crate::{
     effective::Facts,
     guardrail::{self, Assertion, Guardrail},
     policy::Context,
-    snapshot::Authority,
+    snapshot::{Authority, Scope, Snapshot},
 };
 
 /// Where one assertion would break, and why it would in the first of those namespaces.
@@ -21,51 +21,96 @@ struct Breach {
     why: String,
 }
 
+/// Why an assertion might break unseen.
+struct Doubt {
+    gap: Gap,
+    /// A list is under way. Until it ends, a breach is no more certain than a pass.
+    is_relisting: bool,
+}
+
 pub fn judge(before: Context<'_>, after: Context<'_>, may_refuse: bool, decision: &mut Decision) {
+    // An unreadable object makes an assertion an error on both sides. That must not hide what the
+    // write does to the rest, or anybody who can store such an object could switch a guardrail off.
+    let readable = [before, after].map(|context| context.snapshot.without_unreadable());
+    let readable_before = Context {
+        snapshot: &readable[0],
+        ..before
+    };
+    let readable_after = Context {
+        snapshot: &readable[1],
+        ..after
+    };
+    let has_unreadable = readable[0].differs_from(before.snapshot);
+
     for guardrail in guardrail::all(after.snapshot).filter(|guardrail| guardrail.is_enforced()) {
         let refuses = may_refuse && guardrail.spec.action == Enforcement::Deny;
-        let mut breaches = breaches(guardrail, before, after);
-        for assertion in guardrail.assertions() {
-            if let Some(gap) = why_unknown(guardrail, assertion, before, after) {
-                breaches.remove(&assertion.name);
-                if refuses {
-                    decision.unknown.get_or_insert(gap);
-                }
-            }
+        let mut found = breaches(guardrail, before, after);
+        if has_unreadable {
+            found.extend(breaches(guardrail, readable_before, readable_after));
         }
-        for (assertion, Breach { namespaces, why }) in breaches {
-            let places = some_of(namespaces, 3, ", ");
-            let text = format!(
-                "guardrail {}: assertion {assertion} would fail in {places}: {why}",
-                guardrail.name
-            );
-            if refuses {
-                decision.refusals.push(text)
-            } else {
-                decision.warnings.push(text)
+        for assertion in guardrail.assertions() {
+            let subject = format!("guardrail {}: assertion {}", guardrail.name, assertion.name);
+            let doubt = doubt(guardrail, assertion, before.snapshot, after.snapshot);
+            match (found.remove(&assertion.name), doubt) {
+                (
+                    Some(Breach { namespaces, why }),
+                    None
+                    | Some(Doubt {
+                        is_relisting: false,
+                        ..
+                    }),
+                ) => {
+                    let text = format!(
+                        "{subject} would fail in {}: {why}",
+                        some_of(namespaces, 3, ", ")
+                    );
+                    let texts = if refuses {
+                        &mut decision.refusals
+                    } else {
+                        &mut decision.warnings
+                    };
+                    texts.push(text);
+                }
+                (_, Some(Doubt { gap, .. })) if refuses => decision.unknown = Some(gap),
+                (_, Some(Doubt { gap, .. })) => decision
+                    .warnings
+                    .push(format!("{subject} was not checked: {gap}")),
+                (None, None) => {}
             }
         }
     }
 }
 
-/// A kind that is not listed leaves only those assertions unknown that read it, and that the write
-/// can change.
-fn why_unknown(
+/// A gap puts only those assertions in doubt that read it, and only where the write can change
+/// them.
+fn doubt(
     guardrail: &Guardrail,
     assertion: &Assertion,
-    before: Context<'_>,
-    after: Context<'_>,
-) -> Option<Gap> {
+    before: &Snapshot,
+    after: &Snapshot,
+) -> Option<Doubt> {
     let inputs = guardrail.inputs_of([assertion], Authority::LocalRbac);
-    if after.snapshot.unlisted(&inputs.kinds()).is_empty() {
+    let kinds = inputs.kinds();
+    if after.gaps(&kinds, &Scope::All).is_empty() {
         return None;
     }
-    let affected = inputs.affected(before.snapshot, after.snapshot).all();
+    // Where an input is read, and whether at all, can depend on the very objects that are missing.
+    let is_placed =
+        after.unlisted(&kinds).is_empty() && after.gaps(&kinds, &Scope::Cluster).is_empty();
+    let reach = if is_placed {
+        inputs.clone()
+    } else {
+        inputs.clone().widened()
+    };
+    let affected = reach.affected(before, after).all();
     let affected: Vec<&str> = affected.iter().map(Name::as_str).collect();
-    after
-        .snapshot
-        .unlisted(&inputs.kinds_for(after.snapshot, &affected))
-        .pop_first()
+    let gap = affected
+        .iter()
+        .find_map(|namespace| inputs.gaps(after, namespace).pop_first())?;
+    Some(Doubt {
+        gap,
+        is_relisting: after.is_syncing(&inputs.kinds_for(after, &affected)),
+    })
 }
 
 /// The assertions that would stop passing, or would not pass in a namespace that the guardrail

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     base::SyncState,
     manifest::Files,
-    policy::mesh::SERVICES,
+    policy::{executor::EXECUTORS, mesh::SERVICES},
     snapshot::ROLE_BINDINGS,
     testing::{self, NOW, apply, binding, namespace, peer_authentication, snapshot, with_state},
 };
@@ -227,13 +227,110 @@ fn nothing_is_judged_just_after_a_pause() {
 }
 
 #[test]
-fn a_guardrail_that_only_warns_never_holds_a_write_up() {
+fn a_guardrail_that_only_warns_says_so_when_it_cannot_tell() {
+    let relisting = with_state(&cluster("Warn"), ROLE_BINDINGS.kind(), SyncState::Relisting);
+    assert_eq!(outcome(&relisting, "", &leak()), WARNED);
+}
+
+const RESTRICTED: &str = "env: prod, pod-security.kubernetes.io/enforce: restricted";
+
+/// `shop` is selected, and passes an assertion about its admission policies.
+fn enforcing(more: &str) -> Snapshot {
+    let spec = "action: Deny, namespaceSelector: {matchLabels: {env: prod}}";
+    let rail = testing::guardrail(
+        "rail",
+        spec,
+        &["effective.admission.exists(a, a.action == 'Deny')"],
+    );
+    snapshot(
+        &[
+            &rail,
+            &namespace("shop", RESTRICTED),
+            &namespace("web", ""),
+            more,
+        ]
+        .concat(),
+    )
+}
+
+fn unreadable_exception() -> String {
+    testing::object(
+        "kyverno.io/v2",
+        "PolicyException",
+        "tenant/slip",
+        "spec: {exceptions: none}",
+    )
+}
+
+#[test]
+fn somebody_s_unreadable_object_switches_no_guardrail_off() {
+    let cluster = enforcing(&unreadable_exception());
+    let relabel = |labels: &str| {
+        outcome(
+            &cluster,
+            &namespace("shop", RESTRICTED),
+            &namespace("shop", labels),
+        )
+    };
+    assert_eq!(relabel("env: prod"), REFUSED);
+    assert_eq!(relabel(&format!("{RESTRICTED}, team: a")), UNKNOWN);
+}
+
+#[test]
+fn an_unreadable_exception_that_kyverno_ignores_holds_no_write_up() {
+    let spec = "spec: {template: {spec: {containers: [{args: [--enablePolicyException, --exceptionNamespace=kyverno]}]}}}";
+    let controller = testing::object(
+        "apps/v1",
+        "Deployment",
+        "kyverno/kyverno-admission-controller",
+        spec,
+    );
+    let cluster = enforcing(&(unreadable_exception() + &controller));
     assert_eq!(
         outcome(
-            &with_state(&cluster("Warn"), ROLE_BINDINGS.kind(), SyncState::Relisting),
-            "",
-            &leak()
+            &cluster,
+            &namespace("web", ""),
+            &namespace("web", RESTRICTED)
         ),
         ALLOWED
     );
+}
+
+#[test]
+fn the_write_that_mends_an_unreadable_object_is_allowed() {
+    let [broken, mended] = ["STRICKT", "STRICT"].map(|mode| peer_authentication("shop/all", mode));
+    assert_eq!(
+        outcome(&apply(&cluster("Deny"), &broken), &broken, &mended),
+        ALLOWED
+    );
+}
+
+#[test]
+fn a_namespace_is_not_let_in_unchecked_while_a_kind_stays_forbidden() {
+    let blind = with_state(
+        &enforcing(""),
+        kyverno::CLUSTER_POLICIES.kind(),
+        testing::forbidden(),
+    );
+    assert_eq!(
+        outcome(
+            &blind,
+            &namespace("web", ""),
+            &namespace("web", "env: prod")
+        ),
+        REFUSED
+    );
+}
+
+#[test]
+fn a_table_that_is_out_of_date_does_not_say_what_a_write_cannot_affect() {
+    let rail = testing::guardrail(
+        "rail",
+        "action: Deny",
+        &["effective.executors.all(e, e.denied == 0)"],
+    );
+    let no_executors = snapshot(&(rail + &namespace("shop", "")));
+    assert_eq!(outcome(&no_executors, "", &leak()), ALLOWED);
+    let relisting = with_state(&no_executors, EXECUTORS.kind(), SyncState::Relisting);
+    assert_eq!(outcome(&relisting, "", &leak()), UNKNOWN);
 }

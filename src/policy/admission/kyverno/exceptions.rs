@@ -20,16 +20,33 @@ pub static FINDER: Finder = Finder {
     find,
 };
 
-/// Without sight of Kyverno's flags an exception is taken to count, so that enforcement is never
+const ANYWHERE: &str = "*";
+
+/// The namespace whose exceptions count, which may be [`ANYWHERE`], or empty for none. Without
+/// sight of Kyverno's flags every exception is taken to count, so that enforcement is never
 /// overstated.
+fn honoured_namespace(snapshot: &Snapshot) -> &str {
+    match snapshot.only(&CONTROLLER) {
+        Some(controller) => controller
+            .exception_namespace
+            .as_deref()
+            .unwrap_or_default(),
+        None => ANYWHERE,
+    }
+}
+
 pub fn is_honoured(snapshot: &Snapshot, exception: &Key) -> bool {
-    let Some(controller) = snapshot.only(&CONTROLLER) else {
-        return true;
-    };
-    controller
-        .exception_namespace
-        .as_ref()
-        .is_some_and(|allowed| allowed == "*" || *allowed == exception.namespace)
+    [ANYWHERE, &exception.namespace].contains(&honoured_namespace(snapshot))
+}
+
+/// An exception that counts reaches wherever its match says.
+pub(super) fn honoured_inputs() -> Inputs {
+    let from_anywhere = |snapshot: &Snapshot, _: &str| honoured_namespace(snapshot) == ANYWHERE;
+    let from_one = |snapshot: &Snapshot, _: &str| honoured_namespace(snapshot) != ANYWHERE;
+    Inputs::from([
+        Input::new(Place::Anywhere, EXCEPTION_KINDS).when(from_anywhere),
+        Input::new(Place::Root(honoured_namespace), EXCEPTION_KINDS).when(from_one),
+    ])
 }
 
 /// What is left once the exception has taken its share.

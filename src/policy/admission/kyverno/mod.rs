@@ -96,9 +96,8 @@ pub(super) fn inputs() -> Inputs {
     Inputs::from([
         Input::new(Place::Own, [CONFIG.kind(), CONTROLLER.kind()]),
         Input::new(Place::Own, policy_kinds()),
-        // An exception reaches wherever its match says.
-        Input::new(Place::Anywhere, EXCEPTION_KINDS),
     ])
+    .and(exceptions::honoured_inputs())
 }
 
 pub(super) fn applicabilities(
