@@ -49,7 +49,14 @@ impl Catalog {
             {
                 // A definition never displaces what is served: it might claim a built-in group.
                 Some(known) if known.versions.is_empty() => {}
-                Some(known) => known.versions.extend(resource.versions),
+                Some(known) => {
+                    let added: Vec<_> = resource
+                        .versions
+                        .into_iter()
+                        .filter(|version| !known.serves(version))
+                        .collect();
+                    known.versions.extend(added);
+                }
                 None => resources.push(resource),
             }
         }

@@ -6,7 +6,7 @@ use crate::{
     guardrail,
     manifest::Manifest,
     report::status,
-    snapshot::{Authority, Inputs, Kind, RBAC, Scope, Snapshot},
+    snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
 };
 
 /// What is applied, and what is deleted with it.
@@ -56,14 +56,25 @@ impl Proposal {
     }
 
     /// The kinds that must be read whole, as far as the snapshot shows. Only what reads a touched
-    /// kind can change, so a change to one subject needs no right to read another.
+    /// kind can change, so a change to one subject needs no right to read another. It builds both
+    /// sides to find out.
     pub fn wanted(&mut self, snapshot: &Snapshot) -> Vec<Kind> {
-        let touched = self.touched(snapshot);
+        let (before, after) = self.sides(snapshot);
+        let mut touched = self.touched(snapshot);
+        let namespaces = NAMESPACES.kind();
+        let adds_namespace = before.is_live(&[namespaces])
+            && after.changed_keys(&before, namespaces).next().is_some();
+        if adds_namespace {
+            touched.push(namespaces);
+        }
+        // The catalog is an input of everything.
+        if !after.has_same_catalog(&before) {
+            return kinds().to_vec();
+        }
         let mut wanted = [touched.clone(), guardrail::selection_inputs().kinds()].concat();
         if RBAC.iter().any(|kind| touched.contains(kind)) {
             wanted.extend(RBAC);
         }
-        let (before, after) = self.sides(snapshot);
         for side in [&before, &after] {
             let namespaces: Vec<&str> = side
                 .namespaces()

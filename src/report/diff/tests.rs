@@ -1,5 +1,13 @@
+use std::sync::Arc;
+
 use super::*;
-use crate::testing::{NOW, snapshot};
+use crate::{
+    catalog::Catalog,
+    manifest::Files,
+    policy::{executor::EXECUTORS, mesh::PEER_AUTHENTICATIONS},
+    snapshot::Kind,
+    testing::{NOW, binding, object, snapshot},
+};
 
 const CLUSTER: &str = "
 {apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: gate}, spec: {rules: []}}
@@ -59,6 +67,48 @@ fn renames_and_reorderings_show_nothing() {
         )]),
         [""; 0]
     );
+}
+
+fn wanted_for(cluster: &str, manifests: &str) -> Vec<Kind> {
+    let mut cluster = snapshot(cluster);
+    cluster.catalog = Arc::new(Catalog {
+        documents: Some(Default::default()),
+        ..Catalog::clone(&cluster.catalog)
+    });
+    cluster.catalog = cluster
+        .catalog
+        .with(Files::of_text(&definition("Gadget")).manifests[0].defines());
+    let applied = Files::of_text(manifests).manifests;
+    Proposal::new(&cluster, applied, Deleted::Manifests(Vec::new())).wanted(&cluster)
+}
+
+fn definition(kind: &str) -> String {
+    let names = format!("names: {{kind: {kind}, plural: {}s}}", kind.to_lowercase());
+    let spec = format!("spec: {{group: example.com, versions: [{{name: v1}}], {names}}}");
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        kind,
+        &spec,
+    )
+}
+
+#[test]
+fn a_change_to_rbac_takes_no_right_to_read_the_mesh() {
+    let wanted = wanted_for(CLUSTER, &binding("default/new", "view", "jane"));
+    assert!(wanted.contains(&EXECUTORS.kind()) && !wanted.contains(&PEER_AUTHENTICATIONS.kind()));
+}
+
+#[test]
+fn a_new_definition_can_change_any_verdict_and_a_known_one_none() {
+    let reads_executors = |kind| wanted_for(CLUSTER, &definition(kind)).contains(&EXECUTORS.kind());
+    assert_eq!(["Widget", "Gadget"].map(reads_executors), [true, false]);
+}
+
+#[test]
+fn a_namespace_that_only_the_files_name_is_judged_in_full() {
+    let wanted = wanted_for(CLUSTER, &binding("elsewhere/new", "view", "jane"));
+    assert!(wanted.contains(&PEER_AUTHENTICATIONS.kind()));
 }
 
 #[test]
