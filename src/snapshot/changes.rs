@@ -61,8 +61,10 @@ impl Snapshot {
     }
 
     pub fn has_same_state(&self, other: &Self, kind: Kind) -> bool {
-        self.state(kind) == other.state(kind)
-            && self.rows(kind).namespaces == other.rows(kind).namespaces
+        let [one, other] = [self, other].map(|snapshot| snapshot.rows(kind));
+        one.state == other.state
+            && one.state_changes == other.state_changes
+            && one.namespaces == other.namespaces
     }
 
     pub fn has_same_catalog(&self, other: &Self) -> bool {

@@ -20,9 +20,10 @@ impl Snapshot {
     }
 
     pub fn set_state(&mut self, kind: Kind, state: SyncState) {
-        let rows = self.rows(kind);
-        if rows.state != state {
-            self.rows_mut(kind).state = state;
+        if *self.state(kind) != state {
+            let rows = self.rows_mut(kind);
+            rows.state = state;
+            rows.state_changes += 1;
         }
     }
 

@@ -48,6 +48,8 @@ pub struct Snapshot {
 #[derive(Clone, Default)]
 struct Rows {
     state: SyncState,
+    /// So that whoever compares two snapshots sees a relist that began and ended between them.
+    state_changes: u64,
     /// The state of each namespace that was fetched on its own.
     namespaces: OrdMap<Name, SyncState>,
     objects: OrdMap<Key, Object>,
@@ -200,7 +202,8 @@ impl Snapshot {
         }
     }
 
-    /// The same, for whole tables.
+    /// The same, for whole tables. It says nothing of unreadable objects, so a verdict takes
+    /// [`gaps`](Self::gaps).
     pub fn unlisted(&self, kinds: &[Kind]) -> Gaps {
         kinds
             .iter()

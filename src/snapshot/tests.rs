@@ -130,6 +130,15 @@ fn an_edit_that_changes_nothing_is_seen_as_none() {
 }
 
 #[test]
+fn a_relist_that_began_and_ended_between_two_snapshots_still_shows() {
+    let old = holding([]);
+    let mut new = old.clone();
+    new.set_state(WIDGETS.kind(), SyncState::Relisting);
+    new.set_state(WIDGETS.kind(), SyncState::Live);
+    assert!(!new.has_same_state(&old, WIDGETS.kind()));
+}
+
+#[test]
 fn only_a_relist_is_assumed_to_find_nothing_new() {
     for (state, gaps) in [
         (SyncState::Relisting, 0),

@@ -38,6 +38,8 @@ pub(super) struct GuardrailReport {
     pub guardrail: Arc<Guardrail>,
     /// The results that are not passes.
     pub unmet: Vec<GuardrailResult>,
+    /// They rest on a kind that was being listed again.
+    pub is_assumed: bool,
 }
 
 impl LeaderState {
@@ -62,18 +64,16 @@ impl LeaderState {
         outdated
     }
 
-    /// What the namespace has reported of this version of the guardrail, if anything.
+    /// What the namespace has established of this version of the guardrail, if anything.
     pub(super) fn unmet(
         &self,
         namespace: &Name,
         guardrail: &Guardrail,
     ) -> Option<&[GuardrailResult]> {
         let reports = &self.reports.get(namespace)?.guardrails;
-        Some(
-            &reports
-                .iter()
-                .find(|report| *report.guardrail == *guardrail)?
-                .unmet,
-        )
+        let report = reports
+            .iter()
+            .find(|report| *report.guardrail == *guardrail)?;
+        (!report.is_assumed).then_some(&report.unmet)
     }
 }

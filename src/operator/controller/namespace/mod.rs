@@ -1,30 +1,27 @@
 //! Reconciles one namespace's EffectivePolicy, and with it the guardrails that select the
 //! namespace.
 
-use std::{collections::BTreeMap, time::Duration};
+mod evaluation;
+
+use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::EventType;
 use tokio::task::block_in_place;
 
-use super::{
-    Controller, Priority, Work,
-    events::event,
-    queue::LONGEST_RETRY,
-    state::{GuardrailReport, Report},
-};
+use self::evaluation::{Evaluation, evaluate};
+use super::{Controller, Priority, Work, events::event, queue::LONGEST_RETRY, state::Report};
 use crate::{
     access::Lane,
-    base::{Gaps, Name, SyncState},
+    base::{Name, SyncState},
     crd::{
         effective_policy::{EffectivePolicyStatus, MtlsSummary},
         guardrail::Verdict,
-        status::ready,
+        status::Condition,
     },
-    effective::{EFFECTIVE_POLICIES, Facts, PublishedPolicy},
-    guardrail::{self, GUARDRAILS},
-    model::core::Namespace,
+    effective::{EFFECTIVE_POLICIES, PublishedPolicy},
+    guardrail,
     policy::{Context, admission::kyverno},
     report::status,
     schema::Schemas,
@@ -35,9 +32,6 @@ use crate::{
 /// Results are gathered for this long before a Guardrail's status is written, since they come in
 /// waves.
 const GATHER_FOR: Duration = Duration::from_millis(100);
-/// A relist can begin and end between two looks of the dispatcher, so a status that mentions one
-/// sets its own timer.
-const AFTER_RELIST: Duration = Duration::from_secs(1);
 
 /// An input that is listed again has its last objects to go on. RBAC is the exception: no answer is
 /// trusted then.
@@ -48,95 +42,16 @@ fn can_start(snapshot: &Snapshot) -> bool {
         && !snapshot.is_syncing(&[EFFECTIVE_POLICIES.kind()])
 }
 
-struct Evaluation {
-    /// As it will be if the relists that are under way find nothing new.
-    status: EffectivePolicyStatus,
-    report: Report,
-    /// All its gaps, if a relist is among them.
-    while_relisting: Option<Gaps>,
-    /// When it changes with no event.
-    expires: Option<Timestamp>,
-}
-
-/// `None` for a namespace that is gone, or going.
-fn evaluate(context: Context<'_>, name: &str) -> Option<Evaluation> {
-    let assumed = context.snapshot.assuming_relisted();
-    let unlisted = assumed.unlisted(&[NAMESPACES.kind()]);
-    if !unlisted.is_empty() {
-        let status = EffectivePolicyStatus::unknown(&unlisted);
-        return Some(Evaluation {
-            report: report(&status, Vec::new()),
-            status,
-            while_relisting: None,
-            expires: None,
-        });
-    }
-    let namespace = assumed
+/// Users' expressions may run for a while, which must not keep a thread from the watches.
+fn evaluate_aside(context: Context<'_>, name: &str) -> Option<Evaluation> {
+    let snapshot = context.snapshot;
+    match snapshot
         .namespace(name)
-        .filter(|namespace| !namespace.terminating)?;
-    let facts = Facts::new(
-        Context {
-            snapshot: &assumed,
-            ..context
-        },
-        namespace,
-    );
-    // Users' expressions may run for a while, which must not keep a thread from the watches.
-    let has_guardrails = guardrail::selecting(&assumed, namespace).next().is_some();
-    let status = if has_guardrails {
-        block_in_place(|| status::status(&facts))
-    } else {
-        status::status(&facts)
-    };
-    let mut while_relisting = None;
-    if assumed.differs_from(context.snapshot) {
-        let gaps = status::gaps(&Facts::new(context, namespace));
-        while_relisting = (gaps != status::gaps(&facts)).then_some(gaps);
-    }
-    Some(Evaluation {
-        report: report(&status, guardrail_reports(&assumed, namespace, &status)),
-        status,
-        while_relisting,
-        expires: kyverno::next_expiry(&assumed, context.now),
-    })
-}
-
-fn report(status: &EffectivePolicyStatus, guardrails: Vec<GuardrailReport>) -> Report {
-    let mut findings = BTreeMap::new();
-    for finding in &status.findings {
-        *findings
-            .entry((finding.rule.clone(), finding.severity))
-            .or_default() += 1;
-    }
-    Report {
-        mtls: status.summary.mtls,
-        findings,
-        guardrails,
-    }
-}
-
-fn guardrail_reports(
-    snapshot: &Snapshot,
-    namespace: &Namespace,
-    status: &EffectivePolicyStatus,
-) -> Vec<GuardrailReport> {
-    let mut reports = Vec::new();
-    for (key, _) in snapshot
-        .all(&GUARDRAILS)
-        .filter(|(_, guardrail)| guardrail.selects(namespace))
+        .and_then(|namespace| guardrail::selecting(snapshot, namespace).next())
     {
-        let unmet = status
-            .guardrails
-            .iter()
-            .filter(|entry| entry.name == key.name && entry.result != Verdict::Pass);
-        let unmet = unmet.cloned().collect();
-        reports.extend(
-            snapshot
-                .shared(&GUARDRAILS, key)
-                .map(|guardrail| GuardrailReport { guardrail, unmet }),
-        );
+        Some(_) => block_in_place(|| evaluate(context, name)),
+        None => evaluate(context, name),
     }
-    reports
 }
 
 /// How long a status holds if nothing happens.
@@ -160,7 +75,7 @@ impl Controller {
             lane,
             || self.live().snapshot(),
             |snapshot, oracle| {
-                evaluate(
+                evaluate_aside(
                     Context {
                         snapshot,
                         oracle,
@@ -183,7 +98,7 @@ impl Controller {
         let Some(Evaluation {
             status,
             report,
-            while_relisting,
+            ready_meanwhile,
             expires,
         }) = evaluation
         else {
@@ -195,7 +110,7 @@ impl Controller {
             self.queues
                 .add_after(work.clone(), Priority::Routine, lifetime);
         }
-        self.publish_namespace(&work, status, while_relisting).await
+        self.publish_namespace(&work, status, ready_meanwhile).await
     }
 
     fn set_report(&self, namespace: &Name, report: Option<Report>) {
@@ -226,7 +141,7 @@ impl Controller {
         &self,
         work: &Work,
         mut status: EffectivePolicyStatus,
-        while_relisting: Option<Gaps>,
+        ready_meanwhile: Option<Condition>,
     ) -> Result<()> {
         let snapshot = self.live().snapshot();
         let Some(stored) = snapshot.shared(&EFFECTIVE_POLICIES, &work.key()) else {
@@ -241,15 +156,13 @@ impl Controller {
         };
         drop(snapshot);
         status.cap();
-        if let Some(gaps) = while_relisting {
-            // Most relists find nothing, so they alone are no reason to write to every namespace.
+        if let Some(ready) = ready_meanwhile {
+            // A relist alone is no reason to write to every namespace. Its end brings us back.
             stored.published.stamp(&mut status, Timestamp::now());
             if stored.published.shows(&status) {
                 return Ok(());
             }
-            status.conditions = vec![ready(&gaps)];
-            self.queues
-                .add_after(work.clone(), Priority::Routine, AFTER_RELIST);
+            status.conditions = vec![ready];
         }
         if self
             .shared
