@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    base::SyncState,
+    base::{SyncState, json::items},
     finding::Rule,
     rbac::SharedOracle,
     snapshot::{Entry, NAMESPACES, Scope},
@@ -33,7 +33,9 @@ fn facts<'a>(
     ))
 }
 
-fn statuses(snapshot: &Snapshot, authority: Authority) -> [Value; NAMESPACE_NAMES.len()] {
+type Statuses = [Value; NAMESPACE_NAMES.len()];
+
+fn statuses(snapshot: &Snapshot, authority: Authority) -> Statuses {
     let oracle = snapshot.rbac.to_oracle();
     NAMESPACE_NAMES
         .map(|name| json!(facts(snapshot, &oracle, authority, name).map(|facts| status(&facts))))
@@ -103,6 +105,7 @@ fn assert_changes_are_affected(authority: Authority, kinds: &[Kind]) {
                     "{name} changed by {edit:?} of {object:?}\n{before}\n{after}"
                 );
             }
+            assert_guardrails_are_affected(&old, &new, authority, [&before, &after]);
             if before != after && matches!(edit, Edit::Put | Edit::Delete) {
                 *changes += 1;
             }
@@ -113,6 +116,30 @@ fn assert_changes_are_affected(authority: Authority, kinds: &[Kind]) {
         }
     }
     panic!("these kinds seldom change a status; mend templates.yaml: {pending:?}");
+}
+
+/// The webhook and `diff` go by each guardrail's own inputs.
+fn assert_guardrails_are_affected(
+    old: &Snapshot,
+    new: &Snapshot,
+    authority: Authority,
+    statuses: [&Statuses; 2],
+) {
+    for guardrail in
+        guardrail::all(old).filter(|&kept| guardrail::all(new).any(|other| other == kept))
+    {
+        let affected = guardrail.inputs(authority).affected(old, new).all();
+        for (index, name) in NAMESPACE_NAMES.into_iter().enumerate() {
+            let [before, after] = statuses.map(|statuses| {
+                let results = items(&statuses[index]["guardrails"]).iter();
+                Vec::from_iter(results.filter(|result| result["name"] == guardrail.name.as_str()))
+            });
+            assert!(
+                before == after || affected.contains(name),
+                "{name}: {before:?} became {after:?}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use super::*;
 use crate::{
     base::{SyncState, Truth},
+    catalog::Resource,
     crd::{
         effective_policy::{Mode, MtlsSummary},
         status::truth_of,
@@ -138,6 +139,16 @@ fn a_policy_of_the_root_namespace_affects_them_all() {
             .len(),
         4
     );
+}
+
+#[test]
+fn a_kind_that_comes_to_be_served_affects_them_all() {
+    let mut new = shop();
+    new.catalog = new.catalog.with([Resource {
+        plural: "widgets".into(),
+        ..Resource::default()
+    }]);
+    assert_eq!(affected(&shop(), &new, Authority::LocalRbac).all().len(), 2);
 }
 
 #[test]
