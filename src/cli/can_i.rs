@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     Connection,
     load::{self, asking},
-    output::{Format, Page, Sorted, plain, report, verdict},
+    output::{Format, FormatArg, Page, Sorted, plain, report, verdict},
     question::{What, Who, read_rbac},
 };
 use crate::{
@@ -35,15 +35,8 @@ pub struct Args {
     who: Who,
     #[command(flatten)]
     load: load::Args,
-    #[arg(
-        short,
-        long,
-        value_enum,
-        value_name = "FORMAT",
-        default_value = "table",
-        help = "The output format"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: FormatArg,
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
@@ -54,7 +47,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let (who, own) = args.who.resolve(&loader).await?;
     if args.list {
         let namespace = (!args.what.all_namespaces).then_some(namespace.as_str());
-        return list(&mut loader, &who, namespace, args.output).await;
+        return list(&mut loader, &who, namespace, args.output.format).await;
     }
     let question = Question {
         action: args.what.action(&loader.snapshot.catalog, &namespace)?,
@@ -73,7 +66,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         gaps.insert(gap);
     }
     let answer = rights::can_i(&loader.snapshot.rbac, &question, &decision, &gaps);
-    report(args.output, Sorted(&answer), &gaps, |page| {
+    report(args.output.format, Sorted(&answer), &gaps, |page| {
         draw(page, &question, &decision, &answer)
     })?;
     Ok(answer.allowed)

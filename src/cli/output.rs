@@ -37,6 +37,21 @@ pub enum Format {
     Yaml,
 }
 
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct FormatArg {
+    /// The output format
+    #[arg(
+        id = "output",
+        short = 'o',
+        long = "output",
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
+    pub format: Format,
+}
+
 #[derive(Serialize)]
 pub struct Marked<'a, T> {
     #[serde(flatten)]

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Connection,
     load::{self, asking, fetching},
-    output::{self, DIM, Format, Page, Sorted, plain, report, styled, verdict, warn},
+    output::{self, DIM, FormatArg, Page, Sorted, plain, report, styled, verdict, warn},
     question::Who,
 };
 use crate::{
@@ -50,15 +50,8 @@ pub struct Args {
     emit_executor: bool,
     #[command(flatten)]
     load: load::Args,
-    #[arg(
-        short,
-        long,
-        value_enum,
-        value_name = "FORMAT",
-        default_value = "table",
-        help = "The output format"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: FormatArg,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -127,7 +120,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
             "Namespace {namespace} is not among the files, so it is taken to have no labels"
         ));
     }
-    report(args.output, Sorted(&result), &gaps, |page| {
+    report(args.output.format, Sorted(&result), &gaps, |page| {
         draw(page, &who, &result)
     })?;
     Ok(result.allowed)

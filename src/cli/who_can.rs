@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     Connection, load,
-    output::{Format, Sorted, plain, report},
+    output::{FormatArg, Sorted, plain, report},
     question::{What, read_rbac},
 };
 use crate::{
@@ -30,15 +30,8 @@ pub struct Args {
     what: What,
     #[command(flatten)]
     load: load::Args,
-    #[arg(
-        short,
-        long,
-        value_enum,
-        value_name = "FORMAT",
-        default_value = "table",
-        help = "The output format"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: FormatArg,
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
@@ -49,7 +42,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let action = args.what.action(&loader.snapshot.catalog, &namespace)?;
     let gaps = read_rbac(&mut loader, &Scope::of(&action.namespace)).await;
     let answer = who_can(&loader.snapshot.rbac, &action);
-    report(args.output, Sorted(&answer), &gaps, |page| {
+    report(args.output.format, Sorted(&answer), &gaps, |page| {
         page.section(format_args!("Who may {action}"));
         page.header(["SUBJECT", "BINDING", "ROLE", "RULE"]);
         for grant in answer.subjects.iter().flat_map(|holder| &holder.grants) {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{
     Connection,
     load::{self, asking, fetching},
-    output::{Format, Sorted, report},
+    output::{Format, FormatArg, Sorted, report},
     settings,
 };
 use crate::{
@@ -55,15 +55,8 @@ pub struct Args {
     all_namespaces: bool,
     #[command(flatten)]
     load: load::Args,
-    #[arg(
-        short,
-        long,
-        value_enum,
-        value_name = "FORMAT",
-        default_value = "table",
-        help = "The output format"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: FormatArg,
     #[command(flatten)]
     settings: settings::Args,
 }
@@ -103,7 +96,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let gaps = fetching(read_namespaces(&mut loader, &scope)).await?;
     if let Some(policy) = &args.policy {
         fetching(loader.need(|snapshot| selections(&admission::inputs(), snapshot, &scope))).await;
-        return policy_only(&loader.snapshot, &scope, policy, args.output, gaps);
+        return policy_only(&loader.snapshot, &scope, policy, args.output.format, gaps);
     }
     let mut pod = match &args.workload {
         Some(workload) => pod_of(&loader, &namespace, workload).await?,
@@ -115,7 +108,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     if let Some(port) = args.port {
         pod = pod.on_port(port);
     }
-    everything(&mut loader, &scope, &pod, args.output, gaps).await
+    everything(&mut loader, &scope, &pod, args.output.format, gaps).await
 }
 
 /// Returns what is missing of the files, or of the namespaces themselves.
