@@ -79,18 +79,22 @@ async fn deletes(cluster: &Cluster, name: &str) -> Option<String> {
     )
 }
 
+async fn until_mirrored(cluster: &Cluster) {
+    until(Some("configmaps roles".to_owned()), async || {
+        deletes(cluster, "a").await
+    })
+    .await;
+    until(Some("configmaps secrets roles".to_owned()), async || {
+        deletes(cluster, "b").await
+    })
+    .await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn works_with_an_account_are_mirrored_without_their_secrets() {
     let cluster = hub().await;
     let operator = Operator::start(&cluster, "--cluster-name edge").await;
-    until(Some("configmaps roles".to_owned()), async || {
-        deletes(&cluster, "a").await
-    })
-    .await;
-    until(Some("configmaps secrets roles".to_owned()), async || {
-        deletes(&cluster, "b").await
-    })
-    .await;
+    until_mirrored(&cluster).await;
     until(["NotMirrored"], async || {
         cluster.events("edge", "ManifestWork").await
     })
@@ -114,14 +118,7 @@ async fn works_with_an_account_are_mirrored_without_their_secrets() {
 async fn an_edit_to_a_mirror_is_undone() {
     let cluster = hub().await;
     let _operator = Operator::start(&cluster, "--cluster-name edge").await;
-    until(Some("configmaps roles".to_owned()), async || {
-        deletes(&cluster, "a").await
-    })
-    .await;
-    until(Some("configmaps secrets roles".to_owned()), async || {
-        deletes(&cluster, "b").await
-    })
-    .await;
+    until_mirrored(&cluster).await;
     let tampered = json!({"spec": {"needs": [{"path": "/x", "verbs": ["get"]}]}});
     cluster
         .admin
@@ -144,14 +141,7 @@ async fn an_edit_to_a_mirror_is_undone() {
 async fn changes_during_downtime_are_mirrored() {
     let cluster = hub().await;
     let mut operator = Operator::start(&cluster, "--cluster-name edge").await;
-    until(Some("configmaps roles".to_owned()), async || {
-        deletes(&cluster, "a").await
-    })
-    .await;
-    until(Some("configmaps secrets roles".to_owned()), async || {
-        deletes(&cluster, "b").await
-    })
-    .await;
+    until_mirrored(&cluster).await;
     operator.stop();
     cluster.delete(&named("ManifestWork", "edge/b")).await;
     cluster
