@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::SelectorExt;
 use serde::Deserialize;
@@ -9,6 +10,9 @@ use serde::Deserialize;
 use super::text::join;
 
 pub type Labels = BTreeMap<String, String>;
+
+/// A key, and the values of which it must have one.
+pub type Requirement<'a> = (&'a str, &'a [String]);
 
 /// Whether `labels` has every one of `match_labels`.
 pub fn selects(match_labels: &Labels, labels: &Labels) -> bool {
@@ -28,15 +32,27 @@ pub fn show_labels(labels: &Labels) -> String {
 /// A parsed label selector. The default one selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "LabelSelector")]
-pub struct Selector(kube::core::Selector);
+pub struct Selector {
+    parsed: kube::core::Selector,
+    /// Its `matchLabels` and `In` expressions, which kube does not show.
+    required: Vec<(String, Vec<String>)>,
+}
+
+impl Eq for Selector {}
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.matches(labels)
+        self.parsed.matches(labels)
     }
 
     pub fn selects_all(&self) -> bool {
-        self.0.selects_all()
+        self.parsed.selects_all()
+    }
+
+    /// What anything that it selects must meet. It may ask for more.
+    pub fn requirements(&self) -> Vec<Requirement<'_>> {
+        let required = self.required.iter();
+        required.map(|(key, values)| (&**key, &**values)).collect()
     }
 }
 
@@ -44,6 +60,88 @@ impl TryFrom<LabelSelector> for Selector {
     type Error = kube::core::ParseExpressionError;
 
     fn try_from(selector: LabelSelector) -> Result<Self, Self::Error> {
-        selector.try_into().map(Self)
+        let parsed = selector.clone().try_into()?;
+        let labels = selector.match_labels.into_iter().flatten();
+        let expressions = selector.match_expressions.into_iter().flatten();
+        let among = expressions
+            .filter(|expression| expression.operator == "In")
+            .map(|expression| (expression.key, expression.values.unwrap_or_default()));
+        let required = labels.map(|(key, value)| (key, vec![value])).chain(among);
+        Ok(Self {
+            parsed,
+            required: required.collect(),
+        })
+    }
+}
+
+/// Finds the selectors that may select some labels, without trying them all. Each is filed under its
+/// rarest requirement.
+#[derive(Default)]
+pub struct SelectorIndex {
+    by_label: HashMap<String, HashMap<String, Vec<usize>>>,
+    /// Those that require no label.
+    unfiled: Vec<usize>,
+}
+
+impl SelectorIndex {
+    pub fn new<'a>(selectors: impl IntoIterator<Item = Vec<Requirement<'a>>>) -> Self {
+        let selectors: Vec<_> = selectors.into_iter().collect();
+        let mut uses: HashMap<(&str, &str), usize> = HashMap::default();
+        for &(key, values) in selectors.iter().flatten() {
+            for value in values {
+                *uses.entry((key, value)).or_default() += 1;
+            }
+        }
+        let commonness = |&&(key, values): &&Requirement<'a>| -> usize {
+            values.iter().map(|value| uses[&(key, &**value)]).sum()
+        };
+
+        let mut index = Self::default();
+        for (position, requirements) in selectors.iter().enumerate() {
+            let Some(&(key, values)) = requirements.iter().min_by_key(commonness) else {
+                index.unfiled.push(position);
+                continue;
+            };
+            let by_value = index.by_label.entry(key.into()).or_default();
+            for value in values {
+                by_value.entry(value.clone()).or_default().push(position);
+            }
+        }
+        index
+    }
+
+    /// Their positions, in order. Each must still be tried.
+    pub fn candidates(&self, labels: &Labels) -> Vec<usize> {
+        let filed = labels
+            .iter()
+            .filter_map(|(key, value)| self.by_label.get(key)?.get(value));
+        let mut positions: Vec<usize> = filed.flatten().chain(&self.unfiled).copied().collect();
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_index_leaves_out_only_selectors_that_cannot_match() {
+        let team = |operator, values| json!({"matchExpressions": [{"key": "team", "operator": operator, "values": values}]});
+        let selectors: Vec<Selector> = serde_json::from_value(json!([
+            {"matchLabels": {"env": "prod", "team": "a"}},
+            {"matchLabels": {"env": "prod", "team": "b"}},
+            {"matchLabels": {"env": "prod", "team": "c"}},
+            team("In", ["a", "d"]),
+            team("NotIn", ["b", "c"]),
+            {},
+        ]))
+        .unwrap();
+        let index = SelectorIndex::new(selectors.iter().map(Selector::requirements));
+        let labels = serde_json::from_value(json!({"env": "prod", "team": "a"})).unwrap();
+        assert_eq!(index.candidates(&labels), [0, 3, 4, 5]);
     }
 }

@@ -3,6 +3,7 @@
 pub mod json;
 mod key;
 mod labels;
+mod memo;
 pub mod names;
 pub mod rate;
 mod sync;
@@ -11,6 +12,7 @@ mod truth;
 
 pub use json::{Read, field};
 pub use key::{Key, Name, split_api_version};
-pub use labels::{Labels, Selector, selects, show_labels};
+pub use labels::{Labels, Selector, SelectorIndex, selects, show_labels};
+pub use memo::Memo;
 pub use sync::SyncState;
 pub use truth::{Gap, Gaps, Truth};

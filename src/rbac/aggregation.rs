@@ -2,80 +2,70 @@
 //!
 //! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/#aggregated-clusterroles>
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, rc::Rc, sync::Arc};
+
+use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 
 use super::{Rbac, Role, Rule};
-use crate::base::Key;
+use crate::base::SelectorIndex;
 
-/// For each aggregated ClusterRole, some other ClusterRoles.
-type Graph<'a> = BTreeMap<&'a Key, BTreeSet<&'a Key>>;
+/// Each ClusterRole points to those that it selects.
+type Graph<'a> = DiGraph<&'a Role, ()>;
 
 impl Rbac {
-    /// Gives each aggregated ClusterRole the rules that its selectors gather. Returns those that
-    /// changed.
-    pub fn aggregate(&mut self) -> Vec<Arc<Role>> {
-        let filled = self.outdated_aggregates();
-        for role in &filled {
-            self.set_role(&role.key, Some(role.clone()));
-        }
-        filled
-    }
-
-    fn outdated_aggregates(&self) -> Vec<Arc<Role>> {
-        let aggregated = || self.cluster_roles().filter(|role| role.is_aggregated());
-        let selected: Graph<'_> = aggregated()
-            .map(|role| (&role.key, self.selected_by(role)))
-            .collect();
-        let reached: Graph<'_> = selected
-            .keys()
-            .map(|&key| (key, reachable(&selected, key)))
-            .collect();
-        // The controller overwrites an aggregated role's own rules, unless a cycle hands them back
-        // to it.
-        let keeps_own_rules = |key: &Key| reached.get(key).is_none_or(|own| own.contains(key));
-
+    /// The aggregated ClusterRoles that do not hold what their selectors gather, as they should be.
+    pub(super) fn outdated_aggregates(&self) -> Vec<Arc<Role>> {
+        let graph = self.selections();
+        let mut gathered: Vec<Rc<BTreeSet<&Rule>>> = vec![Rc::default(); graph.node_count()];
         let mut outdated = Vec::new();
-        for role in aggregated() {
-            let sources = reached[&role.key].iter().filter(|key| keeps_own_rules(key));
-            let gathered: BTreeSet<&Rule> = sources
-                .filter_map(|key| self.role(key))
-                .flat_map(|source| &source.rules)
-                .collect();
-            if gathered != role.rules.iter().collect() {
-                outdated.push(Arc::new(Role {
-                    rules: gathered.into_iter().cloned().collect(),
-                    ..Role::clone(role)
-                }));
+        // A group is one role, or a cycle of them. It comes after every group that it selects.
+        for group in kosaraju_scc(&graph) {
+            let mut rules = BTreeSet::new();
+            for &member in &group {
+                // The controller overwrites an aggregated role's own rules, unless a cycle hands
+                // them back to it.
+                if group.len() > 1 || !graph[member].is_aggregated() {
+                    rules.extend(&graph[member].rules);
+                }
+                for source in graph.neighbors(member) {
+                    rules.extend(gathered[source.index()].iter());
+                }
+            }
+            let rules = Rc::new(rules);
+            for member in group {
+                let role = graph[member];
+                if role.is_aggregated() && *rules != role.rules.iter().collect() {
+                    outdated.push(Arc::new(Role {
+                        rules: rules.iter().copied().cloned().collect(),
+                        ..role.clone()
+                    }));
+                }
+                gathered[member.index()] = rules.clone();
             }
         }
         outdated
     }
 
-    fn selected_by(&self, role: &Role) -> BTreeSet<&Key> {
-        self.cluster_roles()
-            .filter(|other| other.key != role.key)
-            .filter(|other| {
-                role.aggregates
-                    .iter()
-                    .any(|selector| selector.matches(&other.labels))
-            })
-            .map(|other| &other.key)
-            .collect()
-    }
-}
-
-fn reachable<'a>(selected: &Graph<'a>, from: &'a Key) -> BTreeSet<&'a Key> {
-    let mut seen = BTreeSet::new();
-    let mut pending = vec![from];
-    while let Some(role) = pending.pop() {
-        for &source in selected.get(role).into_iter().flatten() {
-            if seen.insert(source) {
-                pending.push(source);
+    fn selections(&self) -> Graph<'_> {
+        let mut graph = Graph::new();
+        let mut selectors = Vec::new();
+        for role in self.cluster_roles() {
+            let node = graph.add_node(role);
+            selectors.extend(role.aggregates.iter().map(|selector| (node, selector)));
+        }
+        let requirements = selectors
+            .iter()
+            .map(|(_, selector)| selector.requirements());
+        let index = SelectorIndex::new(requirements);
+        for source in graph.node_indices() {
+            let labels = &graph[source].labels;
+            for candidate in index.candidates(labels) {
+                let (gatherer, selector) = selectors[candidate];
+                if gatherer != source && selector.matches(labels) {
+                    graph.add_edge(gatherer, source, ());
+                }
             }
         }
+        graph
     }
-    seen
 }

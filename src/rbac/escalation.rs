@@ -2,13 +2,12 @@
 //!
 //! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/#privilege-escalation-prevention-and-bootstrapping>
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use super::{
-    Action, Binding, GROUP, Identity, Oracle, Rbac, RbacWrite, Role, Rule,
+    Action, GROUP, Identity, Oracle, Rbac, RbacWrite, Role, Rule,
     rights::{Held, MAX_RIGHTS, compact},
     role_title,
-    rules::split,
 };
 use crate::base::{Gap, Key, Name, Truth, text::some_of};
 
@@ -49,11 +48,24 @@ pub struct Checker<'a> {
     before: &'a Rbac,
     /// A binding finds its role here, since the two may arrive together.
     after: Rbac,
-    oracle: &'a dyn Oracle,
     /// Server-side apply names the object in its URL even when it creates it; a POST does not.
     pub creates_by_name: bool,
-    /// How many more rights may be compared.
-    budget: usize,
+}
+
+/// All that is read of RBAC to tell whether a writer holds what some writes hand out. It is quick to
+/// gather and to tell from another, and may be slow to run.
+#[derive(Clone, PartialEq)]
+pub struct Comparison {
+    /// For each write, its namespace and what it hands out there.
+    wanted: Vec<(Name, Wanted)>,
+    held: BTreeMap<Name, Held>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Wanted {
+    RulesOf(Arc<Role>),
+    Everything,
+    NoSuchRole(Key),
 }
 
 impl<'a> Checker<'a> {
@@ -61,33 +73,25 @@ impl<'a> Checker<'a> {
         who: &'a Identity,
         rbac: &'a Rbac,
         writes: impl IntoIterator<Item = &'w RbacWrite>,
-        oracle: &'a dyn Oracle,
     ) -> Self {
+        let is_role = |write: &&RbacWrite| matches!(write, RbacWrite::Role(_));
         Self {
             who,
             before: rbac,
-            after: rbac.after(writes),
-            oracle,
+            after: rbac.after(writes.into_iter().filter(is_role)),
             creates_by_name: false,
-            budget: MAX_RIGHTS,
         }
     }
 
-    pub fn renew_budget(&mut self) {
-        self.budget = MAX_RIGHTS;
-    }
-
-    pub fn check(&mut self, write: &RbacWrite) -> Result<(), Box<Escalation>> {
+    pub fn check(&self, write: &RbacWrite, oracle: &dyn Oracle) -> Result<(), Box<Escalation>> {
         if self.who.is_privileged() {
             return Ok(());
         }
-        let held = match write {
-            RbacWrite::Role(role) => self.holds_role(role),
-            RbacWrite::Binding(binding) => self.holds_bound_role(binding),
+        let Some(cause) = self.comparison([write]).run().find_map(Result::err) else {
+            return Ok(());
         };
-        let Err(cause) = held else { return Ok(()) };
         let override_right = self.override_right(write);
-        let cause = match self.oracle.allows(self.who, override_right.clone()) {
+        let cause = match oracle.allows(self.who, override_right.clone()) {
             Truth::Yes => return Ok(()),
             Truth::No => cause,
             Truth::Unknown(gap) => Cause::Unknown(gap),
@@ -98,7 +102,8 @@ impl<'a> Checker<'a> {
         }))
     }
 
-    fn override_right(&self, write: &RbacWrite) -> Action {
+    /// The `escalate` or `bind` right that lets the write through whatever it hands out.
+    pub fn override_right(&self, write: &RbacWrite) -> Action {
         let resource = |role: &Key| {
             if role.is_cluster() {
                 "clusterroles"
@@ -119,51 +124,61 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn holds_role(&mut self, role: &Role) -> Result<(), Cause> {
-        // An aggregation rule can gather anything, so setting or dropping one takes every right
-        // there is.
-        if role.is_aggregated()
-            || self
-                .before
-                .role(&role.key)
-                .is_some_and(|old| old.is_aggregated())
-        {
-            self.holds(&everything(), &role.key.namespace)
-        } else {
-            self.holds(&role.rules, &role.key.namespace)
+    pub fn comparison<'w>(&self, writes: impl IntoIterator<Item = &'w RbacWrite>) -> Comparison {
+        let mut wanted = Vec::new();
+        let mut held = BTreeMap::new();
+        for write in writes {
+            let namespace = &write.key().namespace;
+            wanted.push((namespace.clone(), self.wanted(write)));
+            held.entry(namespace.clone())
+                .or_insert_with(|| Held::new(self.before, self.who, namespace));
         }
+        Comparison { wanted, held }
     }
 
-    fn holds_bound_role(&mut self, binding: &Binding) -> Result<(), Cause> {
-        match self.after.role(&binding.role).cloned() {
-            Some(role) => self.holds(&role.rules, &binding.key.namespace),
-            None => Err(Cause::NoSuchRole(binding.role.clone())),
+    fn wanted(&self, write: &RbacWrite) -> Wanted {
+        match write {
+            RbacWrite::Role(role) => {
+                let mut versions = [role].into_iter().chain(self.before.role(&role.key));
+                // An aggregation rule can gather anything, so setting or dropping one takes every
+                // right there is.
+                if versions.any(|version| version.is_aggregated()) {
+                    Wanted::Everything
+                } else {
+                    Wanted::RulesOf(role.clone())
+                }
+            }
+            RbacWrite::Binding(binding) => match self.after.role(&binding.role) {
+                Some(role) => Wanted::RulesOf(role.clone()),
+                None => Wanted::NoSuchRole(binding.role.clone()),
+            },
         }
     }
+}
 
-    fn holds(&mut self, rules: &[Rule], namespace: &str) -> Result<(), Cause> {
-        let held = Held::new(self.before, self.who, namespace);
-        let mut missing = BTreeSet::new();
-        for right in rules
-            .iter()
-            .filter(|rule| !held.has_same(rule))
-            .flat_map(split)
-        {
-            if self.budget == 0 {
-                return Err(Cause::Unknown(Gap::new(format_args!(
-                    "more than {MAX_RIGHTS} single rights are handed out, which is too many to compare"
-                ))));
+impl Comparison {
+    /// For each write, whether the writer holds what it hands out. They share one budget.
+    pub fn run(&self) -> impl Iterator<Item = Result<(), Cause>> {
+        let mut budget = MAX_RIGHTS;
+        self.wanted.iter().map(move |(namespace, wanted)| {
+            let held = &self.held[namespace];
+            match wanted {
+                Wanted::RulesOf(role) => holds(held, &role.rules, &mut budget),
+                Wanted::Everything => holds(held, &everything(), &mut budget),
+                Wanted::NoSuchRole(role) => Err(Cause::NoSuchRole(role.clone())),
             }
-            self.budget -= 1;
-            if !held.covers(&right) {
-                missing.insert(right);
-            }
-        }
-        if missing.is_empty() {
-            Ok(())
-        } else {
-            Err(Cause::Missing(compact(missing)))
-        }
+        })
+    }
+}
+
+fn holds(held: &Held, rules: &[Rule], budget: &mut usize) -> Result<(), Cause> {
+    let compared: Result<Vec<_>, _> = held.compare(rules, budget).collect();
+    match compared.map(|missing| compact(missing.into_iter().flatten())) {
+        Ok(missing) if missing.is_empty() => Ok(()),
+        Ok(missing) => Err(Cause::Missing(missing)),
+        Err(_) => Err(Cause::Unknown(Gap::new(format_args!(
+            "more than {MAX_RIGHTS} single rights are handed out, which is too many to compare"
+        )))),
     }
 }
 

@@ -1,6 +1,9 @@
 //! Roles and bindings, indexed by subject so that a question never scans other people's bindings.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use imbl::OrdMap;
 
@@ -16,14 +19,16 @@ const STAMPS: usize = 4096;
 /// A view of RBAC. Cloning shares everything.
 #[derive(Clone)]
 pub struct Rbac {
-    roles: OrdMap<Key, Arc<Role>>,
-    bindings: OrdMap<Key, Arc<Binding>>,
+    pub(super) roles: OrdMap<Key, Arc<Role>>,
+    pub(super) bindings: OrdMap<Key, Arc<Binding>>,
     by_subject: OrdMap<(u64, Key), Arc<Binding>>,
     by_role: OrdMap<(Key, Key), Arc<Binding>>,
     /// Counts the changes to roles and bindings. It starts at 1.
     generation: u64,
     /// The generation at which each subject's grants last changed.
     stamps: Arc<[u64; STAMPS]>,
+    /// What [`aggregate`](Self::aggregate) would change. It is kept until a ClusterRole does.
+    unaggregated: Arc<OnceLock<Vec<Arc<Role>>>>,
 }
 
 /// Why an action is allowed.
@@ -43,6 +48,7 @@ impl Default for Rbac {
             by_role: OrdMap::new(),
             generation: 1,
             stamps: Arc::new([0; STAMPS]),
+            unaggregated: Arc::default(),
         }
     }
 }
@@ -59,6 +65,9 @@ impl Rbac {
         };
         if old == role {
             return;
+        }
+        if key.is_cluster() {
+            self.unaggregated = Arc::default();
         }
         // Labels and aggregation rules grant nothing, so they stamp nobody. The escalation check
         // reads them, though.
@@ -78,18 +87,17 @@ impl Rbac {
         let old = self.bindings.remove(key);
         if let Some(old) = &old {
             self.by_role.remove(&(old.role.clone(), key.clone()));
-            for subject in &old.subjects {
-                self.by_subject
-                    .remove(&(subject.fingerprint(), key.clone()));
+            for fingerprint in old.fingerprints() {
+                self.by_subject.remove(&(fingerprint, key.clone()));
             }
         }
         if let Some(new) = &binding {
             self.bindings.insert(key.clone(), new.clone());
             self.by_role
                 .insert((new.role.clone(), key.clone()), new.clone());
-            for subject in &new.subjects {
+            for fingerprint in new.fingerprints() {
                 self.by_subject
-                    .insert((subject.fingerprint(), key.clone()), new.clone());
+                    .insert((fingerprint, key.clone()), new.clone());
             }
         }
         self.stamp(old.iter().chain(&binding));
@@ -98,9 +106,28 @@ impl Rbac {
     fn stamp<'a>(&mut self, bindings: impl IntoIterator<Item = &'a Arc<Binding>>) {
         self.generation += 1;
         let stamps = Arc::make_mut(&mut self.stamps);
-        for subject in bindings.into_iter().flat_map(|binding| &binding.subjects) {
-            stamps[slot(subject.fingerprint())] = self.generation;
+        let mut fingerprints = bindings
+            .into_iter()
+            .flat_map(|binding| binding.fingerprints());
+        for fingerprint in fingerprints.by_ref().take(STAMPS) {
+            stamps[slot(fingerprint)] = self.generation;
         }
+        // So that a small edit to a role is quick, however many subjects it is bound to.
+        if fingerprints.next().is_some() {
+            stamps.fill(self.generation);
+        }
+    }
+
+    /// Gives each aggregated ClusterRole the rules that its selectors gather. Returns those that
+    /// changed.
+    pub fn aggregate(&mut self) -> Vec<Arc<Role>> {
+        let filled = self.unaggregated.get_or_init(|| self.outdated_aggregates());
+        let filled = filled.clone();
+        for role in &filled {
+            self.set_role(&role.key, Some(role.clone()));
+        }
+        self.unaggregated.get_or_init(Vec::new);
+        filled
     }
 
     pub fn generation(&self) -> u64 {
@@ -177,12 +204,7 @@ impl Rbac {
                 .take_while(move |((found, key), _)| {
                     *found == wanted && scope.is_none_or(|scope| scope == key.namespace)
                 })
-                .filter_map(|(_, binding)| {
-                    Some((
-                        binding,
-                        binding.subjects.iter().find(|subject| who.is(subject))?,
-                    ))
-                })
+                .filter_map(|(_, binding)| Some((binding, binding.subject_for(who)?)))
         })
     }
 

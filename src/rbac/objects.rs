@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Identity;
 use crate::base::{Key, Labels, Name, Read, Selector, field, text::join};
 
 pub const GROUP: &str = "rbac.authorization.k8s.io";
@@ -22,6 +23,21 @@ pub struct Rule {
     #[serde(rename = "nonResourceURLs", skip_serializing_if = "<[_]>::is_empty")]
     pub non_resource_urls: Box<[Name]>,
     pub verbs: Box<[Name]>,
+}
+
+impl Rule {
+    /// How many single rights it holds: one verb on one thing each.
+    pub fn count_rights(&self) -> usize {
+        let lengths = [
+            self.api_groups.len(),
+            self.resources.len(),
+            self.resource_names.len().max(1),
+        ];
+        let objects = lengths.into_iter().fold(1, usize::saturating_mul);
+        objects
+            .saturating_add(self.non_resource_urls.len())
+            .saturating_mul(self.verbs.len())
+    }
 }
 
 impl fmt::Display for Rule {
@@ -57,7 +73,7 @@ pub fn qualified(resource: &str, group: &str) -> String {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Role {
     pub key: Key,
     pub rules: Box<[Rule]>,
@@ -122,12 +138,35 @@ impl fmt::Display for Subject {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
     pub key: Key,
     pub role: Key,
     /// Every service account here has its namespace filled in.
     pub subjects: Box<[Subject]>,
+    /// Each subject's fingerprint and position, sorted.
+    by_fingerprint: Box<[(u64, usize)]>,
+}
+
+impl Binding {
+    pub(super) fn fingerprints(&self) -> impl Iterator<Item = u64> {
+        let subjects = self.by_fingerprint.iter();
+        subjects.map(|&(fingerprint, _)| fingerprint)
+    }
+
+    /// The first subject that names `who`, which is the one that the API server gives as its reason.
+    pub(super) fn subject_for(&self, who: &Identity) -> Option<&Subject> {
+        let position = |&wanted: &u64| {
+            let first = self.by_fingerprint.partition_point(|own| own.0 < wanted);
+            self.by_fingerprint[first..]
+                .iter()
+                .take_while(|own| own.0 == wanted)
+                .map(|&(_, position)| position)
+                .find(|&position| who.is(&self.subjects[position]))
+        };
+        let first = who.fingerprints().iter().filter_map(position).min()?;
+        Some(&self.subjects[first])
+    }
 }
 
 impl Read for Binding {
@@ -151,10 +190,14 @@ impl Read for Binding {
                 subject.namespace = key.namespace.clone();
             }
         }
+        let fingerprints = subjects.iter().map(Subject::fingerprint);
+        let mut by_fingerprint: Box<[_]> = fingerprints.zip(0..).collect();
+        by_fingerprint.sort_unstable();
         Ok(Self {
             key: key.clone(),
             role,
             subjects,
+            by_fingerprint,
         })
     }
 }

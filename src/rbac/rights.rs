@@ -1,36 +1,48 @@
 //! Sets of single rights: making them readable, and comparing two views of RBAC.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::{
-    Action, Identity, Rbac, Rule,
-    rules::{covers, split},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
+
+use foldhash::HashSet;
+
+use super::{Action, Identity, Rbac, Role, Rule, rules::uncovered};
 use crate::base::Name;
 
 /// More single rights than this are not compared one by one.
 pub const MAX_RIGHTS: usize = 100_000;
 
-/// The rules that somebody holds in one namespace, or cluster-wide.
-pub struct Held<'a>(Vec<&'a Rule>);
+/// The roles that somebody holds in one namespace, or cluster-wide.
+#[derive(Clone, PartialEq)]
+pub struct Held(Vec<Arc<Role>>);
 
-impl<'a> Held<'a> {
-    pub fn new(rbac: &'a Rbac, who: &'a Identity, namespace: &'a str) -> Self {
-        Self(
-            rbac.bindings_for(who, namespace)
-                .flat_map(|(binding, _)| rbac.rules(binding))
-                .collect(),
-        )
+impl Held {
+    pub fn new(rbac: &Rbac, who: &Identity, namespace: &str) -> Self {
+        let bindings = rbac.bindings_for(who, namespace);
+        let keys: BTreeSet<_> = bindings.map(|(binding, _)| &binding.role).collect();
+        let roles = keys.into_iter().filter_map(|key| rbac.role(key));
+        Self(roles.cloned().collect())
     }
 
-    /// A rule that is held as it stands need not be taken apart.
-    pub fn has_same(&self, rule: &Rule) -> bool {
-        self.0.contains(&rule)
-    }
-
-    /// `right` is one verb on one thing.
-    pub fn covers(&self, right: &Rule) -> bool {
-        self.0.iter().any(|rule| covers(rule, right))
+    /// For each of the rules that is not held as it stands: the rights that it adds or, where they
+    /// are more than one rule may have or than are left in the budget, the rule itself as an error.
+    pub fn compare<'a>(
+        &self,
+        rules: impl IntoIterator<Item = &'a Rule>,
+        budget: &mut usize,
+    ) -> impl Iterator<Item = Result<Vec<Rule>, &'a Rule>> {
+        let whole: HashSet<&Rule> = self.0.iter().flat_map(|role| &role.rules).collect();
+        let held: Vec<&Rule> = whole.iter().copied().collect();
+        let others = rules.into_iter().filter(move |rule| !whole.contains(rule));
+        others.map(move |rule| {
+            let rights = rule.count_rights();
+            if rights > MAX_RIGHTS.min(*budget) {
+                return Err(rule);
+            }
+            *budget -= rights;
+            Ok(uncovered(rule, &held))
+        })
     }
 }
 
@@ -86,27 +98,20 @@ fn merge(
     rules
 }
 
-/// Those of `rules` that `rbac` does not give to `who` in the namespace.
+/// Those of `rules` that `rbac` does not give to `who` in the namespace. A rule with more single
+/// rights than the budget has left is reported whole.
 pub fn lacking<'a>(
     rbac: &Rbac,
     who: &Identity,
     namespace: &str,
     rules: impl Iterator<Item = &'a Rule>,
+    budget: &mut usize,
 ) -> Vec<Rule> {
     let held = Held::new(rbac, who, namespace);
-    let mut lacking = Vec::new();
-    for rule in rules.filter(|rule| !held.has_same(rule)) {
-        // A rule that is too broad to take apart is reported whole.
-        if split(rule).nth(MAX_RIGHTS).is_some() {
-            lacking.push(rule.clone());
-            continue;
-        }
-        // URLs belong to no namespace, so a RoleBinding cannot grant them.
-        let granted =
-            split(rule).filter(|right| namespace.is_empty() || right.non_resource_urls.is_empty());
-        lacking.extend(granted.filter(|right| !held.covers(right)));
-    }
-    compact(lacking)
+    let compared = held.compare(rules, budget);
+    let lacking = compared.flat_map(|rights| rights.unwrap_or_else(|whole| vec![whole.clone()]));
+    // URLs belong to no namespace, so a RoleBinding cannot grant them.
+    compact(lacking.filter(|rule| namespace.is_empty() || !rule.resources.is_empty()))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Whether a rule allows an action, and whether it covers another rule.
+//! Whether a rule allows an action, and what is left of a rule that others do not cover.
 
 use super::Action;
 use crate::{base::Name, rbac::Rule};
@@ -39,55 +39,62 @@ pub fn allows(rule: &Rule, action: &Action) -> bool {
         }
 }
 
-/// Whether `held` covers a rule that [`split`] made. A wildcard is covered only by a wildcard.
-pub fn covers(held: &Rule, wanted: &Rule) -> bool {
-    let resource = |name: &Name| match name.split_once('/') {
+/// The rights of `wanted` that none of `held` covers, as rules on one thing each. A wildcard is
+/// covered only by a wildcard. The work is a product, so callers bound [`Rule::count_rights`].
+pub fn uncovered(wanted: &Rule, held: &[&Rule]) -> Vec<Rule> {
+    let mut missing = Vec::new();
+    if wanted.verbs.is_empty() {
+        return missing;
+    }
+    let one = |name: &Name| Box::from([name.clone()]);
+    let mut compare_verbs = |held: Vec<&Rule>, target: Rule| {
+        let is_lacking = |verb: &&Name| !held.iter().any(|rule| has(&rule.verbs, verb));
+        let verbs: Box<[Name]> = wanted.verbs.iter().filter(is_lacking).cloned().collect();
+        if !verbs.is_empty() {
+            missing.push(Rule { verbs, ..target });
+        }
+    };
+    for group in &wanted.api_groups {
+        let held = those(held, |rule| has(&rule.api_groups, group));
+        for resource in &wanted.resources {
+            let held = those(&held, |rule| covers_resource(rule, resource));
+            let every_name = wanted.resource_names.is_empty().then_some(None);
+            for name in wanted.resource_names.iter().map(Some).chain(every_name) {
+                let target = Rule {
+                    api_groups: one(group),
+                    resources: one(resource),
+                    resource_names: name.into_iter().cloned().collect(),
+                    ..Rule::default()
+                };
+                compare_verbs(those(&held, |rule| covers_name(rule, name)), target);
+            }
+        }
+    }
+    for url in &wanted.non_resource_urls {
+        let target = Rule {
+            non_resource_urls: one(url),
+            ..Rule::default()
+        };
+        let held = those(held, |rule| has_path(&rule.non_resource_urls, url));
+        compare_verbs(held, target);
+    }
+    missing
+}
+
+fn those<'a>(rules: &[&'a Rule], keeps: impl Fn(&Rule) -> bool) -> Vec<&'a Rule> {
+    rules.iter().copied().filter(|rule| keeps(rule)).collect()
+}
+
+fn covers_resource(held: &Rule, wanted: &str) -> bool {
+    match wanted.split_once('/') {
         Some((resource, subresource)) if !subresource.is_empty() => {
             has_resource(&held.resources, resource, subresource)
         }
-        _ => has(&held.resources, name),
-    };
-    let named = |name: &Name| held.resource_names.contains(name);
-    wanted.verbs.iter().all(|verb| has(&held.verbs, verb))
-        && wanted
-            .api_groups
-            .iter()
-            .all(|group| has(&held.api_groups, group))
-        && wanted.resources.iter().all(resource)
-        && (held.resource_names.is_empty() || wanted.resource_names.first().is_some_and(named))
-        && wanted
-            .non_resource_urls
-            .iter()
-            .all(|url| has_path(&held.non_resource_urls, url))
+        _ => has(&held.resources, wanted),
+    }
 }
 
-/// The rule as rules of one verb on one thing each. Their number is a product, so callers bound it.
-pub fn split(rule: &Rule) -> impl Iterator<Item = Rule> {
-    let one = |name: &Name| Box::from([name.clone()]);
-    let names = || {
-        rule.resource_names
-            .chunks(1)
-            .chain(rule.resource_names.is_empty().then_some(&[][..]))
-    };
-    let resources = rule.api_groups.iter().flat_map(move |group| {
-        rule.resources.iter().flat_map(move |resource| {
-            names().map(move |name| Rule {
-                api_groups: one(group),
-                resources: one(resource),
-                resource_names: name.into(),
-                ..Rule::default()
-            })
-        })
-    });
-    let urls = rule.non_resource_urls.iter().map(move |url| Rule {
-        non_resource_urls: one(url),
-        ..Rule::default()
-    });
-    let targets = resources.chain(urls).take_while(|_| !rule.verbs.is_empty());
-    targets.flat_map(move |target| {
-        rule.verbs.iter().map(move |verb| Rule {
-            verbs: one(verb),
-            ..target.clone()
-        })
-    })
+/// `None` is every name.
+fn covers_name(held: &Rule, wanted: Option<&Name>) -> bool {
+    held.resource_names.is_empty() || wanted.is_some_and(|name| held.resource_names.contains(name))
 }

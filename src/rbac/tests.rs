@@ -78,7 +78,7 @@ fn may(rbac: &Rbac, action: Action) -> bool {
 
 /// Why Jane may not make the last of the writes.
 fn refusal(rbac: &Rbac, writes: &[RbacWrite]) -> Option<String> {
-    let checked = Checker::new(&jane(), rbac, writes, rbac).check(writes.last().unwrap());
+    let checked = Checker::new(&jane(), rbac, writes).check(writes.last().unwrap(), rbac);
     checked.err().map(|escalation| escalation.cause.to_string())
 }
 
@@ -325,8 +325,8 @@ fn too_many_rights_to_compare_are_unknown() {
         .collect::<Vec<_>>()
         .join(",");
     let (rbac, wide) = (holding(&[]), role("shop/r", &[rule(&many, &many, &many)]));
-    let escalation = Checker::new(&jane(), &rbac, [], &rbac)
-        .check(&wide)
+    let escalation = Checker::new(&jane(), &rbac, [])
+        .check(&wide, &rbac)
         .unwrap_err();
     assert!(matches!(escalation.cause, Cause::Unknown(_)));
 }
@@ -337,4 +337,47 @@ fn a_deleted_binding_grants_nothing() {
     rbac.set_binding(&Key::new("shop", "held"), None);
     assert!(!may(&rbac, get("pods")));
     assert_eq!(rbac.who_can(&get("pods")).count(), 0);
+}
+
+#[test]
+fn the_reason_names_the_first_subject_that_fits() {
+    let subjects = [("User", "joe"), ("Group", "dev"), ("User", "jane")]
+        .map(|(kind, name)| json!({"kind": kind, "name": name}));
+    let body = json!({"roleRef": {"kind": "ClusterRole", "name": "r"}, "subjects": subjects});
+    let rbac = rbac(&[
+        role("r", &[rule("get", "", "pods")]),
+        write("RoleBinding", "shop/b", body),
+    ]);
+    let decision = rbac.decide(&Question::new(&jane(), get("pods")));
+    assert!(decision.reason().ends_with("to Group \"dev\""));
+}
+
+#[test]
+fn the_last_of_very_many_subjects_is_stamped_too() {
+    let crowd = vec![json!({"kind": "User", "name": "joe"}); 5000];
+    let body = json!({"roleRef": {"kind": "ClusterRole", "name": "r"}, "subjects": crowd});
+    let before = rbac(&[write("RoleBinding", "a/b", body), bind_jane("shop/b", "r")]);
+    let after = before.after(&[role("r", &[rule("get", "", "pods")])]);
+    assert!(after.changed_since(before.generation(), &jane()));
+}
+
+#[test]
+fn a_part_that_arrives_later_is_gathered_too() {
+    let before = rbac(&[
+        aggregate("whole", "whole", Some("part"), &[]),
+        bind_jane("shop/b", "whole"),
+    ]);
+    let part = aggregate("part", "part", None, &[rule("get", "", "pods")]);
+    assert!(may(&before.after(&[part]), get("pods")));
+}
+
+#[test]
+fn past_the_budget_a_rule_is_reported_whole() {
+    let rbac = holding(&[rule("get", "", "*")]);
+    let rules: Vec<Rule> = ["pods", "secrets"]
+        .map(|resource| serde_json::from_value(rule("get,list", "", resource)).unwrap())
+        .into();
+    let lacking = rights::lacking(&rbac, &jane(), "shop", rules.iter(), &mut 3);
+    let shown: Vec<_> = lacking.iter().map(Rule::to_string).collect();
+    assert_eq!(shown, ["get,list secrets", "list pods"]);
 }

@@ -33,6 +33,13 @@ impl RbacWrite {
             _ => None,
         })
     }
+
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Role(role) => &role.key,
+            Self::Binding(binding) => &binding.key,
+        }
+    }
 }
 
 impl fmt::Display for RbacWrite {

@@ -1,6 +1,7 @@
 //! Executors: the questions that a job's real requests would raise, and the status that their
 //! answers make.
 
+mod escalation;
 pub mod lint;
 pub mod ocm;
 mod requirements;

@@ -5,8 +5,9 @@ use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
+use super::escalation::Compared;
 use crate::{
-    base::{Key, Name, field, json::drop_nulls, names::is_dns_subdomain, split_api_version},
+    base::{Key, Memo, Name, field, json::drop_nulls, names::is_dns_subdomain, split_api_version},
     catalog::{Catalog, Resource, is_definition},
     crd::executor::{Check, ExecutorSpec, Need, Orphan},
     rbac::{self, Action, Identity, RbacWrite},
@@ -26,6 +27,7 @@ pub struct Requirements {
     prune: bool,
     orphans: BTreeSet<Orphan>,
     require_namespaces: bool,
+    pub(super) compared: Memo<Compared>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -125,6 +127,7 @@ impl Requirements {
             prune: spec.prune,
             orphans: spec.orphans.into_iter().collect(),
             require_namespaces: spec.require_namespaces,
+            compared: Memo::default(),
         })
     }
 

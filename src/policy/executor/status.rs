@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Requirements;
+use super::{Requirements, escalation::Escalation};
 use crate::{
     base::{
         Gaps, Name, Truth,
@@ -12,14 +12,11 @@ use crate::{
         executor::{AUTHORIZED, Check, ExecutorStatus},
         status::{READY, condition, ready, unknown},
     },
-    rbac::{
-        Action, Oracle, Question, Rbac,
-        escalation::{Cause, Checker},
-    },
+    rbac::{Action, Oracle, Question},
     snapshot::Snapshot,
 };
 
-const MAX_REASON_BYTES: usize = 1000;
+pub(super) const MAX_REASON_BYTES: usize = 1000;
 const MAX_MISSING_BYTES: usize = 120;
 
 /// The status of an Executor that could not be checked at all.
@@ -44,27 +41,14 @@ impl Requirements {
         for action in actions.known {
             check_access(&Question::new(&self.who, action), oracle, &mut status);
         }
-        if self.hands_out_rights() {
-            self.check_escalation(&snapshot.rbac, oracle, &mut status);
-        }
-        conclude(status)
-    }
-
-    fn check_escalation(&self, rbac: &Rbac, oracle: &dyn Oracle, status: &mut ExecutorStatus) {
-        let mut checker = Checker::new(&self.who, rbac, self.rbac_writes(), oracle);
-        for write in self.rbac_writes() {
-            let Err(escalation) = checker.check(write) else {
-                status.allowed += 1;
-                continue;
-            };
-            let why = format!("escalation by {write}: {}", escalation.cause);
-            match escalation.cause {
-                Cause::Unknown(_) => status
-                    .unknowns
-                    .push(failed(&escalation.override_right, &why)),
-                _ => deny(status, &escalation.override_right, &why),
+        for escalation in self.escalations(&snapshot.rbac, oracle) {
+            match escalation {
+                Escalation::Passes => status.allowed += 1,
+                Escalation::Refused(right, why) => deny(&mut status, &right, &why),
+                Escalation::Unknown(right, why) => status.unknowns.push(failed(&right, &why)),
             }
         }
+        conclude(status)
     }
 }
 

@@ -133,6 +133,24 @@ fn binding_a_role_takes_its_rights() {
 }
 
 #[test]
+fn the_escalation_check_follows_the_bound_role_and_the_held_ones() {
+    let spec = format!(
+        "manifests: [{}]",
+        manifest(&binding("shop/new", "given", "jane"))
+    );
+    let mut cluster = snapshot(&(executor("shop/job", &spec) + &may("get", "pods")));
+    let mut refuses_after = |manifests: String| {
+        cluster = apply(&cluster, &manifests);
+        let executor = cluster.get(&EXECUTORS, &Key::new("shop", "job")).unwrap();
+        let denials = executor.check(&cluster, &cluster.rbac).denials;
+        denials.iter().any(|denial| denial.verb == "bind")
+    };
+    assert!(!refuses_after(role("given", "get", "pods")));
+    assert!(refuses_after(role("given", "get", "secrets")));
+    assert!(!refuses_after(may("get", "secrets")));
+}
+
+#[test]
 fn binding_a_new_aggregated_role_takes_the_rights_that_it_will_gather() {
     let rbac = "rbac.authorization.k8s.io";
     let verbs = "get, create, update, patch, escalate";

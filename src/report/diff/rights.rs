@@ -9,6 +9,9 @@ use crate::{
     snapshot::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Snapshot},
 };
 
+/// The single rights that are compared one by one, in each direction.
+const BUDGET: usize = 2_000_000;
+
 struct Right<'a> {
     subject: &'a Subject,
     namespace: &'a Name,
@@ -55,11 +58,18 @@ fn only_in<'a>(snapshot: &'a Snapshot, other: &'a Snapshot) -> Vec<Right<'a>> {
         }
     }
     let mut rights = Vec::new();
+    let mut budget = BUDGET;
     for ((subject, namespace), bindings) in by_holder {
         let granted = bindings
             .iter()
             .flat_map(|binding| snapshot.rbac.rules(binding));
-        let rules = lacking(&other.rbac, &subject.identity(), namespace, granted);
+        let rules = lacking(
+            &other.rbac,
+            &subject.identity(),
+            namespace,
+            granted,
+            &mut budget,
+        );
         rights.extend(rules.into_iter().map(|rule| Right {
             subject,
             namespace,

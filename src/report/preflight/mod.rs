@@ -208,7 +208,7 @@ impl<'a> Apply<'a> {
             .writes
             .iter()
             .filter_map(|write| write.rbac_write.as_ref());
-        let mut checker = Checker::new(self.who, &self.snapshot.rbac, rbac_writes, &**oracle);
+        let mut checker = Checker::new(self.who, &self.snapshot.rbac, rbac_writes);
         checker.creates_by_name = self.method == Method::ServerSide;
         let mut outcomes = Vec::new();
         for write in &self.writes {
@@ -223,7 +223,7 @@ impl<'a> Apply<'a> {
             let mut outcome = Outcome::new(write.manifest, request.operation(), admission);
             outcome.check_access(&request, self.method, &**oracle);
             if let Some(rbac_write) = &write.rbac_write {
-                outcome.check_escalation(&mut checker, &self.snapshot.rbac, rbac_write);
+                outcome.check_escalation(&checker, &**oracle, &self.snapshot.rbac, rbac_write);
             }
             if self.lacks_namespace(&request) {
                 outcome.errors.push(format!(

@@ -133,7 +133,8 @@ impl Outcome {
 
     pub(super) fn check_escalation(
         &mut self,
-        checker: &mut Checker<'_>,
+        checker: &Checker<'_>,
+        oracle: &dyn Oracle,
         rbac: &Rbac,
         write: &RbacWrite,
     ) {
@@ -145,8 +146,7 @@ impl Outcome {
             self.errors
                 .push("roleRef cannot be changed; delete the binding first".into());
         }
-        checker.renew_budget();
-        let Err(escalation) = checker.check(write) else {
+        let Err(escalation) = checker.check(write, oracle) else {
             return;
         };
         if let Cause::Unknown(_) = escalation.cause {
