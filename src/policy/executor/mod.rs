@@ -2,6 +2,7 @@
 //! answers make.
 
 mod escalation;
+mod limits;
 pub mod lint;
 pub mod ocm;
 mod requirements;
@@ -10,6 +11,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+pub use limits::Allowance;
 pub use requirements::{Requirements, identity_of};
 pub use status::unchecked;
 pub use stored::{Executor, PublishedExecutor};
@@ -57,17 +59,23 @@ pub fn summaries(context: Context<'_>, namespace: &str) -> Vec<ExecutorSummary> 
         authority,
         ..
     } = context;
+    let allowance = Allowance::of(snapshot, namespace);
     let mut summaries = Vec::new();
     for (key, executor) in snapshot.within(&EXECUTORS, namespace) {
         let checked = match authority {
             Authority::Cache => snapshot
                 .get(&PUBLISHED, key)
                 .and_then(|published| published.summary.clone()),
-            Authority::LocalRbac | Authority::ApiServer => Some(stored::summary(
-                key,
-                &executor.service_account_name,
-                &executor.check(snapshot, &**oracle),
-            )),
+            Authority::LocalRbac | Authority::ApiServer => {
+                let status = allowance
+                    .refusal(key, executor)
+                    .unwrap_or_else(|| executor.check(snapshot, &**oracle));
+                Some(stored::summary(
+                    key,
+                    &executor.service_account_name,
+                    &status,
+                ))
+            }
         };
         let not_yet = || {
             stored::summary(

@@ -19,6 +19,8 @@ const APPLY_VERBS: [&str; 4] = ["get", "create", "update", "patch"];
 #[derive(Debug, PartialEq)]
 pub struct Requirements {
     pub who: Identity,
+    /// How many checks it takes, if none is repeated, apart from the escalation check.
+    pub(super) checks: usize,
     namespace: Name,
     needs: Box<[Need]>,
     objects: Box<[Applied]>,
@@ -114,8 +116,10 @@ impl Requirements {
                     .with_context(|| format!("spec.manifests[{index}]"))?,
             );
         }
+        let of_needs: usize = spec.needs.iter().map(|need| need.verbs.len()).sum();
         Ok(Self {
             who: Identity::service_account(namespace, account),
+            checks: of_needs + objects.len() * (APPLY_VERBS.len() + usize::from(spec.prune)),
             namespace: namespace.clone(),
             objects: objects.into(),
             defines: spec

@@ -6,7 +6,7 @@ use super::{Requirements, escalation::Escalation};
 use crate::{
     base::{
         Gaps, Name, Truth,
-        text::{clip, counted},
+        text::{clip, counted, escape_controls},
     },
     crd::{
         executor::{AUTHORIZED, Check, ExecutorStatus},
@@ -76,7 +76,7 @@ fn check_access(question: &Question, oracle: &dyn Oracle, status: &mut ExecutorS
 fn deny(status: &mut ExecutorStatus, action: &Action, reason: &str) {
     status
         .missing
-        .get_or_insert_with(|| clip(&action.to_string(), MAX_MISSING_BYTES));
+        .get_or_insert_with(|| clip(&escape_controls(&action.to_string()), MAX_MISSING_BYTES));
     status.denials.push(failed(action, reason));
 }
 

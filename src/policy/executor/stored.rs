@@ -32,6 +32,12 @@ impl Executor {
         }
     }
 
+    /// How many checks it takes, if none is repeated.
+    pub fn count_checks(&self) -> usize {
+        let requirements = self.requirements.as_ref();
+        requirements.map_or(0, |requirements| requirements.checks)
+    }
+
     /// Whether it writes roles or bindings, so that the escalation check reads roles for it.
     pub fn hands_out_rights(&self) -> bool {
         self.requirements

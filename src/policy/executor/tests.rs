@@ -198,3 +198,43 @@ fn no_body_but_that_of_rbac_is_kept() {
     let secret = serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"a": "b"}});
     assert_eq!(identity_of(&secret).unwrap().get("data"), None);
 }
+
+/// An Executor of that many checks, which are all the same one.
+fn sized(key: &str, checks: usize) -> String {
+    let verbs = vec!["get"; checks].join(",");
+    executor(
+        key,
+        &format!("needs: [{{path: /version, verbs: [{verbs}]}}]"),
+    )
+}
+
+fn unchecked_in_shop(executors: &[String]) -> Vec<String> {
+    let executors = status_of(&snapshot(&executors.concat()), "shop").executors;
+    let unchecked = executors.iter().filter(|own| own.authorized.is_none());
+    unchecked.map(|own| own.name.to_string()).collect()
+}
+
+#[test]
+fn an_executor_past_its_limit_is_not_checked() {
+    let executors = [sized("shop/at", 25_000), sized("shop/past", 25_001)];
+    assert_eq!(unchecked_in_shop(&executors), ["past"]);
+}
+
+#[test]
+fn past_the_namespace_s_limit_the_largest_are_not_checked() {
+    let mut executors = ["shop/a", "shop/b", "shop/c", "shop/d", "web/e"]
+        .map(|key| sized(key, 25_000))
+        .to_vec();
+    assert_eq!(unchecked_in_shop(&executors), [""; 0]);
+    executors.push(sized("shop/small", 1));
+    assert_eq!(unchecked_in_shop(&executors), ["d"]);
+}
+
+#[test]
+fn the_missing_right_is_shown_as_plain_text() {
+    let need = r#"needs: [{resource: pods, name: "a\e[2J\u202e", verbs: [get]}]"#;
+    assert_eq!(
+        check("", need).missing.unwrap(),
+        r"get pods named a\u{1b}[2J\u{202e} cluster-wide"
+    );
+}
