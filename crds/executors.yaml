@@ -278,6 +278,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              observedRequest:
+                description: The value of the annotation inforce.dev/request that this status answers. Every check was put to the API server after it was set.
+                nullable: true
+                type: string
               truncated:
                 description: Whether a list was cut.
                 type: boolean

@@ -3,8 +3,10 @@
 mod changes;
 mod escalation;
 mod fairness;
+mod gate;
 mod manifests;
 mod mirrors;
+mod withdrawal;
 
 use serde_json::{Value, json};
 

@@ -38,13 +38,35 @@ const MAX_RACES: usize = 8;
 type Reply = Result<Arc<Answer>, Error>;
 type Flight = Shared<BoxFuture<'static, Reply>>;
 
-/// Whether a reader takes an answer past its TTL.
+/// How old an answer a reader takes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Age {
+pub enum Age {
     WithinTtl,
     /// For statuses, whose answers a refresher renews within a budget. A provisional answer still
     /// expires.
     MayBeExpired,
+    /// Only one whose review was sent since then, so that no trust in our watches is needed.
+    AskedSince(Instant),
+}
+
+impl Age {
+    fn admits(self, answer: &Answer, now: Instant) -> bool {
+        let is_fresh =
+            now < answer.expires || (self == Self::MayBeExpired && !answer.is_provisional());
+        is_fresh && !self.predates(answer)
+    }
+
+    fn predates(self, answer: &Answer) -> bool {
+        matches!(self, Self::AskedSince(start) if answer.asked < start)
+    }
+
+    /// Whoever goes to the server anyway takes nothing that has expired.
+    pub(super) fn for_fetch(self) -> Self {
+        match self {
+            Self::MayBeExpired => Self::WithinTtl,
+            Self::WithinTtl | Self::AskedSince(_) => self,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -153,15 +175,17 @@ impl Cache {
         let Some(generation) = self.rbac().trusted_generation(now) else {
             return false;
         };
-        let is_fresh =
-            now < answer.expires || (age == Age::MayBeExpired && !answer.is_provisional());
-        is_fresh
+        age.admits(answer, now)
             && (answer.checked_at() == Some(generation)
                 || self.rbac().with_latest(|rbac| answer.holds(rbac)))
     }
 
     /// An answer within its TTL, from the API server unless another caller has just fetched one.
     pub async fn fetch(&self, question: &Question, lane: Lane) -> Reply {
+        self.fetch_aged(question, lane, Age::WithinTtl).await
+    }
+
+    pub(super) async fn fetch_aged(&self, question: &Question, lane: Lane, age: Age) -> Reply {
         self.metrics().misses.inc();
         for _ in 0..MAX_RACES {
             let place = self.0.reviewer.admit(lane).await?;
@@ -177,7 +201,7 @@ impl Cache {
                 let mut flights = self.0.flights.lock();
                 // A load stores its answer before it ends its flight, so under this lock one of the
                 // two shows.
-                if let Some(answer) = self.peek(question, Age::WithinTtl) {
+                if let Some(answer) = self.peek(question, age) {
                     return Ok(answer);
                 }
                 // A load whose runtime stopped before it ran has had no chance to end its flight.
@@ -193,10 +217,11 @@ impl Cache {
                     .clone()
             };
             let answer = flight.await?;
-            if self
-                .rbac()
-                .trusted()
-                .is_some_and(|rbac| answer.holds(&rbac))
+            if !age.predates(&answer)
+                && self
+                    .rbac()
+                    .trusted()
+                    .is_some_and(|rbac| answer.holds(&rbac))
             {
                 return Ok(answer);
             }

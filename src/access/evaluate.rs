@@ -1,8 +1,7 @@
 //! Runs pure logic against the cache: note what it misses, fetch that, and run it again.
 
 use std::{
-    collections::{HashMap, HashSet},
-    mem::take,
+    collections::{BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -11,10 +10,10 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Answer, Cache, Error, Lane, cache::Age};
+use super::{Age, Answer, Cache, Error, Lane};
 use crate::{
     base::Gap,
-    rbac::{Decision, Oracle, Question, Rbac, SharedOracle},
+    rbac::{Decision, Oracle, Question, Rbac, SharedOracle, Topic},
 };
 
 /// A check that depends on another takes a pass of its own.
@@ -25,156 +24,188 @@ const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
 
 /// What an evaluation read, which tells when it must run again.
 pub struct ReadSet {
+    /// The first to expire comes first.
     pub answers: Box<[Arc<Answer>]>,
     /// The RBAC generation that it saw.
     generation: u64,
     /// It saw a binding behind an answer other than the one that the answer remembers.
     causes_moved: bool,
-    /// It also read roles directly, so any change to RBAC may matter.
-    pub reads_roles: bool,
     /// When a provisional answer expires, or a failed one is due again.
     pub recheck: Option<Instant>,
 }
 
 impl ReadSet {
-    pub fn is_empty(&self) -> bool {
-        self.answers.is_empty() && !self.reads_roles
-    }
-
     pub fn holds(&self, rbac: &Rbac) -> bool {
-        if self.generation >= rbac.generation() {
-            return true;
-        }
-        !self.reads_roles
-            && self.answers.iter().all(|answer| {
+        self.generation >= rbac.generation()
+            || self.answers.iter().all(|answer| {
                 !rbac.changed_since(self.generation, &answer.question.who)
                     || (!self.causes_moved && answer.holds(rbac) && answer.has_same_cause(rbac))
             })
     }
 
-    /// Notes that it holds for this generation, so that the next check starts from there.
-    pub fn advance(&mut self, rbac: &Rbac) {
-        self.generation = self.generation.max(rbac.generation());
+    pub fn topics(&self) -> BTreeSet<Topic> {
+        let mut topics = BTreeSet::new();
+        for answer in &self.answers {
+            topics.extend(answer.question.topics());
+        }
+        topics
     }
 }
+
+/// Logic that is under way. Between its steps it can be set aside for as long as need be.
+pub struct Evaluation(Arc<Pinned>);
 
 /// The answers of one evaluation. They are pinned, so that a short life cannot keep it from
 /// finishing.
 struct Pinned {
     cache: Cache,
     age: Age,
+    most_questions: usize,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    known: HashMap<Question, Result<Arc<Answer>, Error>>,
-    pass: Pass,
+    slots: HashMap<Arc<Question>, Slot>,
+    /// The questions whose slots are empty.
+    missed: Vec<Arc<Question>>,
+    pass: usize,
 }
 
-/// What one run of the logic asked.
-#[derive(Default)]
-struct Pass {
-    read: HashSet<Question>,
-    missed: HashSet<Question>,
+struct Slot {
+    reply: Option<Result<Arc<Answer>, Error>>,
+    /// The last pass that asked for it.
+    pass: usize,
 }
 
 impl Oracle for Pinned {
     fn ask(&self, question: &Question) -> Result<Decision, Gap> {
-        let mut state = self.state.lock();
-        if !state.known.contains_key(question) {
-            let Some(answer) = self.cache.peek(question, self.age) else {
-                state.pass.missed.insert(question.clone());
-                return Err(Gap::new("the check has not been made yet"));
-            };
-            self.cache.metrics().hits.inc();
-            state.known.insert(question.clone(), Ok(answer));
+        let state = &mut *self.state.lock();
+        if let Some(slot) = state.slots.get_mut(question) {
+            return slot.read(state.pass);
         }
-        state.pass.read.insert(question.clone());
-        state.known[question]
-            .as_ref()
-            .map(|answer| answer.decision.clone())
-            .map_err(Gap::new)
+        if state.slots.len() >= self.most_questions {
+            return Err(Gap::new(format_args!(
+                "one status may rest on at most {} checks",
+                self.most_questions
+            )));
+        }
+        let answer = self.cache.peek(question, self.age);
+        let key = match &answer {
+            Some(answer) => {
+                self.cache.metrics().hits.inc();
+                answer.question.clone()
+            }
+            None => state.missed.push_mut(Arc::new(question.clone())).clone(),
+        };
+        let slot = Slot {
+            reply: answer.map(Ok),
+            pass: state.pass,
+        };
+        state.slots.entry(key).or_insert(slot).read(state.pass)
+    }
+}
+
+impl Slot {
+    fn read(&mut self, pass: usize) -> Result<Decision, Gap> {
+        self.pass = pass;
+        match &self.reply {
+            Some(Ok(answer)) => Ok(answer.decision.clone()),
+            Some(Err(error)) => Err(Gap::new(error)),
+            None => Err(Gap::new("the check has not been made yet")),
+        }
     }
 }
 
 impl Cache {
-    /// The result of a pass that missed nothing. That pass saw the `latest` state, and answers that
-    /// hold in its RBAC, which must be what the cache's view is fed from.
-    pub async fn evaluate<S: AsRef<Rbac>, T>(
-        &self,
-        lane: Lane,
-        latest: impl Fn() -> Arc<S>,
-        logic: impl Fn(&S, &SharedOracle) -> T,
-    ) -> (T, ReadSet) {
-        let age = if lane == Lane::Caller {
-            Age::WithinTtl
-        } else {
-            Age::MayBeExpired
-        };
-        let pinned = Arc::new(Pinned {
+    /// Past `most_questions`, the logic gets no answers.
+    pub fn begin(&self, age: Age, most_questions: usize) -> Evaluation {
+        Evaluation(Arc::new(Pinned {
             cache: self.clone(),
             age,
+            most_questions,
             state: Mutex::default(),
-        });
-        let oracle: SharedOracle = pinned.clone();
-        let mut passes = 0;
+        }))
+    }
+
+    /// A whole evaluation, for somebody who is waiting.
+    pub async fn evaluate<T>(&self, rbac: &Rbac, logic: impl Fn(&SharedOracle) -> T) -> T {
+        let evaluation = self.begin(Age::WithinTtl, usize::MAX);
         loop {
-            let state = latest();
-            let rbac = S::as_ref(&state);
-            pinned.forget_outdated(rbac);
-            let result = logic(&state, &oracle);
-            let pass = take(&mut pinned.state.lock().pass);
-            passes += 1;
-            if pass.missed.is_empty() || passes == MAX_PASSES {
-                return (result, pinned.read_set(&pass, rbac));
+            if let Some((result, _)) = evaluation.run(rbac, &logic) {
+                return result;
             }
-            drop((result, state));
-            pinned.fetch_all(pass.missed, lane).await;
+            evaluation.fetch(Lane::Caller, usize::MAX).await;
         }
     }
 }
 
-impl Pinned {
+impl Evaluation {
+    /// The result, unless the logic missed something that must be [fetched](Self::fetch) first. It
+    /// saw answers that hold in `rbac`, which must be what the cache's view is fed from.
+    pub fn run<T>(
+        &self,
+        rbac: &Rbac,
+        logic: impl FnOnce(&SharedOracle) -> T,
+    ) -> Option<(T, ReadSet)> {
+        self.forget_outdated(rbac);
+        self.0.state.lock().pass += 1;
+        let result = logic(&(self.0.clone() as SharedOracle));
+        let state = self.0.state.lock();
+        (state.missed.is_empty() || state.pass >= MAX_PASSES)
+            .then(|| (result, state.read_set(rbac)))
+    }
+
+    /// How many questions wait to be fetched.
+    pub fn missed(&self) -> usize {
+        self.0.state.lock().missed.len()
+    }
+
     /// An answer that was given without trust never holds. While no better one can be had it is
     /// kept, or the evaluation would not end.
     fn forget_outdated(&self, rbac: &Rbac) {
-        let is_trusted = self.cache.rbac().trusted().is_some();
-        self.state.lock().known.retain(|_, reply| match reply {
-            Ok(answer) => answer.holds(rbac) || (!is_trusted && answer.checked_at().is_none()),
-            Err(_) => true,
+        let is_trusted = self.0.cache.rbac().trusted().is_some();
+        let slots = &mut self.0.state.lock().slots;
+        slots.retain(|_, slot| match &slot.reply {
+            Some(Ok(answer)) => {
+                answer.holds(rbac) || (!is_trusted && answer.checked_at().is_none())
+            }
+            Some(Err(_)) | None => true,
         });
     }
 
-    /// After one failure the rest share it, since thousands of checks would each wait out their own
-    /// deadline.
-    async fn fetch_all(&self, missed: HashSet<Question>, lane: Lane) {
-        let outage: Mutex<Option<Error>> = Mutex::default();
-        let fetch = |question: Question| async {
-            let known = outage.lock().clone();
-            let reply = match known {
-                Some(error) => Err(error),
-                None => self.cache.fetch(&question, lane).await,
-            };
-            if let Err(error @ (Error::Unavailable(_) | Error::Refused(_))) = &reply {
-                *outage.lock() = Some(error.clone());
-            }
-            self.state.lock().known.insert(question, reply);
-        };
-        stream::iter(missed)
-            .for_each_concurrent(CONCURRENT_FETCHES, fetch)
+    /// Asks the server so many of the missed questions.
+    pub async fn fetch(&self, lane: Lane, most: usize) {
+        let next = || self.0.state.lock().missed.pop();
+        stream::iter(std::iter::from_fn(next).take(most))
+            .for_each_concurrent(CONCURRENT_FETCHES, |question| {
+                self.fetch_one(question, lane)
+            })
             .await;
     }
 
-    fn read_set(&self, pass: &Pass, rbac: &Rbac) -> ReadSet {
-        let known = &self.state.lock().known;
-        let answers: Box<[_]> = pass
-            .read
-            .iter()
-            .filter_map(|question| known.get(question)?.clone().ok())
-            .collect();
-        let is_complete = pass.missed.is_empty()
-            && answers.len() == pass.read.len()
+    async fn fetch_one(&self, question: Arc<Question>, lane: Lane) {
+        let Pinned { cache, age, .. } = &*self.0;
+        let reply = cache.fetch_aged(&question, lane, age.for_fetch()).await;
+        let State { slots, missed, .. } = &mut *self.0.state.lock();
+        // After one failure the rest share it, since thousands of checks would each wait out their
+        // own deadline.
+        let is_outage = matches!(reply, Err(Error::Unavailable(_) | Error::Refused(_)));
+        let others = missed.drain(..if is_outage { missed.len() } else { 0 });
+        for question in others.chain([question]) {
+            if let Some(slot) = slots.get_mut(&question) {
+                slot.reply = Some(reply.clone());
+            }
+        }
+    }
+}
+
+impl State {
+    fn read_set(&self, rbac: &Rbac) -> ReadSet {
+        let read = || self.slots.values().filter(|slot| slot.pass == self.pass);
+        let mut answers: Box<[_]> = read().filter_map(|slot| slot.reply.clone()?.ok()).collect();
+        answers.sort_unstable_by_key(|answer| answer.expires);
+        let is_complete = answers.len() == read().count()
             && answers.iter().all(|answer| answer.checked_at().is_some());
         let retry = (!is_complete).then(|| Instant::now() + RETRY_AFTER_ERROR);
         let expiries = answers
@@ -186,7 +217,6 @@ impl Pinned {
             causes_moved: answers
                 .iter()
                 .any(|answer| answer.decision.allowed() && !answer.has_same_cause(rbac)),
-            reads_roles: false,
             recheck: expiries.chain(retry).min(),
             answers,
         }

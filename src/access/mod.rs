@@ -25,9 +25,9 @@
 //!    RBAC. Such a reply disagrees with the local verdict, and lives only briefly; see [`dispute`].
 //!    A grant that came and went during the flight leaves that verdict as it was, but not the
 //!    stamp, and such a reply never holds.
-//! 6. **Statuses.** [`Cache::evaluate`] returns a [`ReadSet`] with the generation that the logic
-//!    saw. The operator records it, and checks it against each new generation, under one lock, so
-//!    no event falls between the two.
+//! 6. **Statuses.** An [`Evaluation`] ends in a [`ReadSet`] with the generation that the logic saw.
+//!    The operator files it under its topics, and only then checks it against the latest
+//!    generation, so no event falls between the two.
 //!
 //! What is left is the latency of the watch, and other authorizers, which only a TTL bounds.
 //! `docs/cache.md` has the figures, and `make mutants` removes each mechanism in turn to show that
@@ -51,9 +51,9 @@ pub mod wire;
 use std::time::Duration;
 
 pub use answer::Answer;
-pub use cache::Cache;
+pub use cache::{Age, Cache};
 pub use embed::AccessCache;
-pub use evaluate::ReadSet;
+pub use evaluate::{Evaluation, ReadSet};
 pub use metrics::Metrics;
 pub use reviewer::Lane;
 pub use server::{Asking, Server};

@@ -1,5 +1,7 @@
 //! What every layer shares. Nothing here knows of any policy.
 
+mod aside;
+mod changes;
 pub mod json;
 mod key;
 mod labels;
@@ -10,6 +12,8 @@ mod sync;
 pub mod text;
 mod truth;
 
+pub use aside::aside;
+pub use changes::{Change, changes};
 pub use json::{Read, field};
 pub use key::{Key, Name, split_api_version};
 pub use labels::{Labels, Selector, SelectorIndex, selects, show_labels};

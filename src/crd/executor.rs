@@ -14,6 +14,9 @@ pub const AUTHORIZED: &str = "Authorized";
 /// On an Executor that mirrors a ManifestWork: the name of the managed cluster on the hub.
 pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
 
+/// A new value asks for every check to be made afresh, and comes back as `status.observedRequest`.
+pub const REQUEST_ANNOTATION: &str = "inforce.dev/request";
+
 /// A service account and the job that it must be able to do.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -166,6 +169,9 @@ pub struct ExecutorStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The value of the annotation inforce.dev/request that this status answers. Every check was put to the API server after it was set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_request: Option<Name>,
     /// Checks that passed.
     pub allowed: usize,
     /// Checks that were refused.
@@ -234,5 +240,25 @@ impl ExecutorStatus {
 impl Status for ExecutorStatus {
     fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>) {
         (&mut self.observed_generation, &mut self.conditions)
+    }
+
+    /// The last is smaller than any other status, so it fits wherever one did.
+    fn abridgements(&self) -> Vec<Self> {
+        let without_lists = Self {
+            denials: Vec::new(),
+            unknowns: Vec::new(),
+            truncated: true,
+            ..self.clone()
+        };
+        let authorized = find(&self.conditions, AUTHORIZED).map(|authorized| Condition {
+            message: String::new(),
+            ..authorized.clone()
+        });
+        let bare = Self {
+            missing: None,
+            conditions: Vec::from_iter(authorized),
+            ..without_lists.clone()
+        };
+        vec![without_lists, bare]
     }
 }

@@ -80,9 +80,14 @@ pub fn cap<T: Serialize>(list: &mut Vec<T>) -> bool {
 }
 
 /// The status of one of our kinds.
-pub trait Status: Serialize {
+pub trait Status: Serialize + Sized {
     /// The observed generation and the conditions, for the writer to stamp.
     fn stamps(&mut self) -> (&mut Option<i64>, &mut Vec<Condition>);
+
+    /// Ever smaller forms, for an object whose spec leaves too little room in etcd.
+    fn abridgements(&self) -> Vec<Self> {
+        Vec::new()
+    }
 }
 
 /// What is on the server for one of our objects, without the bulk of its status.
@@ -100,18 +105,26 @@ impl Published {
         find(&self.conditions, kind)
     }
 
-    /// Stamps a new status, keeping the time of each condition that did not change.
+    pub fn is_true(&self, kind: &str) -> bool {
+        self.condition(kind).map(truth_of) == Some(Truth::Yes)
+    }
+
     pub fn stamp(&self, status: &mut impl Status, now: Timestamp) {
         let (observed_generation, conditions) = status.stamps();
         *observed_generation = Some(self.generation);
         for new in conditions {
-            let unchanged = self
-                .condition(&new.type_)
-                .filter(|old| old.status == new.status);
-            new.last_transition_time =
-                unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
-            new.observed_generation = Some(self.generation);
+            self.stamp_condition(new, now);
         }
+    }
+
+    /// A condition that did not change keeps its time.
+    pub fn stamp_condition(&self, new: &mut Condition, now: Timestamp) {
+        let unchanged = self
+            .condition(&new.type_)
+            .filter(|old| old.status == new.status);
+        new.last_transition_time =
+            unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
+        new.observed_generation = Some(self.generation);
     }
 
     /// Whether this stamped status is the one that is published.

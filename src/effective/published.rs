@@ -5,8 +5,13 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Read, field, json::items},
-    crd::{GROUP, effective_policy::MtlsSummary, guardrail::Verdict, status::Published},
+    base::{Key, Name, Read, field},
+    crd::{
+        GROUP,
+        effective_policy::{GuardrailResult, MtlsSummary, Summary},
+        guardrail::Verdict,
+        status::Published,
+    },
     snapshot::Table,
 };
 
@@ -18,19 +23,41 @@ pub struct PublishedPolicy {
     pub published: Published,
     /// `None` until it has a status.
     pub mtls: Option<MtlsSummary>,
-    pub has_unmet_guardrails: bool,
+    /// The guardrail and the assertion of each result that is not a pass.
+    pub unmet: Box<[(Name, Name)]>,
+    has_passes: bool,
+    has_authorized: bool,
+}
+
+impl PublishedPolicy {
+    /// Whether it calls any Executor authorized, or any assertion a pass.
+    pub fn says_yes(&self) -> bool {
+        self.has_passes || self.has_authorized
+    }
+
+    /// Whether it may count the assertion that this result is about as a pass.
+    pub fn may_pass(&self, result: &GuardrailResult) -> bool {
+        let assertion = (result.name.clone(), result.assertion.clone());
+        self.has_passes && !self.unmet.contains(&assertion)
+    }
 }
 
 impl Read for PublishedPolicy {
     /// A status that somebody mangled is simply overwritten.
     fn read(key: &Key, object: &Value) -> Result<Self> {
-        // The worst result comes first.
-        let worst = items(&object["status"]["guardrails"]).first();
-        let worst: Option<Verdict> = worst.and_then(|entry| field(entry, "result").ok()?);
+        let summary: Summary = field(object, "status.summary").unwrap_or_default();
+        let results: Vec<GuardrailResult> = field(object, "status.guardrails").unwrap_or_default();
+        let unmet = results
+            .into_iter()
+            .filter(|own| own.result != Verdict::Pass);
+        // The lists are capped, but the summary counts all.
+        let has_some = |share: &str| share.split_once('/').is_some_and(|(good, _)| good != "0");
         Ok(Self {
             published: Published::read(key, object)?,
             mtls: field(object, "status.summary.mtls").unwrap_or_default(),
-            has_unmet_guardrails: worst.is_some_and(|result| result != Verdict::Pass),
+            unmet: unmet.map(|own| (own.name, own.assertion)).collect(),
+            has_passes: has_some(&summary.guardrails),
+            has_authorized: has_some(&summary.executors),
         })
     }
 }

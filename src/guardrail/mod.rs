@@ -24,7 +24,7 @@ use crate::{
     },
     model::core::Namespace,
     rbac::Identity,
-    snapshot::{Authority, Input, Inputs, NAMESPACES, Place, Snapshot, Table},
+    snapshot::{Authority, Input, Inputs, NAMESPACES, Place, RBAC, Snapshot, Table},
 };
 
 pub static GUARDRAILS: Table<Guardrail> = Table::cluster(GROUP, "Guardrail", "guardrails");
@@ -113,6 +113,12 @@ impl Guardrail {
     /// Whether the webhook acts on it.
     pub fn is_enforced(&self) -> bool {
         self.spec.action != Enforcement::Audit
+    }
+
+    /// Whether an RBAC event can change its results, directly or through an Executor.
+    pub fn rests_on_rbac(&self) -> bool {
+        let kinds = self.inputs(Authority::Cache).kinds();
+        kinds.iter().any(|kind| RBAC.contains(kind))
     }
 
     pub fn selects(&self, namespace: &Namespace) -> bool {

@@ -9,6 +9,7 @@ pub struct Metrics {
     pub registry: Registry,
     pub reconciles: HistogramVec,
     pub writes: IntCounterVec,
+    pub withdrawals: IntCounterVec,
     pub weakened: IntCounter,
     pub events_dropped: IntCounter,
     pub requests: IntCounterVec,
@@ -28,6 +29,11 @@ impl Metrics {
                 "writes_total",
                 "Writes to our own resources.",
                 &["kind", "result"],
+            )?,
+            withdrawals: registry.counters(
+                "withdrawals_total",
+                "Statuses whose yes was taken back before they could be evaluated again.",
+                &["kind"],
             )?,
             weakened: registry.counter(
                 "mtls_weakened_total",

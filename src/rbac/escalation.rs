@@ -56,8 +56,9 @@ pub struct Checker<'a> {
 /// gather and to tell from another, and may be slow to run.
 #[derive(Clone, PartialEq)]
 pub struct Comparison {
-    /// For each write, its namespace and what it hands out there.
-    wanted: Vec<(Name, Wanted)>,
+    /// For each write, the right that would override the check, and what it hands out in that
+    /// right's namespace.
+    wanted: Vec<(Action, Wanted)>,
     held: BTreeMap<Name, Held>,
 }
 
@@ -129,7 +130,7 @@ impl<'a> Checker<'a> {
         let mut held = BTreeMap::new();
         for write in writes {
             let namespace = &write.key().namespace;
-            wanted.push((namespace.clone(), self.wanted(write)));
+            wanted.push((self.override_right(write), self.wanted(write)));
             held.entry(namespace.clone())
                 .or_insert_with(|| Held::new(self.before, self.who, namespace));
         }
@@ -160,8 +161,8 @@ impl Comparison {
     /// For each write, whether the writer holds what it hands out. They share one budget.
     pub fn run(&self) -> impl Iterator<Item = Result<(), Cause>> {
         let mut budget = MAX_RIGHTS;
-        self.wanted.iter().map(move |(namespace, wanted)| {
-            let held = &self.held[namespace];
+        self.wanted.iter().map(move |(right, wanted)| {
+            let held = &self.held[&right.namespace];
             match wanted {
                 Wanted::RulesOf(role) => holds(held, &role.rules, &mut budget),
                 Wanted::Everything => holds(held, &everything(), &mut budget),

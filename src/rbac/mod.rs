@@ -14,6 +14,8 @@ pub mod rights;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod topic;
+mod transcript;
 mod write;
 
 use std::sync::Arc;
@@ -22,6 +24,8 @@ pub use identity::Identity;
 pub use index::{Grant, Rbac};
 pub use objects::{Binding, GROUP, Role, Rule, Subject, SubjectKind, qualified, role_title};
 pub use question::{Action, Decision, Question, Selectors};
+pub use topic::{Effect, Topic};
+pub use transcript::Transcript;
 pub use write::RbacWrite;
 
 use crate::base::{Gap, Truth};

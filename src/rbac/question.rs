@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Identity, qualified};
+use super::{Identity, Topic, qualified};
 use crate::base::{Gap, Name, Truth};
 
 /// A verb on a resource or on a non-resource URL.
@@ -120,6 +120,11 @@ impl Question {
             who: who.clone(),
             action,
         }
+    }
+
+    /// The parts of RBAC that answer it.
+    pub(crate) fn topics(&self) -> impl Iterator<Item = Topic> {
+        Topic::rights(&self.who, &self.action.namespace)
     }
 
     /// The bytes of text that a caller controls.

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Binding, GROUP, Rbac, Role, role_title};
+use super::{Binding, GROUP, Identity, Rbac, Role, Topic, role_title};
 use crate::base::{Key, Read, json::group_and_kind};
 
 /// A role or a binding that is written.
@@ -32,6 +32,15 @@ impl RbacWrite {
             }
             _ => None,
         })
+    }
+
+    /// The parts of RBAC that decide whether `who` holds what this hands out.
+    pub fn topics<'a>(&self, who: &'a Identity) -> impl Iterator<Item = Topic> + use<'a> {
+        let role = match self {
+            Self::Role(role) => &role.key,
+            Self::Binding(binding) => &binding.role,
+        };
+        Topic::rights(who, &self.key().namespace).chain([Topic::roles(&role.namespace)])
     }
 
     pub fn key(&self) -> &Key {

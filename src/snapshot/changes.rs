@@ -3,40 +3,32 @@
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, ordmap::DiffItem};
-
 use super::{Body, Kind, Snapshot, Table};
-use crate::base::Key;
-
-/// One object's difference. It is `None` where it is absent or unreadable.
-pub struct Change<'a, T> {
-    pub key: &'a Key,
-    pub old: Option<&'a T>,
-    pub new: Option<&'a T>,
-}
+use crate::base::{Change, Key, changes};
 
 impl Snapshot {
+    /// An object that is unreadable counts as absent.
     pub fn changes_since<'a, T: Body>(
         &'a self,
         old: &'a Self,
         table: &'static Table<T>,
     ) -> impl Iterator<Item = Change<'a, T>> + use<'a, T> {
         let kind = table.kind();
-        diff(&old.rows(kind).objects, &self.rows(kind).objects).map(|Change { key, old, new }| {
-            Change {
+        changes(&old.rows(kind).objects, &self.rows(kind).objects).map(
+            |Change { key, old, new }| Change {
                 key,
                 old: old.and_then(|object| object.get()),
                 new: new.and_then(|object| object.get()),
-            }
-        })
+            },
+        )
     }
 
     /// Of readable and unreadable objects alike. A key may come twice.
     pub fn changed_keys<'a>(&'a self, old: &'a Self, kind: Kind) -> impl Iterator<Item = &'a Key> {
         let old = old.rows(kind);
         let new = self.rows(kind);
-        let readable = diff(&old.objects, &new.objects).map(|change| change.key);
-        readable.chain(diff(&old.unreadable, &new.unreadable).map(|change| change.key))
+        let readable = changes(&old.objects, &new.objects).map(|change| change.key);
+        readable.chain(changes(&old.unreadable, &new.unreadable).map(|change| change.key))
     }
 
     /// The keys of any kind that have become unreadable, or ceased to be.
@@ -51,7 +43,8 @@ impl Snapshot {
             .chain(only_old)
             .filter(|&&kind| !self.shares_table(old, kind));
         touched.flat_map(|&kind| {
-            diff(&old.rows(kind).unreadable, &self.rows(kind).unreadable).map(|change| change.key)
+            changes(&old.rows(kind).unreadable, &self.rows(kind).unreadable)
+                .map(|change| change.key)
         })
     }
 
@@ -79,30 +72,4 @@ impl Snapshot {
                 .keys()
                 .any(|&kind| !self.shares_table(original, kind))
     }
-}
-
-fn diff<'a, V: PartialEq>(
-    old: &'a OrdMap<Key, V>,
-    new: &'a OrdMap<Key, V>,
-) -> impl Iterator<Item = Change<'a, V>> {
-    old.diff(new).map(|item| match item {
-        DiffItem::Add(key, new) => Change {
-            key,
-            old: None,
-            new: Some(new),
-        },
-        DiffItem::Update {
-            old: (key, old),
-            new: (_, new),
-        } => Change {
-            key,
-            old: Some(old),
-            new: Some(new),
-        },
-        DiffItem::Remove(key, old) => Change {
-            key,
-            old: Some(old),
-            new: None,
-        },
-    })
 }

@@ -20,7 +20,6 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 pub use self::{
-    changes::Change,
     core::*,
     inputs::{Affected, Authority, CLUSTER_FINDINGS_NAMESPACE, Input, Inputs, Place, home_of},
     object::{Body, Entry},
@@ -55,12 +54,6 @@ struct Rows {
     objects: OrdMap<Key, Object>,
     /// Objects that exist but could not be read, with the cause. They never count as absent.
     unreadable: OrdMap<Key, Arc<str>>,
-}
-
-impl AsRef<Rbac> for Snapshot {
-    fn as_ref(&self) -> &Rbac {
-        &self.rbac
-    }
 }
 
 impl Snapshot {

@@ -7,7 +7,11 @@ use k8s_openapi::jiff::Timestamp;
 
 use crate::{
     base::{Gap, SyncState},
-    crd::effective_policy::EffectivePolicyStatus,
+    crd::{
+        effective_policy::EffectivePolicyStatus,
+        executor::{AUTHORIZED, ExecutorStatus},
+        status::condition,
+    },
     effective::Facts,
     manifest::Files,
     model::Settings,
@@ -19,6 +23,7 @@ use crate::{
 };
 
 pub const NOW: Timestamp = Timestamp::constant(1_735_689_600, 0);
+pub const NEEDS_PODS: &str = "needs: [{resource: pods, namespace: shop, verbs: [get]}]";
 const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
 
 /// Kubernetes' default RBAC and these manifests, with every table live.
@@ -139,6 +144,18 @@ pub fn executor(key: &str, spec: &str) -> String {
         key,
         &format!("spec: {{serviceAccountName: ci, {spec}}}"),
     )
+}
+
+/// An Executor that [needs pods](NEEDS_PODS), with a status that says that it may get them.
+pub fn authorized_executor(key: &str) -> String {
+    let status = ExecutorStatus {
+        observed_generation: Some(0),
+        allowed: 1,
+        conditions: vec![condition(AUTHORIZED, true, "AllAllowed", "")],
+        ..ExecutorStatus::default()
+    };
+    let with_status = format!("status: {}, spec: {{", serde_json::json!(status));
+    executor(key, NEEDS_PODS).replace("spec: {", &with_status)
 }
 
 /// A Guardrail about the user `jane`, with assertions named `a0`, `a1` and so on.

@@ -1,33 +1,34 @@
 use super::*;
 use crate::{base::Truth, rbac::SharedOracle};
 
-impl AsRef<Rbac> for Rbac {
-    fn as_ref(&self) -> &Self {
-        self
-    }
+/// Whether Jane may get each of these pods, stopping at the first that she may not.
+fn may_get(pods: &[&str], oracle: &SharedOracle) -> Truth {
+    let questions = pods.iter().map(question_about);
+    let mut answers = questions.map(|question| oracle.allows(&question.who, question.action));
+    answers
+        .find(|answer| *answer != Truth::Yes)
+        .unwrap_or(Truth::Yes)
 }
 
 impl Stage {
-    /// Evaluates whether Jane may get each of these pods, stopping at the first that she may not.
     fn evaluate(&self, pods: &'static [&str]) -> JoinHandle<(Truth, ReadSet)> {
-        self.evaluate_in(Lane::Change, pods)
+        self.finish(self.cache.begin(Age::MayBeExpired, usize::MAX), pods)
     }
 
-    fn evaluate_in(&self, lane: Lane, pods: &'static [&str]) -> JoinHandle<(Truth, ReadSet)> {
-        let cache = self.cache.clone();
+    fn finish(
+        &self,
+        evaluation: Evaluation,
+        pods: &'static [&str],
+    ) -> JoinHandle<(Truth, ReadSet)> {
         let rbac = self.rbac.clone();
         tokio::spawn(async move {
-            let logic = |_: &Rbac, oracle: &SharedOracle| {
-                let questions = pods.iter().map(question_about);
-                let mut answers =
-                    questions.map(|question| oracle.allows(&question.who, question.action.clone()));
-                answers
-                    .find(|answer| *answer != Truth::Yes)
-                    .unwrap_or(Truth::Yes)
-            };
-            cache
-                .evaluate(lane, || Arc::new(rbac.lock().clone()), logic)
-                .await
+            loop {
+                let latest = rbac.lock().clone();
+                if let Some(outcome) = evaluation.run(&latest, |oracle| may_get(pods, oracle)) {
+                    return outcome;
+                }
+                evaluation.fetch(Lane::Change, usize::MAX).await;
+            }
         })
     }
 
@@ -125,26 +126,69 @@ async fn a_read_set_ends_when_the_cause_that_it_showed_is_gone() {
 async fn a_read_set_ends_with_a_revoke_that_came_while_its_logic_ran() {
     let mut stage = Stage::new();
     stage.exchange([says(true)]).await;
-    let logic = |_: &Rbac, oracle: &SharedOracle| {
+    let logic = |oracle: &SharedOracle| {
         let decision = oracle.ask(&question());
         stage.bind("jane", false);
         decision
     };
+    let seen = stage.rbac.lock().clone();
     let (decision, read_set) = stage
         .cache
-        .evaluate(Lane::Change, || Arc::new(stage.rbac.lock().clone()), logic)
-        .await;
+        .begin(Age::MayBeExpired, 1)
+        .run(&seen, logic)
+        .unwrap();
     assert!(decision.unwrap().allowed());
     assert!(!read_set.holds(&stage.rbac.lock()));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_read_set_that_read_roles_ends_with_any_change() {
+async fn an_evaluation_on_request_takes_no_answer_from_before_the_request() {
     let mut stage = Stage::new();
-    let mut read_set = stage.read_set(says(true)).await;
-    read_set.reads_roles = true;
-    stage.bind("somebody-else", true);
-    assert!(!read_set.holds(&stage.rbac.lock()));
+    stage.exchange([says(true)]).await;
+    sleep(millis(1)).await;
+    let afresh = stage
+        .cache
+        .begin(Age::AskedSince(Instant::now()), usize::MAX);
+    let evaluation = stage.finish(afresh, &["web"]);
+    stage.reply(says(false)).await;
+    assert_eq!(evaluation.await.unwrap().0, Truth::No);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_evaluation_on_request_joins_no_review_from_before_the_request() {
+    let mut stage = Stage::new();
+    stage.fetch("web", Lane::Bulk);
+    let earlier = stage.request().await;
+    sleep(millis(1)).await;
+    let afresh = stage
+        .cache
+        .begin(Age::AskedSince(Instant::now()), usize::MAX);
+    let evaluation = stage.finish(afresh, &["web"]);
+    sleep(millis(1)).await;
+    assert!(earlier.send(says(true)).is_ok());
+    stage.reply(says(false)).await;
+    assert_eq!(evaluation.await.unwrap().0, Truth::No);
+}
+
+#[tokio::test(start_paused = true)]
+async fn questions_past_the_limit_are_unknown_and_are_not_asked() {
+    let mut stage = Stage::new();
+    let evaluation = stage.finish(stage.cache.begin(Age::MayBeExpired, 1), &["a", "b"]);
+    stage.reply(says(true)).await;
+    let gap = crate::base::Gap::new("one status may rest on at most 1 checks");
+    assert_eq!(evaluation.await.unwrap().0, Truth::Unknown(gap));
+    assert!(stage.requests.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fetch_asks_only_so_many_and_leaves_the_rest_for_later() {
+    let mut stage = Stage::new();
+    let evaluation = stage.cache.begin(Age::MayBeExpired, usize::MAX);
+    let rbac = stage.rbac.lock().clone();
+    let asks_all = |oracle: &SharedOracle| ["a", "b", "c"].map(|pod| may_get(&[pod], oracle));
+    assert!(evaluation.run(&rbac, asks_all).is_none());
+    tokio::join!(evaluation.fetch(Lane::Bulk, 1), stage.reply(says(true)));
+    assert_eq!(evaluation.missed(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -190,7 +234,8 @@ async fn an_evaluation_for_a_caller_takes_no_expired_answer() {
     let mut stage = Stage::new();
     stage.exchange([says(true)]).await;
     sleep(Duration::from_secs(121)).await;
-    let evaluation = stage.evaluate_in(Lane::Caller, &["web"]);
-    stage.reply(says(false)).await;
-    assert_eq!(evaluation.await.unwrap().0, Truth::No);
+    let (cache, rbac) = (stage.cache.clone(), stage.rbac.lock().clone());
+    let evaluation = cache.evaluate(&rbac, |oracle| may_get(&["web"], oracle));
+    let (truth, ()) = tokio::join!(evaluation, stage.reply(says(false)));
+    assert_eq!(truth, Truth::No);
 }

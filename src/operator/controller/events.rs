@@ -15,10 +15,14 @@ use tracing::{debug, info};
 use super::{Priority, Work};
 use crate::{
     base::{
+        Truth,
         rate::RateLimiter,
         text::{clip, escape_controls},
     },
-    crd::{API_VERSION, status::Published},
+    crd::{
+        API_VERSION,
+        status::{Condition, Published, truth_of},
+    },
 };
 
 const QUEUE_LENGTH: usize = 10_000;
@@ -54,6 +58,16 @@ pub fn event(level: EventType, reason: &str, note: &str) -> Event {
         action: "Evaluate".into(),
         secondary: None,
     }
+}
+
+/// The event for an Executor's new `Authorized`.
+pub fn authorization(authorized: &Condition) -> Event {
+    let (level, reason) = match truth_of(authorized) {
+        Truth::Yes => (EventType::Normal, "Authorized"),
+        Truth::No => (EventType::Warning, "Denied"),
+        Truth::Unknown(_) => (EventType::Warning, "AuthorizationUnknown"),
+    };
+    event(level, reason, &authorized.message)
 }
 
 impl Events {

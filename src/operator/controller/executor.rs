@@ -1,148 +1,127 @@
 //! Reconciles one Executor.
 
-use std::{pin::pin, time::Duration};
-
 use anyhow::Result;
-use kube::runtime::events::EventType;
-use tokio::time::timeout;
+use tokio::time::Instant;
 
-use super::{Controller, Priority, Work, events::event};
+use super::{
+    Controller, Priority, Work,
+    doubts::Ground,
+    events::authorization,
+    turn::{Edition, Evaluated, Turn},
+    writer::Written,
+};
 use crate::{
-    access::{Lane, ReadSet},
-    base::{Key, Truth, text::join},
+    base::{Key, aside, text::join},
     crd::{
         executor::{AUTHORIZED, ExecutorStatus},
-        status::{Published, changed_condition, truth_of},
+        status::changed_condition,
     },
-    policy::executor::{EXECUTORS, Executor, PUBLISHED, unchecked},
+    policy::executor::{Allowance, EXECUTORS, Executor, PUBLISHED, PublishedExecutor, unchecked},
     snapshot::{RBAC, Snapshot},
 };
-
-/// An Executor that is still being checked after this long may not go on showing an allow that is
-/// in doubt.
-const DOUBT_AFTER: Duration = Duration::from_secs(1);
 
 pub fn can_start(snapshot: &Snapshot) -> bool {
     !snapshot.is_syncing(&RBAC) && !snapshot.is_syncing(&[EXECUTORS.kind()])
 }
 
-/// Whether local RBAC gives other counts than those that are published.
-pub fn is_contradicted(snapshot: &Snapshot, key: &Key) -> bool {
-    let summary = snapshot
-        .get(&PUBLISHED, key)
-        .and_then(|published| published.summary.as_ref());
-    match (snapshot.get(&EXECUTORS, key), summary) {
-        (Some(executor), Some(summary)) => executor.contradicts(snapshot, summary),
-        _ => false,
+fn edition(stored: &PublishedExecutor) -> Edition {
+    let request = stored.request.clone();
+    Edition {
+        uid: stored.published.uid.clone(),
+        generation: stored.published.generation,
+        open_request: request.filter(|_| stored.request != stored.observed_request),
     }
 }
 
+/// The status of an Executor whose checks cannot be made.
+fn refusal(snapshot: &Snapshot, key: &Key, executor: &Executor) -> Option<ExecutorStatus> {
+    let gaps = snapshot.unlisted(&RBAC);
+    if executor.requirements.is_ok() && !gaps.is_empty() {
+        // Without RBAC events an answer could go stale unnoticed.
+        return Some(unchecked("InputsIncomplete", &join(&gaps, "; ")));
+    }
+    Allowance::of(snapshot, &key.namespace).refusal(key, executor)
+}
+
 impl Controller {
-    pub(super) async fn reconcile_executor(&self, key: &Key, lane: Lane) -> Result<()> {
+    pub(super) async fn reconcile_executor(&self, key: &Key, priority: Priority) -> Result<()> {
         let work = Work::Executor(key.clone());
-        let snapshot = self.live().until(can_start).await;
-        let (Some(executor), Some(stored)) = (
-            snapshot.shared(&EXECUTORS, key),
-            snapshot.shared(&PUBLISHED, key),
-        ) else {
-            self.shared.state.lock().read_sets.remove(&work);
+        self.live().until(can_start).await;
+        let as_of = Instant::now();
+        let (executor, stored, refusal) = aside(|| {
+            let snapshot = self.latest();
+            let executor = snapshot.shared(&EXECUTORS, key);
+            let refusal = executor
+                .as_ref()
+                .and_then(|own| refusal(&snapshot, key, own));
+            (executor, snapshot.shared(&PUBLISHED, key), refusal)
+        });
+        let (Some(executor), Some(stored)) = (executor, stored) else {
+            self.forget(&work);
+            self.clear_all_doubts(&work, as_of);
             return Ok(());
         };
-        let gaps = snapshot.unlisted(&RBAC);
-        drop(snapshot);
-        if executor.requirements.is_ok() && !gaps.is_empty() {
-            // Without RBAC events an answer could go stale unnoticed.
-            self.shared.state.lock().read_sets.remove(&work);
-            let status = unchecked("InputsIncomplete", &join(&gaps, "; "));
-            return self
-                .publish_executor(&work, &stored.published, status)
-                .await;
+        if let Some(status) = refusal {
+            self.forget(&work);
+            return self.publish_executor(&work, &stored, status, as_of).await;
         }
 
-        let (status, read_set) = self.check(&work, &executor, lane).await?;
-        if !self.record_reads(&work, read_set, can_start) {
-            return Ok(());
-        }
-        let latest = self.live().snapshot();
-        let is_current =
-            latest.get(&EXECUTORS, key) == Some(&*executor) && latest.unlisted(&RBAC) == gaps;
-        match latest.get(&PUBLISHED, key) {
-            Some(stored) if is_current => {
-                self.publish_executor(&work, &stored.published, status)
-                    .await
-            }
-            _ => {
-                self.queues.add(work, Priority::Urgent);
-                Ok(())
-            }
-        }
-    }
-
-    async fn check(
-        &self,
-        work: &Work,
-        executor: &Executor,
-        lane: Lane,
-    ) -> Result<(ExecutorStatus, ReadSet)> {
-        let mut checking = pin!(self.shared.cache.evaluate(
-            lane,
-            || self.live().snapshot(),
-            |snapshot, oracle| executor.check(snapshot, &**oracle)
-        ));
-        loop {
-            if let Ok((status, mut read_set)) = timeout(DOUBT_AFTER, &mut checking).await {
-                read_set.reads_roles = executor.hands_out_rights();
-                return Ok((status, read_set));
-            }
-            self.withdraw_if_in_doubt(work).await?;
-        }
-    }
-
-    async fn withdraw_if_in_doubt(&self, work: &Work) -> Result<()> {
-        let key = work.key();
-        let Some(snapshot) = self.live().current().filter(|snapshot| can_start(snapshot)) else {
+        let turn = Turn {
+            work: &work,
+            priority,
+            edition: edition(&stored),
+            can_start: |snapshot| snapshot.unlisted(&RBAC).is_empty() && can_start(snapshot),
+        };
+        let checking = self.take_turn(turn, |snapshot, oracle| executor.check(snapshot, &**oracle));
+        let Some(Evaluated {
+            result,
+            latest,
+            as_of,
+        }) = checking.await
+        else {
             return Ok(());
         };
-        let Some(stored) = snapshot.get(&PUBLISHED, &key) else {
-            return Ok(());
-        };
-        let says_yes = stored.published.condition(AUTHORIZED).map(truth_of) == Some(Truth::Yes);
-        if says_yes && (stored.summary.is_none() || is_contradicted(&snapshot, &key)) {
-            let status = unchecked(
-                "Rechecking",
-                "RBAC or the spec has changed, and the checks are being made again",
-            );
-            self.publish_executor(work, &stored.published, status)
-                .await?;
+        // An edit meanwhile has queued it again.
+        let current = latest.shared(&PUBLISHED, key);
+        drop(latest);
+        match current.filter(|current| edition(current) == edition(&stored)) {
+            Some(current) => self.publish_executor(&work, &current, result, as_of).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 
     async fn publish_executor(
         &self,
         work: &Work,
-        published: &Published,
+        stored: &PublishedExecutor,
         mut status: ExecutorStatus,
+        as_of: Instant,
     ) -> Result<()> {
         status.cap();
-        if self
+        status.observed_request = stored.request.clone();
+        if status.authorized().known() == Some(true) {
+            self.clear_all_doubts(work, as_of);
+        } else if stored.says_yes() {
+            self.doubt(work, Ground::Contradicted);
+        }
+        let published = &stored.published;
+        match self
             .shared
             .writer
             .write_status(work, published, &mut status)
             .await?
-            && let Some(authorized) = changed_condition(published, &status.conditions, AUTHORIZED)
         {
-            let (level, reason) = match truth_of(authorized) {
-                Truth::Yes => (EventType::Normal, "Authorized"),
-                Truth::No => (EventType::Warning, "Denied"),
-                Truth::Unknown(_) => (EventType::Warning, "AuthorizationUnknown"),
-            };
-            self.events.send(
-                Priority::Urgent,
-                work,
-                published,
-                event(level, reason, &authorized.message),
-            );
+            // A doubt lasts until the watch shows that the yes is gone, since the namespace's
+            // status is made from what the watch shows.
+            Written::NotNeeded => self.clear_all_doubts(work, as_of),
+            Written::Outdated => {}
+            Written::Done => {
+                if let Some(changed) = changed_condition(published, &status.conditions, AUTHORIZED)
+                {
+                    self.events
+                        .send(Priority::Urgent, work, published, authorization(changed));
+                }
+            }
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! The gauges of results. They are read at scrape time, and only the leader has any.
 
-use super::{LeaderState, Shared};
+use std::sync::Arc;
+
+use super::{LeaderState, Queue, Shared, Work};
 use crate::{
     crd::{
         effective_policy::{Mode, MtlsSummary},
@@ -9,7 +11,7 @@ use crate::{
     guardrail::{self, status::worst},
     metrics::{Result, Sample},
     policy::executor::{PUBLISHED, ocm::MANIFEST_WORKS},
-    snapshot::Snapshot,
+    snapshot::{Kind, Snapshot},
 };
 
 type Reader<const N: usize> = fn(&LeaderState, &Snapshot) -> Vec<Sample<N>>;
@@ -229,19 +231,19 @@ fn manifest_works(state: &LeaderState, _: &Snapshot) -> Vec<Sample<1>> {
 }
 
 fn backlog(state: &LeaderState, _: &Snapshot) -> Vec<Sample<1>> {
-    state
-        .queues
-        .by_kind()
-        .map(|(kind, queue)| ([kind.name().into()], queue.depth() as f64))
-        .into()
+    let queues = &state.queues;
+    let sample = |(kind, queue): (Kind, &Arc<Queue<Work>>)| {
+        let unexamined = queues.examinations.count(|work| work.kind() == kind);
+        (
+            [kind.name().into()],
+            (queue.count(|_| true) + unexamined) as f64,
+        )
+    };
+    queues.by_kind().map(sample).into()
 }
 
 fn oldest_decision(state: &LeaderState, _: &Snapshot) -> Vec<Sample<0>> {
-    let answers = state
-        .read_sets
-        .values()
-        .flat_map(|read_set| &read_set.answers);
-    let oldest = answers.map(|answer| answer.asked).min();
+    let oldest = state.readers.answers().map(|answer| answer.asked).min();
     vec![(
         [],
         oldest.map_or(0.0, |asked| asked.elapsed().as_secs_f64()),

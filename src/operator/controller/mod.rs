@@ -4,9 +4,24 @@
 //!
 //! An EffectivePolicy takes its Executors' counts from their published statuses, so a slow Executor
 //! holds up no namespace, and a restart changes nothing.
+//!
+//! # Why no yes outlives its grounds
+//!
+//! 1. **Dispatch sees every snapshot that an evaluation sees,** because [`Controller::latest`] is
+//!    the only way to one. So no change can come and go unnoticed.
+//! 2. **An RBAC event finds its [`readers`]** by topic, and puts them in [doubt](doubts).
+//! 3. **They are [examined](examine)** by local RBAC. That clears the doubt, or finds the yes
+//!    contradicted, which only a new status clears.
+//! 4. **A doubt that outlasts its grace is [withdrawn](withdraw),** by workers that evaluate
+//!    nothing. The namespace above the Executor, and the guardrails above the namespace, then stop
+//!    counting on it.
+//!
+//! So a slow evaluation can cost its own namespace a yes, but can keep none alive.
 
 mod dispatch;
+mod doubts;
 mod events;
+mod examine;
 mod executor;
 mod gauges;
 mod guardrail;
@@ -14,8 +29,11 @@ pub mod lease;
 mod mirror;
 mod namespace;
 mod queue;
+mod readers;
 mod refresh;
 mod state;
+mod turn;
+mod withdraw;
 mod work;
 mod writer;
 
@@ -24,7 +42,7 @@ use std::{convert::Infallible, sync::Arc};
 use anyhow::{Context, Result};
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::{task::JoinSet, time::Instant};
+use tokio::task::JoinSet;
 use tracing::warn;
 
 pub use gauges::register_gauges;
@@ -33,12 +51,14 @@ pub use state::LeaderState;
 pub use writer::Writer;
 
 use self::{
+    dispatch::Order,
     events::Events,
     queue::{Priority, Queue},
     work::{Queues, Work},
 };
 use crate::{
-    access::{Cache, Lane, ReadSet},
+    access::Cache,
+    base::aside,
     operator::metrics::Metrics,
     snapshot::Snapshot,
     source::{LiveSnapshot, openapi::OpenApi},
@@ -62,6 +82,14 @@ struct Controller {
     events: Events,
     openapi: OpenApi,
     queues: Queues,
+    /// The last snapshot whose changes were dispatched.
+    dispatched: Mutex<Arc<Snapshot>>,
+}
+
+#[derive(Clone, Copy)]
+enum Job {
+    Reconcile,
+    Withdraw,
 }
 
 /// Reconciles until it is dropped. It returns only if one of its tasks has died.
@@ -75,6 +103,7 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
         events,
         openapi,
         queues: queues.clone(),
+        dispatched: Mutex::default(),
     });
 
     let mut tasks = JoinSet::new();
@@ -84,17 +113,21 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
     if let Some(hub) = controller.shared.hub.clone() {
         tasks.spawn(controller.clone().mirror(hub));
     }
-    for (queue, urgent, routine) in [
-        (queues.executors, 16, 8),
-        (queues.namespaces, 4, 8),
-        (queues.guardrails, 2, 1),
+    for (queue, job, urgent, routine) in [
+        (queues.executors, Job::Reconcile, 16, 8),
+        (queues.namespaces, Job::Reconcile, 8, 8),
+        (queues.guardrails, Job::Reconcile, 2, 1),
+        (queues.withdrawals, Job::Withdraw, 8, 24),
     ] {
         for (priority, workers) in [(Priority::Urgent, urgent), (Priority::Routine, routine)] {
             for _ in 0..workers {
-                tasks.spawn(controller.clone().work_on(queue.clone(), priority));
+                tasks.spawn(controller.clone().work_on(queue.clone(), job, priority));
             }
         }
         tasks.spawn(async move { queue.run_timers().await });
+    }
+    for priority in [Priority::Urgent, Priority::Routine].repeat(3) {
+        tasks.spawn(controller.clone().examine_all(priority));
     }
     Ok(tasks
         .join_next()
@@ -109,48 +142,66 @@ impl Controller {
 
     async fn follow_changes(self: Arc<Self>) -> Infallible {
         let mut changes = self.live().subscribe();
-        let mut old = self.live().until(executor::can_start).await;
-        self.add_all(dispatch::everything(&old));
+        let first = self.live().until(executor::can_start).await;
+        // Nothing is queued before this, so nothing has called `latest`.
+        *self.dispatched.lock() = first.clone();
+        aside(|| self.carry_out(dispatch::everything(&first)));
+        drop(first);
         loop {
+            aside(|| self.latest());
             // The sender lives in the snapshot that we hold, so this cannot fail.
             changes.changed().await.ok();
-            let new = changes.borrow_and_update().clone();
-            if old.rbac.generation() != new.rbac.generation() {
-                let outdated = self.shared.state.lock().outdated_by(&new.rbac);
-                self.add_all(outdated.into_iter().map(|work| (work, Priority::Urgent)));
-                let unchecked = self.queues.executors.waiting(Priority::Routine);
-                self.add_all(dispatch::contradicted_while_waiting(&old, &new, unchecked));
+        }
+    }
+
+    /// The latest snapshot, once its changes are dispatched. Call it [`aside`].
+    fn latest(&self) -> Arc<Snapshot> {
+        let mut dispatched = self.dispatched.lock();
+        let new = self.live().snapshot();
+        let old = std::mem::replace(&mut *dispatched, new.clone());
+        if !Arc::ptr_eq(&old, &new) {
+            let touched = new.rbac.touched_since(&old.rbac);
+            let orders = dispatch::readers(&self.shared.state.lock().readers, touched);
+            self.carry_out(orders);
+            self.carry_out(dispatch::changes(&old, &new));
+        }
+        new
+    }
+
+    fn carry_out(&self, orders: Vec<(Work, Order)>) {
+        for (work, order) in orders {
+            match order {
+                Order::Doubt(ground) => self.doubt(&work, ground),
+                Order::Examine(priority) => self.queues.examinations.add(work, priority),
+                Order::Reconcile(priority) => self.queues.add(work, priority),
             }
-            self.add_all(dispatch::changes(&old, &new));
-            old = new;
         }
     }
 
-    fn add_all(&self, all: impl IntoIterator<Item = (Work, Priority)>) {
-        for (work, priority) in all {
-            self.queues.add(work, priority);
+    async fn reconcile(&self, work: &Work, priority: Priority) -> Result<()> {
+        let reconciles = &self.shared.metrics.reconciles;
+        let _timer = reconciles
+            .with_label_values(&[work.kind().name()])
+            .start_timer();
+        match work {
+            Work::Executor(key) => self.reconcile_executor(key, priority).await,
+            Work::Namespace(name) => self.reconcile_namespace(name, priority).await,
+            Work::Guardrail(name) => self.reconcile_guardrail(name).await,
         }
     }
 
-    async fn work_on(self: Arc<Self>, queue: Arc<Queue<Work>>, priority: Priority) -> Infallible {
-        let lane = match priority {
-            Priority::Urgent => Lane::Change,
-            Priority::Routine => Lane::Bulk,
-        };
+    async fn work_on(
+        self: Arc<Self>,
+        queue: Arc<Queue<Work>>,
+        job: Job,
+        priority: Priority,
+    ) -> Infallible {
         loop {
             let work = queue.next(priority).await;
-            let timer = self
-                .shared
-                .metrics
-                .reconciles
-                .with_label_values(&[work.kind().name()])
-                .start_timer();
-            let result = match &work {
-                Work::Executor(key) => self.reconcile_executor(key, lane).await,
-                Work::Namespace(name) => self.reconcile_namespace(name, lane).await,
-                Work::Guardrail(name) => self.reconcile_guardrail(name).await,
+            let result = match job {
+                Job::Reconcile => self.reconcile(&work, priority).await,
+                Job::Withdraw => self.withdraw(&work).await,
             };
-            timer.observe_duration();
             match result {
                 Ok(()) => queue.succeeded(&work),
                 Err(error) => {
@@ -170,34 +221,5 @@ impl Controller {
             // itself.
             tokio::task::yield_now().await;
         }
-    }
-
-    /// Records what an evaluation read, so that an RBAC event can find it. If it is already out of
-    /// date, this has it run again and returns false.
-    fn record_reads(
-        &self,
-        work: &Work,
-        read_set: ReadSet,
-        can_start: fn(&Snapshot) -> bool,
-    ) -> bool {
-        if let Some(at) = read_set.recheck {
-            self.queues.add_after(
-                work.clone(),
-                Priority::Urgent,
-                at.saturating_duration_since(Instant::now()),
-            );
-        }
-        // Read sets are checked under this lock, so either that check sees this one or we see its
-        // snapshot.
-        let mut state = self.shared.state.lock();
-        let is_current = self
-            .live()
-            .current()
-            .is_some_and(|latest| can_start(&latest) && read_set.holds(&latest.rbac));
-        if !is_current {
-            self.queues.add(work.clone(), Priority::Urgent);
-        }
-        state.record_reads(work, read_set);
-        is_current
     }
 }

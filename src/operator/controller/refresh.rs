@@ -2,7 +2,7 @@
 //!
 //! RBAC events need no refresh. This is for the changes that RBAC cannot show.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 use tracing::warn;
@@ -24,6 +24,7 @@ impl Controller {
         loop {
             self.live().synced(&RBAC).await;
             let round = sleep(ROUND);
+            let mut renewed = BTreeSet::new();
             for (work, answer) in self.overdue(budget as usize) {
                 limiter.wait().await;
                 // An answer that has expired and cannot be renewed is no longer known.
@@ -36,6 +37,9 @@ impl Controller {
                 {
                     answer.distrust();
                 }
+                renewed.insert(work);
+            }
+            for work in renewed {
                 self.queues.add(work, Priority::Routine);
             }
 
@@ -51,19 +55,9 @@ impl Controller {
 
     fn overdue(&self, most: usize) -> Vec<(Work, Arc<Answer>)> {
         let state = self.shared.state.lock();
-        let now = Instant::now();
-        let answers = state
-            .read_sets
-            .iter()
-            .flat_map(|(work, read_set)| read_set.answers.iter().map(move |answer| (work, answer)));
-        let mut overdue: Vec<_> = answers
-            .filter(|(_, answer)| answer.expires <= now && !answer.is_provisional())
-            .collect();
-        if overdue.len() > most {
-            overdue.select_nth_unstable_by_key(most, |(_, answer)| answer.asked);
-        }
-        overdue
-            .into_iter()
+        state
+            .readers
+            .expired(Instant::now())
             .take(most)
             .map(|(work, answer)| (work.clone(), answer.clone()))
             .collect()

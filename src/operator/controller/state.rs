@@ -5,19 +5,19 @@ use std::{
     sync::Arc,
 };
 
-use super::{Queues, Work, mirror::WorkState};
+use super::{Queues, Work, doubts::Doubts, mirror::WorkState, readers::Readers, turn::Unfinished};
 use crate::{
-    access::ReadSet,
     base::Name,
     crd::effective_policy::{GuardrailResult, MtlsSummary},
     finding::Severity,
     guardrail::Guardrail,
-    rbac::Rbac,
 };
 
 #[derive(Default)]
 pub struct LeaderState {
-    pub(super) read_sets: HashMap<Work, ReadSet>,
+    pub(super) readers: Readers,
+    pub(super) doubts: Doubts,
+    pub(super) unfinished: HashMap<Work, Unfinished>,
     pub(super) reports: HashMap<Name, Report>,
     /// How many ManifestWorks are in each state.
     pub(super) manifest_works: BTreeMap<WorkState, usize>,
@@ -42,38 +42,30 @@ pub(super) struct GuardrailReport {
     pub is_assumed: bool,
 }
 
+impl Report {
+    /// Whether it has a pass for the assertion that this result is about.
+    pub fn passes(&self, result: &GuardrailResult) -> bool {
+        let mut reports = self.guardrails.iter();
+        reports.any(|report| {
+            report.guardrail.name == result.name
+                && report
+                    .unmet
+                    .iter()
+                    .all(|own| own.assertion != result.assertion)
+        })
+    }
+}
+
 impl LeaderState {
-    pub(super) fn record_reads(&mut self, work: &Work, read_set: ReadSet) {
-        if read_set.is_empty() {
-            self.read_sets.remove(work);
-        } else {
-            self.read_sets.insert(work.clone(), read_set);
-        }
-    }
-
-    /// The statuses that rest on something that this RBAC no longer bears out.
-    pub(super) fn outdated_by(&mut self, rbac: &Rbac) -> Vec<Work> {
-        let mut outdated = Vec::new();
-        for (work, read_set) in &mut self.read_sets {
-            if read_set.holds(rbac) {
-                read_set.advance(rbac);
-            } else {
-                outdated.push(work.clone());
-            }
-        }
-        outdated
-    }
-
-    /// What the namespace has established of this version of the guardrail, if anything.
-    pub(super) fn unmet(
+    /// What the namespace has reported of this version of the guardrail, if anything.
+    pub(super) fn report(
         &self,
         namespace: &Name,
         guardrail: &Guardrail,
-    ) -> Option<&[GuardrailResult]> {
+    ) -> Option<&GuardrailReport> {
         let reports = &self.reports.get(namespace)?.guardrails;
-        let report = reports
+        reports
             .iter()
-            .find(|report| *report.guardrail == *guardrail)?;
-        (!report.is_assumed).then_some(&report.unmet)
+            .find(|report| *report.guardrail == *guardrail)
     }
 }

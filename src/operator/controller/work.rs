@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::queue::{Priority, Queue};
+use super::queue::{Namespaced, Priority, Queue};
 use crate::{
     base::{Key, Name},
     crd::effective_policy,
@@ -43,12 +43,32 @@ impl Work {
     }
 }
 
-/// One for each kind, so that no kind's backlog holds up another's.
-#[derive(Clone, Default)]
+impl Namespaced for Work {
+    fn namespace(&self) -> Name {
+        self.key().namespace
+    }
+}
+
+/// The reconciles have one for each kind, so that no kind's backlog holds up another's.
+#[derive(Clone)]
 pub struct Queues {
     pub executors: Arc<Queue<Work>>,
     pub namespaces: Arc<Queue<Work>>,
     pub guardrails: Arc<Queue<Work>>,
+    pub examinations: Arc<Queue<Work>>,
+    pub withdrawals: Arc<Queue<Work>>,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self {
+            executors: Arc::new(Queue::new(2)),
+            namespaces: Arc::new(Queue::new(1)),
+            guardrails: Arc::new(Queue::new(2)),
+            examinations: Arc::new(Queue::new(1)),
+            withdrawals: Arc::new(Queue::new(8)),
+        }
+    }
 }
 
 impl Queues {

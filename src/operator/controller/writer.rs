@@ -13,6 +13,7 @@ use kube::Client;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::{
     sync::RwLock,
     time::{Instant, timeout},
@@ -51,6 +52,32 @@ pub enum Term {
     Over,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Written {
+    Done,
+    NotNeeded,
+    /// The object had changed or gone, which the watch is about to tell us.
+    Outdated,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Precondition {
+    /// The object is still the version that was read.
+    Unchanged,
+    /// Only for a write that claims nothing.
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verb {
+    Apply,
+    /// Unlike an apply, it can do without managed fields when there is no room for them.
+    Patch,
+    Create,
+    Update,
+    Delete,
+}
+
 impl Writer {
     pub fn new(client: Client, writes: IntCounterVec, deadline: Duration) -> Self {
         Self {
@@ -85,38 +112,75 @@ impl Writer {
         drop(self.in_flight.write().await);
     }
 
-    /// Stamps the status, and applies it if it differs from what is published. Returns whether it
-    /// was written.
+    /// Stamps the status, and writes it, or as much of it as fits, unless that is what is published.
     pub(super) async fn write_status(
         &self,
         work: &Work,
         published: &Published,
         status: &mut impl Status,
-    ) -> Result<bool> {
+    ) -> Result<Written> {
         published.stamp(status, Timestamp::now());
         if published.shows(status) {
-            return Ok(false);
+            return Ok(Written::NotNeeded);
         }
-        let kind = work.kind();
-        let key = work.key();
-        let mut object = Object::new(
-            API_VERSION,
-            kind.name(),
-            &key,
-            WithStatus { status: &*status },
-        );
-        object.metadata.resource_version = Some(published.resource_version.to_string());
-        let body = encode(&object)?;
+        let abridgements = status.abridgements();
+        if abridgements.iter().any(|smaller| published.shows(smaller)) {
+            return Ok(Written::NotNeeded);
+        }
+        let mut written = self.apply_status(work, published, status).await;
+        for smaller in abridgements {
+            if written.as_ref().is_err_and(is_too_large) {
+                let fields = vec![("/status", json!(smaller))];
+                written = self
+                    .patch(work, published, Precondition::Unchanged, fields)
+                    .await;
+            }
+        }
+        written
+    }
+
+    /// Sets fields of the status, by their JSON pointers.
+    pub(super) async fn patch(
+        &self,
+        work: &Work,
+        published: &Published,
+        precondition: Precondition,
+        mut fields: Vec<(&str, Value)>,
+    ) -> Result<Written> {
+        if precondition == Precondition::Unchanged {
+            fields.push((
+                "/metadata/resourceVersion",
+                json!(published.resource_version),
+            ));
+        }
+        let operations: Vec<Value> = fields
+            .into_iter()
+            .map(|(path, value)| json!({"op": "add", "path": path, "value": value}))
+            .collect();
         self.send(
-            Method::PATCH,
-            kind,
-            &format!("{}/status", url(kind, &key)),
-            body,
+            Verb::Patch,
+            work.kind(),
+            &status_url(work),
+            encode(&operations)?,
         )
         .await
     }
 
-    pub(super) async fn create_effective_policy(&self, key: &Key) -> Result<bool> {
+    async fn apply_status(
+        &self,
+        work: &Work,
+        published: &Published,
+        status: &impl Status,
+    ) -> Result<Written> {
+        let kind = work.kind();
+        let key = work.key();
+        let mut object = Object::new(API_VERSION, kind.name(), &key, WithStatus { status });
+        object.metadata.resource_version = Some(published.resource_version.to_string());
+        self.send(Verb::Apply, kind, &status_url(work), encode(&object)?)
+            .await
+    }
+
+    pub(super) async fn create_effective_policy(&self, key: &Key) -> Result<Written> {
         let kind = EFFECTIVE_POLICIES.kind();
         let object = Object::new(
             API_VERSION,
@@ -126,7 +190,7 @@ impl Writer {
                 spec: EffectivePolicySpec {},
             },
         );
-        self.send(Method::PATCH, kind, &url(kind, key), encode(&object)?)
+        self.send(Verb::Apply, kind, &url(kind, key), encode(&object)?)
             .await
     }
 
@@ -136,12 +200,12 @@ impl Writer {
         kind: Kind,
         key: &Key,
         object: &Object<impl Serialize>,
-    ) -> Result<bool> {
+    ) -> Result<Written> {
         let body = encode(object)?;
         match object.metadata.resource_version {
-            Some(_) => self.send(Method::PUT, kind, &url(kind, key), body).await,
+            Some(_) => self.send(Verb::Update, kind, &url(kind, key), body).await,
             None => {
-                self.send(Method::POST, kind, &collection_url(kind, key), body)
+                self.send(Verb::Create, kind, &collection_url(kind, key), body)
                     .await
             }
         }
@@ -153,7 +217,7 @@ impl Writer {
         kind: Kind,
         key: &Key,
         published: &Published,
-    ) -> Result<bool> {
+    ) -> Result<Written> {
         let preconditions = Preconditions {
             uid: Some(published.uid.to_string()),
             resource_version: None,
@@ -162,38 +226,46 @@ impl Writer {
             preconditions: Some(preconditions),
             ..DeleteOptions::default()
         };
-        self.send(Method::DELETE, kind, &url(kind, key), encode(&options)?)
+        self.send(Verb::Delete, kind, &url(kind, key), encode(&options)?)
             .await
     }
 
-    /// False if the object had changed or gone, which the watch is about to tell us.
-    async fn send(&self, method: Method, kind: Kind, url: &str, body: Vec<u8>) -> Result<bool> {
+    async fn send(&self, verb: Verb, kind: Kind, url: &str, body: Vec<u8>) -> Result<Written> {
         let _in_flight = self.in_flight.read().await;
         ensure!(self.leads(), "this replica no longer leads");
-        let creates = method == Method::POST;
-        let request = self.request(method, url, body)?;
+        let request = self.request(verb, url, body)?;
         let result = match timeout(self.deadline, self.client.request_text(request)).await {
             Ok(reply) => match reply.map_err(Failure::from) {
-                Ok(_) => Ok(true),
-                Err(failure) if failure.code() == Some(409) => Ok(false),
-                Err(failure) if failure.code() == Some(404) && !creates => Ok(false),
+                Ok(_) => Ok(Written::Done),
+                Err(failure) if failure.code() == Some(409) => Ok(Written::Outdated),
+                Err(failure) if failure.code() == Some(404) && verb != Verb::Create => {
+                    Ok(Written::Outdated)
+                }
                 Err(failure) => Err(failure.into()),
             },
             Err(elapsed) => Err(elapsed).context("the write timed out"),
         };
         let label = match result {
-            Ok(true) => "written",
-            Ok(false) => "outdated",
+            Ok(Written::Outdated) => "outdated",
+            Ok(_) => "written",
             Err(_) => "failed",
         };
         self.writes.with_label_values(&[kind.name(), label]).inc();
         result
     }
 
-    fn request(&self, method: Method, url: &str, body: Vec<u8>) -> http::Result<Request<Vec<u8>>> {
-        let (force, media_type) = match method {
-            Method::PATCH => ("&force=true", "application/apply-patch+yaml"),
-            _ => ("", "application/json"),
+    fn request(&self, verb: Verb, url: &str, body: Vec<u8>) -> http::Result<Request<Vec<u8>>> {
+        let (method, media_type) = match verb {
+            Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
+            Verb::Patch => (Method::PATCH, "application/json-patch+json"),
+            Verb::Create => (Method::POST, "application/json"),
+            Verb::Update => (Method::PUT, "application/json"),
+            Verb::Delete => (Method::DELETE, "application/json"),
+        };
+        let force = if verb == Verb::Apply {
+            "&force=true"
+        } else {
+            ""
         };
         Request::builder()
             .method(method)
@@ -209,6 +281,19 @@ impl Writer {
             )
             .body(body)
     }
+}
+
+/// etcd's refusal and its client's come with the code of any internal error, so only words tell them.
+fn is_too_large(error: &anyhow::Error) -> bool {
+    let Some(Failure::Answered(status)) = error.downcast_ref() else {
+        return false;
+    };
+    let says = |words| status.message.contains(words);
+    status.code == 413 || says("request is too large") || says("message larger than max")
+}
+
+fn status_url(work: &Work) -> String {
+    format!("{}/status", url(work.kind(), &work.key()))
 }
 
 /// An apply is parsed as YAML, which refuses some characters that JSON lets stand.

@@ -5,7 +5,7 @@ use super::{Requirements, status::MAX_REASON_BYTES};
 use crate::{
     base::{Truth, text::clip},
     rbac::{
-        Action, Oracle, Rbac,
+        Action, Oracle, Rbac, Topic,
         escalation::{Cause, Checker, Comparison},
     },
 };
@@ -35,6 +35,11 @@ impl Requirements {
     pub fn comparison(&self, rbac: &Rbac) -> Option<Comparison> {
         self.hands_out_rights()
             .then(|| self.checker(rbac).comparison(self.rbac_writes()))
+    }
+
+    /// The parts of RBAC that this is gathered from.
+    pub fn escalation_topics(&self) -> impl Iterator<Item = Topic> {
+        self.rbac_writes().flat_map(|write| write.topics(&self.who))
     }
 
     fn checker<'a>(&'a self, rbac: &'a Rbac) -> Checker<'a> {

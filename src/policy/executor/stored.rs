@@ -6,15 +6,17 @@ use serde_json::Value;
 
 use super::{Requirements, unchecked};
 use crate::{
-    base::{Gap, Key, Name, Read, field, json::digest},
+    base::{Gap, Key, Name, Read, field, json::digest, text::clip},
     crd::{
         effective_policy::ExecutorSummary,
-        executor::{ExecutorStatus, MIRROR_LABEL},
+        executor::{AUTHORIZED, ExecutorStatus, MIRROR_LABEL, REQUEST_ANNOTATION},
         status::Published,
     },
     rbac::Oracle,
     snapshot::Snapshot,
 };
+
+const MAX_REQUEST_BYTES: usize = 253;
 
 #[derive(Debug, PartialEq)]
 pub struct Executor {
@@ -44,12 +46,6 @@ impl Executor {
             .as_ref()
             .is_ok_and(Requirements::hands_out_rights)
     }
-
-    /// Whether local RBAC gives other counts than these.
-    pub fn contradicts(&self, snapshot: &Snapshot, published: &ExecutorSummary) -> bool {
-        let local = self.check(snapshot, &snapshot.rbac);
-        local.allowed != published.allowed || local.denied != published.denied
-    }
 }
 
 impl Read for Executor {
@@ -69,6 +65,9 @@ pub struct PublishedExecutor {
     /// The published counts, if they describe the current spec.
     pub summary: Option<ExecutorSummary>,
     pub mirror: Option<Mirror>,
+    /// The annotation that asks for fresh checks, and the value that the status answers.
+    pub request: Option<Name>,
+    pub observed_request: Option<Name>,
 }
 
 /// What an Executor that mirrors a ManifestWork was made from.
@@ -80,6 +79,15 @@ pub struct Mirror {
 }
 
 impl PublishedExecutor {
+    pub fn has_status(&self) -> bool {
+        self.published.condition(AUTHORIZED).is_some()
+    }
+
+    /// Whether it shows `Authorized=True`, for whichever spec.
+    pub fn says_yes(&self) -> bool {
+        self.published.is_true(AUTHORIZED)
+    }
+
     /// The published verdict on the current spec, if there is one.
     pub fn authorized(&self) -> Option<bool> {
         self.summary.as_ref()?.authorized
@@ -92,8 +100,11 @@ impl Read for PublishedExecutor {
         let status: ExecutorStatus = field(object, "status").unwrap_or_default();
         let is_current = status.observed_generation == Some(published.generation);
         let cluster = object["metadata"]["labels"][MIRROR_LABEL].as_str();
+        let request = object["metadata"]["annotations"][REQUEST_ANNOTATION].as_str();
         Ok(Self {
             published,
+            request: request.map(|request| clip(request, MAX_REQUEST_BYTES).into()),
+            observed_request: status.observed_request.clone(),
             summary: is_current.then(|| summary(key, &service_account_name(object), &status)),
             mirror: cluster.map(|cluster| Mirror {
                 cluster: cluster.into(),

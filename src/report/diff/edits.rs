@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::without_namespace;
 use crate::{
-    base::{Key, Name},
+    base::{Change, Key, Name},
     finding::ObjectRef,
     guardrail::GUARDRAILS,
     model::{
@@ -16,7 +16,7 @@ use crate::{
         executor::EXECUTORS,
         mesh,
     },
-    snapshot::{Body, Change, Snapshot, Table},
+    snapshot::{Body, Snapshot, Table},
 };
 
 /// The new name of each object or assertion that goes while an equal one comes.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::{
-    access::{self, Asking, Cache, Lane},
+    access::{self, Asking, Cache},
     base::{Gap, Key, SyncState},
     catalog::{Catalog, Resource},
     kube_io::{self, Collection, Failure, discovery::Discovery},
@@ -173,10 +173,6 @@ impl Cluster {
             access::Options::default(),
             &Registry::default(),
         )?;
-        let snapshot = Arc::new(snapshot.clone());
-        let (result, _) = cache
-            .evaluate(Lane::Caller, || snapshot.clone(), |_, oracle| logic(oracle))
-            .await;
-        Ok(result)
+        Ok(cache.evaluate(&snapshot.rbac, logic).await)
     }
 }

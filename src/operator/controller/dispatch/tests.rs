@@ -1,16 +1,15 @@
 use super::*;
 use crate::{
     base::SyncState,
-    crd::executor::ExecutorStatus,
+    rbac::{Action, Identity, Question},
     snapshot::ROLES,
     testing::{
-        self, apply, binding, forbidden, namespace, object, peer_authentication, snapshot,
-        with_state,
+        self, NEEDS_PODS, apply, authorized_executor as published, binding, forbidden, namespace,
+        object, peer_authentication, snapshot, with_state,
     },
 };
 
 const CI: &str = "system:serviceaccount:shop:ci";
-const NEEDS_PODS: &str = "needs: [{resource: pods, namespace: shop, verbs: [get]}]";
 
 fn cluster() -> Snapshot {
     snapshot(
@@ -18,20 +17,6 @@ fn cluster() -> Snapshot {
             .map(|name| namespace(name, ""))
             .concat(),
     )
-}
-
-/// With a status that says that its one check is allowed.
-fn published(key: &str) -> String {
-    let status = ExecutorStatus {
-        observed_generation: Some(0),
-        allowed: 1,
-        ..ExecutorStatus::default()
-    };
-    let fields = format!(
-        "spec: {{serviceAccountName: ci, {NEEDS_PODS}}}, status: {}",
-        serde_json::json!(status)
-    );
-    object("inforce.dev/v1alpha1", "Executor", key, &fields)
 }
 
 fn effective_policy(namespace: &str) -> String {
@@ -43,18 +28,22 @@ fn effective_policy(namespace: &str) -> String {
     )
 }
 
-/// Each object once, with `!` if it is urgent.
-fn shown(work: Vec<(Work, Priority)>) -> Vec<String> {
+/// Each object once, with `!` if it is urgent and `?` if it is in doubt.
+fn shown(orders: Orders) -> Vec<String> {
     let mut shown = Vec::new();
-    for (one, _) in &work {
-        let is_urgent = work
-            .iter()
-            .any(|(other, priority)| other == one && *priority == Urgent);
-        let text = match one {
+    for (work, _) in &orders {
+        let own = || orders.iter().filter(|(other, _)| other == work);
+        let mut text = match work {
             Work::Executor(key) => format!("executor {key}"),
             Work::Namespace(name) => name.to_string(),
             Work::Guardrail(name) => format!("guardrail {name}"),
-        } + if is_urgent { "!" } else { "" };
+        };
+        if own().any(|(_, order)| matches!(order, Reconcile(Urgent) | Examine(Urgent))) {
+            text.push('!');
+        }
+        if own().any(|(_, order)| matches!(order, Doubt(_))) {
+            text.push('?');
+        }
         if !shown.contains(&text) {
             shown.push(text);
         }
@@ -107,10 +96,8 @@ fn a_first_check_can_wait() {
 #[test]
 fn a_change_to_a_published_executor_cannot() {
     let old = apply(&cluster(), &published("shop/job"));
-    assert_eq!(
-        after(&old, &published("shop/job").replace("pods", "secrets")),
-        ["executor shop/job!", "shop!"]
-    );
+    let touched = published("shop/job").replace("metadata: {", "metadata: {resourceVersion: '2', ");
+    assert_eq!(after(&old, &touched), ["executor shop/job!", "shop!"]);
 }
 
 #[test]
@@ -159,45 +146,79 @@ fn what_is_published_is_withdrawn_though_namespaces_cannot_be_listed() {
 }
 
 #[test]
-fn at_a_start_a_wrong_status_is_urgent_and_a_missing_one_comes_before_a_right_one() {
-    let executors = [
-        published("shop/a-right"),
-        testing::executor("shop/b-new", NEEDS_PODS),
-        published("web/wrong"),
-    ];
-    let work = shown(everything(&apply(
-        &cluster(),
-        &(executors.concat() + &binding("shop/b", "view", CI)),
-    )));
+fn at_a_start_a_missing_status_comes_before_a_published_one() {
+    let executors = published("shop/a-old") + &testing::executor("shop/b-new", NEEDS_PODS);
+    let work = shown(everything(&apply(&cluster(), &executors)));
+    assert_eq!(work[..2], ["executor shop/b-new", "executor shop/a-old"]);
+}
+
+#[test]
+fn an_edit_puts_the_yes_about_the_old_spec_in_doubt() {
+    let old = apply(&cluster(), &published("shop/job"));
+    let edited = published("shop/job").replace("metadata: {", "metadata: {generation: 2, ");
+    assert_eq!(after(&old, &edited), ["executor shop/job!?", "shop!?"]);
+}
+
+#[test]
+fn a_first_check_that_somebody_waits_for_is_urgent() {
+    let requested = testing::executor("shop/job", NEEDS_PODS).replace(
+        "metadata: {",
+        "metadata: {annotations: {inforce.dev/request: a}, ",
+    );
+    assert_eq!(after(&cluster(), &requested)[0], "executor shop/job!");
+}
+
+/// The orders for two Executors, which read pods in their own namespaces, when RBAC goes from the
+/// one state to the other.
+fn after_rbac(old: &str, new: &str) -> Vec<String> {
+    let mut index = Readers::default();
+    for namespace in ["shop", "web"] {
+        let who = Identity::service_account(namespace, "ci");
+        let question = Question::new(
+            &who,
+            Action::resource("get", "", "pods").namespace(namespace),
+        );
+        let work = Work::Executor(Key::new(namespace, "job"));
+        index.follow(&work, question.topics().collect());
+    }
+    let old = apply(&cluster(), old);
+    shown(readers(
+        &index,
+        apply(&old, new).rbac.touched_since(&old.rbac),
+    ))
+}
+
+#[test]
+fn a_revoke_in_a_namespace_reaches_those_who_read_there() {
+    let [old, new] = [CI, "somebody-else"].map(|who| binding("shop/b", "view", who));
+    assert_eq!(after_rbac(&old, &new), ["executor shop/job!?"]);
+}
+
+#[test]
+fn a_cluster_wide_revoke_reaches_its_subjects() {
+    let [old, new] = [CI, "somebody-else"].map(|who| binding("b", "view", who));
+    assert_eq!(after_rbac(&old, &new), ["executor shop/job!?"]);
+}
+
+#[test]
+fn a_grant_casts_no_doubt_on_an_executor() {
     assert_eq!(
-        work[..3],
-        [
-            "executor shop/b-new",
-            "executor shop/a-right",
-            "executor web/wrong!"
-        ]
+        after_rbac("", &binding("b", "view", CI)),
+        ["executor shop/job!"]
     );
 }
 
 #[test]
-fn a_revocation_promotes_an_executor_that_still_waits_for_its_first_check() {
-    let old = apply(
-        &cluster(),
-        &[
-            published("shop/job"),
-            published("web/other"),
-            binding("shop/b", "view", CI),
-        ]
-        .concat(),
-    );
-    let new = apply(&old, &binding("shop/b", "view", "somebody-else"));
-    let waiting = old
-        .keys(EXECUTORS.kind())
-        .cloned()
-        .map(Work::Executor)
-        .collect();
-    assert_eq!(
-        shown(contradicted_while_waiting(&old, &new, waiting)),
-        ["executor shop/job!"]
-    );
+fn an_edited_cluster_role_reaches_wherever_it_is_bound() {
+    let role = |verb| {
+        let rules = format!("rules: [{{apiGroups: [''], resources: [pods], verbs: [{verb}]}}]");
+        object(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRole",
+            "reader",
+            &rules,
+        )
+    };
+    let old = role("get") + &binding("shop/b", "reader", CI);
+    assert_eq!(after_rbac(&old, &role("list")), ["executor shop/job!?"]);
 }

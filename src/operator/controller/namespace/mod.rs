@@ -5,33 +5,32 @@ mod evaluation;
 
 use std::time::Duration;
 
-use anyhow::Result;
-use k8s_openapi::jiff::Timestamp;
-use kube::runtime::events::EventType;
-use tokio::task::block_in_place;
-
 use self::evaluation::{Evaluation, evaluate};
-use super::{Controller, Priority, Work, events::event, queue::LONGEST_RETRY, state::Report};
+use super::{
+    Controller, Priority, Work,
+    events::event,
+    queue::LONGEST_RETRY,
+    state::Report,
+    turn::{Edition, Evaluated, Turn},
+    writer::Written,
+};
 use crate::{
-    access::Lane,
-    base::{Name, SyncState},
+    base::{Key, Name, SyncState, aside},
     crd::{
         effective_policy::{EffectivePolicyStatus, MtlsSummary},
         guardrail::Verdict,
         status::Condition,
     },
     effective::{EFFECTIVE_POLICIES, PublishedPolicy},
-    guardrail,
-    policy::{Context, admission::kyverno},
+    policy::{Context, admission::kyverno, executor::PUBLISHED},
     report::status,
     schema::Schemas,
     snapshot::{Authority, NAMESPACES, RBAC, Snapshot},
     source::openapi,
 };
-
-/// Results are gathered for this long before a Guardrail's status is written, since they come in
-/// waves.
-const GATHER_FOR: Duration = Duration::from_millis(100);
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use kube::runtime::events::EventType;
 
 /// An input that is listed again has its last objects to go on. RBAC is the exception: no answer is
 /// trusted then.
@@ -42,16 +41,18 @@ fn can_start(snapshot: &Snapshot) -> bool {
         && !snapshot.is_syncing(&[EFFECTIVE_POLICIES.kind()])
 }
 
-/// Users' expressions may run for a while, which must not keep a thread from the watches.
-fn evaluate_aside(context: Context<'_>, name: &str) -> Option<Evaluation> {
-    let snapshot = context.snapshot;
-    match snapshot
-        .namespace(name)
-        .and_then(|namespace| guardrail::selecting(snapshot, namespace).next())
-    {
-        Some(_) => block_in_place(|| evaluate(context, name)),
-        None => evaluate(context, name),
-    }
+/// Whether each Executor that the status calls authorized still is.
+fn bears_out(snapshot: &Snapshot, namespace: &Name, status: &EffectivePolicyStatus) -> bool {
+    let mut authorized = status
+        .executors
+        .iter()
+        .filter(|own| own.authorized == Some(true));
+    authorized.all(|executor| {
+        let key = Key::new(namespace.clone(), executor.name.clone());
+        snapshot
+            .get(&PUBLISHED, &key)
+            .is_some_and(|own| own.authorized() == Some(true))
+    })
 }
 
 /// How long a status holds if nothing happens.
@@ -66,51 +67,76 @@ fn lifetime(expires: Option<Timestamp>, schemas: &Schemas, now: Timestamp) -> Op
 }
 
 impl Controller {
-    pub(super) async fn reconcile_namespace(&self, name: &Name, lane: Lane) -> Result<()> {
+    pub(super) async fn reconcile_namespace(&self, name: &Name, priority: Priority) -> Result<()> {
         let work = Work::Namespace(name.clone());
-        let wanted = kyverno::wanted_schemas(&*self.live().until(can_start).await, name);
+        let snapshot = self.live().until(can_start).await;
+        let wanted = aside(move || kyverno::wanted_schemas(&snapshot, name));
         let schemas = self.openapi.fetch(wanted.iter().cloned()).await;
         let now = Timestamp::now();
-        let evaluating = self.shared.cache.evaluate(
-            lane,
-            || self.live().snapshot(),
-            |snapshot, oracle| {
-                evaluate_aside(
-                    Context {
-                        snapshot,
-                        oracle,
-                        authority: Authority::Cache,
-                        schemas: Some(&schemas),
-                        now,
-                    },
-                    name,
-                )
-            },
-        );
-        let (evaluation, read_set) = evaluating.await;
-        if !self.record_reads(&work, read_set, can_start) {
-            return Ok(());
-        }
-        if !kyverno::wanted_schemas(&self.live().snapshot(), name).is_subset(&wanted) {
-            self.queues.add(work, Priority::Urgent);
-            return Ok(());
-        }
-        let Some(Evaluation {
-            status,
-            report,
-            ready_meanwhile,
-            expires,
-        }) = evaluation
+        let turn = Turn {
+            work: &work,
+            priority,
+            edition: Edition::default(),
+            can_start,
+        };
+        let evaluating = self.take_turn(turn, |snapshot, oracle| {
+            let context = Context {
+                snapshot: &self.without_lapsed(snapshot, name),
+                oracle,
+                authority: Authority::Cache,
+                schemas: Some(&schemas),
+                now,
+            };
+            let has_schemas = kyverno::wanted_schemas(snapshot, name).is_subset(&wanted);
+            has_schemas.then(|| evaluate(context, name))
+        });
+        let Some(Evaluated {
+            result,
+            latest,
+            as_of,
+        }) = evaluating.await
         else {
-            self.set_report(name, None);
             return Ok(());
         };
-        self.set_report(name, Some(report));
-        if let Some(lifetime) = lifetime(expires, &schemas, now) {
-            self.queues
-                .add_after(work.clone(), Priority::Routine, lifetime);
+        let latest = self.without_lapsed(&latest, name);
+        match result {
+            Some(None) => self.set_report(name, None),
+            Some(Some(evaluation)) if bears_out(&latest, name, &evaluation.status) => {
+                let Evaluation {
+                    status,
+                    report,
+                    ready_meanwhile,
+                    expires,
+                } = evaluation;
+                self.set_report(name, Some(report));
+                if let Some(lifetime) = lifetime(expires, &schemas, now) {
+                    self.queues
+                        .add_after(work.clone(), Priority::Routine, lifetime);
+                }
+                let publishing = self.publish_namespace(&work, latest, status, ready_meanwhile);
+                if publishing.await? == Written::Outdated {
+                    return Ok(());
+                }
+            }
+            Some(Some(_)) | None => {
+                self.queues.add(work, Priority::Urgent);
+                return Ok(());
+            }
         }
-        self.publish_namespace(&work, status, ready_meanwhile).await
+        self.clear_all_doubts(&work, as_of);
+        Ok(())
+    }
+
+    /// A copy in which those Executors of the namespace have no status whose yes is being withdrawn.
+    fn without_lapsed(&self, snapshot: &Snapshot, namespace: &str) -> Snapshot {
+        let mut copy = snapshot.clone();
+        let doubts = &self.shared.state.lock().doubts;
+        for (key, executor) in snapshot.within(&PUBLISHED, namespace) {
+            if executor.says_yes() && doubts.has_lapsed(&Work::Executor(key.clone())) {
+                copy.remove(PUBLISHED.kind(), key);
+            }
+        }
+        copy
     }
 
     fn set_report(&self, namespace: &Name, report: Option<Report>) {
@@ -129,21 +155,17 @@ impl Controller {
             .chain(&new)
             .filter(|report| !old.contains(report) || !new.contains(report))
         {
-            self.queues.add_after(
-                Work::Guardrail(changed.guardrail.name.clone()),
-                Priority::Urgent,
-                GATHER_FOR,
-            );
+            self.sum_up_soon(&changed.guardrail.name);
         }
     }
 
     async fn publish_namespace(
         &self,
         work: &Work,
+        snapshot: Snapshot,
         mut status: EffectivePolicyStatus,
         ready_meanwhile: Option<Condition>,
-    ) -> Result<()> {
-        let snapshot = self.live().snapshot();
+    ) -> Result<Written> {
         let Some(stored) = snapshot.shared(&EFFECTIVE_POLICIES, &work.key()) else {
             if snapshot.is_live(&[EFFECTIVE_POLICIES.kind(), NAMESPACES.kind()]) {
                 // Its arrival through the watch brings us back to write the status.
@@ -152,7 +174,7 @@ impl Controller {
                     .create_effective_policy(&work.key())
                     .await?;
             }
-            return Ok(());
+            return Ok(Written::NotNeeded);
         };
         drop(snapshot);
         status.cap();
@@ -160,19 +182,18 @@ impl Controller {
             // A relist alone is no reason to write to every namespace. Its end brings us back.
             stored.published.stamp(&mut status, Timestamp::now());
             if stored.published.shows(&status) {
-                return Ok(());
+                return Ok(Written::NotNeeded);
             }
             status.conditions = vec![ready];
         }
-        if self
-            .shared
-            .writer
+        let writer = &self.shared.writer;
+        let written = writer
             .write_status(work, &stored.published, &mut status)
-            .await?
-        {
+            .await?;
+        if written == Written::Done {
             self.announce(work, &stored, &status);
         }
-        Ok(())
+        Ok(written)
     }
 
     fn announce(&self, work: &Work, before: &PublishedPolicy, status: &EffectivePolicyStatus) {
@@ -200,12 +221,12 @@ impl Controller {
             .first()
             .filter(|worst| worst.result != Verdict::Pass)
         {
-            Some(unmet) if !before.has_unmet_guardrails => {
+            Some(unmet) if before.unmet.is_empty() => {
                 let why = unmet.message.as_deref().unwrap_or_default();
                 let note = format!("{}/{}: {why}", unmet.name, unmet.assertion);
                 events.push(event(EventType::Warning, "GuardrailUnmet", &note));
             }
-            None if before.has_unmet_guardrails => {
+            None if !before.unmet.is_empty() => {
                 events.push(event(
                     EventType::Normal,
                     "GuardrailsMet",

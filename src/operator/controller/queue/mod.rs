@@ -1,11 +1,15 @@
-//! A set of dirty keys, served first come, first served.
+//! A set of dirty keys. Namespaces take turns, and none gets more than its share of the workers.
 //!
 //! A key is in it once however often it is added, so it cannot overflow, and a key that is dirtied
 //! while it runs goes to the back, so it cannot starve another. kube-runtime's `scheduler` does
-//! that too, but has no priorities.
+//! that too, but has neither priorities nor shares.
+
+mod line;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     convert::Infallible,
     future::poll_fn,
     hash::Hash,
@@ -18,6 +22,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::time::{DelayQueue, delay_queue};
+
+use line::Line;
+pub use line::Namespaced;
 
 pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
@@ -42,12 +49,17 @@ pub struct Queue<K> {
 
 struct State<K> {
     /// A key that was promoted stays in its old line too, and is passed over there.
-    lines: [VecDeque<K>; 2],
+    lines: [Line<K>; 2],
     waiting: HashMap<K, Priority>,
-    /// With the priority at which each was added again meanwhile.
-    running: HashMap<K, Option<Priority>>,
+    running: HashMap<K, Run>,
     /// How many times in a row each has failed.
     failures: HashMap<K, usize>,
+}
+
+struct Run {
+    priority: Priority,
+    /// The priority at which the key was added again meanwhile.
+    again: Option<Priority>,
 }
 
 /// At most one for each key.
@@ -56,10 +68,11 @@ struct Timers<K> {
     by_key: HashMap<K, delay_queue::Key>,
 }
 
-impl<K> Default for Queue<K> {
-    fn default() -> Self {
+impl<K: Namespaced + Clone + Eq + Hash> Queue<K> {
+    /// `share` is how many keys of one namespace may run at once, at each priority.
+    pub fn new(share: usize) -> Self {
         let state = State {
-            lines: Default::default(),
+            lines: [Line::new(share), Line::new(share)],
             waiting: HashMap::new(),
             running: HashMap::new(),
             failures: HashMap::new(),
@@ -74,18 +87,19 @@ impl<K> Default for Queue<K> {
             wake: Default::default(),
         }
     }
-}
-
-impl<K: Clone + Eq + Hash> Queue<K> {
     pub fn add(&self, key: K, priority: Priority) {
         let mut state = self.state.lock();
-        if let Some(again) = state.running.get_mut(&key) {
+        if let Some(Run { again, .. }) = state.running.get_mut(&key) {
             *again = Some(priority).max(*again);
         } else if state.waiting.get(&key) < Some(&priority) {
-            state.waiting.insert(key.clone(), priority);
-            state.lines[priority as usize].push_back(key);
-            self.wake[priority as usize].notify_one();
+            self.line_up(&mut state, key, priority);
         }
+    }
+
+    fn line_up(&self, state: &mut State<K>, key: K, priority: Priority) {
+        state.waiting.insert(key.clone(), priority);
+        state.lines[priority as usize].push(key);
+        self.wake[priority as usize].notify_one();
     }
 
     /// Adds the key after that long, unless it is already due sooner. It takes
@@ -131,14 +145,25 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         }
     }
 
-    fn take(&self, priority: Priority) -> Option<K> {
-        let mut state = self.state.lock();
-        while let Some(key) = state.lines[priority as usize].pop_front() {
-            if state.waiting.get(&key) == Some(&priority) {
-                state.waiting.remove(&key);
-                state.running.insert(key.clone(), None);
-                return Some(key);
+    /// The next key, if one is ready.
+    pub fn take(&self, priority: Priority) -> Option<K> {
+        let state = &mut *self.state.lock();
+        let line = &mut state.lines[priority as usize];
+        while let Some(key) = line.pop() {
+            if state.waiting.get(&key) != Some(&priority) {
+                line.done(&key);
+                continue;
             }
+            state.waiting.remove(&key);
+            if state.waiting.is_empty() {
+                state.waiting.shrink_to_fit();
+            }
+            let again = None;
+            state.running.insert(key.clone(), Run { priority, again });
+            if line.has_turn() {
+                self.wake[priority as usize].notify_one();
+            }
+            return Some(key);
         }
         None
     }
@@ -166,105 +191,20 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     }
 
     fn release(&self, key: &K) {
-        let again = self.state.lock().running.remove(key).flatten();
+        let state = &mut *self.state.lock();
+        let Some(Run { priority, again }) = state.running.remove(key) else {
+            return;
+        };
+        state.lines[priority as usize].done(key);
         if let Some(priority) = again {
-            self.add(key.clone(), priority);
+            self.line_up(state, key.clone(), priority);
         }
     }
 
-    pub fn waiting(&self, priority: Priority) -> Vec<K> {
+    /// Of the keys that wait or run.
+    pub fn count(&self, counts: impl Fn(&K) -> bool) -> usize {
         let state = self.state.lock();
-        state
-            .waiting
-            .iter()
-            .filter(|(_, own)| **own == priority)
-            .map(|(key, _)| key.clone())
-            .collect()
-    }
-
-    /// Keys that wait or run.
-    pub fn depth(&self) -> usize {
-        let state = self.state.lock();
-        state.waiting.len() + state.running.len()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Priority::*, *};
-
-    /// The next key, and how long it took to come.
-    async fn next_due(queue: &Queue<&'static str>) -> (&'static str, u128) {
-        let started = Instant::now();
-        let key = tokio::select! { key = queue.next(Routine) => key, never = queue.run_timers() => match never {} };
-        (key, started.elapsed().as_millis())
-    }
-
-    #[test]
-    fn a_key_that_is_dirtied_while_it_runs_goes_to_the_back() {
-        let queue = Queue::default();
-        for key in ["busy", "quiet", "busy"] {
-            queue.add(key, Routine);
-        }
-        assert_eq!(queue.take(Routine), Some("busy"));
-        queue.add("busy", Routine);
-        queue.succeeded(&"busy");
-        assert_eq!(
-            [(); 3].map(|()| queue.take(Routine)),
-            [Some("quiet"), Some("busy"), None]
-        );
-    }
-
-    #[test]
-    fn a_promoted_key_runs_once() {
-        let queue = Queue::default();
-        for priority in [Routine, Urgent, Routine] {
-            queue.add("key", priority);
-        }
-        assert_eq!(
-            [queue.take(Routine), queue.take(Urgent), queue.take(Urgent)],
-            [None, Some("key"), None]
-        );
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn of_several_timers_for_a_key_only_the_soonest_fires() {
-        let queue = Queue::default();
-        for (key, seconds) in [("key", 5), ("key", 2), ("key", 3), ("other", 9)] {
-            queue.add_after(key, Routine, Duration::from_secs(seconds));
-        }
-        assert_eq!(next_due(&queue).await, ("key", 2000));
-        queue.succeeded(&"key");
-        assert_eq!(next_due(&queue).await, ("other", 7000));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_timer_that_is_set_on_an_idle_queue_fires() {
-        let queue = std::sync::Arc::new(Queue::default());
-        let timers = queue.clone();
-        tokio::spawn(async move { timers.run_timers().await });
-        tokio::task::yield_now().await;
-        queue.add_after("key", Routine, Duration::from_secs(1));
-        assert_eq!(
-            tokio::time::timeout(Duration::from_secs(2), queue.next(Routine)).await,
-            Ok("key")
-        );
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_key_that_keeps_failing_waits_longer_each_time_up_to_a_limit() {
-        let queue = Queue::default();
-        let mut waits = Vec::new();
-        for _ in 0..9 {
-            queue.failed(&"key", Routine);
-            // The backoff multiplies in floating point, and timers round up.
-            waits.push(next_due(&queue).await.1 / 10 * 10);
-        }
-        assert_eq!(
-            waits,
-            [200, 400, 800, 1600, 3200, 6400, 12_800, 15_000, 15_000]
-        );
-        queue.succeeded(&"key");
-        assert_eq!(queue.failed(&"key", Routine), 1);
+        let keys = state.waiting.keys().chain(state.running.keys());
+        keys.filter(|key| counts(key)).count()
     }
 }

@@ -1,0 +1,151 @@
+//! No tenant and no size keeps a revoked yes alive. The benchmarks say how soon it goes.
+
+use serde_json::{Value, json};
+
+use super::applying;
+use crate::support::{
+    proxy::{Fault, Proxy},
+    *,
+};
+
+fn grant() -> Value {
+    binding("default/ci", "everything", &["ServiceAccount ci"])
+}
+
+/// A cluster on which this Executor is authorized, and a guardrail that says so passes.
+async fn authorized(cluster: &Cluster, executor: &Value) {
+    let assertion =
+        json!({"name": "all", "expression": "effective.executors.all(e, e.authorized)"});
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
+    let spec = json!({"namespaceSelector": selector, "assertions": [assertion]});
+    let everything = role(
+        "everything",
+        &[rule("get,create,update,patch,delete,escalate", "*", "*")],
+    );
+    cluster
+        .put_all(&[everything, grant(), with_spec("Guardrail", "rail", spec)])
+        .await;
+    cluster.create_many([executor.clone()].into_iter()).await;
+    until([true; 3], async || yeses(cluster).await).await;
+}
+
+/// Whether the Executor, its EffectivePolicy and the Guardrail each say yes.
+async fn yeses(cluster: &Cluster) -> [bool; 3] {
+    let policy = cluster.effective("default").await;
+    [
+        cluster.authorized("default/ci").await == "True",
+        policy["executors"][0]["authorized"] == true || policy["guardrails"][0]["result"] == "Pass",
+        condition(&cluster.status("Guardrail", "rail").await, "Satisfied") == "True",
+    ]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_neighbour_s_large_executors_do_not_hold_up_a_revoke_or_a_first_check() {
+    let cluster = Cluster::start().await;
+    let _operator = Operator::start(&cluster, "--review-qps 20").await;
+    authorized(&cluster, &executor("default/ci", 2)).await;
+    cluster.put(&named("Namespace", "busy")).await;
+    let places: Vec<String> = (0..16).map(|n| format!("busy/e{n}")).collect();
+    for place in &places {
+        cluster.put(&executor(place, 1)).await;
+        until("False", async || cluster.authorized(place).await).await;
+    }
+    // At this rate these take half an hour, which is longer than any wait below may last.
+    for place in &places {
+        cluster.put(&executor(place, 1600)).await;
+    }
+    cluster
+        .create_many((0..8).map(|n| executor(&format!("busy/new-{n}"), 1600)))
+        .await;
+
+    cluster.delete(&grant()).await;
+    until("False", async || cluster.authorized("default/ci").await).await;
+    until([false; 3], async || yeses(&cluster).await).await;
+    cluster
+        .put_all(&[
+            binding("default/new", "everything", &["ServiceAccount new"]),
+            executor("default/new", 2),
+        ])
+        .await;
+    until("True", async || cluster.authorized("default/new").await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_yes_goes_though_no_review_is_answered_and_comes_back_with_its_grant() {
+    let cluster = Cluster::start().await;
+    let proxy = Proxy::start(&cluster).await;
+    let operator = Operator::spawn(&cluster, &proxy.url, "").await;
+    authorized(&cluster, &executor("default/ci", 2)).await;
+    proxy.set(Fault::Stall, "subjectaccessreviews");
+    cluster.delete(&grant()).await;
+    until([false; 3], async || yeses(&cluster).await).await;
+    assert_eq!(
+        operator.metric("inforce_withdrawals_total Executor").await,
+        1.0
+    );
+
+    proxy.set(Fault::None, "");
+    cluster.put(&grant()).await;
+    until([true; 3], async || yeses(&cluster).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_executor_with_no_room_for_its_denials_still_says_no() {
+    let cluster = Cluster::start().await;
+    let operator = Operator::start(&cluster, "").await;
+    let config_map = |n| {
+        let data = json!({"data": {"file": "x".repeat(25_950)}});
+        object("ConfigMap", &format!("default/map-{n}"), data)
+    };
+    let manifests: Vec<Value> = (0..60).map(config_map).collect();
+    authorized(&cluster, &applying("default/ci", true, &manifests)).await;
+    cluster.delete(&grant()).await;
+    until("False", async || cluster.authorized("default/ci").await).await;
+    until([false; 3], async || yeses(&cluster).await).await;
+    assert_eq!(
+        cluster.status("Executor", "default/ci").await["truncated"],
+        true
+    );
+
+    operator.idle(1).await;
+    let refused = operator.metric("inforce_writes_total failed").await;
+    assert!(
+        refused > 0.0,
+        "the whole status fitted, so this shows nothing"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn churn_elsewhere_does_not_keep_an_executor_with_a_large_role_from_saying_no() {
+    let cluster = Cluster::start().await;
+    let _operator = Operator::start(&cluster, "").await;
+    let names = |stem: &str, count| {
+        (0..count)
+            .map(|n| format!("{stem}{n}"))
+            .collect::<Vec<_>>()
+            .join(",")
+    };
+    let rights = rule(
+        "get,create,update,delete",
+        &names("group", 100),
+        &names("things", 120),
+    );
+    let executor = applying("default/ci", false, &[role("default/large", &[rights])]);
+    authorized(&cluster, &executor).await;
+
+    let churn = async {
+        for round in 0..20_000 {
+            let user = format!("User u{round}");
+            cluster
+                .put(&binding("kube-public/churn", "view", &[&user]))
+                .await;
+        }
+        panic!("the yes outlasted the churn");
+    };
+    let revoke = async {
+        cluster.delete(&grant()).await;
+        until("False", async || cluster.authorized("default/ci").await).await;
+        until([false; 3], async || yeses(&cluster).await).await;
+    };
+    tokio::select! { () = churn => {}, () = revoke => {} }
+}
