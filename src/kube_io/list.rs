@@ -1,6 +1,8 @@
 //! Lists a collection page by page, so that each object is trimmed as it arrives and fails alone.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
+
+use futures::AsyncReadExt;
 
 use kube::{
     Client,
@@ -12,12 +14,14 @@ use tokio::time::timeout;
 
 use super::Failure;
 use crate::{
-    base::{Gap, Key, SyncState},
+    base::{Gap, Key, SyncState, aside},
     catalog::{Catalog, Resource},
     rbac::Action,
 };
 
 const PAGE_SIZE: u32 = 250;
+/// The server counts only objects, so a larger page is dropped and asked for again with fewer.
+const PAGE_BYTES: usize = 4 << 20;
 const PAGE_DEADLINE: Duration = Duration::from_secs(15);
 
 /// Objects that are wanted, whether or not the cluster serves them.
@@ -80,28 +84,47 @@ impl Collection {
         client: &Client,
         mut each: impl FnMut(Key, Value),
     ) -> Result<String, Failure> {
-        let mut params = ListParams {
-            field_selector: self.field_selector(),
-            ..ListParams::default().limit(PAGE_SIZE)
-        };
+        let mut size = PAGE_SIZE;
+        let mut continue_token = None;
         loop {
-            let request = self
-                .requests()
-                .list(&params)
-                .map_err(Failure::unreachable)?;
-            let reply = timeout(PAGE_DEADLINE, client.request_text(request)).await;
+            let params = ListParams {
+                field_selector: self.field_selector(),
+                continue_token: continue_token.clone(),
+                ..ListParams::default().limit(size)
+            };
+            let most_bytes = if size > 1 { PAGE_BYTES } else { usize::MAX };
+            let reply = timeout(PAGE_DEADLINE, self.fetch(client, &params, most_bytes)).await;
             let text =
                 reply.map_err(|_| Failure::unreachable("the server did not answer in time"))??;
-            let page: Page<'_> = serde_json::from_str(&text).map_err(Failure::unreachable)?;
-            for item in page.items.unwrap_or_default() {
-                let object = parse_object(item);
-                each(Key::of(&object), object);
+            if text.len() == most_bytes {
+                size = size.div_ceil(8);
+                continue;
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(page.metadata.resource_version.unwrap_or_default());
+            if text.len() < PAGE_BYTES / 2 {
+                size = PAGE_SIZE.min(2 * size);
+            }
+            let metadata = aside(|| read_page(&text, &mut each))?;
+            continue_token = metadata.continue_.filter(|token| !token.is_empty());
+            if continue_token.is_none() {
+                return Ok(metadata.resource_version.unwrap_or_default());
             }
         }
+    }
+
+    async fn fetch(
+        &self,
+        client: &Client,
+        params: &ListParams,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, Failure> {
+        let request = self.requests().list(params).map_err(Failure::unreachable)?;
+        let body = client.request_stream(request).await?;
+        let mut text = Vec::new();
+        let mut body = pin!(body.take(most_bytes as u64));
+        body.read_to_end(&mut text)
+            .await
+            .map_err(Failure::unreachable)?;
+        Ok(text)
     }
 
     /// What a failure to read the collection means for those who depend on it.
@@ -117,6 +140,15 @@ impl Collection {
             _ => SyncState::Failed(Gap::new(format_args!("could not {action}: {failure}"))),
         }
     }
+}
+
+fn read_page(text: &[u8], mut each: impl FnMut(Key, Value)) -> Result<ListMeta, Failure> {
+    let page: Page<'_> = serde_json::from_slice(text).map_err(Failure::unreachable)?;
+    for item in page.items.unwrap_or_default() {
+        let object = parse_object(item);
+        each(Key::of(&object), object);
+    }
+    Ok(page.metadata)
 }
 
 /// An object that is nested too deeply to parse keeps its name, and gets a spec that no reader
@@ -137,4 +169,56 @@ pub(super) fn parse_object(raw: &RawValue) -> Value {
         let shallow: Shallow = serde_json::from_str(raw.get()).unwrap_or_default();
         json!({"metadata": shallow.metadata, "spec": error.to_string()})
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::kube_io::scripted;
+
+    /// Lists objects with so many bytes each. Returns their names, and the limit of each request.
+    async fn list(sizes: Vec<usize>) -> (Vec<usize>, Vec<usize>) {
+        let limits = Arc::new(Mutex::new(Vec::new()));
+        let asked = limits.clone();
+        let client = scripted::client(move |request| {
+            let number =
+                |name| scripted::parameter(&request, name).map_or(0, |text| text.parse().unwrap());
+            let (first, limit): (usize, usize) = (number("continue"), number("limit"));
+            asked.lock().push(limit);
+            let end = sizes.len().min(first + limit);
+            let item = |n: usize| json!({"metadata": {"name": n.to_string()}, "data": "x".repeat(sizes[n])});
+            let items: Vec<_> = (first..end).map(item).collect();
+            let next = (end < sizes.len()).then(|| end.to_string());
+            std::future::ready(scripted::ok(
+                json!({"metadata": {"continue": next}, "items": items}),
+            ))
+        });
+        let collection = Collection {
+            resource: Catalog::built_in()
+                .by_plural("", "configmaps")
+                .unwrap()
+                .clone(),
+            filter: Key::default(),
+        };
+        let mut names = Vec::new();
+        let note = |key: Key, _| names.push(key.name.parse().unwrap());
+        assert!(collection.list(&client, note).await.is_ok());
+        (names, limits.lock().clone())
+    }
+
+    #[tokio::test]
+    async fn pages_shrink_for_large_objects_and_grow_again_and_lose_nothing() {
+        let (names, limits) = list([vec![900_000; 5], vec![1; 20]].concat()).await;
+        assert_eq!(names, Vec::from_iter(0..25));
+        assert_eq!(limits, [250, 32, 4, 4, 8, 16]);
+    }
+
+    #[tokio::test]
+    async fn one_object_is_read_however_large() {
+        assert_eq!(list(vec![PAGE_BYTES]).await, (vec![0], vec![250, 32, 4, 1]));
+    }
 }

@@ -48,3 +48,10 @@ pub fn refusal(code: u16, reason: &str) -> Reply {
         ]),
     )
 }
+
+pub fn parameter(request: &Request, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(request.uri().query()?.as_bytes());
+    pairs
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
+}

@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt, future, stream};
 use serde_json::json;
 
 use super::*;
-use crate::kube_io::scripted::{self, Reply, Request};
+use crate::kube_io::scripted::{self, Reply, Request, parameter};
 
 /// How the server treats a collection.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,13 +32,6 @@ struct Server {
 }
 
 type SharedServer = Arc<Mutex<Server>>;
-
-fn parameter(request: &Request, name: &str) -> Option<String> {
-    let mut pairs = form_urlencoded::parse(request.uri().query()?.as_bytes());
-    pairs
-        .find(|(key, _)| key == name)
-        .map(|(_, value)| value.into_owned())
-}
 
 fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, Reply> {
     let mut server = shared.lock();
