@@ -74,7 +74,7 @@ impl RbacView {
 
     pub(super) fn trusted_generation(&self, now: Instant) -> Option<u64> {
         // In this order: after a pause the watches are marked down before the heartbeat resumes.
-        if self.heartbeat.is_awake(now) {
+        if self.heartbeat.is_reading(now) {
             self.live_generation.get()
         } else {
             None

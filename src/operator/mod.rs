@@ -186,6 +186,7 @@ fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {
         errors.clone(),
     );
     watcher.register_gauges(registry)?;
+    shared.live.spawn_witness()?;
     tasks.spawn(watcher.run());
     if let Some(Hub {
         client,
@@ -193,6 +194,7 @@ fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {
         cluster,
     }) = &shared.hub
     {
+        live.spawn_witness()?;
         tasks.spawn(
             live.watcher(
                 client.clone(),

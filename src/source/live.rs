@@ -1,7 +1,7 @@
 //! The latest snapshot of a watched cluster, shared between those who fill it and those who read
 //! it.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use kube::Client;
 use parking_lot::Mutex;
@@ -74,6 +74,11 @@ impl LiveSnapshot {
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
         self.0.latest.subscribe()
+    }
+
+    /// Keeps our own load from passing for a pause.
+    pub fn spawn_witness(&self) -> io::Result<()> {
+        self.0.heartbeat.spawn_witness()
     }
 
     pub fn is_awake(&self) -> bool {

@@ -115,12 +115,12 @@ impl Stage {
         let (sender, requests) = mpsc::unbounded_channel();
         let registry = Registry::default();
         let heartbeat = Heartbeat::default();
-        heartbeat.beat();
+        heartbeat.start();
         let view = Arc::new(RbacView::new(heartbeat.clone()));
         let cache = Cache::new(Scripted(sender), view, options, &registry).unwrap();
         let heartbeat = tokio::spawn(async move {
             loop {
-                heartbeat.beat();
+                heartbeat.start();
                 sleep(millis(500)).await;
             }
         });

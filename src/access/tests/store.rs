@@ -34,7 +34,7 @@ fn list(store: &Store, kind: Kind, object: Option<(Key, Value)>) {
 
 fn unsynced() -> Store {
     let heartbeat = Heartbeat::default();
-    heartbeat.beat();
+    heartbeat.start();
     Store {
         state: tokio::sync::watch::Sender::default(),
         view: Arc::new(RbacView::new(heartbeat)),

@@ -32,7 +32,6 @@ use crate::{
 };
 
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(2);
-const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
 
 /// Where watched objects go.
 pub trait Sink: Send + Sync + 'static {
@@ -117,21 +116,17 @@ impl<S: Sink> Watcher<S> {
     /// Ends only if a reflector panics. Nothing is trusted after that, since the heartbeat stops.
     pub async fn run(self: Arc<Self>) -> anyhow::Result<Infallible> {
         loop {
-            self.heartbeat.beat();
+            self.heartbeat.start();
             let mut tasks = JoinSet::new();
             tasks.spawn(self.clone().discover());
             for index in 0..self.watches.len() {
                 let watcher = self.clone();
                 tasks.spawn(async move { watcher.reflect(&watcher.watches[index]).await });
             }
-            loop {
-                if let Ok(Some(Err(panic))) = timeout(HEARTBEAT_PERIOD, tasks.join_next()).await {
+            while self.heartbeat.beat() {
+                if let Ok(Some(Err(panic))) = timeout(heartbeat::PERIOD, tasks.join_next()).await {
                     return Err(panic.into());
                 }
-                if !self.heartbeat.is_awake(Instant::now()) {
-                    break;
-                }
-                self.heartbeat.beat();
             }
             warn!("the process was paused; listing everything again");
             tasks.shutdown().await;

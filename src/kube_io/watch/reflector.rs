@@ -15,7 +15,7 @@ use super::{
     retry::{Cause, Health, LONGEST_WAIT, Retry},
 };
 use crate::{
-    base::{Key, SyncState},
+    base::{Key, SyncState, aside},
     kube_io::{Collection, Failure, list::parse_object},
 };
 
@@ -170,23 +170,32 @@ impl<S: Sink> Watcher<S> {
     ) -> Result<(), Failure> {
         let mut lines = pin!(events.lines());
         while let Some(line) = lines.try_next().await.map_err(Failure::unreachable)? {
-            let event: Event<'_> = serde_json::from_str(&line).map_err(Failure::unreachable)?;
-            if event.r#type == "ERROR" {
-                let status =
-                    serde_json::from_str(event.object.get()).map_err(Failure::unreachable)?;
-                return Err(Failure::Answered(status));
-            }
-            let object = parse_object(event.object);
-            object["metadata"]["resourceVersion"]
-                .as_str()
-                .unwrap_or_default()
-                .clone_into(version);
-            *watch.last_heard.lock() = Some(Instant::now());
-            match event.r#type {
-                "BOOKMARK" => {}
-                "DELETED" => self.sink.apply(&watch.kind, Key::of(&object), None),
-                _ => self.sink.apply(&watch.kind, Key::of(&object), Some(object)),
-            }
+            aside(|| self.apply_event(watch, &line, version))?;
+        }
+        Ok(())
+    }
+
+    fn apply_event(
+        &self,
+        watch: &Watch<S::Kind>,
+        line: &str,
+        version: &mut String,
+    ) -> Result<(), Failure> {
+        let event: Event<'_> = serde_json::from_str(line).map_err(Failure::unreachable)?;
+        if event.r#type == "ERROR" {
+            let status = serde_json::from_str(event.object.get()).map_err(Failure::unreachable)?;
+            return Err(Failure::Answered(status));
+        }
+        let object = parse_object(event.object);
+        object["metadata"]["resourceVersion"]
+            .as_str()
+            .unwrap_or_default()
+            .clone_into(version);
+        *watch.last_heard.lock() = Some(Instant::now());
+        match event.r#type {
+            "BOOKMARK" => {}
+            "DELETED" => self.sink.apply(&watch.kind, Key::of(&object), None),
+            _ => self.sink.apply(&watch.kind, Key::of(&object), Some(object)),
         }
         Ok(())
     }
@@ -201,7 +210,7 @@ impl<S: Sink> Watcher<S> {
 
     fn reset(&self, watch: &Watch<S::Kind>, listed: S::Listed, state: SyncState) {
         let mut current = watch.state.lock();
-        self.sink.reset(&watch.kind, listed, state.clone());
+        aside(|| self.sink.reset(&watch.kind, listed, state.clone()));
         *current = state;
     }
 }
