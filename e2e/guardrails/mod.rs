@@ -1,5 +1,6 @@
 //! Guardrails in status and at the webhook.
 
+mod burst;
 mod status;
 mod webhook;
 

@@ -1,6 +1,9 @@
 //! The operator as a child process, under the service account that `config/` gives it.
 
-use std::{fs, process::Child};
+use std::{
+    fs,
+    process::{Child, Stdio},
+};
 
 use serde_json::{Value, json};
 
@@ -102,10 +105,38 @@ impl Operator {
         .ok();
     }
 
+    /// Lets it run for 10 ms in every 100, as a CPU limit of 100m to 200m does, but with no need for
+    /// root.
+    pub fn throttle(&self) -> Throttle {
+        // `read` is a sleep that starts no process, and that ends when its input is closed.
+        let script = format!(
+            "rest() {{ read -rt $1; (($? > 128)); }}
+             while kill -STOP {0}; rest 0.09; kill -CONT {0}; rest 0.01; do :; done",
+            self.child.id()
+        );
+        Throttle(
+            command("bash", "-c")
+                .arg(script)
+                .stdin(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
+    }
+
     /// Sends SIGTERM, and returns the exit code.
     pub fn stop(&mut self) -> Option<i32> {
         self.signal("TERM");
         self.child.wait().unwrap().code()
+    }
+}
+
+/// Lasts until it is dropped.
+pub struct Throttle(Child);
+
+impl Drop for Throttle {
+    fn drop(&mut self) {
+        // This closes its input first.
+        self.0.wait().ok();
     }
 }
 

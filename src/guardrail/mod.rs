@@ -121,6 +121,10 @@ impl Guardrail {
         kinds.iter().any(|kind| RBAC.contains(kind))
     }
 
+    pub fn reads_effective(&self) -> bool {
+        !assertion::Reads::of(self.assertions()).sections.is_empty()
+    }
+
     pub fn selects(&self, namespace: &Namespace) -> bool {
         self.selector
             .as_ref()

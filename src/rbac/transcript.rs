@@ -38,6 +38,18 @@ impl Transcript {
         (result, Self(exchanges.into()))
     }
 
+    /// Whether this oracle gives the same answers.
+    pub fn holds(&self, oracle: &dyn Oracle) -> bool {
+        let mut exchanges = self.0.iter();
+        exchanges.all(|(question, answer)| oracle.ask(question) == *answer)
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let questions = self.0.iter().map(|(question, _)| question);
+        size_of_val(&*self.0) + questions.map(Question::text_len).sum::<usize>()
+    }
+
     pub fn topics(&self) -> BTreeSet<Topic> {
         let questions = self.0.iter().map(|(question, _)| question);
         questions.flat_map(Question::topics).collect()

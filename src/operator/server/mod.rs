@@ -16,7 +16,7 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
 pub use health::Health;
 pub use listener::Listener;
@@ -25,6 +25,7 @@ pub use tls::Tls;
 use self::{
     authenticate::{Authenticator, Session},
     status::Refusal,
+    webhook::Webhook,
 };
 use crate::{
     access::Cache,
@@ -48,8 +49,7 @@ pub struct Api {
     metrics: Metrics,
     /// Counted apart from the rest, to spare the common case a label lookup.
     created: prometheus::IntCounter,
-    /// Bytes of admission requests that may be held at once.
-    webhook_memory: Semaphore,
+    webhook: Webhook,
 }
 
 impl Api {
@@ -60,7 +60,7 @@ impl Api {
             authenticator: Authenticator::new(shared.client.clone()),
             metrics: shared.metrics.clone(),
             created: shared.metrics.requests.with_label_values(&["201"]),
-            webhook_memory: Semaphore::new(2 * webhook::MAX_BODY_BYTES),
+            webhook: Webhook::new(shared),
         }
     }
 }
@@ -69,7 +69,7 @@ impl Handler for Api {
     async fn handle(&self, request: Request, session: &Session) -> Response {
         let format = status::Format::accepted_by(request.headers());
         let result = match request.uri().path() {
-            "/validate" => Box::pin(self.validate(request)).await,
+            "/validate" => Box::pin(self.webhook.validate(request)).await,
             // For load balancers, which see only this address.
             "/livez" => read_body(request.into_body(), 4096)
                 .await

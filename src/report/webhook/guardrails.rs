@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::Decision;
+use super::{Decision, View, passes::Evaluator};
 use crate::{
-    base::{Gap, Name, text::some_of},
-    crd::{
-        effective_policy::GuardrailResult,
-        guardrail::{Enforcement, Verdict},
-    },
-    effective::Facts,
+    base::{Gap, Name, text::join},
+    crd::{effective_policy::GuardrailResult, guardrail::Enforcement},
     guardrail::{self, Assertion, Guardrail},
     policy::Context,
     snapshot::{Authority, Scope, Snapshot},
 };
+
+const SHOWN_NAMESPACES: usize = 3;
+
+/// The cluster before the write, and after it.
+type Sides<'a> = [Context<'a>; 2];
 
 /// Where one assertion would break, and why it would in the first of those namespaces.
 struct Breach {
@@ -28,56 +29,61 @@ struct Doubt {
     is_relisting: bool,
 }
 
-pub fn judge(before: Context<'_>, after: Context<'_>, may_refuse: bool, decision: &mut Decision) {
+pub fn judge(sides: Sides<'_>, view: View<'_>, may_refuse: bool, decision: &mut Decision) {
+    let [before, after] = sides.map(|context| context.snapshot);
     // An unreadable object makes an assertion an error on both sides. That must not hide what the
     // write does to the rest, or anybody who can store such an object could switch a guardrail off.
-    let readable = [before, after].map(|context| context.snapshot.without_unreadable());
-    let readable_before = Context {
-        snapshot: &readable[0],
-        ..before
-    };
-    let readable_after = Context {
-        snapshot: &readable[1],
-        ..after
-    };
-    let has_unreadable = readable[0].differs_from(before.snapshot);
+    let readable = [before, after].map(Snapshot::without_unreadable);
+    let readable_sides = [0, 1].map(|side| Context {
+        snapshot: &readable[side],
+        ..sides[side]
+    });
 
-    for guardrail in guardrail::all(after.snapshot).filter(|guardrail| guardrail.is_enforced()) {
+    for guardrail in guardrail::all(after).filter(|guardrail| guardrail.is_enforced()) {
         let refuses = may_refuse && guardrail.spec.action == Enforcement::Deny;
-        let mut found = breaches(guardrail, before, after);
-        if has_unreadable {
-            found.extend(breaches(guardrail, readable_before, readable_after));
+        let doubts: BTreeMap<&Name, Doubt> = (guardrail.assertions().iter())
+            .filter_map(|own| Some((&own.name, doubt(guardrail, own, before, after)?)))
+            .collect();
+        let is_certain = |name: &Name| doubts.get(name).is_none_or(|doubt| !doubt.is_relisting);
+        let settles_it = |name: &Name| refuses && is_certain(name);
+        let mut found = breaches(guardrail, sides, view, settles_it);
+        if readable[0].differs_from(before) {
+            found.extend(breaches(guardrail, readable_sides, view, settles_it));
         }
-        for assertion in guardrail.assertions() {
-            let subject = format!("guardrail {}: assertion {}", guardrail.name, assertion.name);
-            let doubt = doubt(guardrail, assertion, before.snapshot, after.snapshot);
-            match (found.remove(&assertion.name), doubt) {
-                (
-                    Some(Breach { namespaces, why }),
-                    None
-                    | Some(Doubt {
-                        is_relisting: false,
-                        ..
-                    }),
-                ) => {
-                    let text = format!(
-                        "{subject} would fail in {}: {why}",
-                        some_of(namespaces, 3, ", ")
-                    );
-                    let texts = if refuses {
-                        &mut decision.refusals
-                    } else {
-                        &mut decision.warnings
-                    };
-                    texts.push(text);
+        for Assertion { name, .. } in guardrail.assertions() {
+            let subject = format!("guardrail {}: assertion {name}", guardrail.name);
+            let breach = found.get(name).filter(|_| is_certain(name));
+            match (breach, doubts.get(name)) {
+                (Some(breach), _) if refuses => decision.refusals.push(breach.of(&subject)),
+                (Some(breach), _) => decision.warnings.push(breach.of(&subject)),
+                (None, Some(Doubt { gap, .. })) if refuses => decision.unknown = Some(gap.clone()),
+                (None, Some(Doubt { gap, .. })) => {
+                    decision
+                        .warnings
+                        .push(format!("{subject} was not checked: {gap}"));
                 }
-                (_, Some(Doubt { gap, .. })) if refuses => decision.unknown = Some(gap),
-                (_, Some(Doubt { gap, .. })) => decision
-                    .warnings
-                    .push(format!("{subject} was not checked: {gap}")),
                 (None, None) => {}
             }
         }
+    }
+    if !(view.is_wanted)() {
+        decision.unknown = Some(Gap::new("the request was abandoned"));
+    }
+}
+
+impl Breach {
+    fn is_widespread(&self) -> bool {
+        self.namespaces.len() > SHOWN_NAMESPACES
+    }
+
+    fn of(&self, subject: &str) -> String {
+        let shown = join(self.namespaces.iter().take(SHOWN_NAMESPACES), ", ");
+        let others = if self.is_widespread() {
+            " and others"
+        } else {
+            ""
+        };
+        format!("{subject} would fail in {shown}{others}: {}", self.why)
     }
 }
 
@@ -114,50 +120,50 @@ fn doubt(
 }
 
 /// The assertions that would stop passing, or would not pass in a namespace that the guardrail
-/// newly selects.
+/// newly selects. The search ends early once an assertion that settles the matter has broken in
+/// more namespaces than are shown.
 fn breaches(
     guardrail: &Guardrail,
-    before: Context<'_>,
-    after: Context<'_>,
+    sides: Sides<'_>,
+    view: View<'_>,
+    settles_it: impl Fn(&Name) -> bool,
 ) -> BTreeMap<Name, Breach> {
+    let inputs = guardrail.inputs(Authority::LocalRbac);
+    let affected = inputs.affected(sides[0].snapshot, sides[1].snapshot).all();
+    let evaluators = sides.map(|context| Evaluator::new(guardrail, context, view.passes));
     let mut breaches = BTreeMap::new();
-    for namespace in guardrail
-        .inputs(Authority::LocalRbac)
-        .affected(before.snapshot, after.snapshot)
-        .all()
-    {
-        let new = results(guardrail, after, &namespace);
-        if new.iter().all(passes) {
-            continue;
+    for namespace in affected.iter().take_while(|_| (view.is_wanted)()) {
+        let mut is_settled = false;
+        for result in newly_unmet(guardrail, &evaluators, namespace) {
+            let breach = breaches.entry(result.assertion.clone()).or_insert(Breach {
+                namespaces: Vec::new(),
+                why: result.message.unwrap_or_default(),
+            });
+            breach.namespaces.push(namespace.clone());
+            is_settled |= breach.is_widespread() && settles_it(&result.assertion);
         }
-        let old = results(guardrail, before, &namespace);
-        for (index, (assertion, result)) in guardrail.assertions().iter().zip(new).enumerate() {
-            if !passes(&result) && assertion.compiles() && old.get(index).is_none_or(passes) {
-                let breach = Breach {
-                    namespaces: Vec::new(),
-                    why: result.message.unwrap_or_default(),
-                };
-                breaches
-                    .entry(result.assertion)
-                    .or_insert(breach)
-                    .namespaces
-                    .push(namespace.clone());
-            }
+        if is_settled {
+            break;
         }
     }
     breaches
 }
 
-/// None where the guardrail does not select the namespace.
-fn results(guardrail: &Guardrail, context: Context<'_>, namespace: &str) -> Vec<GuardrailResult> {
-    match context.snapshot.namespace(namespace) {
-        Some(namespace) if guardrail.selects(namespace) => {
-            guardrail.evaluate(&Facts::new(context, namespace))
-        }
-        _ => Vec::new(),
+fn newly_unmet(
+    guardrail: &Guardrail,
+    [before, after]: &[Evaluator<'_>; 2],
+    namespace: &Name,
+) -> Vec<GuardrailResult> {
+    let mut unmet = after.unmet(namespace).unwrap_or_default();
+    if !unmet.is_empty() {
+        let already = before.unmet(namespace).unwrap_or_default();
+        let compiles = |name: &Name| {
+            let mut assertions = guardrail.assertions().iter();
+            assertions.any(|own| own.name == *name && own.compiles())
+        };
+        unmet.retain(|new| {
+            compiles(&new.assertion) && already.iter().all(|old| old.assertion != new.assertion)
+        });
     }
-}
-
-fn passes(result: &GuardrailResult) -> bool {
-    result.result == Verdict::Pass
+    unmet
 }

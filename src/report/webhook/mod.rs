@@ -1,6 +1,7 @@
 //! The webhook's decision on a write: lint, and what the write would do to findings and guardrails.
 
 mod guardrails;
+mod passes;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 
+pub use passes::Passes;
 pub use write::Write;
 
 use super::{lint, status};
@@ -43,6 +45,9 @@ pub struct View<'a> {
     /// False after the process was paused, when the watches only seem to be live.
     pub is_awake: bool,
     pub now: Timestamp,
+    pub passes: &'a Passes,
+    /// False once nobody waits for the decision.
+    pub is_wanted: &'a dyn Fn() -> bool,
 }
 
 /// Whether guardrails judge a write of this kind. They never judge their own, so that a bad one can
@@ -65,15 +70,15 @@ pub fn decide(write: &Write, view: View<'_>) -> Decision {
         return decision;
     }
     let kinds = write.tables(status::kinds(Authority::LocalRbac), &snapshot.settings);
-    let is_guarded = kinds.iter().copied().any(is_guarded);
+
     if let Some(gap) = why_blind(write, view) {
-        if is_guarded && write.may_be_blocked() && may_deny(snapshot) {
+        if write.may_be_denied(snapshot) {
             decision.unknown = Some(gap);
         }
         return decision;
     }
 
-    let is_judged = is_guarded && has_enforced_guardrails(snapshot);
+    let is_judged = kinds.iter().copied().any(is_guarded) && has_enforced_guardrails(snapshot);
     let finders = relation_finders(&kinds);
     if !is_judged && finders.is_empty() {
         return decision;
@@ -90,7 +95,7 @@ pub fn decide(write: &Write, view: View<'_>) -> Decision {
         decision.warn_of_new(write, old, new);
     }
     if is_judged {
-        guardrails::judge(before, after, write.may_be_blocked(), &mut decision);
+        guardrails::judge([before, after], view, write.may_be_blocked(), &mut decision);
     }
     decision
 }
@@ -111,7 +116,15 @@ fn why_blind(write: &Write, view: View<'_>) -> Option<Gap> {
     }
 }
 
-fn may_deny(snapshot: &Snapshot) -> bool {
+impl Write {
+    /// Whether a guardrail could refuse it, as far as can be told without evaluating any.
+    pub fn may_be_denied(&self, snapshot: &Snapshot) -> bool {
+        let kinds = self.tables(status::kinds(Authority::LocalRbac), &snapshot.settings);
+        kinds.into_iter().any(is_guarded) && self.may_be_blocked() && may_deny(snapshot)
+    }
+}
+
+pub fn may_deny(snapshot: &Snapshot) -> bool {
     !snapshot.unlisted(&[GUARDRAILS.kind()]).is_empty()
         || guardrail::all(snapshot).any(|guardrail| guardrail.spec.action == Enforcement::Deny)
 }

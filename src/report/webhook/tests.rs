@@ -51,16 +51,19 @@ fn write(old: &str, new: &str) -> Write {
     serde_json::from_value(request).unwrap()
 }
 
+fn view<'a>(snapshot: &'a Snapshot, passes: &'a Passes) -> View<'a> {
+    View {
+        snapshot,
+        is_awake: true,
+        now: NOW,
+        passes,
+        is_wanted: &|| true,
+    }
+}
+
 /// Whether it is allowed, and with how many warnings.
 fn outcome(snapshot: &Snapshot, old: &str, new: &str) -> (Option<bool>, usize) {
-    let decision = decide(
-        &write(old, new),
-        View {
-            snapshot,
-            is_awake: true,
-            now: NOW,
-        },
-    );
+    let decision = decide(&write(old, new), view(snapshot, &Passes::default()));
     (decision.allowed().known(), decision.warnings.len())
 }
 
@@ -218,9 +221,8 @@ fn nothing_is_judged_just_after_a_pause() {
     let decision = decide(
         &write("", &leak()),
         View {
-            snapshot: &cluster("Deny"),
             is_awake: false,
-            now: NOW,
+            ..view(&cluster("Deny"), &Passes::default())
         },
     );
     assert_eq!(decision.allowed().known(), None);
@@ -333,4 +335,88 @@ fn a_table_that_is_out_of_date_does_not_say_what_a_write_cannot_affect() {
     assert_eq!(outcome(&no_executors, "", &leak()), ALLOWED);
     let relisting = with_state(&no_executors, EXECUTORS.kind(), SyncState::Relisting);
     assert_eq!(outcome(&relisting, "", &leak()), UNKNOWN);
+}
+
+/// Ten namespaces, guarded by this one assertion.
+fn guarded_by(assertion: &str) -> Snapshot {
+    let namespaces: String = (0..10).map(|n| namespace(&format!("n{n}"), "")).collect();
+    snapshot(&(namespaces + &testing::guardrail("rail", "action: Deny", &[assertion])))
+}
+
+#[test]
+fn the_search_ends_once_a_refusal_has_its_examples() {
+    let looks = std::cell::Cell::new(0);
+    let decision = decide(
+        &write("", &binding("everywhere", "edit", "jane")),
+        View {
+            is_wanted: &|| {
+                looks.set(looks.get() + 1);
+                true
+            },
+            ..view(&guarded_by(NO_SECRETS), &Passes::default())
+        },
+    );
+    assert!(
+        decision.refusals[0].contains(" and others: "),
+        "{decision:?}"
+    );
+    // Once for each of four namespaces, and once at the end.
+    assert_eq!(looks.get(), 5);
+}
+
+#[test]
+fn an_abandoned_decision_is_no_allow() {
+    let decision = decide(
+        &write("", &leak()),
+        View {
+            is_wanted: &|| false,
+            ..view(&cluster("Deny"), &Passes::default())
+        },
+    );
+    assert_eq!(decision.allowed().known(), None);
+}
+
+/// Whether the write is allowed, when the passes of a harmless one on `earlier` are remembered.
+fn allowed_after(earlier: &Snapshot, now: &Snapshot, write: &Write) -> Option<bool> {
+    let passes = Passes::default();
+    let harmless = self::write("", &binding("harmless", "view", "nobody"));
+    assert_eq!(
+        decide(&harmless, view(earlier, &passes)).allowed(),
+        Truth::Yes
+    );
+    decide(write, view(now, &passes)).allowed().known()
+}
+
+#[test]
+fn a_remembered_pass_ends_with_its_answers() {
+    let cluster = guarded_by(NO_SECRETS);
+    let leak = write("", &binding("n7/leak", "edit", "jane"));
+    assert_eq!(allowed_after(&cluster, &cluster, &leak), Some(false));
+}
+
+#[test]
+fn a_remembered_pass_ends_with_its_guardrail() {
+    let earlier = guarded_by(&NO_SECRETS.replace("secrets", "nodes"));
+    let leak = write("", &binding("n7/leak", "edit", "jane"));
+    assert_eq!(
+        allowed_after(&earlier, &guarded_by(NO_SECRETS), &leak),
+        Some(false)
+    );
+}
+
+#[test]
+fn a_remembered_pass_ends_with_its_namespace() {
+    let cluster = guarded_by(&format!(
+        "{NO_SECRETS} && !('open' in namespaceObject.metadata.labels)"
+    ));
+    let relabel = write(&namespace("n7", ""), &namespace("n7", "open: 'yes'"));
+    assert_eq!(allowed_after(&cluster, &cluster, &relabel), Some(false));
+}
+
+#[test]
+fn no_pass_is_remembered_that_read_the_effective_policy() {
+    let cluster = guarded_by(&format!("{NO_SECRETS} && {IS_STRICT}"));
+    let cluster = apply(&cluster, &mesh("STRICT"));
+    let weaken = write("", &peer_authentication("n7/off", "DISABLE"));
+    assert_eq!(allowed_after(&cluster, &cluster, &weaken), Some(false));
 }

@@ -21,6 +21,13 @@ pub struct Write {
     namespace: Name,
     pub object: Value,
     old_object: Value,
+    user_info: UserInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct UserInfo {
+    username: Name,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -57,6 +64,10 @@ impl Write {
             },
             Key::of(object).name,
         )
+    }
+
+    pub fn user(&self) -> &str {
+        &self.user_info.username
     }
 
     pub(super) fn object_ref(&self) -> ObjectRef {

@@ -1,0 +1,173 @@
+//! `/validate`: the HTTP side of the validating webhook.
+
+mod places;
+mod reply;
+
+use std::{sync::Arc, time::Duration};
+
+use http::{Method, StatusCode, Uri};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use k8s_openapi::jiff::Timestamp;
+use prometheus::IntCounterVec;
+use serde::Deserialize;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
+};
+
+use self::places::Places;
+use super::{BODY_DEADLINE, Request, Response, read_body, status::Refusal};
+use crate::{
+    base::{Read, Truth, aside},
+    operator::controller::Shared,
+    rbac::Binding,
+    report::webhook::{Decision, Passes, View, Write, decide, has_enforced_guardrails, may_deny},
+    snapshot::Snapshot,
+    source::LiveSnapshot,
+};
+
+/// Room for an object and its old version, each at the API server's own limit.
+const MAX_BODY_BYTES: usize = 7 << 20;
+/// A binding is often written a moment after its role or namespace, which our watch may not have
+/// brought yet.
+const WATCH_WAIT: Duration = Duration::from_millis(250);
+/// Smaller requests need no share of the memory, so that stalled large ones cannot hold them up.
+const SMALL_BODY_BYTES: u64 = 64 * 1024;
+/// Kubernetes' default, and its limit, for a webhook's `timeoutSeconds`.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Webhook {
+    live: LiveSnapshot,
+    decisions: IntCounterVec,
+    /// Bytes of admission requests that may be held at once.
+    memory: Semaphore,
+    places: Places,
+    passes: Passes,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    request: Write,
+}
+
+impl Webhook {
+    pub fn new(shared: &Shared) -> Self {
+        Self {
+            live: shared.live.clone(),
+            decisions: shared.metrics.admissions.clone(),
+            memory: Semaphore::new(2 * MAX_BODY_BYTES),
+            places: Places::default(),
+            passes: Passes::default(),
+        }
+    }
+
+    pub async fn validate(&self, request: Request) -> Result<Response, Refusal> {
+        if request.method() != Method::POST {
+            return Err(Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "POST an AdmissionReview",
+            ));
+        }
+        let deadline = Instant::now() + time_to_decide(request.uri());
+        let body = request.into_body();
+        let size = body.size_hint().upper().unwrap_or(u64::MAX);
+        let share = size
+            .min(MAX_BODY_BYTES as u64)
+            .saturating_sub(SMALL_BODY_BYTES);
+        let Ok(Ok(_share)) = timeout_at(deadline, self.memory.acquire_many(share as u32)).await
+        else {
+            let uid = uid_of(body).await;
+            return self.overloaded(uid.as_deref().filter(|_| may_deny(&self.live.snapshot())));
+        };
+        let body = read_body(body, MAX_BODY_BYTES).await?;
+        let review = aside(move || serde_json::from_slice::<Review>(&body));
+        let write = Arc::new(review.map_err(Refusal::bad_request)?.request);
+
+        let Ok(decision) = timeout_at(deadline, self.decide(&write)).await else {
+            let is_at_stake = write.may_be_denied(&self.live.snapshot());
+            return self.overloaded(is_at_stake.then_some(&write.uid));
+        };
+        let decision = decision?;
+        self.decisions.with_label_values(&[label(&decision)]).inc();
+        match decision.allowed() {
+            // What we could not tell is left to the webhook's failurePolicy.
+            Truth::Unknown(gap) => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, gap)),
+            Truth::Yes | Truth::No => Ok(reply::decided(&write.uid, &decision)),
+        }
+    }
+
+    /// Anybody who may write can cause load, so load must not be a way past a guardrail. Only a
+    /// write that none could deny, and so has no UID here, is left to the failurePolicy.
+    fn overloaded(&self, uid_at_stake: Option<&str>) -> Result<Response, Refusal> {
+        self.decisions.with_label_values(&["overloaded"]).inc();
+        uid_at_stake.map(reply::overloaded).ok_or_else(|| {
+            Refusal::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many admission requests at once",
+            )
+        })
+    }
+
+    async fn decide(&self, write: &Arc<Write>) -> Result<Decision, Refusal> {
+        self.wait_for_references(write).await;
+        let (live, passes, own) = (self.live.clone(), self.passes.clone(), write.clone());
+        let deciding = self.places.run(write.user(), move |abandoned| {
+            let view = View {
+                is_awake: live.is_awake(),
+                snapshot: &live.snapshot(),
+                now: Timestamp::now(),
+                passes: &passes,
+                is_wanted: &|| !abandoned.is_cancelled(),
+            };
+            decide(&own, view)
+        });
+        let decision = deciding.await;
+        decision.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+    }
+
+    async fn wait_for_references(&self, write: &Write) {
+        if !has_enforced_guardrails(&self.live.snapshot()) {
+            return;
+        }
+        let role = Binding::read(&write.key(), &write.object)
+            .ok()
+            .map(|binding| binding.role);
+        let have_arrived = |latest: &Arc<Snapshot>| {
+            write.is_placed(latest)
+                && role
+                    .as_ref()
+                    .is_none_or(|role| latest.rbac.role(role).is_some())
+        };
+        timeout(WATCH_WAIT, self.live.subscribe().wait_for(have_arrived))
+            .await
+            .ok();
+    }
+}
+
+/// Half of the time that the API server says it will wait. The rest is for the way here and back,
+/// which is slow too when we are short of CPU.
+fn time_to_decide(uri: &Uri) -> Duration {
+    let mut parameters = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let given = parameters.find(|(name, _)| name == "timeout");
+    let given = given.and_then(|(_, value)| humantime::parse_duration(&value).ok());
+    given.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT) / 2
+}
+
+/// Of a request that there is no room for. The API server writes it first.
+async fn uid_of(mut body: Incoming) -> Option<String> {
+    let frame = timeout(BODY_DEADLINE, body.frame()).await.ok()??.ok()?;
+    let start = String::from_utf8_lossy(frame.data_ref()?);
+    let (_, rest) = start.split_once(r#""request":{"uid":""#)?;
+    Some(rest.split_once('"')?.0.into())
+}
+
+fn label(decision: &Decision) -> &'static str {
+    match decision.allowed() {
+        Truth::Unknown(_) => "error",
+        Truth::No => "denied",
+        Truth::Yes if decision.warnings.is_empty() => "allowed",
+        Truth::Yes => "warned",
+    }
+}
