@@ -139,3 +139,32 @@ async fn a_connection_that_never_speaks_is_closed() {
     .map(Result::ok);
     assert_eq!(closed, Ok(Some(0)));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn client_go_is_answered_over_http_2() {
+    let (cluster, token) = with_caller().await;
+    let operator = Operator::start(&cluster, "").await;
+    let mut kubectl = cluster.command("kubectl", "auth can-i get deploy");
+    let asked = run(
+        kubectl
+            .env("KUBECONFIG", cluster.kubeconfig(&operator.api, &token))
+            .env("GODEBUG", "http2debug=1"),
+        "",
+    );
+    assert!(
+        asked.err.contains("http2: Transport encoding header"),
+        "it was not HTTP/2"
+    );
+    assert_eq!(asked.out, "yes\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_http_2_connection_that_asks_nothing_is_closed() {
+    let cluster = Cluster::start().await;
+    let operator = Operator::start(&cluster, "").await;
+    let address = &operator.api["https://".len()..];
+    let client = format!("90 openssl s_client -alpn h2 -ign_eof -connect {address}");
+    let output = command("timeout", &client).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ALPN protocol: h2"));
+    assert_ne!(output.status.code(), Some(124), "it stayed open");
+}

@@ -1,12 +1,10 @@
-//! Accepts connections, within limits on their number and on how long they may dawdle.
+//! Accepts connections, up to a limit.
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use http::Version;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::TcpListener,
     sync::Semaphore,
     time::{sleep, timeout},
@@ -14,15 +12,15 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
-use super::{Handler, Session, Tls};
+use super::{
+    Handler, Tls,
+    connection::{Connection, HEADER_DEADLINE},
+    tls::HTTP_2,
+};
 
 const MAX_CONNECTIONS: usize = 768;
-/// For the TLS handshake, and for each request's headers. It also closes idle connections.
-const HEADER_DEADLINE: Duration = Duration::from_secs(15);
-const MAX_HEADER_BYTES: usize = 64 * 1024;
-/// Connections are then closed gracefully, which spreads clients over new replicas and sheds those
-/// that never read.
-const CONNECTION_LIFE: Duration = Duration::from_secs(600);
+/// HTTP/2 requests under way, on all connections together.
+const MAX_STREAMS: usize = 768;
 
 pub struct Listener {
     socket: TcpListener,
@@ -49,6 +47,7 @@ impl Listener {
 
     pub async fn serve(self, tls: Option<Tls>, handler: Arc<impl Handler>) -> Result<Infallible> {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let streams = Arc::new(Semaphore::new(MAX_STREAMS));
         loop {
             let stream = match self.socket.accept().await {
                 Ok((stream, _)) => stream,
@@ -65,16 +64,20 @@ impl Listener {
             };
             stream.set_nodelay(true).ok();
             let acceptor = tls.as_ref().map(Tls::acceptor);
-            let handler = handler.clone();
+            let connection = Connection::new(handler.clone(), streams.clone());
             let stopping = self.stopping.child_token();
             self.connections.spawn(async move {
                 match acceptor {
-                    None => serve_connection(stream, &*handler, &stopping).await,
+                    None => connection.serve(stream, Version::HTTP_11, &stopping).await,
                     Some(acceptor) => {
                         if let Ok(Ok(stream)) =
                             timeout(HEADER_DEADLINE, acceptor.accept(stream)).await
                         {
-                            serve_connection(stream, &*handler, &stopping).await;
+                            let version = match stream.get_ref().1.alpn_protocol() {
+                                Some(HTTP_2) => Version::HTTP_2,
+                                _ => Version::HTTP_11,
+                            };
+                            connection.serve(stream, version, &stopping).await;
                         }
                     }
                 }
@@ -82,29 +85,4 @@ impl Listener {
             });
         }
     }
-}
-
-async fn serve_connection(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    handler: &impl Handler,
-    stopping: &CancellationToken,
-) {
-    let session = Session::default();
-    let service = service_fn(|request| async {
-        Ok::<_, Infallible>(handler.handle(request, &session).await)
-    });
-    let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_DEADLINE)
-        .max_buf_size(MAX_HEADER_BYTES);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        _ = timeout(CONNECTION_LIFE, stopping.cancelled()) => connection.as_mut().graceful_shutdown(),
-    }
-    // A graceful shutdown lets the request in flight finish, but only while the connection is
-    // polled.
-    timeout(HEADER_DEADLINE, connection).await.ok();
 }

@@ -1,6 +1,7 @@
 //! The two HTTP servers: metrics and health on one address; reviews and the webhook on the other.
 
 mod authenticate;
+mod connection;
 mod health;
 mod impersonate;
 mod listener;

@@ -18,6 +18,8 @@ use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
+/// Its name in the handshake.
+pub const HTTP_2: &[u8] = b"h2";
 const POLL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -68,7 +70,7 @@ fn configure(PemFiles { certificate, key }: &PemFiles) -> Result<Arc<ServerConfi
         .with_no_client_auth()
         .with_single_cert(chain, key)
         .context("--tls-cert and --tls-key are not a pair")?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![HTTP_2.to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config))
 }
 
