@@ -72,16 +72,11 @@ async fn large_questions_cannot_exhaust_memory() {
     let operator = Operator::start(&cluster, "--cache-mib 1").await;
     let ours = cluster.client(&operator.api, &token);
     assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
-    assert_eq!(
-        ours.send(
-            "POST",
-            REVIEWS,
-            &json!({"spec": get_pods(&"x".repeat(130 << 10))})
-        )
-        .await
-        .0,
-        413
-    );
+    // The larger is still being sent when it is known to be too large.
+    for bytes in [130 << 10, 3 << 20].repeat(10) {
+        let review = json!({"spec": get_pods(&"x".repeat(bytes))});
+        assert_eq!(ours.send("POST", REVIEWS, &review).await.0, 413);
+    }
     let unique = async |n: usize| {
         assert_eq!(
             ours.allows(&get_pods(&format!("{n}-{}", "x".repeat(10_000))))

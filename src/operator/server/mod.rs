@@ -34,6 +34,7 @@ use crate::{
 };
 
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_DISCARDED_BYTES: usize = 4 << 20;
 const JSON: &str = "application/json";
 
 type Request = http::Request<Incoming>;
@@ -99,7 +100,7 @@ fn respond(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>)
     response
 }
 
-async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
     let too_large = || {
         Refusal::new(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -107,15 +108,28 @@ async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
         )
     };
     if body.size_hint().lower() > limit as u64 {
+        discard(body).await;
         return Err(too_large());
     }
-    match timeout(BODY_DEADLINE, Limited::new(body, limit).collect()).await {
+    match timeout(BODY_DEADLINE, Limited::new(&mut body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            discard(body).await;
+            Err(too_large())
+        }
         Ok(Err(error)) => Err(Refusal::bad_request(error)),
         Err(_) => Err(Refusal::new(
             StatusCode::REQUEST_TIMEOUT,
             "the body did not arrive within 10 s",
         )),
+    }
+}
+
+/// A client that is still sending when its connection is closed may never read why.
+async fn discard(body: Incoming) {
+    if body.size_hint().lower() <= MAX_DISCARDED_BYTES as u64 {
+        let mut body = Limited::new(body, MAX_DISCARDED_BYTES);
+        let to_its_end = async { while let Some(Ok(_)) = body.frame().await {} };
+        timeout(BODY_DEADLINE, to_its_end).await.ok();
     }
 }
