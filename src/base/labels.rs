@@ -12,7 +12,14 @@ use super::text::join;
 pub type Labels = BTreeMap<String, String>;
 
 /// A key, and the values of which it must have one.
-pub type Requirement<'a> = (&'a str, &'a [String]);
+pub type Requirement<'a> = (&'a str, Vec<&'a str>);
+
+pub fn requirements(match_labels: &Labels) -> Vec<Requirement<'_>> {
+    let labels = match_labels.iter();
+    labels
+        .map(|(key, value)| (&**key, vec![&**value]))
+        .collect()
+}
 
 /// Whether `labels` has every one of `match_labels`.
 pub fn selects(match_labels: &Labels, labels: &Labels) -> bool {
@@ -52,7 +59,9 @@ impl Selector {
     /// What anything that it selects must meet. It may ask for more.
     pub fn requirements(&self) -> Vec<Requirement<'_>> {
         let required = self.required.iter();
-        required.map(|(key, values)| (&**key, &**values)).collect()
+        required
+            .map(|(key, values)| (&**key, values.iter().map(String::as_str).collect()))
+            .collect()
     }
 }
 
@@ -87,24 +96,24 @@ impl SelectorIndex {
     pub fn new<'a>(selectors: impl IntoIterator<Item = Vec<Requirement<'a>>>) -> Self {
         let selectors: Vec<_> = selectors.into_iter().collect();
         let mut uses: HashMap<(&str, &str), usize> = HashMap::default();
-        for &(key, values) in selectors.iter().flatten() {
+        for (key, values) in selectors.iter().flatten() {
             for value in values {
                 *uses.entry((key, value)).or_default() += 1;
             }
         }
-        let commonness = |&&(key, values): &&Requirement<'a>| -> usize {
-            values.iter().map(|value| uses[&(key, &**value)]).sum()
+        let commonness = |(key, values): &&Requirement<'a>| -> usize {
+            values.iter().map(|value| uses[&(*key, *value)]).sum()
         };
 
         let mut index = Self::default();
         for (position, requirements) in selectors.iter().enumerate() {
-            let Some(&(key, values)) = requirements.iter().min_by_key(commonness) else {
+            let Some((key, values)) = requirements.iter().min_by_key(commonness) else {
                 index.unfiled.push(position);
                 continue;
             };
-            let by_value = index.by_label.entry(key.into()).or_default();
-            for value in values {
-                by_value.entry(value.clone()).or_default().push(position);
+            let by_value = index.by_label.entry((*key).into()).or_default();
+            for &value in values {
+                by_value.entry(value.into()).or_default().push(position);
             }
         }
         index

@@ -16,7 +16,9 @@ pub use aside::aside;
 pub use changes::{Change, changes};
 pub use json::{Read, field};
 pub use key::{Key, Name, split_api_version};
-pub use labels::{Labels, Selector, SelectorIndex, selects, show_labels};
+pub use labels::{
+    Labels, Requirement, Selector, SelectorIndex, requirements, selects, show_labels,
+};
 pub use memo::Memo;
 pub use sync::SyncState;
 pub use truth::{Gap, Gaps, Truth};

@@ -17,7 +17,8 @@ pub struct Namespace {
     pub implied: bool,
 }
 
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// Every namespace has it.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 impl Namespace {
     pub fn implied(name: &str) -> Self {

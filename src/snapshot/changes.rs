@@ -48,6 +48,10 @@ impl Snapshot {
         })
     }
 
+    pub(super) fn has_same_unreadable(&self, other: &Self, kind: Kind) -> bool {
+        self.rows(kind).unreadable == other.rows(kind).unreadable
+    }
+
     /// True only if the two are the same in this table. It takes no time.
     pub(super) fn shares_table(&self, other: &Self, kind: Kind) -> bool {
         std::ptr::eq(self.rows(kind), other.rows(kind))

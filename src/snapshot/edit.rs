@@ -6,8 +6,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 
 use super::{
-    Body, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Entry, Kind, NAMESPACES, ROLE_BINDINGS, ROLES,
-    Rows, Scope, Snapshot, Table, object::Object, table::Origin,
+    Body, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Entry, Indexes, Kind, NAMESPACES, ROLE_BINDINGS,
+    ROLES, Rows, Scope, Snapshot, Table, object::Object, table::Origin,
 };
 use crate::{
     base::{Key, SyncState},
@@ -64,7 +64,7 @@ impl Snapshot {
             Ok(object) if stored.objects.get(&key) == Some(&object) => {}
             Err(cause) if stored.unreadable.get(&key) == Some(&cause) => {}
             Ok(object) => {
-                self.index(kind, &key, Some(&object));
+                self.reindex(kind, &key, Some(&object));
                 let rows = self.rows_mut(kind);
                 rows.unreadable.remove(&key);
                 rows.objects.insert(key, object);
@@ -78,14 +78,15 @@ impl Snapshot {
 
     pub fn remove(&mut self, kind: Kind, key: &Key) {
         if self.contains(kind, key) {
-            self.index(kind, key, None);
+            self.reindex(kind, key, None);
             let rows = self.rows_mut(kind);
             rows.objects.remove(key);
             rows.unreadable.remove(key);
         }
     }
 
-    fn index(&mut self, kind: Kind, key: &Key, object: Option<&Object>) {
+    fn reindex(&mut self, kind: Kind, key: &Key, object: Option<&Object>) {
+        self.rows_mut(kind).indexes = Indexes::default();
         if kind == ROLES.kind() || kind == CLUSTER_ROLES.kind() {
             self.rbac.set_role(key, object.and_then(Object::shared));
         } else if kind == ROLE_BINDINGS.kind() || kind == CLUSTER_ROLE_BINDINGS.kind() {

@@ -11,8 +11,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Kind, RBAC, Scope, Snapshot};
-use crate::base::{Gaps, Key, Name};
+use super::{Kind, RBAC, Reach, Scope, Snapshot, Table};
+use crate::base::{Gaps, Key, Name, SelectorIndex};
 
 /// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this
 /// namespace's alone.
@@ -55,6 +55,9 @@ impl Authority {
 
 type Condition = Arc<dyn Fn(&Snapshot, &str) -> bool + Send + Sync>;
 
+/// From the old snapshot and the new, the namespaces in which a change has an effect.
+type Reached = Arc<dyn Fn(&Snapshot, &Snapshot) -> SelectorIndex + Send + Sync>;
+
 /// Some kinds, and where they are read.
 #[derive(Clone)]
 pub struct Input {
@@ -62,6 +65,7 @@ pub struct Input {
     place: Place,
     reads: Reads,
     conditions: Vec<Condition>,
+    reached: Option<Reached>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +82,16 @@ impl Input {
             place,
             reads: Reads::Objects,
             conditions: Vec::new(),
+            reached: None,
+        }
+    }
+
+    /// Of the table's objects in that place, those that [reach](Snapshot::reaching) the namespace.
+    /// The namespace itself must be an input too.
+    pub fn reaching<T: Reach>(place: Place, table: &'static Table<T>) -> Self {
+        Self {
+            reached: Some(Arc::new(|old, new| new.reach_of_changes(old, table))),
+            ..Self::new(place, [table.kind()])
         }
     }
 
@@ -158,9 +172,24 @@ impl Input {
             }
         }
         if for_all {
-            affected
-                .indirectly
-                .extend(names_in_either(old, new).filter(applies).cloned());
+            let names = self.readers(old, new).into_iter();
+            affected.indirectly.extend(names.filter(applies).cloned());
+        }
+    }
+
+    /// The namespaces that see a change to what all of them read. A gap is seen everywhere.
+    fn readers<'a>(&self, old: &'a Snapshot, new: &'a Snapshot) -> Vec<&'a Name> {
+        let has_same_gaps =
+            |&kind: &Kind| new.has_same_state(old, kind) && new.has_same_unreadable(old, kind);
+        match &self.reached {
+            Some(reached) if self.kinds.iter().all(has_same_gaps) => {
+                let reached = reached(old, new);
+                new.namespaces()
+                    .filter(|namespace| !reached.candidates(&namespace.labels).is_empty())
+                    .map(|namespace| &namespace.name)
+                    .collect()
+            }
+            _ => names_in_either(old, new).collect(),
         }
     }
 }
@@ -239,11 +268,12 @@ impl Inputs {
         self
     }
 
-    /// With no conditions, and with the root anywhere: for when what decides those cannot be
-    /// trusted.
+    /// With no conditions, no limit to an object's reach, and the root anywhere: for when what
+    /// decides those cannot be trusted.
     pub fn widened(mut self) -> Self {
         for input in &mut self.inputs {
             input.conditions.clear();
+            input.reached = None;
             if let Place::Root(_) = input.place {
                 input.place = Place::Anywhere;
             }

@@ -8,6 +8,7 @@
 mod changes;
 mod core;
 mod edit;
+mod index;
 mod inputs;
 mod load;
 mod object;
@@ -21,6 +22,7 @@ use imbl::OrdMap;
 
 pub use self::{
     core::*,
+    index::Reach,
     inputs::{Affected, Authority, CLUSTER_FINDINGS_NAMESPACE, Input, Inputs, Place, home_of},
     object::{Body, Entry},
     table::{Kind, Scope, Table},
@@ -31,6 +33,7 @@ use crate::{
     model::{Settings, core::Namespace},
     rbac::Rbac,
 };
+use index::Indexes;
 use object::Object;
 
 #[derive(Clone, Default)]
@@ -54,6 +57,7 @@ struct Rows {
     objects: OrdMap<Key, Object>,
     /// Objects that exist but could not be read, with the cause. They never count as absent.
     unreadable: OrdMap<Key, Arc<str>>,
+    indexes: Indexes,
 }
 
 impl Snapshot {

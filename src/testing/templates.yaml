@@ -58,7 +58,10 @@ policies.kyverno.io: *policy
 policyexceptions.kyverno.io: |
   spec:
     exceptions: [{policyName: "<||$NS/><a|b>", ruleNames: [<r|other|"*">]}]
-    match: {any: [{resources: {kinds: [Pod], namespaces: [$NS, $NS]}}]}
+    match:
+      <any|all>:
+        - resources: {kinds: [Pod], namespaces: [$NS, <$NS|"k*">]}
+        <|- resources: {namespaceSelector: {matchLabels: {<env|"e?v">: <prod|dev|"p*">}}}>
 
 validatingpolicies.policies.kyverno.io: &cel-policy |
   spec:

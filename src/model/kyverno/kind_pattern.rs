@@ -8,9 +8,13 @@ use crate::{
     catalog::{Catalog, Resource},
 };
 
+pub fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?'])
+}
+
 /// `*` and `?`, as in Kyverno.
 pub fn glob(pattern: &str, text: &str) -> bool {
-    if pattern.contains(['*', '?']) {
+    if is_glob(pattern) {
         pattern == "*" || WildMatch::new(pattern).matches(text)
     } else {
         pattern == text
@@ -97,7 +101,7 @@ impl KindPattern {
     }
 
     pub fn is_wildcard(&self) -> bool {
-        self.kind.contains(['*', '?'])
+        is_glob(&self.kind)
     }
 
     pub fn resources<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Resource> {

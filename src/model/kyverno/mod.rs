@@ -9,7 +9,7 @@ mod settings;
 use serde_json::{Value, json};
 
 pub use cel_policy::*;
-pub use kind_pattern::{KindPattern, glob};
+pub use kind_pattern::{KindPattern, glob, is_glob};
 pub use policy::*;
 pub use settings::*;
 

@@ -191,6 +191,12 @@ impl Exempted {
         Key::new(namespace, name)
     }
 
+    /// `None` for a ClusterPolicy.
+    pub fn namespace(&self) -> Option<&str> {
+        let (namespace, _) = self.policy_name.split_once('/')?;
+        (!namespace.is_empty()).then_some(namespace)
+    }
+
     pub fn names(&self, policy: &Key) -> bool {
         // The first test is cheap, and spares most policies the building of a key.
         self.policy_name.ends_with(policy.name.as_str()) && self.policy() == *policy

@@ -25,7 +25,7 @@ use coverage::Coverage;
 
 pub fn inputs() -> Inputs {
     Inputs::from([Input::new(Place::Own, [NAMESPACES.kind()])])
-        .and(vap::inputs())
+        .and(vap::applicability_inputs())
         .and(kyverno::inputs())
 }
 

@@ -10,6 +10,8 @@ use crate::{
     },
 };
 
+pub const LEFT_OUT_BY_BINDING: &str = "its binding's namespaceSelector does not match";
+
 /// One resource that a rule names, with the operations that it selects.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -44,10 +46,9 @@ pub fn coverage(
     catalog: &Catalog,
     gate: impl Fn(Target<'_>) -> Coverage,
 ) -> Coverage {
-    let mut selected = by_selectors(policy, namespace, "its namespaceSelector does not match");
+    let mut selected = by_own_selectors(policy, namespace);
     if let Some(binding) = binding {
-        let why_not = "its binding's namespaceSelector does not match";
-        selected = selected.and(by_selectors(binding, namespace, why_not));
+        selected = selected.and(by_selectors(binding, namespace, LEFT_OUT_BY_BINDING));
     }
     if selected.is_none() {
         return selected;
@@ -69,6 +70,10 @@ pub fn coverage(
             coverage
         });
     selected.and(Coverage::across(of_targets))
+}
+
+pub fn by_own_selectors(policy: &MatchResources, namespace: &Namespace) -> Coverage {
+    by_selectors(policy, namespace, "its namespaceSelector does not match")
 }
 
 fn by_selectors(

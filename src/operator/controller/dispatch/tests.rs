@@ -75,6 +75,30 @@ fn a_mesh_wide_change_is_routine_everywhere_else() {
 }
 
 #[test]
+fn an_exception_reaches_the_namespaces_that_it_names_and_named() {
+    let exception = |namespace| {
+        let spec = format!(
+            "spec: {{exceptions: [{{policyName: p}}], match: {{resources: {{namespaces: [{namespace}]}}}}}}"
+        );
+        object("kyverno.io/v2", "PolicyException", "shop/own", &spec)
+    };
+    assert_eq!(after(&cluster(), &exception("shop")), ["shop!"]);
+    let old = apply(&cluster(), &exception("web"));
+    assert_eq!(after(&old, &exception("shop")), ["shop!", "web"]);
+}
+
+#[test]
+fn an_admission_binding_reaches_the_namespaces_that_it_selects() {
+    let binding = object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicyBinding",
+        "b",
+        "spec: {matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: web}}}}",
+    );
+    assert_eq!(after(&cluster(), &binding), ["web"]);
+}
+
+#[test]
 fn an_rbac_event_is_left_to_the_read_sets() {
     assert_eq!(
         after(

@@ -3,7 +3,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{CEL_EXCEPTIONS, CEL_POLICIES, config, exceptions, key_namespace};
+use super::{CEL_POLICIES, cel_exceptions, config, key_namespace};
 use crate::{
     crd::effective_policy::Action,
     model::{
@@ -30,7 +30,7 @@ pub fn applicabilities(
         let kind = table.kind();
         for (key, policy) in snapshot.within(table, key_namespace(kind, namespace)) {
             let (runs, actions) = effect(kind, policy);
-            let coverage = less_exceptions(
+            let coverage = cel_exceptions::cut(
                 coverage(snapshot, namespace, policy, runs),
                 snapshot,
                 kind,
@@ -99,30 +99,4 @@ fn coverage(
             policy.conditional,
             "it has match conditions",
         ))
-}
-
-fn less_exceptions(
-    mut coverage: Coverage,
-    snapshot: &Snapshot,
-    kind: Kind,
-    name: &str,
-    now: Timestamp,
-) -> Coverage {
-    for (key, exception) in snapshot.all(&CEL_EXCEPTIONS) {
-        let names_it = exception
-            .policies
-            .iter()
-            .any(|policy| policy.kind == kind.name() && policy.name == name);
-        if names_it
-            && exception.expires.is_none_or(|at| at > now)
-            && exceptions::is_honoured(snapshot, key)
-        {
-            coverage = exceptions::cut(
-                coverage,
-                key,
-                &Coverage::all_or_some(!exception.conditional),
-            );
-        }
-    }
-    coverage
 }

@@ -1,17 +1,17 @@
 //! Which PolicyExceptions count, and which do nothing.
 
-use k8s_openapi::jiff::Timestamp;
+use std::collections::BTreeSet;
 
 use super::{
     CEL_EXCEPTIONS, CEL_POLICIES, CLUSTER_POLICIES, CONTROLLER, EXCEPTION_KINDS, EXCEPTIONS,
     NAMESPACED_POLICIES, policy_kinds,
 };
 use crate::{
-    base::Key,
+    base::{Key, Name},
     finding::{Finding, Path, Rule},
     model::kyverno::{Exempted, PolicyRef, glob},
     policy::{Context, Finder, LooksAt, admission::Coverage},
-    snapshot::{Authority, Input, Inputs, Place, Snapshot, Table},
+    snapshot::{Authority, Input, Inputs, Place, Snapshot},
 };
 
 pub static FINDER: Finder = Finder {
@@ -39,14 +39,30 @@ pub fn is_honoured(snapshot: &Snapshot, exception: &Key) -> bool {
     [ANYWHERE, &exception.namespace].contains(&honoured_namespace(snapshot))
 }
 
+/// The same, of a list that is in order of its keys.
+pub fn honoured_among<'a, T>(snapshot: &Snapshot, sorted: &'a [(Key, T)]) -> &'a [(Key, T)] {
+    let namespace = honoured_namespace(snapshot);
+    if namespace == ANYWHERE {
+        return sorted;
+    }
+    let start = sorted.partition_point(|(key, _)| key.namespace.as_str() < namespace);
+    let end = sorted.partition_point(|(key, _)| key.namespace.as_str() <= namespace);
+    &sorted[start..end]
+}
+
 /// An exception that counts reaches wherever its match says.
 pub(super) fn honoured_inputs() -> Inputs {
     let from_anywhere = |snapshot: &Snapshot, _: &str| honoured_namespace(snapshot) == ANYWHERE;
     let from_one = |snapshot: &Snapshot, _: &str| honoured_namespace(snapshot) != ANYWHERE;
-    Inputs::from([
-        Input::new(Place::Anywhere, EXCEPTION_KINDS).when(from_anywhere),
-        Input::new(Place::Root(honoured_namespace), EXCEPTION_KINDS).when(from_one),
-    ])
+    let both_kinds = |place: Place| {
+        Inputs::from([
+            Input::reaching(place.clone(), &EXCEPTIONS),
+            Input::new(place, [CEL_EXCEPTIONS.kind()]),
+        ])
+    };
+    both_kinds(Place::Anywhere)
+        .when(from_anywhere)
+        .and(both_kinds(Place::Root(honoured_namespace)).when(from_one))
 }
 
 /// What is left once the exception has taken its share.
@@ -54,15 +70,6 @@ pub(super) fn cut(coverage: Coverage, exception: &Key, share: &Coverage) -> Cove
     coverage.minus(share, || {
         format!("PolicyException {exception} exempts requests").into()
     })
-}
-
-/// When an answer next changes with no event: an exception expires.
-pub fn next_expiry(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
-    snapshot
-        .all(&CEL_EXCEPTIONS)
-        .filter_map(|(_, exception)| exception.expires)
-        .filter(|&at| at > now)
-        .min()
 }
 
 fn inputs(_: Authority) -> Inputs {
@@ -151,13 +158,19 @@ fn names_rule(exempted: &Exempted, rule: &str) -> bool {
         .any(|pattern| names.iter().any(|name| glob(pattern, name)))
 }
 
+/// Of a table's readable objects, in any namespace.
+struct Names(BTreeSet<Name>);
+
 fn is_missing(snapshot: &Snapshot, policy: &PolicyRef) -> bool {
-    let Some(kind) = CEL_POLICIES
-        .iter()
-        .map(Table::kind)
-        .find(|kind| policy.kind == kind.name())
-    else {
+    let mut tables = CEL_POLICIES.iter();
+    let Some(table) = tables.find(|table| policy.kind == table.kind().name()) else {
         return true;
     };
-    snapshot.unlisted(&[kind]).is_empty() && snapshot.keys(kind).all(|key| key.name != policy.name)
+    let names = snapshot.index(table, |policies| {
+        Names(policies.iter().map(|(key, _)| key.name.clone()).collect())
+    });
+    let mut unreadable = snapshot.unreadable(table.kind());
+    snapshot.unlisted(&[table.kind()]).is_empty()
+        && !names.0.contains(&policy.name)
+        && unreadable.all(|(key, _)| key.name != policy.name)
 }

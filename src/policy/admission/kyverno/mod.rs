@@ -1,16 +1,19 @@
 //! Where Kyverno's policies apply, and which of its objects do nothing.
 
 mod action;
+mod cel_exceptions;
 mod cel_policies;
 mod config;
 mod exceptions;
 mod findings;
 mod matching;
 mod policies;
+mod reach;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use exceptions::{FINDER as EXCEPTION_FINDER, next_expiry};
+pub use cel_exceptions::next_expiry;
+pub use exceptions::FINDER as EXCEPTION_FINDER;
 pub use findings::{CEL_LINT_FINDER, LINT_FINDER, READINESS_FINDER, lint_inputs, wanted_schemas};
 
 use super::Applicability;

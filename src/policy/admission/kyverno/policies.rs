@@ -17,10 +17,8 @@ use crate::{
 const DEFAULT_CONTROLLERS: &str = "DaemonSet,Deployment,Job,StatefulSet,CronJob";
 
 pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
-    let honoured = snapshot
-        .all(&EXCEPTIONS)
-        .filter(|(key, _)| exceptions::is_honoured(snapshot, key));
-    let exceptions: Vec<_> = honoured.collect();
+    let mut exceptions = snapshot.reaching(&EXCEPTIONS, &namespace.labels);
+    exceptions.retain(|(key, _)| exceptions::is_honoured(snapshot, key));
     let mut applicabilities = Vec::new();
     for table in POLICIES {
         for (key, policy) in snapshot.within(table, key_namespace(table.kind(), namespace)) {

@@ -1,6 +1,6 @@
 //! Policies and bindings that do nothing, for want of each other.
 
-use super::{BINDINGS, KINDS, POLICIES, bindings_by_policy, inputs};
+use super::{BINDINGS, KINDS, POLICIES, inputs, is_bound};
 use crate::{
     base::Key,
     finding::{Finding, Path, Rule},
@@ -49,10 +49,9 @@ fn bindings_without_policy(snapshot: &Snapshot) -> impl Iterator<Item = Finding>
 }
 
 fn policies_without_binding(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
-    let bound = bindings_by_policy(snapshot);
     let unbound = snapshot
         .keys(POLICIES.kind())
-        .filter(move |key| !bound.contains_key(&key.name));
+        .filter(|key| !is_bound(snapshot, &key.name));
     let message = "does nothing: no binding names it";
     unbound.map(move |key| {
         Finding::new(

@@ -9,7 +9,7 @@ mod request;
 mod tests;
 mod validator;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use findings::FINDER;
 pub use program::NAMES;
@@ -18,14 +18,14 @@ pub use validator::{ParamScope, Params, Validator, Verdict};
 
 use super::{Applicability, Coverage, resources};
 use crate::{
-    base::Name,
+    base::{Key, Name, Requirement},
     catalog::Catalog,
     crd::effective_policy::Action,
     model::{
         core::Namespace,
         vap::{Binding, GROUP, Policy},
     },
-    snapshot::{Input, Inputs, Kind, Place, Snapshot, Table},
+    snapshot::{Input, Inputs, Kind, Place, Reach, Snapshot, Table},
 };
 
 pub static POLICIES: Table<Policy> = Table::cluster(
@@ -40,24 +40,51 @@ pub static BINDINGS: Table<Binding> = Table::cluster(
 );
 static KINDS: [Kind; 2] = [POLICIES.kind(), BINDINGS.kind()];
 
+/// Whatever the namespace.
 pub fn inputs() -> Inputs {
     Inputs::from([Input::new(Place::Anywhere, KINDS)])
 }
 
+pub(super) fn applicability_inputs() -> Inputs {
+    Inputs::from([
+        Input::new(Place::Anywhere, [POLICIES.kind()]),
+        Input::reaching(Place::Anywhere, &BINDINGS),
+    ])
+}
+
+impl Reach for Binding {
+    fn reach(&self) -> Vec<Vec<Requirement<'_>>> {
+        vec![self.match_resources.namespace_selector.requirements()]
+    }
+}
+
+/// The names of the policies that have a binding.
+struct BoundPolicies(BTreeSet<Name>);
+
+fn is_bound(snapshot: &Snapshot, policy: &Name) -> bool {
+    let bound = snapshot.index(&BINDINGS, |bindings| {
+        let names = bindings.iter().map(|(_, own)| own.policy_name.clone());
+        BoundPolicies(names.collect())
+    });
+    bound.0.contains(policy)
+}
+
 /// The bindings, each with its name, by the name of their policy.
-fn bindings_by_policy(snapshot: &Snapshot) -> BTreeMap<&Name, Vec<(&Name, &Binding)>> {
-    let mut bindings: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (key, binding) in snapshot.all(&BINDINGS) {
-        bindings
+fn by_policy<'a>(
+    bindings: Vec<(&'a Key, &'a Binding)>,
+) -> BTreeMap<&'a Name, Vec<(&'a Name, &'a Binding)>> {
+    let mut by_policy: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (key, binding) in bindings {
+        by_policy
             .entry(&binding.policy_name)
             .or_default()
             .push((&key.name, binding));
     }
-    bindings
+    by_policy
 }
 
 pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
-    let bindings = bindings_by_policy(snapshot);
+    let bindings = by_policy(snapshot.reaching(&BINDINGS, &namespace.labels));
     let mut applicabilities = Vec::new();
     for (key, policy) in snapshot.all(&POLICIES) {
         // Bindings add up, so one that covers everything is not lessened by another that covers a
@@ -71,7 +98,14 @@ pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec
             }
         }
         if widest.is_empty() {
-            widest.insert(Action::Deny, Coverage::None("it has no binding".into()));
+            let has_binding = Coverage::only_if(is_bound(snapshot, &key.name), "it has no binding");
+            let coverage = has_binding
+                .and(resources::by_own_selectors(
+                    &policy.match_constraints,
+                    namespace,
+                ))
+                .and(Coverage::None(resources::LEFT_OUT_BY_BINDING.into()));
+            widest.insert(Action::Deny, coverage);
         }
         let parts = widest.into_iter().collect();
         applicabilities.push(Applicability {

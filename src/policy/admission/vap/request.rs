@@ -2,7 +2,7 @@
 //!
 //! Selection follows `pkg/admission/plugin/policy/matching/matching.go` of `k8s.io/apiserver`.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -82,13 +82,18 @@ impl Request<'_> {
         }
     }
 
-    /// A Namespace is matched by its own new labels, and any other cluster-scoped object always.
-    fn matches_namespace(&self, selector: &Selector) -> bool {
+    /// What a namespaceSelector is matched against. A Namespace is matched by its own new labels,
+    /// and any other cluster-scoped object always.
+    pub(super) fn namespace_labels(&self) -> Option<Cow<'_, Labels>> {
         if self.resource.is_namespaces() {
-            return selector.matches(&labels(self.object));
+            return Some(Cow::Owned(labels(self.object)));
         }
-        self.namespace
-            .is_none_or(|namespace| selector.matches(&namespace.labels))
+        Some(Cow::Borrowed(&self.namespace?.labels))
+    }
+
+    fn matches_namespace(&self, selector: &Selector) -> bool {
+        self.namespace_labels()
+            .is_none_or(|labels| selector.matches(&labels))
     }
 
     fn matches_object(&self, selector: &Selector) -> bool {

@@ -1,18 +1,17 @@
 //! The API server's verdict on a request, from every policy and binding that selects it.
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::{cell::LazyCell, collections::BTreeMap, sync::OnceLock};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    POLICIES, bindings_by_policy,
+    BINDINGS, POLICIES, by_policy,
     program::{Outcome, Program},
     request::{Request, Selected},
 };
 use crate::{
     base::{Gap, Key, Labels, Name, Truth, field},
-    catalog::Catalog,
     crd::effective_policy::Action,
     model::vap::{Binding, FailurePolicy, ParamKind, Policy},
     rbac::SharedOracle,
@@ -49,15 +48,14 @@ pub struct Failure {
 }
 
 pub struct Validator<'a> {
-    catalog: &'a Catalog,
+    snapshot: &'a Snapshot,
     policies: Vec<Bound<'a>>,
 }
 
-/// A policy with its bindings. It is compiled when the first request reaches it.
+/// A policy. It is compiled when the first request reaches it.
 struct Bound<'a> {
     name: &'a Name,
     policy: &'a Policy,
-    bindings: Vec<(&'a Name, &'a Binding)>,
     program: OnceLock<Program<'a>>,
 }
 
@@ -71,15 +69,13 @@ struct Selection<'s, 'a> {
 
 impl<'a> Validator<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut bindings = bindings_by_policy(snapshot);
         let policies = snapshot.all(&POLICIES).map(|(key, policy)| Bound {
             name: &key.name,
             policy,
-            bindings: bindings.remove(&key.name).unwrap_or_default(),
             program: OnceLock::new(),
         });
         Self {
-            catalog: &snapshot.catalog,
+            snapshot,
             policies: policies.collect(),
         }
     }
@@ -88,10 +84,19 @@ impl<'a> Validator<'a> {
         if request.is_exempt() {
             return Vec::new();
         }
+        let bindings = LazyCell::new(|| {
+            by_policy(match request.namespace_labels() {
+                Some(labels) => self.snapshot.reaching(&BINDINGS, &labels),
+                None => self.snapshot.all(&BINDINGS).collect(),
+            })
+        });
         let mut selections = Vec::new();
         for bound in &self.policies {
             let by_policy = request.selected_by(&bound.policy.match_constraints, false);
-            for &(binding_name, binding) in &bound.bindings {
+            if by_policy == Selected::No {
+                continue;
+            }
+            for &(binding_name, binding) in bindings.get(bound.name).into_iter().flatten() {
                 let selected = by_policy.min(request.selected_by(&binding.match_resources, true));
                 if selected != Selected::No {
                     selections.push(Selection {
@@ -168,9 +173,10 @@ impl<'a> Validator<'a> {
         let Some(ParamKind { api_version, kind }) = &selection.bound.policy.param_kind else {
             return Ok(None);
         };
-        let resource = match self.catalog.of_manifest(api_version, kind) {
+        let catalog = &self.snapshot.catalog;
+        let resource = match catalog.of_manifest(api_version, kind) {
             Ok(resource) => resource,
-            Err(error) if self.catalog.is_live() => {
+            Err(error) if catalog.is_live() => {
                 return Err(Outcome::Misconfigured(format!(
                     "failed to configure policy: {error}"
                 )));
