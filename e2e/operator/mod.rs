@@ -1,5 +1,6 @@
 //! Watching and publishing.
 
+mod cost;
 mod crds;
 mod repairs;
 mod sources;

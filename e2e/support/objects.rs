@@ -94,6 +94,29 @@ pub fn executor(place: &str, pods: usize) -> Value {
     )
 }
 
+/// A Kyverno Policy, or with no namespace a ClusterPolicy, that forbids pods.
+pub fn pod_policy(place: &str, action: &str) -> Value {
+    let pods = json!({"any": [{"resources": {"kinds": ["Pod"]}}]});
+    let rule =
+        json!({"name": "no", "match": pods, "validate": {"failureAction": action, "deny": {}}});
+    let kind = if place.contains('/') {
+        "Policy"
+    } else {
+        "ClusterPolicy"
+    };
+    with_spec(kind, place, json!({"rules": [rule]}))
+}
+
+/// A `kyverno.io` PolicyException that exempts the pods of its own namespace.
+pub fn own_exception(place: &str, policy: &str) -> Value {
+    let (namespace, _) = place.split_once('/').unwrap();
+    let own = json!({"any": [{"resources": {"kinds": ["Pod"], "namespaces": [namespace]}}]});
+    let spec = json!({"exceptions": [{"policyName": policy, "ruleNames": ["*"]}], "match": own});
+    let mut exception = with_spec("PolicyException", place, spec);
+    exception["apiVersion"] = "kyverno.io/v2".into();
+    exception
+}
+
 pub fn definition(kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});

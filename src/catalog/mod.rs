@@ -1,5 +1,6 @@
 //! The kinds that a cluster serves, and the names that people call them by.
 
+mod changes;
 mod resolve;
 mod resource;
 
@@ -7,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
+pub use changes::Redefined;
 pub use resolve::Target;
 pub use resource::{Resource, group_version_path, is_definition};
 

@@ -15,7 +15,7 @@ use crate::{
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
     pub group: Name,
@@ -60,6 +60,11 @@ impl Resource {
             subresources: subresources.map(|(name, _)| Name::new(name)).collect(),
             ..field(definition, "spec.names")?
         })
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
+        let long = [&self.kind, &self.plural, &self.singular];
+        long.into_iter().chain(&self.short_names)
     }
 
     pub fn serves(&self, version: &str) -> bool {

@@ -7,11 +7,12 @@
 //! - [`kinds`](Inputs::kinds): what the operator watches, and waits for.
 //! - [`affected`](Inputs::affected): the namespaces whose answer a change can alter.
 //!
-//! The catalog is an input of everything, and is not declared.
+//! The catalog is always there, so it is declared only as the [objects](Inputs::resources_named_by)
+//! whose names are looked up in it.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Kind, RBAC, Reach, Scope, Snapshot, Table};
+use super::{Kind, NamesResources, RBAC, Reach, Scope, Snapshot, Table};
 use crate::base::{Gaps, Key, Name, SelectorIndex};
 
 /// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this
@@ -194,9 +195,13 @@ impl Input {
     }
 }
 
+/// From the old snapshot and the new, the objects that the catalog has redefined.
+type Lookup = Arc<dyn for<'a> Fn(&Snapshot, &'a Snapshot) -> Vec<&'a Key> + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub struct Inputs {
     inputs: Vec<Input>,
+    lookups: Vec<Lookup>,
     reports_unreadable: bool,
 }
 
@@ -224,7 +229,7 @@ impl FromIterator<Input> for Inputs {
     fn from_iter<I: IntoIterator<Item = Input>>(inputs: I) -> Self {
         Self {
             inputs: inputs.into_iter().collect(),
-            reports_unreadable: false,
+            ..Self::default()
         }
     }
 }
@@ -240,14 +245,24 @@ impl Inputs {
     /// is fetched for this.
     pub fn unreadable_objects() -> Self {
         Self {
-            inputs: Vec::new(),
             reports_unreadable: true,
+            ..Self::default()
+        }
+    }
+
+    /// The resources that the table's objects name: the namespace's own objects, or all if they are
+    /// cluster-scoped.
+    pub fn resources_named_by<T: NamesResources>(table: &'static Table<T>) -> Self {
+        Self {
+            lookups: vec![Arc::new(|old, new| new.redefined_since(old, table))],
+            ..Self::default()
         }
     }
 
     pub fn and(mut self, other: impl Into<Self>) -> Self {
         let other = other.into();
         self.inputs.extend(other.inputs);
+        self.lookups.extend(other.lookups);
         self.reports_unreadable |= other.reports_unreadable;
         self
     }
@@ -331,11 +346,13 @@ impl Inputs {
 
     pub fn affected(&self, old: &Snapshot, new: &Snapshot) -> Affected {
         let mut affected = Affected::default();
-        if !new.has_same_catalog(old) {
-            affected
-                .indirectly
-                .extend(names_in_either(old, new).cloned());
-        }
+        let redefined = self.lookups.iter().flat_map(|lookup| lookup(old, new));
+        let redefined: Vec<&Key> = redefined.collect();
+        affected.indirectly = if redefined.iter().any(|key| key.is_cluster()) {
+            names_in_either(old, new).cloned().collect()
+        } else {
+            redefined.iter().map(|key| key.namespace.clone()).collect()
+        };
         for input in &self.inputs {
             input.add_affected(old, new, &mut affected);
         }

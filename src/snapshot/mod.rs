@@ -11,6 +11,7 @@ mod edit;
 mod index;
 mod inputs;
 mod load;
+mod lookups;
 mod object;
 mod table;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use self::{
     core::*,
     index::Reach,
     inputs::{Affected, Authority, CLUSTER_FINDINGS_NAMESPACE, Input, Inputs, Place, home_of},
+    lookups::NamesResources,
     object::{Body, Entry},
     table::{Kind, Scope, Table},
 };

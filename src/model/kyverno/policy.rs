@@ -11,11 +11,13 @@ use crate::base::{
     json::{holds_something, items},
 };
 
+const DEFAULT_CONTROLLERS: &str = "DaemonSet,Deployment,Job,StatefulSet,CronJob";
+
 /// A ClusterPolicy or a Policy.
 #[derive(Debug, PartialEq)]
 pub struct Policy {
     pub spec: Spec,
-    pub autogen: Option<Name>,
+    autogen: Option<Name>,
     /// Kyverno says that it is not ready. A policy that Kyverno has not seen yet is taken to become
     /// so.
     pub unready: bool,
@@ -145,6 +147,15 @@ pub struct Resources {
     pub annotations: Present,
     pub selector: Option<GlobSelector>,
     pub namespace_selector: Option<GlobSelector>,
+}
+
+impl Policy {
+    /// The kinds for which Kyverno copies its Pod rules.
+    pub fn controllers(&self) -> impl Iterator<Item = &str> {
+        let listed = self.autogen.as_deref().unwrap_or(DEFAULT_CONTROLLERS);
+        let kinds = listed.split(',').map(str::trim);
+        kinds.filter(|&kind| kind != "none")
+    }
 }
 
 impl Read for Policy {

@@ -5,6 +5,7 @@ mod coverage;
 pub mod defaults;
 pub mod kyverno;
 pub mod lint;
+mod lookups;
 mod pod_security;
 mod resources;
 #[cfg(test)]

@@ -31,13 +31,13 @@ pub fn inputs(authority: Authority) -> Inputs {
         Input::new(Place::Own, [EXECUTORS.kind()]),
         Input::access(authority, Place::Anywhere).when(has_executors),
     ]);
-    inputs.and([match authority {
-        Authority::Cache => Input::new(Place::Own, [PUBLISHED.kind()]),
+    match authority {
+        Authority::Cache => inputs.and([Input::new(Place::Own, [PUBLISHED.kind()])]),
         // The escalation check reads roles itself.
-        Authority::LocalRbac | Authority::ApiServer => {
-            Input::new(Place::Anywhere, RBAC).when(hands_out_rights)
-        }
-    }])
+        Authority::LocalRbac | Authority::ApiServer => inputs
+            .and([Input::new(Place::Anywhere, RBAC).when(hands_out_rights)])
+            .and(Inputs::resources_named_by(&EXECUTORS)),
+    }
 }
 
 fn has_executors(snapshot: &Snapshot, namespace: &str) -> bool {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::escalation::Compared;
 use crate::{
     base::{Key, Memo, Name, field, json::drop_nulls, names::is_dns_subdomain, split_api_version},
-    catalog::{Catalog, Resource, is_definition},
+    catalog::{Catalog, Redefined, Resource, is_definition},
     crd::executor::{Check, ExecutorSpec, Need, Orphan},
     rbac::{self, Action, Identity, RbacWrite},
 };
@@ -144,6 +144,23 @@ impl Requirements {
     /// Whether the result also rests on roles that are not bound to the account.
     pub fn hands_out_rights(&self) -> bool {
         self.rbac_writes().next().is_some()
+    }
+
+    /// Whether its [actions](Self::actions) may be others under this new catalog. What is said of
+    /// an unknown kind depends on all the known ones.
+    pub(super) fn is_redefined(&self, redefined: &Redefined, catalog: &Catalog) -> bool {
+        let is_in_doubt = |found: Result<&Resource, _>| {
+            found
+                .ok()
+                .is_none_or(|resource| redefined.concerns(resource))
+        };
+        let of_need = |need: &Need| match &need.kind {
+            Some(kind) => is_in_doubt(catalog.resolve(kind)),
+            None => redefined.includes(or_empty(&need.resource)),
+        };
+        let of_object =
+            |own: &Applied| is_in_doubt(catalog.of_manifest(&own.api_version, &own.kind));
+        self.needs.iter().any(of_need) || self.objects.iter().any(of_object)
     }
 
     /// Every action that the job takes.

@@ -7,13 +7,14 @@ use serde_json::Value;
 use super::{Requirements, unchecked};
 use crate::{
     base::{Gap, Key, Name, Read, field, json::digest, text::clip},
+    catalog::{Catalog, Redefined},
     crd::{
         effective_policy::ExecutorSummary,
         executor::{AUTHORIZED, ExecutorStatus, MIRROR_LABEL, REQUEST_ANNOTATION},
         status::Published,
     },
     rbac::Oracle,
-    snapshot::Snapshot,
+    snapshot::{NamesResources, Snapshot},
 };
 
 const MAX_REQUEST_BYTES: usize = 253;
@@ -45,6 +46,13 @@ impl Executor {
         self.requirements
             .as_ref()
             .is_ok_and(Requirements::hands_out_rights)
+    }
+}
+
+impl NamesResources for Executor {
+    fn is_redefined(&self, redefined: &Redefined, catalog: &Catalog) -> bool {
+        let requirements = self.requirements.as_ref();
+        requirements.is_ok_and(|own| own.is_redefined(redefined, catalog))
     }
 }
 

@@ -67,7 +67,7 @@ impl Proposal {
         if adds_namespace {
             touched.push(namespaces);
         }
-        // The catalog is an input of everything.
+        // Any policy or Executor may name the new resource.
         if !after.has_same_catalog(&before) {
             return kinds().to_vec();
         }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     base::{SyncState, json::items},
+    catalog::Catalog,
     finding::Rule,
     rbac::SharedOracle,
     snapshot::{Entry, NAMESPACES, Scope},
@@ -152,6 +153,74 @@ fn the_same_holds_in_the_operator_of_all_but_rbac_which_goes_by_read_sets() {
     let mut kinds = kinds(Authority::Cache).to_vec();
     kinds.retain(|kind| !RBAC.contains(kind));
     assert_changes_are_affected(Authority::Cache, &kinds);
+}
+
+/// The catalog with one of the resources that the templates name gone, moved or of the other scope.
+fn redefine(catalog: &Catalog, random: &mut Rng) -> Catalog {
+    let mut catalog = catalog.clone();
+    let plural = random
+        .choice(["pods", "nodes", "secrets", "rolebindings"])
+        .unwrap();
+    let resources = &mut catalog.resources;
+    let position = resources.iter().position(|own| own.plural == plural);
+    let mut resource = resources.remove(position.unwrap());
+    resource.namespaced ^= random.bool();
+    if random.bool() {
+        resources.insert(random.usize(..resources.len()), resource);
+    }
+    catalog
+}
+
+#[test]
+fn the_same_holds_of_a_change_to_the_catalog() {
+    let mut random = Rng::with_seed(15);
+    let mut changes = 0;
+    for _ in 0..60 {
+        // Most clusters have some policy that a change concerns, which would hide the others.
+        let mut objects = random::objects(&mut random);
+        objects.retain(|object| object.kind == NAMESPACES.kind() || random.usize(..4) == 0);
+        let old = random::filled(random::empty(&mut random), &objects);
+        let mut new = old.clone();
+        new.catalog = redefine(&old.catalog, &mut random).into();
+        let authority = Authority::LocalRbac;
+        let [before, after] = [&old, &new].map(|snapshot| statuses(snapshot, authority));
+        let both_ways =
+            [(&old, &new), (&new, &old)].map(|(old, new)| affected(old, new, authority).all());
+        for (index, name) in NAMESPACE_NAMES.into_iter().enumerate() {
+            let (before, after) = (&before[index], &after[index]);
+            let is_affected = both_ways.iter().all(|affected| affected.contains(name));
+            assert!(is_affected || before == after, "{name}\n{before}\n{after}");
+            changes += usize::from(before != after);
+        }
+    }
+    assert!(changes > 20, "{changes}");
+}
+
+#[test]
+fn no_index_or_kept_result_outlives_what_it_was_made_from() {
+    let mut random = Rng::with_seed(16);
+    let authority = Authority::LocalRbac;
+    for _ in 0..6 {
+        let mut objects = random::objects(&mut random);
+        let mut empty = random::empty(&mut random);
+        let mut edited = random::filled(empty.clone(), &objects);
+        let whole_catalog = empty.catalog.clone();
+        for &kind in kinds(authority) {
+            let object = Object::random(kind, &mut random);
+            object.put(&mut edited);
+            objects.push(object);
+            if random.usize(..8) == 0 {
+                empty.catalog = redefine(&whole_catalog, &mut random).into();
+                edited.catalog = empty.catalog.clone();
+            }
+            let fresh = random::filled(empty.clone(), &objects);
+            assert_eq!(
+                statuses(&edited, authority),
+                statuses(&fresh, authority),
+                "{kind:?}"
+            );
+        }
+    }
 }
 
 /// The section, apart from the findings that say what is unreadable.

@@ -142,13 +142,13 @@ fn a_policy_of_the_root_namespace_affects_them_all() {
 }
 
 #[test]
-fn a_kind_that_comes_to_be_served_affects_them_all() {
+fn a_kind_that_nothing_names_affects_no_namespace() {
     let mut new = shop();
     new.catalog = new.catalog.with([Resource {
         plural: "widgets".into(),
         ..Resource::default()
     }]);
-    assert_eq!(affected(&shop(), &new, Authority::LocalRbac).all().len(), 2);
+    assert_eq!(affected(&shop(), &new, Authority::LocalRbac).all().len(), 0);
 }
 
 #[test]

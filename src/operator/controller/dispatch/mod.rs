@@ -89,6 +89,8 @@ pub fn changes(old: &Snapshot, new: &Snapshot) -> Orders {
     }
     let reconcile = |key: &Key| (Work::Executor(key.clone()), Reconcile(Routine));
     orders.extend(crossing_the_limit(old, new).map(reconcile));
+    let redefined = new.redefined_since(old, &EXECUTORS);
+    orders.extend(redefined.into_iter().map(reconcile));
 
     let guardrails = new
         .changed_keys(old, GUARDRAILS.kind())
@@ -106,7 +108,8 @@ fn foundations_changed(old: &Snapshot, new: &Snapshot) -> bool {
         EFFECTIVE_POLICIES.kind(),
     ];
     let mut kinds = RBAC.into_iter().chain(ours).chain([NAMESPACES.kind()]);
-    !new.has_same_catalog(old) || kinds.any(|kind| !new.has_same_state(old, kind))
+    new.catalog.is_live() != old.catalog.is_live()
+        || kinds.any(|kind| !new.has_same_state(old, kind))
 }
 
 fn of_executor(Change { key, old, new }: &Change<'_, PublishedExecutor>) -> Orders {

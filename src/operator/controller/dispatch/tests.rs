@@ -1,6 +1,7 @@
 use super::*;
 use crate::{
     base::SyncState,
+    catalog::Resource,
     rbac::{Action, Identity, Question},
     snapshot::ROLES,
     testing::{
@@ -96,6 +97,28 @@ fn an_admission_binding_reaches_the_namespaces_that_it_selects() {
         "spec: {matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: web}}}}",
     );
     assert_eq!(after(&cluster(), &binding), ["web"]);
+}
+
+#[test]
+fn a_new_resource_reaches_only_what_names_it() {
+    let policy = |key, kind| {
+        let spec = format!("spec: {{rules: [{{match: {{resources: {{kinds: [{kind}]}}}}}}]}}");
+        object("kyverno.io/v1", "Policy", key, &spec)
+    };
+    let manifests = [
+        policy("shop/pods", "Pod"),
+        policy("web/widgets", "Widget"),
+        testing::executor("shop/pods", NEEDS_PODS),
+        testing::executor("shop/widgets", "needs: [{kind: Widget, verbs: [get]}]"),
+    ];
+    let old = apply(&cluster(), &manifests.concat());
+    let mut new = old.clone();
+    new.catalog = old.catalog.with([Resource {
+        kind: "Widget".into(),
+        plural: "widgets".into(),
+        ..Resource::default()
+    }]);
+    assert_eq!(shown(changes(&old, &new)), ["executor shop/widgets", "web"]);
 }
 
 #[test]

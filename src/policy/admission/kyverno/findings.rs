@@ -22,7 +22,9 @@ pub static READINESS_FINDER: Finder = Finder {
 pub static LINT_FINDER: Finder = Finder {
     looks_at: LooksAt::Manifest,
     inputs: |authority| {
-        homed(POLICIES.map(Table::kind)).and(lint_inputs(authority).when(checks_permissions))
+        homed(POLICIES.map(Table::kind))
+            .and(lint_inputs(authority).when(checks_permissions))
+            .and(Inputs::union(POLICIES.map(Inputs::resources_named_by)))
     },
     find: |context, namespace| lint_all(context, policies(context.snapshot, namespace)),
 };

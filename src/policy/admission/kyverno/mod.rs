@@ -101,6 +101,10 @@ pub(super) fn inputs() -> Inputs {
         Input::new(Place::Own, policy_kinds()),
     ])
     .and(exceptions::honoured_inputs())
+    .and(Inputs::union(POLICIES.map(Inputs::resources_named_by)))
+    .and(Inputs::union(
+        CEL_POLICIES.iter().map(Inputs::resources_named_by),
+    ))
 }
 
 pub(super) fn applicabilities(

@@ -14,8 +14,6 @@ use crate::{
     snapshot::Snapshot,
 };
 
-const DEFAULT_CONTROLLERS: &str = "DaemonSet,Deployment,Job,StatefulSet,CronJob";
-
 pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
     let mut exceptions = snapshot.reaching(&EXCEPTIONS, &namespace.labels);
     exceptions.retain(|(key, _)| exceptions::is_honoured(snapshot, key));
@@ -188,22 +186,14 @@ fn autogen<'a>(
 ) -> impl Iterator<Item = (Name, KindPattern)> + 'a {
     let mut filters = rule.r#match.filters().chain(rule.exclude.filters());
     let is_copied = !rule.generate.0 && filters.all(|filter| takes_plain_pods(&filter.resources));
-    let controllers = policy
-        .autogen
-        .as_deref()
-        .unwrap_or(DEFAULT_CONTROLLERS)
-        .split(',')
-        .map(str::trim);
-    controllers
-        .filter(move |&kind| is_copied && kind != "none")
-        .map(|kind| {
-            let prefix = if kind == "CronJob" {
-                "autogen-cronjob"
-            } else {
-                "autogen"
-            };
-            (format_smolstr!("{prefix}-{}", rule.name), kind.into())
-        })
+    policy.controllers().filter(move |_| is_copied).map(|kind| {
+        let prefix = if kind == "CronJob" {
+            "autogen-cronjob"
+        } else {
+            "autogen"
+        };
+        (format_smolstr!("{prefix}-{}", rule.name), kind.into())
+    })
 }
 
 fn takes_plain_pods(resources: &Resources) -> bool {

@@ -50,6 +50,7 @@ pub(super) fn applicability_inputs() -> Inputs {
         Input::new(Place::Anywhere, [POLICIES.kind()]),
         Input::reaching(Place::Anywhere, &BINDINGS),
     ])
+    .and(Inputs::resources_named_by(&POLICIES))
 }
 
 impl Reach for Binding {
