@@ -5,9 +5,9 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::for_lint;
+use super::{Linted, for_lint};
 use crate::{
-    base::{Key, Name, Read, field, json::holds_something},
+    base::{Key, Memo, Name, Read, field, json::holds_something},
     crd::effective_policy::Action,
     model::vap::MatchResources,
 };
@@ -24,6 +24,7 @@ pub struct CelPolicy {
     pub off_cluster: bool,
     pub generated: bool,
     pub manifest: Value,
+    pub linted: Memo<Linted>,
 }
 
 impl Read for CelPolicy {
@@ -42,6 +43,7 @@ impl Read for CelPolicy {
             ),
             generated: object["status"]["generated"] == true,
             manifest: for_lint(object),
+            linted: Memo::default(),
         })
     }
 }

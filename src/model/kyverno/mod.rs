@@ -3,6 +3,7 @@
 
 mod cel_policy;
 mod kind_pattern;
+mod linted;
 mod policy;
 mod settings;
 
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 pub use cel_policy::*;
 pub use kind_pattern::{KindPattern, glob, is_glob};
+pub use linted::Linted;
 pub use policy::*;
 pub use settings::*;
 

@@ -5,9 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AUTOGEN_ANNOTATION, KindPattern, for_lint};
+use super::{AUTOGEN_ANNOTATION, KindPattern, Linted, for_lint};
 use crate::base::{
-    Key, Labels, Name, Read, Selector, field,
+    Key, Labels, Memo, Name, Read, Selector, field,
     json::{holds_something, items},
 };
 
@@ -25,6 +25,7 @@ pub struct Policy {
     pub generated: bool,
     /// For lint.
     pub manifest: Value,
+    pub linted: Memo<Linted>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -171,6 +172,7 @@ impl Read for Policy {
                 .any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
             generated: object["status"]["validatingadmissionpolicy"]["generated"] == true,
             manifest: for_lint(object),
+            linted: Memo::default(),
         })
     }
 }

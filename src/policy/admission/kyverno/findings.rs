@@ -1,14 +1,22 @@
 //! What is wrong with the policies that are stored: what lint finds, and what Kyverno itself
 //! reports.
 
-use std::collections::BTreeSet;
+use std::{
+    any::Any,
+    cell::LazyCell,
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+};
 
 use serde_json::Value;
 
 use super::{CEL_POLICIES, CONTROLLER, POLICIES};
 use crate::{
+    base::Memo,
     finding::{Finding, Findings, Node, ObjectRef, Path, Rule},
+    model::kyverno::Linted,
     policy::{Context, Finder, LooksAt, admission::lint, at_home, holds_cluster_findings},
+    rbac::Transcript,
     schema::GroupVersion,
     snapshot::{Authority, Input, Inputs, Kind, Place, Snapshot, Table},
 };
@@ -46,7 +54,7 @@ pub fn lint_inputs(authority: Authority) -> Inputs {
 /// The OpenAPI documents that the namespace's findings check mutations against.
 pub fn wanted_schemas(snapshot: &Snapshot, namespace: &str) -> BTreeSet<GroupVersion> {
     lint::wanted_schemas(
-        policies(snapshot, namespace).map(|(_, manifest)| manifest),
+        policies(snapshot, namespace).map(|policy| policy.manifest),
         &snapshot.catalog,
     )
 }
@@ -65,39 +73,87 @@ fn checks_permissions(snapshot: &Snapshot, namespace: &str) -> bool {
     snapshot.catalog.is_live() && policies(snapshot, namespace).next().is_some()
 }
 
-fn policies<'a>(
-    snapshot: &'a Snapshot,
-    namespace: &'a str,
-) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
+/// A policy of any kind, as lint sees it.
+struct Stored<'a> {
+    object: ObjectRef,
+    manifest: &'a Value,
+    linted: &'a Memo<Linted>,
+}
+
+fn policies<'a>(snapshot: &'a Snapshot, namespace: &'a str) -> impl Iterator<Item = Stored<'a>> {
     POLICIES.into_iter().flat_map(move |table| {
-        at_home(snapshot, table, namespace)
-            .map(|(key, policy)| (table.kind().object(key), &policy.manifest))
+        at_home(snapshot, table, namespace).map(|(key, policy)| Stored {
+            object: table.kind().object(key),
+            manifest: &policy.manifest,
+            linted: &policy.linted,
+        })
     })
 }
 
 fn cel_policies<'a>(
     snapshot: &'a Snapshot,
     namespace: &'a str,
-) -> impl Iterator<Item = (ObjectRef, &'a Value)> {
+) -> impl Iterator<Item = Stored<'a>> {
     CEL_POLICIES.iter().flat_map(move |table| {
-        at_home(snapshot, table, namespace)
-            .map(|(key, policy)| (table.kind().object(key), &policy.manifest))
+        at_home(snapshot, table, namespace).map(|(key, policy)| Stored {
+            object: table.kind().object(key),
+            manifest: &policy.manifest,
+            linted: &policy.linted,
+        })
     })
 }
 
-fn lint_all<'a>(
-    context: Context<'_>,
-    policies: impl Iterator<Item = (ObjectRef, &'a Value)>,
-) -> Vec<Finding> {
-    let catalog = &context.snapshot.catalog;
-    let cluster = catalog.is_live().then(|| context.into());
+fn lint_all<'a>(context: Context<'_>, policies: impl Iterator<Item = Stored<'a>>) -> Vec<Finding> {
     let mut found = Vec::new();
-    for (object, manifest) in policies {
-        let mut findings = Findings::about(object);
-        lint::check(&mut findings, &Node::root(manifest), catalog, cluster);
-        found.extend(findings.finish());
+    let sources = LazyCell::new(|| lint_sources(context));
+    for policy in policies {
+        let is_current = |kept: &Linted| {
+            let [old, new] =
+                [&kept.sources, &*sources].map(|own| own.iter().map(|own| own.as_ptr().addr()));
+            old.eq(new) && kept.transcript.holds(&**context.oracle)
+        };
+        let linted = policy.linted.get(is_current, || {
+            let (findings, transcript) = Transcript::record(context.oracle, |oracle| {
+                lint_one(Context { oracle, ..context }, &policy)
+            });
+            Linted {
+                findings,
+                sources: sources.clone(),
+                transcript,
+            }
+        });
+        found.extend(linted.findings.iter().cloned());
     }
     found
+}
+
+/// All that lint reads, apart from the policy and the oracle.
+fn lint_sources(
+    Context {
+        snapshot, schemas, ..
+    }: Context<'_>,
+) -> Vec<Weak<dyn Any + Send + Sync>> {
+    let mut sources: Vec<Arc<dyn Any + Send + Sync>> =
+        vec![snapshot.catalog.clone(), snapshot.settings.clone()];
+    for (key, _) in snapshot.all(&CONTROLLER) {
+        sources.extend(snapshot.shared(&CONTROLLER, key).map(|own| own as _));
+    }
+    let documents = schemas.iter().flat_map(|schemas| schemas.0.values());
+    sources.extend(documents.flatten().map(|document| document.clone() as _));
+    sources.iter().map(Arc::downgrade).collect()
+}
+
+fn lint_one(context: Context<'_>, policy: &Stored<'_>) -> Vec<Finding> {
+    let catalog = &context.snapshot.catalog;
+    let cluster = catalog.is_live().then(|| context.into());
+    let mut findings = Findings::about(policy.object.clone());
+    lint::check(
+        &mut findings,
+        &Node::root(policy.manifest),
+        catalog,
+        cluster,
+    );
+    findings.finish()
 }
 
 fn unready(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> {
