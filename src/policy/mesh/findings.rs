@@ -2,21 +2,17 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-
 use super::{
     Membership, PEER_AUTHENTICATIONS, Resolved, Resolver, SERVICES, ambient, membership,
     mtls_inputs,
     resolver::{Ignored, precedence},
+    service_ports,
 };
 use crate::{
     base::{Labels, selects, show_labels},
     crd::effective_policy::Mode,
     finding::{Finding, Path, Rule},
-    model::{
-        core::{Namespace, Service},
-        istio::PeerAuthentication,
-    },
+    model::{core::Namespace, istio::PeerAuthentication},
     policy::{Context, Finder, LooksAt},
     snapshot::{Input, Place, Snapshot},
 };
@@ -138,6 +134,7 @@ fn with_selectors(
     resolved: &Resolved<'_>,
 ) -> Vec<Finding> {
     let policies = &resolved.workloads;
+    let mut with_ports = Vec::new();
     let mut found = Vec::new();
     for (index, (policy, shadow)) in policies.iter().zip(shadows(policies)).enumerate() {
         if let Some(winner) = shadow {
@@ -154,14 +151,10 @@ fn with_selectors(
             policy,
         ));
         found.extend(rejects_clients(resolved, policy));
-        found.extend(
-            policy
-                .ports
-                .keys()
-                .filter_map(|&port| service_port(snapshot, policy, port)),
-        );
         found.extend(ambient::workload(namespace, resolved, policy));
+        with_ports.extend((!policy.ports.is_empty()).then_some(*policy));
     }
+    found.extend(service_ports::find(snapshot, &namespace.name, &with_ports));
     found
 }
 
@@ -245,43 +238,4 @@ fn rejects_clients(resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Opti
         &["spec", "portLevelMtls", &port.to_string()],
         message,
     ))
-}
-
-/// A policy names the port that the workload listens on, but people write the Service's.
-fn service_port(snapshot: &Snapshot, policy: &PeerAuthentication, port: u16) -> Option<Finding> {
-    let number = i32::from(port);
-    let services = snapshot.within(&SERVICES, &policy.key.namespace);
-    let mut mistaken_for = None;
-    for (key, service) in services.filter(|(_, service)| may_front(service, policy)) {
-        for entry in &service.ports {
-            let target = match entry.target_port {
-                Some(IntOrString::Int(target)) => target,
-                // A named target port may well be this number.
-                Some(IntOrString::String(_)) => continue,
-                None => entry.port,
-            };
-            if target == number {
-                return None;
-            }
-            if entry.port == number {
-                mistaken_for.get_or_insert((key, target));
-            }
-        }
-    }
-    let (service, target) = mistaken_for?;
-    let message = format!(
-        "{port} is the port of Service {service}, but the workload listens on its targetPort, {target}"
-    );
-    Some(finding(
-        Rule::ServicePort,
-        policy,
-        &["spec", "portLevelMtls", &port.to_string()],
-        message,
-    ))
-}
-
-fn may_front(service: &Service, policy: &PeerAuthentication) -> bool {
-    let selector = &service.selector;
-    !selector.is_empty()
-        && (selects(selector, &policy.selector) || selects(&policy.selector, selector))
 }

@@ -9,6 +9,7 @@ mod findings;
 pub mod lint;
 mod mtls;
 mod resolver;
+mod service_ports;
 #[cfg(test)]
 mod tests;
 

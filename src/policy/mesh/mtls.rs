@@ -123,7 +123,8 @@ impl<'a> Resolved<'a> {
         Setting::DEFAULT.then(self.mesh, |policy| policy.mode)
     }
 
-    pub(super) fn under(
+    /// The mode where this workload policy wins, or none does.
+    pub fn under(
         &self,
         workload: Option<&'a PeerAuthentication>,
         port: Option<u16>,

@@ -8,12 +8,14 @@ use crate::{
     finding::ObjectRef,
     guardrail::GUARDRAILS,
     model::{
+        istio::PeerAuthentication,
         kyverno::{CelPolicy, Policy},
         spec_digest,
+        vap::Binding,
     },
     policy::{
         admission::{kyverno, vap},
-        executor::EXECUTORS,
+        executor::{EXECUTORS, Executor},
         mesh,
     },
     snapshot::{Body, Snapshot, Table},
@@ -74,19 +76,20 @@ pub fn between(before: &Snapshot, after: &Snapshot) -> Edits {
             spec_digest(&policy.manifest["spec"])
         });
     }
-    survey.find_renames(&mesh::PEER_AUTHENTICATIONS, |old, new| {
-        old.selector == new.selector && old.mode == new.mode
-    });
-    survey.find_renames(&vap::BINDINGS, |old, new| old == new);
-    survey.find_renames(&EXECUTORS, |old, new| old == new);
-    survey.find_renames(&GUARDRAILS, |old, new| old.spec == new.spec);
+    let effect = |own: &PeerAuthentication| (own.selector.clone(), own.mode);
+    survey.find_renames(&mesh::PEER_AUTHENTICATIONS, effect, |_, _| true);
+    let policy = |binding: &Binding| binding.policy_name.clone();
+    survey.find_renames(&vap::BINDINGS, policy, |old, new| old == new);
+    let account = |executor: &Executor| executor.service_account_name.clone();
+    survey.find_renames(&EXECUTORS, account, |old, new| old == new);
+    survey.find_renames(&GUARDRAILS, |_| (), |old, new| old.spec == new.spec);
     survey.find_renamed_assertions();
     survey.edits
 }
 
 impl Survey<'_> {
     fn by_rules<T: Body>(&mut self, table: &'static Table<T>, digest: fn(&T) -> u64) {
-        self.find_renames(table, |old, new| digest(old) == digest(new));
+        self.find_renames(table, digest, |_, _| true);
         for Change { key, old, new } in self.after.changes_since(self.before, table) {
             if old
                 .zip(new)
@@ -97,22 +100,27 @@ impl Survey<'_> {
         }
     }
 
-    fn find_renames<T: Body>(
+    /// Twins are sought only among objects of one namespace and one likeness.
+    fn find_renames<T: Body, L: Ord>(
         &mut self,
         table: &'static Table<T>,
+        likeness: impl Fn(&T) -> L,
         are_twins: impl Fn(&T, &T) -> bool,
     ) {
         let mut gone = Vec::new();
-        let mut come: BTreeMap<&Name, Vec<(&Key, &T)>> = BTreeMap::new();
+        let mut come: BTreeMap<(&Name, L), Vec<(&Key, &T)>> = BTreeMap::new();
         for Change { key, old, new } in self.after.changes_since(self.before, table) {
             match (old, new) {
                 (Some(old), None) => gone.push((key, old)),
-                (None, Some(new)) => come.entry(&key.namespace).or_default().push((key, new)),
+                (None, Some(new)) => come
+                    .entry((&key.namespace, likeness(new)))
+                    .or_default()
+                    .push((key, new)),
                 _ => {}
             }
         }
         for (key, old) in gone {
-            let candidates = come.entry(&key.namespace).or_default();
+            let candidates = come.entry((&key.namespace, likeness(old))).or_default();
             if let Some(index) = candidates.iter().position(|(_, new)| are_twins(old, new)) {
                 let (twin, _) = candidates.swap_remove(index);
                 let [from, to] = [key, twin].map(|key| table.kind().object(key));

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Category, Change};
 use crate::{
-    base::{Labels, Name, selects, show_labels},
+    base::{Labels, Name, SelectorIndex, requirements, selects, show_labels},
     crd::effective_policy::Mode,
+    model::istio::PeerAuthentication,
     policy::mesh::Resolved,
 };
 
@@ -13,7 +14,34 @@ use crate::{
 const MAX_PAIRED_SELECTORS: usize = 64;
 
 /// Before and after. `None` where the namespace is not in the mesh.
-struct Sides<'a>([Option<&'a Resolved<'a>>; 2]);
+struct Sides<'a>([Option<Side<'a>>; 2]);
+
+struct Side<'a> {
+    resolved: &'a Resolved<'a>,
+    /// Of its workload policies, since there is a probe for each.
+    index: SelectorIndex,
+}
+
+impl<'a> Side<'a> {
+    fn new(resolved: &'a Resolved<'a>) -> Self {
+        let policies = resolved.workloads.iter();
+        Self {
+            resolved,
+            index: SelectorIndex::new(policies.map(|policy| requirements(&policy.selector))),
+        }
+    }
+
+    fn winner(&self, labels: &Labels) -> Option<&'a PeerAuthentication> {
+        let candidates = self.index.candidates(labels).into_iter();
+        candidates
+            .map(|position| self.resolved.workloads[position])
+            .find(|policy| selects(&policy.selector, labels))
+    }
+
+    fn mode(&self, labels: &Labels, port: Option<u16>) -> Mode {
+        self.resolved.under(self.winner(labels), port).mode
+    }
+}
 
 /// Probes the namespace, each selector on either side, each pair of them, and each port that is
 /// named.
@@ -25,7 +53,7 @@ pub fn changed(
     if old == new {
         return Vec::new();
     }
-    let sides = Sides([old, new]);
+    let sides = Sides([old.map(Side::new), new.map(Side::new)]);
     let mut changes = Vec::new();
     for (labels, parts) in sides.probes() {
         for port in sides.ports(&labels) {
@@ -51,7 +79,9 @@ pub fn changed(
 
 impl<'a> Sides<'a> {
     fn modes(&self, labels: &Labels, port: Option<u16>) -> [Option<Mode>; 2] {
-        self.0.map(|side| Some(side?.lookup(labels, port).mode))
+        self.0
+            .each_ref()
+            .map(|side| Some(side.as_ref()?.mode(labels, port)))
     }
 
     /// The ports that a winner names, and `None` for all others.
@@ -60,7 +90,7 @@ impl<'a> Sides<'a> {
             .0
             .iter()
             .flatten()
-            .filter_map(|side| side.workload_policy(labels));
+            .filter_map(|side| side.winner(labels));
         winners
             .flat_map(|winner| winner.ports.keys().copied().map(Some))
             .chain([None])
@@ -69,7 +99,11 @@ impl<'a> Sides<'a> {
 
     /// The labels of pods to try. A pair of selectors comes with the two that it was made of.
     fn probes(&self) -> BTreeMap<Labels, Vec<&'a Labels>> {
-        let policies = self.0.iter().flatten().flat_map(|side| &side.workloads);
+        let policies = self
+            .0
+            .iter()
+            .flatten()
+            .flat_map(|side| &side.resolved.workloads);
         let selectors: BTreeSet<&Labels> = policies.map(|policy| &policy.selector).collect();
         let mut probes = BTreeMap::from([(Labels::new(), Vec::new())]);
         probes.extend(
