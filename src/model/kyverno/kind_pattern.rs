@@ -8,6 +8,10 @@ use crate::{
     catalog::{Catalog, Resource},
 };
 
+/// Matching can take the square of the text's length. No name, label or kind that a cluster accepts
+/// comes near this.
+const MAX_MATCHED_BYTES: usize = 512;
+
 pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?'])
 }
@@ -15,7 +19,7 @@ pub fn is_glob(text: &str) -> bool {
 /// `*` and `?`, as in Kyverno.
 pub fn glob(pattern: &str, text: &str) -> bool {
     if is_glob(pattern) {
-        pattern == "*" || WildMatch::new(pattern).matches(text)
+        pattern == "*" || (text.len() <= MAX_MATCHED_BYTES && WildMatch::new(pattern).matches(text))
     } else {
         pattern == text
     }
@@ -125,5 +129,16 @@ impl KindPattern {
         } else {
             None
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glob_matches_the_longest_label_key_but_no_text_that_cannot_be_a_name() {
+        let matches = |bytes| glob("*a?", &"a".repeat(bytes));
+        assert_eq!([317, 500_000].map(matches), [true, false]);
     }
 }
