@@ -44,6 +44,8 @@ pub fn differing_bindings<'a>(snapshot: &'a Snapshot, other: &'a Snapshot) -> Ve
             bindings.extend(snapshot.rbac.bindings_of(change.key).map(AsRef::as_ref));
         }
     }
+    bindings.sort_by_key(|binding| &binding.key);
+    bindings.dedup_by_key(|binding| &binding.key);
     bindings
 }
 

@@ -140,3 +140,22 @@ fn a_policy_whose_rules_change_is_listed_as_edited() {
         2
     );
 }
+
+#[test]
+fn rules_past_the_budget_are_listed_whole() {
+    let names = |stem: &str| crate::base::text::join((0..46).map(|n| format!("{stem}{n}")), ",");
+    let rule = |n| {
+        let [groups, resources, verbs] = [&format!("g{n}-"), "r", "v"].map(names);
+        format!("{{apiGroups: [{groups}], resources: [{resources}], verbs: [{verbs}]}},")
+    };
+    let rules = format!("rules: [{}]", (0..30).map(rule).collect::<String>());
+    let role = object(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "wide",
+        &rules,
+    );
+    let after = snapshot(&(role + &binding("b", "wide", "jane")));
+    // 20 rules of 46 cubed fit, and make a line for each group.
+    assert_eq!(changes(&snapshot(""), &after, NOW).len(), 20 * 46 + 10);
+}
