@@ -6,7 +6,6 @@
 use std::{
     cell::RefCell,
     collections::{BTreeSet, HashMap},
-    sync::Arc,
 };
 
 use ::cel::{
@@ -23,7 +22,8 @@ use crate::rbac::Question;
 
 pub const CHECK_COST: u64 = 350_000;
 const EXPRESSION_LIMIT: u64 = 1_000_000;
-/// Bytes that one scope may copy, compare or search, over all of its expressions.
+/// Bytes that one scope may copy, compare or search, over all of its expressions, unless it is given
+/// fewer. It can hold half as much again in memory.
 pub const WORK_LIMIT: u64 = 256 << 20;
 /// What one check counts as, towards that limit.
 const CHECK_BYTES: u64 = 64 << 10;
@@ -39,6 +39,7 @@ pub struct Meter {
     pub estimate: u64,
     /// The bytes handled so far by the whole scope.
     pub work: u64,
+    pub work_limit: u64,
     /// Set once and kept, since `||` can swallow an error but must not rescue a stopped evaluation.
     pub stop: Option<Stop>,
     pub variables: Vec<VariableState>,
@@ -46,7 +47,7 @@ pub struct Meter {
     pub allowed: Vec<Question>,
     /// The variables that were read.
     pub read: BTreeSet<usize>,
-    pub patterns: HashMap<Arc<String>, Regex>,
+    pub patterns: HashMap<String, Regex>,
 }
 
 impl Meter {
@@ -57,7 +58,7 @@ impl Meter {
                 "cost limit exceeded: one expression may make two checks; use variables".into(),
             ));
         }
-        if exact.saturating_add(self.estimate) > EXPRESSION_LIMIT || self.work > WORK_LIMIT {
+        if exact.saturating_add(self.estimate) > EXPRESSION_LIMIT || self.work > self.work_limit {
             return Some(Fault::Unknown(
                 "the expression takes too many steps, or handles too much data".into(),
             ));

@@ -84,7 +84,11 @@ impl Expression {
         let compile = || rewrite::prepare(parse(source)?, source, declared);
         // The parser's depth follows the length of a chain such as `a.b.c`, before any limit of
         // ours can apply.
-        let stack = (8 << 20) + source.len() * (16 << 10);
+        // A level of nesting takes far more.
+        let levels = source
+            .matches(['(', '[', '{', '?'])
+            .take(rewrite::MAX_DEPTH.into());
+        let stack = (8 << 20) + source.len() * (16 << 10) + levels.count() * (512 << 10);
         let compiled =
             stacker::maybe_grow(stack, stack, || catch_unwind(AssertUnwindSafe(compile)));
         compiled.unwrap_or_else(|_| {
@@ -116,6 +120,7 @@ pub fn compile_variables<'a>(
 
 fn parse(source: &str) -> Result<::cel::IdedExpr, CompileError> {
     let parser = library::ENV.parser().enable_optional_syntax(true);
+    let parser = parser.max_recursion_depth(rewrite::MAX_DEPTH);
     parser.parse(source).map_err(explain_parse_failure)
 }
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::base::text::did_you_mean;
 
-const MAX_DEPTH: usize = 200;
+pub const MAX_DEPTH: u16 = 200;
 const TYPE_NAMES: &[&str] = &[
     "bool",
     "bytes",
@@ -106,7 +106,7 @@ impl Pass<'_> {
     }
 
     fn visit(&mut self, expr: &mut IdedExpr, depth: usize) -> Result<(), CompileError> {
-        if depth > MAX_DEPTH {
+        if depth > MAX_DEPTH.into() {
             return Err(too_deep());
         }
         self.nodes += 1;

@@ -16,7 +16,7 @@ use ::cel::{
 
 use super::{
     Authorizer, CompileError, Expression, STACK_BYTES, library,
-    meter::{CHECK_COST, METER, Meter, Stop, VariableState},
+    meter::{CHECK_COST, METER, Meter, Stop, VariableState, WORK_LIMIT},
 };
 use crate::{
     base::{Name, text::clip},
@@ -72,6 +72,7 @@ impl<'a> Scope<'a> {
     pub fn new(variables: &'a Variables, budget: u64) -> Self {
         let meter = Meter {
             variables: vec![VariableState::Pending; variables.len()],
+            work_limit: WORK_LIMIT,
             ..Meter::default()
         };
         Self {
@@ -82,6 +83,11 @@ impl<'a> Scope<'a> {
             spent: Spent::default(),
             allowed_in: HashMap::new(),
         }
+    }
+
+    pub fn handling_at_most(mut self, bytes: u64) -> Self {
+        self.meter.work_limit = bytes;
+        self
     }
 
     pub fn bind(&mut self, name: &str, value: &serde_json::Value) {

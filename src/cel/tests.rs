@@ -155,6 +155,34 @@ fn no_expression_crashes_or_stalls() {
 }
 
 #[test]
+fn an_expression_may_nest_as_deep_as_the_docs_say() {
+    let nested = |depth| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
+    assert_eq!(evaluate(&[], &nested(200)), Ok(true));
+    assert!(matches!(
+        evaluate(&[], &nested(201)),
+        Err(Fault::Unknown(_))
+    ));
+    // The shortest text that nests so deep gets the smallest stack.
+    for opening in ["(", "[", "{", "f(", "a[", "a?", "-("] {
+        assert!(evaluate(&[], &opening.repeat(250)).is_err());
+    }
+}
+
+#[test]
+fn a_unicode_class_may_be_repeated() {
+    let matches = |text| {
+        evaluate(
+            &[],
+            &format!(r"'{text}'.matches(r'^[\pL\d]{{1,63}}\P{{L}}?$')"),
+        )
+    };
+    assert_eq!(
+        ["a1", "é東1", "a-", "a-b", "€€"].map(matches),
+        [true, true, true, false, false].map(Ok)
+    );
+}
+
+#[test]
 fn reads_are_known_from_the_text() {
     let reads = |source: &str| {
         Expression::compile(

@@ -16,6 +16,8 @@ use crate::{
     snapshot::{self, NAMESPACES},
 };
 
+/// The operator evaluates several at once, within a memory limit.
+const MAX_HANDLED_BYTES: u64 = 64 << 20;
 const MAX_MESSAGE_BYTES: usize = 500;
 const SHOWN_BINDINGS: usize = 5;
 
@@ -23,7 +25,8 @@ impl Guardrail {
     /// One result for each assertion, in order.
     pub fn evaluate(&self, facts: &Facts<'_>) -> Vec<GuardrailResult> {
         let program = self.program();
-        let mut scope = Scope::new(&program.variables, Scope::BUDGET);
+        let mut scope =
+            Scope::new(&program.variables, Scope::BUDGET).handling_at_most(MAX_HANDLED_BYTES);
         scope.bind("namespaceObject", &facts.namespace.to_json());
         scope.bind(
             "effective",

@@ -26,6 +26,19 @@ fn verdicts(cluster: &Snapshot) -> Vec<Verdict> {
     results.iter().map(|result| result.result).collect()
 }
 
+#[test]
+fn one_that_builds_large_values_is_stopped_early() {
+    let grown = |times| {
+        let tenfold = ".replace('x', 'xxxxxxxxxx')".repeat(6);
+        let expression = format!(
+            "'x'{tenfold}.replace('x', '{}').size() > 0",
+            "x".repeat(times)
+        );
+        verdicts(&guarded(&[&expression], ""))
+    };
+    assert_eq!([2, 80].map(grown), [[Pass], [Error]]);
+}
+
 fn unreadable_binding(key: &str) -> String {
     object(
         "rbac.authorization.k8s.io/v1",

@@ -1,6 +1,6 @@
 //! Regular expressions, and the string functions whose result can be far larger than their input.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use ::cel::{
     ExecutionError, ResolveResult,
@@ -134,18 +134,18 @@ fn search(args: &[Value], find: impl Fn(&Regex, &str) -> ResolveResult) -> Calle
     let steps = (text.len() as u64 + 1) * (pattern.len() as u64 + 1);
     Some(
         charge(steps / 40, steps)
-            .and_then(|()| compile(pattern))
+            .and_then(|()| compile(as_in_go(pattern, text)))
             .and_then(|pattern| find(&pattern, text)),
     )
 }
 
-fn compile(pattern: &Arc<String>) -> Result<Regex, ExecutionError> {
-    if let Some(known) = METER.with_borrow(|meter| meter.patterns.get(pattern).cloned()) {
+fn compile(pattern: String) -> Result<Regex, ExecutionError> {
+    if let Some(known) = METER.with_borrow(|meter| meter.patterns.get(&pattern).cloned()) {
         return Ok(known);
     }
     charge(0, MAX_PATTERN_PROGRAM as u64)?;
     // The two dialects differ at the edges, so a pattern that we refuse is not known to be wrong.
-    let built = RegexBuilder::new(&as_in_go(pattern))
+    let built = RegexBuilder::new(&pattern)
         .size_limit(MAX_PATTERN_PROGRAM)
         .build();
     let regex = built.map_err(|cause| match cause {
@@ -154,12 +154,16 @@ fn compile(pattern: &Arc<String>) -> Result<Regex, ExecutionError> {
         }
         _ => give_up("the regular expression is too large, or in a dialect that we lack"),
     })?;
-    METER.with_borrow_mut(|meter| meter.patterns.insert(pattern.clone(), regex.clone()));
+    METER.with_borrow_mut(|meter| meter.patterns.insert(pattern, regex.clone()));
     Ok(regex)
 }
 
 /// In Go the Perl classes are ASCII, and an escaped `<` or `>` is just that character.
-fn as_in_go(pattern: &str) -> String {
+///
+/// Go keeps a Unicode class once, where we compile it anew for each repetition. So that it stays
+/// small, it is narrowed to what can occur in this text.
+fn as_in_go(pattern: &str, text: &str) -> String {
+    let alphabet = LazyCell::new(|| blocks_of(text));
     let mut translated = String::new();
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {
@@ -175,10 +179,30 @@ fn as_in_go(pattern: &str) -> String {
             Some('s') => translated.push_str(r"[\t\n\f\r ]"),
             Some('S') => translated.push_str(r"[^\t\n\f\r ]"),
             Some('b') => translated.push_str(r"(?-u:\b)"),
+            Some(sign @ ('p' | 'P')) => {
+                let rest = chars.as_str();
+                let length = match rest.chars().next() {
+                    Some('{') => rest.find('}').map_or(rest.len(), |close| close + 1),
+                    letter => letter.map_or(0, char::len_utf8),
+                };
+                let (name, rest) = rest.split_at(length);
+                translated += &format!(r"[\{sign}{name}&&{}]", *alphabet);
+                chars = rest.chars();
+            }
             Some(angle @ ('<' | '>')) => translated.push(angle),
             Some(other) => translated.extend(['\\', other]),
             None => translated.push('\\'),
         }
     }
     translated
+}
+
+/// A class of the blocks of 128 characters that the text uses. Most texts give the same one.
+fn blocks_of(text: &str) -> String {
+    let used = text.chars().map(|c| u32::from(c) & !0x7f);
+    let starts: BTreeSet<u32> = used.chain([0]).collect();
+    let ranges = starts
+        .iter()
+        .map(|start| format!(r"\x{{{start:x}}}-\x{{{:x}}}", start | 0x7f));
+    format!("[{}]", join(ranges, ""))
 }
