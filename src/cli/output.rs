@@ -18,7 +18,7 @@ use crate::{
         Gaps,
         text::{escape_controls, escape_json_controls},
     },
-    yaml::parse_embedded,
+    yaml::{Budget, parse_first},
 };
 
 pub const PLAIN: Style = Style::new();
@@ -238,8 +238,8 @@ fn yaml(data: &impl Serialize) -> Result<String> {
     let mut options = serde_saphyr::SerializerOptions::default();
     options.prefer_block_scalars = false;
     let text = serde_saphyr::to_string_with_options(data, options)?;
-    let sound = escape_json_controls(&text) == text
-        && parse_embedded(&text).ok() == parse_embedded(&json).ok();
+    let read_back = |text| parse_first(text, Budget::fixed(usize::MAX)).ok();
+    let sound = escape_json_controls(&text) == text && read_back(&text) == read_back(&json);
     Ok(if sound { text } else { json })
 }
 

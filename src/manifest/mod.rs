@@ -14,7 +14,7 @@ use crate::{
     base::{Gap, Gaps, Key, split_api_version, text::nearest},
     catalog::{Catalog, Resource},
     finding::ObjectRef,
-    yaml::{self, Detail, File, Span},
+    yaml::{self, Budget, Detail, File, Span},
 };
 pub use merge::applied_over;
 pub use raw::Raw;
@@ -78,8 +78,8 @@ impl std::fmt::Display for Broken {
 
 impl Files {
     /// Reads one file. A file that was only found in a folder may hold things other than manifests.
-    fn add(&mut self, file: &Arc<File>, detail: Detail, named: bool) {
-        for parsed in yaml::documents(&file.text, detail) {
+    fn add(&mut self, file: &Arc<File>, detail: Detail, named: bool, budget: &mut Budget) {
+        for parsed in yaml::documents(&file.text, detail, budget) {
             match parsed {
                 Ok((value, span)) => self.add_value(file, value, span, named),
                 Err((offset, cause)) => self.broken.push(Broken {
@@ -209,6 +209,7 @@ impl Files {
             &Arc::new(File::new("test.yaml".into(), text.into())),
             Detail::Fields,
             true,
+            &mut Budget::new(text.len(), yaml::ALLOWANCE),
         );
         assert_eq!(input.gaps(), Gaps::new());
         input.place(&Catalog::built_in(), "default");

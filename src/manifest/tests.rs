@@ -11,6 +11,7 @@ fn read(text: &str, named: bool) -> (Vec<String>, Vec<String>) {
         &Arc::new(File::new("f".into(), text.into())),
         Detail::Objects,
         named,
+        &mut Budget::new(text.len(), yaml::ALLOWANCE),
     );
     let found = input
         .manifests
@@ -85,6 +86,7 @@ fn slips_are_not_passed_over() {
         &Arc::new(File::new("f".into(), ROLE.replace("Role", "Rolebinding"))),
         Detail::Objects,
         false,
+        &mut Budget::new(0, 0),
     );
     input.place(&Catalog::built_in(), "default");
     assert_eq!(
@@ -111,7 +113,7 @@ fn bombs_are_refused() {
         .map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1))
         .collect::<String>();
     let cause = |text: &str| parse_embedded(text).unwrap_err().to_string();
-    assert!(cause(&laughs).starts_with("aliases expand"));
+    assert!(cause(&laughs).starts_with("the values take more memory"));
     assert!(cause(&format!("a0: &a0 x\n{chain}")).contains("nested more than 100"));
     assert!(cause(&format!("{}x", "- ".repeat(150))).contains("nested more than 100"));
     assert!(cause("a: &a [*a]").contains("contains it"));
@@ -124,6 +126,41 @@ fn bombs_are_refused() {
         .len(),
         1
     );
+}
+
+fn parse_all(texts: &[&str]) -> Files {
+    let raw = |text: &&str| Raw {
+        name: "f".into(),
+        bytes: text.as_bytes().into(),
+        named: true,
+    };
+    Files::parse(texts.iter().map(raw).collect(), Detail::Objects, &[])
+}
+
+#[test]
+fn dense_values_are_refused_and_spoil_no_other_document() {
+    let yaml = format!("{ROLE}x: [{}]\n---\n{ROLE}", "{a: 1},".repeat(150_000));
+    let json = format!(r#"{{"x": [{}1]}}"#, r#"{"a":1},"#.repeat(200_000));
+    for (text, sound) in [(yaml, 1), (json, 0)] {
+        let files = parse_all(&[&text]);
+        let cause = &files.broken[0].cause;
+        assert!(cause.contains("limit of 50 times"), "{cause}");
+        assert_eq!(files.manifests.len(), sound);
+    }
+}
+
+#[test]
+fn punctuation_in_a_json_string_weighs_no_more_than_other_text() {
+    let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "x": "\"{{".repeat(200_000)});
+    assert_eq!(parse_all(&[&object.to_string()]).manifests.len(), 1);
+}
+
+#[test]
+fn many_files_share_one_allowance_for_their_aliases() {
+    let copies = "*a,".repeat(2000);
+    let ten_mebibytes = format!("{ROLE}a: &a {}\nb: [{copies}]", "x".repeat(5200));
+    let files = parse_all(&[&*ten_mebibytes; 20]);
+    assert_eq!((files.manifests.len(), files.broken.len()), (6, 14));
 }
 
 #[test]

@@ -5,25 +5,21 @@ use std::{collections::HashMap, ops::Range};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self as granit, Event, Parser, ScalarStyle, StrInput};
 
-use crate::yaml::{Detail, MAX_DEPTH, Parsed, Span, Step, scalar};
-
-/// Anchors and aliases may copy this much, plus ten times the size of the file.
-const ALIAS_ALLOWANCE: usize = 16 << 20;
-/// What a value is taken to weigh, apart from its text.
-const NODE_BYTES: usize = 32;
-
-/// The offset of a fault in the file, and its cause.
-type Fault = (usize, String);
+use crate::yaml::{
+    Budget, Detail, Fault, MAX_DEPTH, Parsed, Span, Step,
+    budget::{MAPPING_BYTES, VALUE_BYTES},
+    scalar,
+};
 
 /// As in kubectl, the text is cut at `---` lines first, so that a broken document spoils no other.
-pub fn documents(text: &str, detail: Detail) -> Vec<Parsed> {
+pub fn documents(text: &str, detail: Detail, budget: &mut Budget) -> Vec<Parsed> {
     let mut parsed = Vec::new();
-    let mut budget = ALIAS_ALLOWANCE + 10 * text.len();
     let mut start = 0;
     for end in separators(text).chain([text.len()]) {
         let part = &text[start..end];
         if has_content(part) {
-            let mut builder = Builder::new(part, start, detail, &mut budget);
+            budget.add_share_of(part);
+            let mut builder = Builder::new(part, start, detail, budget);
             if let Err(fault) = builder.read_into(&mut parsed) {
                 parsed.push(Err(fault));
             }
@@ -67,12 +63,11 @@ struct Builder<'a> {
     anchors: HashMap<usize, Anchored>,
     /// The bytes built so far, with each alias counted as its copy.
     weight: usize,
-    /// The bytes that anchors and aliases may still copy, over the whole file.
-    budget: &'a mut usize,
+    budget: &'a mut Budget,
 }
 
 impl<'a> Builder<'a> {
-    fn new(part: &'a str, base: usize, detail: Detail, budget: &'a mut usize) -> Self {
+    fn new(part: &'a str, base: usize, detail: Detail, budget: &'a mut Budget) -> Self {
         let mut options = granit::Options::default();
         options.emit_comments = false;
         let events = Parser::new_from_str_with_options(part, options);
@@ -120,10 +115,10 @@ impl<'a> Builder<'a> {
         let anchor = event.anchor_id();
         let weight_before = self.weight;
         let mut span = Span::at(range);
-        self.weight += NODE_BYTES;
+        self.grow(VALUE_BYTES, at)?;
         let value = match event {
             Event::Scalar(text, style, _, tag) => {
-                self.weight += text.len();
+                self.grow(text.len(), at)?;
                 match tag.as_ref().and_then(|tag| tag.core_suffix()) {
                     Some("int" | "float" | "bool" | "null") => scalar::resolve(&text),
                     None if style == ScalarStyle::Plain && tag.is_none() => scalar::resolve(&text),
@@ -137,7 +132,7 @@ impl<'a> Builder<'a> {
         };
         if let Some(id) = anchor {
             let weight = self.weight - weight_before;
-            self.spend(weight, at)?;
+            self.budget.spend(weight, at)?;
             self.anchors.insert(
                 id,
                 Anchored {
@@ -155,8 +150,7 @@ impl<'a> Builder<'a> {
         let Some(&Anchored { weight, .. }) = self.anchors.get(&id) else {
             return Err(fault(at, "an alias refers to a value that contains it"));
         };
-        self.spend(weight, at)?;
-        self.weight += weight;
+        self.grow(weight, at)?;
         let value = &self.anchors[&id].value;
         if depth + height(value) > MAX_DEPTH {
             return Err(too_deep(at));
@@ -164,15 +158,9 @@ impl<'a> Builder<'a> {
         Ok(value.clone())
     }
 
-    fn spend(&mut self, weight: usize, at: usize) -> Result<(), Fault> {
-        if weight > *self.budget {
-            return Err(fault(
-                at,
-                "aliases expand past the limit of 16 MiB plus ten times the file's size",
-            ));
-        }
-        *self.budget -= weight;
-        Ok(())
+    fn grow(&mut self, bytes: usize, at: usize) -> Result<(), Fault> {
+        self.weight += bytes;
+        self.budget.spend(bytes, at)
     }
 
     fn sequence(&mut self, span: &mut Span, depth: usize) -> Result<Value, Fault> {
@@ -197,6 +185,9 @@ impl<'a> Builder<'a> {
             let (event, key_range) = self.next()?;
             if matches!(event, Event::MappingEnd) {
                 return Ok(fields.into());
+            }
+            if fields.is_empty() {
+                self.grow(MAPPING_BYTES, key_range.start)?;
             }
             let is_merge = event.scalar() == Some(("<<", ScalarStyle::Plain));
             let key = self.key(event, key_range.clone(), depth + 1)?;

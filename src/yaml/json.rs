@@ -6,12 +6,15 @@ use serde_json::{Deserializer, Value, value::RawValue};
 
 use crate::{
     base::Name,
-    yaml::{Detail, Parsed, Span, Step},
+    yaml::{
+        Budget, Detail, Parsed, Span, Step,
+        budget::{MAPPING_BYTES, VALUE_BYTES},
+    },
 };
 
 /// `None` if the text is not JSON. It may then be YAML in flow style, whose parser also names
 /// faults well.
-pub fn documents(text: &str, detail: Detail) -> Option<Vec<Parsed>> {
+pub fn documents(text: &str, detail: Detail, budget: &mut Budget) -> Option<Vec<Parsed>> {
     if !text.trim_start().starts_with('{') {
         return None;
     }
@@ -21,12 +24,14 @@ pub fn documents(text: &str, detail: Detail) -> Option<Vec<Parsed>> {
         .ok()?;
     Some(
         raw.into_iter()
-            .map(|raw| document(text, raw, detail))
+            .map(|raw| document(text, raw, detail, budget))
             .collect(),
     )
 }
 
-fn document(text: &str, raw: &RawValue, detail: Detail) -> Parsed {
+fn document(text: &str, raw: &RawValue, detail: Detail, budget: &mut Budget) -> Parsed {
+    budget.add_share_of(raw.get());
+    budget.spend(weight(raw.get()), offset(text, raw))?;
     match serde_json::from_str::<Value>(raw.get()) {
         Ok(value) => Ok((value, span(text, raw, detail, 0))),
         Err(error) => {
@@ -34,6 +39,24 @@ fn document(text: &str, raw: &RawValue, detail: Detail) -> Parsed {
             Err((offset(text, raw), cause))
         }
     }
+}
+
+/// What sound JSON will take once it is parsed, told from its punctuation.
+fn weight(json: &str) -> usize {
+    let mut weight = json.len();
+    let mut is_in_string = false;
+    let mut bytes = json.bytes().peekable();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            b'{' if bytes.peek() != Some(&b'}') => weight += MAPPING_BYTES + VALUE_BYTES,
+            b'[' | b',' | b':' => weight += VALUE_BYTES,
+            _ => {}
+        }
+    }
+    weight
 }
 
 /// A raw value borrows from the text, so its address gives its position.
