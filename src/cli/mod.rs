@@ -135,7 +135,7 @@ async fn dispatch(
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "inforce", &mut script);
-            output::print(&String::from_utf8(script)?).map(|()| Truth::Yes)
+            output::print_verbatim(&String::from_utf8(script)?).map(|()| Truth::Yes)
         }
     }
 }

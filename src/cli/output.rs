@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use serde::{Serialize, Serializer, ser};
@@ -28,6 +29,8 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const ODD: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
+/// A row with a wider cell is not lined up, since every other row would be padded to it.
+const MAX_COLUMN_BYTES: usize = 320;
 const PROGRESS_AFTER: Duration = Duration::from_millis(700);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -94,7 +97,10 @@ impl Page {
 
     /// Cells of consecutive rows line up.
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
-        self.join(cells, "\t");
+        let cells: Vec<Cell> = cells.into_iter().collect();
+        let mut columns = cells.iter().rev().skip(1);
+        let is_too_wide = columns.any(|cell| cell.0.len() > MAX_COLUMN_BYTES);
+        self.join(cells, if is_too_wide { "  " } else { "\t" });
     }
 
     pub fn header<const N: usize>(&mut self, names: [&str; N]) {
@@ -143,9 +149,29 @@ impl Page {
     }
 }
 
-/// Colour is stripped unless the output is a terminal that wants it. A reader that has gone is not
-/// an error.
+/// CI runners obey a line that starts with `::`, and `##[` or `##vso[` anywhere. In JSON those can
+/// stand only in strings, where the escapes mean the same.
+fn defuse(text: &str) -> String {
+    let mut defused = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        if line.contains(':') && strip_str(line).to_string().trim_start().starts_with("::") {
+            defused += &line.replacen(':', r"\u003a", 1);
+        } else {
+            defused += line;
+        }
+    }
+    defused
+        .replace("##[", r"#\u0023[")
+        .replace("##vso[", r"#\u0023vso[")
+}
+
 pub fn print(text: &str) -> Result<()> {
+    print_verbatim(&defuse(text))
+}
+
+/// For what a shell will read. Colour is stripped unless the output is a terminal that wants it. A
+/// reader that has gone is not an error.
+pub fn print_verbatim(text: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -171,7 +197,7 @@ fn complain(style: Style, label: &str, message: impl Display) {
     writeln!(
         anstream::stderr(),
         "{style}{label}:{style:#} {}",
-        escape_controls(&message.to_string())
+        defuse(&escape_controls(&message.to_string()))
     )
     .ok();
 }
@@ -239,7 +265,8 @@ fn yaml(data: &impl Serialize) -> Result<String> {
     options.prefer_block_scalars = false;
     let text = serde_saphyr::to_string_with_options(data, options)?;
     let read_back = |text| parse_first(text, Budget::fixed(usize::MAX)).ok();
-    let sound = escape_json_controls(&text) == text && read_back(&text) == read_back(&json);
+    let sound =
+        defuse(&escape_json_controls(&text)) == text && read_back(&text) == read_back(&json);
     Ok(if sound { text } else { json })
 }
 
@@ -264,6 +291,35 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn one_long_cell_pads_no_other_row() {
+        let mut page = Page::default();
+        for name in ["a", &"b".repeat(5000), "c"] {
+            page.row([plain(name), plain("yes")]);
+        }
+        let text = page.finish();
+        assert_eq!(Vec::from_iter(text.lines().map(str::len)), [6, 5005, 6]);
+    }
+
+    #[test]
+    fn no_line_is_a_command_to_a_ci_runner() {
+        let mut page = Page::default();
+        page.line([plain("  "), styled(BAD, ":"), plain(":error::a")]);
+        page.line([plain("fe80::1 ##[error]a ##vso[task.complete]")]);
+        assert_eq!(
+            strip_str(&defuse(&page.finish())).to_string(),
+            "  \\u003a:error::a\nfe80::1 #\\u0023[error]a #\\u0023vso[task.complete]\n"
+        );
+    }
+
+    #[test]
+    fn defusing_changes_the_meaning_of_no_json_or_yaml() {
+        let data = json!({"::a": "###[b]"});
+        for text in [data.to_string(), yaml(&data).unwrap()] {
+            assert_eq!(crate::yaml::parse_embedded(&defuse(&text)).unwrap(), data);
+        }
+    }
 
     #[test]
     fn yaml_keeps_text_as_text() {

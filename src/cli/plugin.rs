@@ -75,7 +75,7 @@ pub fn complete(mut root: clap::Command) -> Result<Truth> {
     } else {
         OFFER_NO_FILES
     });
-    output::print(&reply)?;
+    output::print_verbatim(&reply)?;
     Ok(Truth::Yes)
 }
 
