@@ -9,15 +9,22 @@ use super::{
     dispute::{Agreement, Dispute},
     view::Generation,
 };
-use crate::rbac::{Binding, Decision, Question, Rbac};
+use crate::{
+    base::Name,
+    rbac::{Binding, Decision, Question, Rbac},
+};
 
-/// What an entry takes, apart from its text: the structs here and moka's.
-const ENTRY_BYTES: usize = 600;
+/// What a question and moka's entry for it take, apart from their text.
+const QUESTION_BYTES: usize = 540;
+/// Likewise for each answer.
+const ANSWER_BYTES: usize = 200;
 /// Adding a longer time to an instant could overflow.
 const LONGEST_TTL: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub struct Answer {
-    pub question: Arc<Question>,
+    /// The question without its verb, which the answers for other verbs share.
+    pub(super) about: Arc<Question>,
+    pub(super) verb: Name,
     pub decision: Decision,
     /// The binding that allowed it locally.
     grant: Option<Arc<Binding>>,
@@ -33,7 +40,7 @@ pub struct Answer {
 impl Answer {
     /// `rbac`, if it was trusted, and `asked` are from before the request was sent.
     pub(super) fn new(
-        question: Arc<Question>,
+        question: &Question,
         decision: Decision,
         rbac: Option<&Rbac>,
         asked: Instant,
@@ -41,7 +48,7 @@ impl Answer {
         options: &Options,
     ) -> Self {
         let grant = rbac
-            .and_then(|rbac| rbac.grants(&question).next())
+            .and_then(|rbac| rbac.grants(question).next())
             .map(|grant| grant.binding.clone());
         let agreement = match rbac {
             Some(_) => Agreement::of(&decision, grant.is_some() || question.who.is_privileged()),
@@ -68,7 +75,8 @@ impl Answer {
         };
         let checked_at = Generation::new(rbac.map(Rbac::generation));
         Self {
-            question,
+            about: Arc::new(question.with_verb("")),
+            verb: question.action.verb.clone(),
             decision,
             grant,
             checked_at,
@@ -76,6 +84,24 @@ impl Answer {
             expires,
             agreement,
             dispute,
+        }
+    }
+
+    pub fn question(&self) -> Question {
+        self.about.with_verb(&self.verb)
+    }
+
+    pub(super) fn is_to(&self, question: &Question) -> bool {
+        self.verb == question.action.verb && self.about.equals_but_for_verb(question)
+    }
+
+    /// Drops its own copies of what answers to the same question, for any verb, already hold.
+    pub(super) fn share_with(&mut self, family: &[Arc<Self>]) {
+        if let Some(other) = family.first() {
+            self.about = other.about.clone();
+        }
+        if let Some(other) = family.iter().find(|other| other.decision == self.decision) {
+            self.decision = other.decision.clone();
         }
     }
 
@@ -102,8 +128,7 @@ impl Answer {
         let Some(checked_at) = self.checked_at() else {
             return false;
         };
-        let holds =
-            !rbac.changed_since(checked_at, &self.question.who) || self.has_same_verdict(rbac);
+        let holds = !rbac.changed_since(checked_at, &self.about.who) || self.has_same_verdict(rbac);
         if holds {
             self.checked_at.advance(rbac.generation());
         }
@@ -111,7 +136,8 @@ impl Answer {
     }
 
     fn has_same_verdict(&self, rbac: &Rbac) -> bool {
-        let mut grants = rbac.grants(&self.question);
+        let question = self.question();
+        let mut grants = rbac.grants(&question);
         match &self.grant {
             Some(binding) => grants.any(|grant| grant.binding.key == binding.key),
             None => grants.next().is_none(),
@@ -120,17 +146,25 @@ impl Answer {
 
     /// Whether the binding that would be shown as its cause is still the same.
     pub(super) fn has_same_cause(&self, rbac: &Rbac) -> bool {
-        rbac.grants(&self.question)
+        rbac.grants(&self.question())
             .next()
             .map(|grant| grant.binding)
             == self.grant.as_ref()
     }
 
-    pub(super) fn weight(&self) -> u32 {
-        let bytes = ENTRY_BYTES
-            + self.question.text_len()
-            + self.decision.reason.len()
-            + self.decision.evaluation_error.len();
+    /// The bytes that answers take which differ only in their verbs, at most.
+    pub(super) fn weigh(family: &[Arc<Self>]) -> u32 {
+        let question = family
+            .first()
+            .map_or(0, |answer| QUESTION_BYTES + answer.about.text_len());
+        let answers = family.iter().map(|answer| {
+            let decision = &answer.decision;
+            ANSWER_BYTES
+                + answer.verb.len()
+                + decision.reason.len()
+                + decision.evaluation_error.len()
+        });
+        let bytes = question + answers.sum::<usize>();
         bytes.try_into().unwrap_or(u32::MAX)
     }
 }

@@ -2,12 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use foldhash::quality::RandomState;
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use moka::{notification::RemovalCause, policy::EvictionPolicy};
 use parking_lot::Mutex;
 use tokio::{
     sync::OwnedSemaphorePermit,
@@ -16,6 +14,7 @@ use tokio::{
 
 use super::{
     Answer, Error, Lane, Metrics, Options, RbacView,
+    answers::Answers,
     dispute::Agreement,
     front::FrontCache,
     reviewer::{Authorizer, Reviewer},
@@ -74,7 +73,7 @@ pub struct Cache(Arc<Inner>);
 
 struct Inner {
     front: FrontCache,
-    answers: moka::sync::Cache<Arc<Question>, Arc<Answer>, RandomState>,
+    answers: Answers,
     /// moka's own coalescing would tie a load to its first caller, who may hang up.
     flights: Mutex<HashMap<Arc<Question>, Flight>>,
     reviewer: Reviewer,
@@ -99,31 +98,8 @@ impl Cache {
         registry: &Registry,
     ) -> metrics::Result<Self> {
         let metrics = Metrics::register(registry)?;
-        let evictions = metrics.evictions.clone();
-        let answers = moka::sync::Cache::builder()
-            .max_capacity(options.capacity_bytes)
-            .weigher(|_, answer: &Arc<Answer>| answer.weight())
-            // The default policy can turn a new entry away, which would then be asked for again and
-            // again.
-            .eviction_policy(EvictionPolicy::lru())
-            .eviction_listener(move |_, _, cause| {
-                evictions.inc_by((cause == RemovalCause::Size).into())
-            })
-            .build_with_hasher(RandomState::default());
-        let counted = answers.clone();
-        registry.gauge("cache_entries", "Decisions in the cache.", move || {
-            counted.run_pending_tasks();
-            counted.entry_count() as f64
-        })?;
-        let weighed = answers.clone();
-        registry.gauge(
-            "cache_bytes",
-            "Estimated memory of the decisions in the cache.",
-            move || {
-                weighed.run_pending_tasks();
-                weighed.weighted_size() as f64
-            },
-        )?;
+        let answers = Answers::new(options.capacity_bytes, metrics.evictions.clone());
+        answers.register_gauges(registry)?;
         let reviewer = Reviewer::new(authorizer, options.reviews_per_second, metrics);
         let front = FrontCache::default();
         Ok(Self(Arc::new(Inner {
@@ -192,10 +168,7 @@ impl Cache {
             if self.rbac().trusted().is_none() {
                 // With no events to go by, nothing is stored, and no request that is already under
                 // way will do.
-                return self
-                    .ask(Arc::new(question.clone()), None)
-                    .await
-                    .map(Arc::new);
+                return self.ask(question, None).await.map(Arc::new);
             }
             let flight = {
                 let mut flights = self.0.flights.lock();
@@ -245,9 +218,7 @@ impl Cache {
         if previous.is_some_and(|previous| !self.rbac().with_latest(|rbac| previous.holds(rbac))) {
             self.metrics().invalidations.inc();
         }
-        // moka keeps the first key of an entry, so the answer shares that one.
-        let key = previous.map_or(&question, |previous| &previous.question);
-        let mut answer = self.ask(key.clone(), previous).await?;
+        let mut answer = self.ask(&question, previous).await?;
         // A server that has already lagged through these waits is not waited for again.
         if !previous.is_some_and(Answer::is_lagging_allow) {
             for wait in LAG_WAITS {
@@ -255,11 +226,10 @@ impl Cache {
                     break;
                 }
                 sleep(wait).await;
-                answer = self.ask(key.clone(), previous).await?;
+                answer = self.ask(&question, previous).await?;
             }
         }
-        let answer = Arc::new(answer);
-        self.0.answers.insert(key.clone(), answer.clone());
+        let answer = self.0.answers.insert(answer);
         // An older answer could hold again after a grant has come back, but this one is the better.
         if self.0.front.get(&question).is_some() {
             self.0.front.put(&answer);
@@ -267,14 +237,10 @@ impl Cache {
         Ok(answer)
     }
 
-    async fn ask(
-        &self,
-        question: Arc<Question>,
-        previous: Option<&Answer>,
-    ) -> Result<Answer, Error> {
+    async fn ask(&self, question: &Question, previous: Option<&Answer>) -> Result<Answer, Error> {
         let before = self.rbac().trusted();
         let asked = Instant::now();
-        let decision = self.0.reviewer.review(&question).await?;
+        let decision = self.0.reviewer.review(question).await?;
         let answer = Answer::new(
             question,
             decision,
@@ -295,7 +261,7 @@ impl Cache {
             && answer.is_lagging_allow()
             && self
                 .rbac()
-                .with_latest(|now| now.changed_since(before.generation(), &answer.question.who))
+                .with_latest(|now| now.changed_since(before.generation(), &question.who))
         {
             answer.distrust();
         }

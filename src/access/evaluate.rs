@@ -38,7 +38,7 @@ impl ReadSet {
     pub fn holds(&self, rbac: &Rbac) -> bool {
         self.generation >= rbac.generation()
             || self.answers.iter().all(|answer| {
-                !rbac.changed_since(self.generation, &answer.question.who)
+                !rbac.changed_since(self.generation, &answer.about.who)
                     || (!self.causes_moved && answer.holds(rbac) && answer.has_same_cause(rbac))
             })
     }
@@ -46,7 +46,7 @@ impl ReadSet {
     pub fn topics(&self) -> BTreeSet<Topic> {
         let mut topics = BTreeSet::new();
         for answer in &self.answers {
-            topics.extend(answer.question.topics());
+            topics.extend(answer.about.topics());
         }
         topics
     }
@@ -91,13 +91,11 @@ impl Oracle for Pinned {
             )));
         }
         let answer = self.cache.peek(question, self.age);
-        let key = match &answer {
-            Some(answer) => {
-                self.cache.metrics().hits.inc();
-                answer.question.clone()
-            }
-            None => state.missed.push_mut(Arc::new(question.clone())).clone(),
-        };
+        let key = Arc::new(question.clone());
+        match &answer {
+            Some(_) => self.cache.metrics().hits.inc(),
+            None => state.missed.push(key.clone()),
+        }
         let slot = Slot {
             reply: answer.map(Ok),
             pass: state.pass,

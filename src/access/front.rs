@@ -4,7 +4,7 @@
 //! Nothing here is ever invalidated: an answer carries its own expiry and stamp, and each reader
 //! checks them.
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::{hash::BuildHasher, slice, sync::Arc};
 
 use foldhash::fast::RandomState;
 use parking_lot::RwLock;
@@ -44,17 +44,15 @@ impl FrontCache {
             .read()
             .iter()
             .flatten()
-            .find(|answer| *answer.question == *question)
+            .find(|answer| answer.is_to(question))
             .cloned()
     }
 
     pub fn put(&self, answer: &Arc<Answer>) {
-        if answer.weight() <= MAX_WEIGHT {
-            let mut set = self.set(&answer.question).write();
-            let same = set
-                .iter()
-                .flatten()
-                .position(|old| old.question == answer.question);
+        if Answer::weigh(slice::from_ref(answer)) <= MAX_WEIGHT {
+            let question = answer.question();
+            let mut set = self.set(&question).write();
+            let same = set.iter().flatten().position(|old| old.is_to(&question));
             set[..=same.unwrap_or(WAYS - 1)].rotate_right(1);
             set[0] = Some(answer.clone());
         }

@@ -34,6 +34,7 @@
 //! a test notices.
 
 mod answer;
+mod answers;
 mod cache;
 mod dispute;
 mod embed;
@@ -68,7 +69,8 @@ pub struct Options {
     pub allow_ttl: Duration,
     /// How long any other decision is used.
     pub deny_ttl: Duration,
-    /// The most memory that decisions may take, in bytes. One counts for about 1,000.
+    /// The most memory that decisions may take, in bytes. One counts for about 1,000, or about 300
+    /// beside another that differs only in its verb.
     pub capacity_bytes: u64,
     /// The most reviews a second that are sent to the API server.
     pub reviews_per_second: u32,

@@ -122,6 +122,37 @@ impl Question {
         }
     }
 
+    pub(crate) fn with_verb(&self, verb: &str) -> Self {
+        let mut question = self.clone();
+        question.action.verb = verb.into();
+        question
+    }
+
+    pub(crate) fn equals_but_for_verb(&self, other: &Self) -> bool {
+        // Every field is named, so that a new one cannot be left out.
+        let Self { who, action } = self;
+        let Action {
+            namespace,
+            group,
+            resource,
+            subresource,
+            name,
+            verb: _,
+            version,
+            path,
+            selectors,
+        } = action;
+        *namespace == other.action.namespace
+            && *name == other.action.name
+            && *resource == other.action.resource
+            && *group == other.action.group
+            && *subresource == other.action.subresource
+            && *version == other.action.version
+            && *path == other.action.path
+            && *selectors == other.action.selectors
+            && *who == other.who
+    }
+
     /// The parts of RBAC that answer it.
     pub(crate) fn topics(&self) -> impl Iterator<Item = Topic> {
         Topic::rights(&self.who, &self.action.namespace)

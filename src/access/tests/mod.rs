@@ -3,6 +3,7 @@
 
 mod disputes;
 mod evaluation;
+mod families;
 mod freshness;
 mod limits;
 mod store;
@@ -87,7 +88,7 @@ fn webhook_is_down() -> Result<Decision, Failure> {
 /// An answer that is in no cache.
 fn answer_to(question: Question) -> Arc<Answer> {
     Arc::new(Answer::new(
-        question.into(),
+        &question,
         Decision::default(),
         None,
         Instant::now(),

@@ -31,7 +31,7 @@ impl Controller {
                 if self
                     .shared
                     .cache
-                    .fetch(&answer.question, Lane::Bulk)
+                    .fetch(&answer.question(), Lane::Bulk)
                     .await
                     .is_err()
                 {
