@@ -56,8 +56,10 @@ pub fn changed_condition<'a>(
     conditions: &'a [Condition],
     kind: &str,
 ) -> Option<&'a Condition> {
-    let before = published.condition(kind).map_or(Truth::Yes, truth_of);
-    find(conditions, kind).filter(|new| truth_of(new).known() != before.known())
+    let before = published
+        .condition(kind)
+        .map_or(Some(true), |old| old.holds);
+    find(conditions, kind).filter(|new| truth_of(new).known() != before)
 }
 
 pub fn truth_of(condition: &Condition) -> Truth {
@@ -97,16 +99,39 @@ pub struct Published {
     pub resource_version: Name,
     pub generation: i64,
     digest: u64,
-    conditions: Vec<Condition>,
+    conditions: Box<[Shown]>,
+}
+
+/// A published condition, without its reason and message.
+#[derive(Clone, Debug, PartialEq)]
+struct Shown {
+    kind: Name,
+    holds: Option<bool>,
+    since: Time,
+}
+
+impl From<Condition> for Shown {
+    fn from(condition: Condition) -> Self {
+        Self {
+            holds: truth_of(&condition).known(),
+            kind: condition.type_.into(),
+            since: condition.last_transition_time,
+        }
+    }
 }
 
 impl Published {
-    pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        find(&self.conditions, kind)
+    fn condition(&self, kind: &str) -> Option<&Shown> {
+        self.conditions.iter().find(|shown| shown.kind == kind)
+    }
+
+    pub fn has(&self, kind: &str) -> bool {
+        self.condition(kind).is_some()
     }
 
     pub fn is_true(&self, kind: &str) -> bool {
-        self.condition(kind).map(truth_of) == Some(Truth::Yes)
+        self.condition(kind)
+            .is_some_and(|shown| shown.holds == Some(true))
     }
 
     pub fn stamp(&self, status: &mut impl Status, now: Timestamp) {
@@ -121,9 +146,8 @@ impl Published {
     pub fn stamp_condition(&self, new: &mut Condition, now: Timestamp) {
         let unchanged = self
             .condition(&new.type_)
-            .filter(|old| old.status == new.status);
-        new.last_transition_time =
-            unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
+            .filter(|old| old.holds == truth_of(new).known());
+        new.last_transition_time = unchanged.map_or(Time(now), |old| old.since.clone());
         new.observed_generation = Some(self.generation);
     }
 
@@ -135,13 +159,14 @@ impl Published {
 
 impl Read for Published {
     fn read(_: &Key, object: &Value) -> Result<Self> {
+        // A status that somebody mangled is simply overwritten.
+        let conditions: Vec<Condition> = field(object, "status.conditions").unwrap_or_default();
         Ok(Self {
             uid: field(object, "metadata.uid")?,
             resource_version: field(object, "metadata.resourceVersion")?,
             generation: field(object, "metadata.generation")?,
             digest: digest(&object["status"]),
-            // A status that somebody mangled is simply overwritten.
-            conditions: field(object, "status.conditions").unwrap_or_default(),
+            conditions: conditions.into_iter().map(Shown::from).collect(),
         })
     }
 }

@@ -88,7 +88,7 @@ pub struct Mirror {
 
 impl PublishedExecutor {
     pub fn has_status(&self) -> bool {
-        self.published.condition(AUTHORIZED).is_some()
+        self.published.has(AUTHORIZED)
     }
 
     /// Whether it shows `Authorized=True`, for whichever spec.
