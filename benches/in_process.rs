@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, hint::black_box, time::Instant};
 use futures::FutureExt;
 use inforce::{AccessCache, Action, Identity, Options, Question, internals::Mesh};
 
-use crate::{percentile, row, scale::Synthetic, support::*};
+use crate::{
+    figures::{Figure, percentile, row},
+    support::*,
+    synthetic::Synthetic,
+};
 
 const KEYS: usize = 1000;
 
@@ -33,33 +37,29 @@ fn measure(mut each: impl FnMut(usize)) -> (f64, u64) {
     )
 }
 
-pub fn mesh() {
+pub async fn mesh() {
     let labels = BTreeMap::from([("app".into(), "web".into())]);
     let names = (0..100).map(|n| format!("n{n}")).collect::<Vec<_>>();
     let [small, large] = [100, 10_000].map(Mesh::new);
-    let [(few, _), (many, allocations)] = [&small, &large].map(|mesh| {
-        measure(|key| {
-            assert_eq!(
-                black_box(mesh.lookup(&names[key % 100], &labels, 80)),
-                Some(false)
-            )
-        })
-    });
-    let (afresh, _) = measure(|key| {
-        assert_eq!(
-            black_box(large.resolve(&names[key % 100], &labels, 80)),
-            Some(false)
-        )
-    });
-    let ours = format!(
-        "{few:.0} ns among 100 namespaces, {many:.0} ns among 10000; {allocations} allocations"
-    );
+    let time = |lookup: &dyn Fn(&str) -> Option<bool>| {
+        measure(|key| assert_eq!(black_box(lookup(&names[key % 100])), Some(false)))
+    };
+    let [few, many, afresh, allocations] = Figure::of_runs(async || {
+        let (few, _) = time(&|name| small.lookup(name, &labels, 80));
+        let (many, allocations) = time(&|name| large.lookup(name, &labels, 80));
+        let (afresh, _) = time(&|name| large.resolve(name, &labels, 80));
+        [few, many, afresh, allocations as f64]
+    })
+    .await;
     row(
         "mTLS lookup by labels and port",
-        ours,
-        format!("{afresh:.0} ns, resolving afresh"),
+        format!(
+            "{few} ns among 100 namespaces, {many} ns among 10000; {} allocations",
+            allocations.most
+        ),
+        format!("{afresh} ns, resolving afresh"),
         "no allocation; flat",
-        allocations == 0 && many < 1.5 * few,
+        allocations.most == 0.0 && many.median < 1.5 * few.median,
     );
 }
 
@@ -103,23 +103,26 @@ pub async fn cache(synthetic: &Synthetic) {
                 .allowed()
         )
     };
-    let (ours, allocations) = measure(hit);
-    let (theirs, _) = measure(|n| {
-        assert_eq!(
-            baseline.get(black_box(&keys[n])).now_or_never(),
-            Some(Some(true))
-        )
-    });
-    let shown = format!(
-        "{ours:.0} ns, {:.2} of the time; {allocations} allocations in {KEYS}",
-        ours / theirs
-    );
+    let [ours, theirs, share, allocations] = Figure::of_runs(async || {
+        let (ours, allocations) = measure(hit);
+        let (theirs, _) = measure(|n| {
+            assert_eq!(
+                baseline.get(black_box(&keys[n])).now_or_never(),
+                Some(Some(true))
+            )
+        });
+        [ours, theirs, ours / theirs, allocations as f64]
+    })
+    .await;
     row(
         "Cache hit in process",
-        shown,
-        format!("{theirs:.0} ns, moka with owned strings"),
-        "no allocation; at most half",
-        allocations == 0 && ours <= theirs / 2.0,
+        format!(
+            "{ours} ns, {share:.2} of the time; {} allocations in {KEYS}",
+            allocations.most
+        ),
+        format!("{theirs} ns, moka with owned strings"),
+        "no allocation; at most 0.35",
+        allocations.most == 0.0 && share.median <= 0.35,
     );
 
     let mut firsts = Vec::new();
@@ -151,19 +154,19 @@ pub async fn cache(synthetic: &Synthetic) {
         until(before + 1.0, bindings).await;
         after_a_pause.push(pass(hit));
     }
-    let first = percentile(&mut firsts, 50);
+    let first = Figure::of(firsts);
     let measure = format!(
         "First hit after an unrelated RBAC event, among {} bindings",
         4 * synthetic.size
     );
     row(
         &measure,
-        format!("{first:.0} ns, {:.1} times", first / ours),
+        format!("{first} ns, {:.1} times", first.median / ours.median),
         format!(
-            "{ours:.0} ns, a plain hit; {:.0} ns after a wait with no event",
-            percentile(&mut after_a_pause, 50)
+            "{ours} ns, a plain hit; {} ns after a wait with no event",
+            Figure::of(after_a_pause)
         ),
         "at most 5 times",
-        first <= 5.0 * ours,
+        first.median <= 5.0 * ours.median,
     );
 }

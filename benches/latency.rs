@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::sleep};
 
 use crate::{
-    millis, percentile, row,
-    scale::{Synthetic, grant},
+    figures::{Figure, millis, percentile, row},
     support::*,
+    synthetic::{Synthetic, grant},
 };
 
 const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/rolebindings";
@@ -76,19 +76,18 @@ async fn to_status(synthetic: &Synthetic, watches: &mut [Watch; 2], namespace: u
     millis(lag)
 }
 
-fn lag_row(measure: &str, samples: &mut [f64], limit: f64) {
-    let median = percentile(samples, 50);
-    let tail = percentile(samples, 99);
-    let ours = format!(
-        "p99 {tail:.1} ms later, median {median:.1} ({} revokes)",
-        samples.len()
-    );
+async fn lag_row(measure: &str, limit: f64, mut run: impl AsyncFnMut() -> Vec<f64>) {
+    let [median, tail] = Figure::of_runs(async || {
+        let mut samples = run().await;
+        [50, 99].map(|percent| percentile(&mut samples, percent))
+    })
+    .await;
     row(
         measure,
-        ours,
+        format!("p99 {tail:.1} ms later, median {median:.1}"),
         "a bare watch".into(),
         &format!("p99 within {limit} ms"),
-        tail <= limit,
+        tail.median <= limit,
     );
 }
 
@@ -101,55 +100,77 @@ pub async fn revokes(synthetic: &Synthetic) {
         Watch::open(&synthetic.cluster, BINDINGS).await,
         Watch::open(&synthetic.cluster, EXECUTORS).await,
     ];
-    let mut samples = Vec::new();
-    for n in 0..200 {
-        let question = json!({"user": format!("dev-{n}"), "resourceAttributes": {"verb": "get", "resource": "pods", "namespace": format!("n{n}")}});
-        assert_eq!(caller.allows(&question).await, Some(true));
-        let changed = async {
-            while caller.allows(&question).await != Some(false) {
-                sleep(Duration::from_micros(200)).await;
-            }
-            Instant::now()
-        };
-        let revoked = named("RoleBinding", &format!("n{n}/dev"));
-        let (changed, ()) = tokio::join!(changed, synthetic.cluster.delete(&revoked));
-        samples.push(millis(
-            changed.saturating_duration_since(watches[0].sees(&["DELETED"]).await),
-        ));
-    }
-    lag_row(
-        "Revoke to a changed answer at the endpoint",
-        &mut samples,
-        20.0,
-    );
-
-    samples.clear();
-    for n in 0..100 {
-        samples.push(to_status(synthetic, &mut watches, n).await);
-    }
-    lag_row("Revoke to Executor status", &mut samples, 250.0);
-
-    samples.clear();
-    for mode in ["PERMISSIVE", "STRICT"].repeat(2) {
-        synthetic
-            .cluster
-            .put(&peer("istio-system/mesh", mode))
-            .await;
-        // The last namespace by name is written last.
-        while synthetic.cluster.effective("n999").await["mtls"]["mode"] != mode {
-            samples.push(to_status(synthetic, &mut watches, samples.len()).await);
+    let mut namespaces = 0..;
+    lag_row("Revoke to a changed answer at the endpoint", 20.0, async || {
+        let mut samples = Vec::new();
+        for n in namespaces.by_ref().take(200) {
+            let question = json!({"user": format!("dev-{n}"), "resourceAttributes": {"verb": "get", "resource": "pods", "namespace": format!("n{n}")}});
+            assert_eq!(caller.allows(&question).await, Some(true));
+            let changed = async {
+                while caller.allows(&question).await != Some(false) {
+                    sleep(Duration::from_micros(200)).await;
+                }
+                Instant::now()
+            };
+            let revoked = named("RoleBinding", &format!("n{n}/dev"));
+            let (changed, ()) = tokio::join!(changed, synthetic.cluster.delete(&revoked));
+            let seen = watches[0].sees(&["DELETED"]).await;
+            samples.push(millis(changed.saturating_duration_since(seen)));
         }
-    }
+        samples
+    })
+    .await;
+
+    lag_row("Revoke to Executor status", 250.0, async || {
+        let mut samples = Vec::new();
+        for n in 0..100 {
+            samples.push(to_status(synthetic, &mut watches, n).await);
+        }
+        samples
+    })
+    .await;
+
     lag_row(
         "The same while a mesh-wide change is written out",
-        &mut samples,
         250.0,
-    );
+        async || {
+            let mut samples = Vec::new();
+            for mode in ["PERMISSIVE", "STRICT"] {
+                synthetic
+                    .cluster
+                    .put(&peer("istio-system/mesh", mode))
+                    .await;
+                // The last namespace by name is written last.
+                while synthetic.cluster.effective("n999").await["mtls"]["mode"] != mode {
+                    samples.push(to_status(synthetic, &mut watches, samples.len()).await);
+                }
+            }
+            samples
+        },
+    )
+    .await;
     synthetic.settled().await;
 }
 
 pub async fn mesh_wide(synthetic: &Synthetic) {
     let reached = synthetic.size - synthetic.size / 10 + 6;
+    let [ours, theirs, ratio, written] = Figure::of_runs(async || {
+        let (ours, written) = by_the_operator(synthetic, reached).await;
+        let theirs = back_by_a_bare_client(synthetic).await;
+        [ours, theirs, ours / theirs, written]
+    })
+    .await;
+    row(
+        "A mesh-wide mode change",
+        format!("{ours:.1} s, {ratio:.2} times; {written} writes for {reached} changed"),
+        format!("{theirs:.1} s, a bare client"),
+        "within 1.5 times; one write each",
+        ratio.median <= 1.5 && written.most == reached as f64,
+    );
+}
+
+/// The seconds, and the writes.
+async fn by_the_operator(synthetic: &Synthetic, reached: usize) -> (f64, f64) {
     let mut watch = Watch::open(&synthetic.cluster, POLICIES).await;
     let writes = synthetic.cluster.our_writes().await;
     let started = Instant::now();
@@ -162,10 +183,11 @@ pub async fn mesh_wide(synthetic: &Synthetic) {
     }
     let ours = started.elapsed().as_secs_f64();
     synthetic.settled().await;
-    let written = synthetic.cluster.our_writes().await - writes;
+    (ours, synthetic.cluster.our_writes().await - writes)
+}
 
-    // The baseline has the server to itself: no operator, no watch and no events.
-    drop(watch);
+/// It has the server to itself: no operator, no watch and no events.
+async fn back_by_a_bare_client(synthetic: &Synthetic) -> f64 {
     synthetic.operator.signal("STOP");
     let policies = synthetic
         .cluster
@@ -208,18 +230,11 @@ pub async fn mesh_wide(synthetic: &Synthetic) {
         .put(&peer("istio-system/mesh", "STRICT"))
         .await;
     synthetic.operator.signal("CONT");
-    let shown = format!(
-        "{ours:.1} s, {:.2} times; {written} writes for {reached} changed",
-        ours / theirs
-    );
-    row(
-        "A mesh-wide mode change",
-        shown,
-        format!("{theirs:.1} s, a bare client"),
-        "within 1.5 times; one write each",
-        ours <= 1.5 * theirs && written == reached as f64,
-    );
+    // It notices the pause, and lists everything again.
+    sleep(Duration::from_secs(3)).await;
     synthetic.operator.ready().await;
+    synthetic.settled().await;
+    theirs
 }
 
 pub async fn webhook(synthetic: &Synthetic) {
@@ -241,36 +256,54 @@ pub async fn webhook(synthetic: &Synthetic) {
     })
     .await;
     synthetic.settled().await;
-    let tails = async || {
-        let mut tails = Vec::new();
-        for (place, count) in [("n7/new", 1000), ("new", 100)] {
-            let proposed = binding(place, "reader", &["ServiceAccount ci/deployer"]);
-            let mut samples = Vec::new();
-            for _ in 0..count {
-                let started = Instant::now();
-                assert_eq!(synthetic.cluster.admin.dry_create(&proposed).await.0, 201);
-                samples.push(millis(started.elapsed()));
-            }
-            tails.push(percentile(&mut samples, 99));
+    let (cluster, operator) = (&synthetic.cluster, &synthetic.operator);
+    let time = async |place: &str, count: usize| {
+        let proposed = binding(place, "reader", &["ServiceAccount ci/deployer"]);
+        let mut samples = Vec::new();
+        for _ in 0..count {
+            let started = Instant::now();
+            assert_eq!(cluster.admin.dry_create(&proposed).await.0, 201);
+            samples.push(millis(started.elapsed()));
         }
-        tails
+        percentile(&mut samples, 99)
     };
-    let without = tails().await;
-    synthetic
-        .cluster
-        .register_webhook(&synthetic.operator)
-        .await;
-    for ((scope, limit), (with, without)) in [("namespaced", 5.0), ("cluster-wide", 250.0)]
-        .into_iter()
-        .zip(tails().await.into_iter().zip(without))
-    {
-        let measure = format!("A guardrail decision on a {scope} binding, p99");
+    let tails = async || [time("n7/new", 1000).await, time("new", 200).await];
+
+    let mut firsts = Vec::new();
+    let [namespaced, namespaced_base, wide, wide_base] = Figure::of_runs(async || {
+        let without = tails().await;
+        cluster.register_webhook(operator).await;
+        // An edit makes the webhook forget where the guardrail passed.
+        let edit = json!({"spec": {"subject": {"user": format!("run-{}", firsts.len())}}});
+        let guardrail = url(&named("Guardrail", "ci-cannot-read-secrets"));
+        assert_eq!(cluster.admin.send("PATCH", &guardrail, &edit).await.0, 200);
+        sleep(Duration::from_secs(1)).await;
+        synthetic.settled().await;
+        firsts.push(time("new", 1).await);
+        let with = tails().await;
+        cluster
+            .kubectl("delete validatingwebhookconfigurations --all", "")
+            .ok();
+        sleep(Duration::from_secs(1)).await;
+        [
+            with[0] - without[0],
+            without[0],
+            with[1] - without[1],
+            without[1],
+        ]
+    })
+    .await;
+    let first = format!("; the first after an edit takes {} ms", Figure::of(firsts));
+    for (scope, added, base, limit, more) in [
+        ("namespaced", namespaced, namespaced_base, 5.0, ""),
+        ("cluster-wide", wide, wide_base, 25.0, &*first),
+    ] {
         row(
-            &measure,
-            format!("adds {:.1} ms", with - without),
-            format!("{without:.1} ms with no webhook"),
+            &format!("A guardrail decision on a {scope} binding, p99"),
+            format!("adds {added:.1} ms{more}"),
+            format!("{base:.1} ms with no webhook"),
             &format!("at most {limit} ms"),
-            with - without <= limit,
+            added.median <= limit,
         );
     }
 }

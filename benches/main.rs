@@ -1,35 +1,23 @@
-//! Builds a synthetic cluster on a real control plane, and prints the table in
+//! Builds synthetic clusters on real control planes, and prints the tables in
 //! `docs/performance.md`.
 //!
-//! Arguments pick rows by name: process, cluster, large, soak. The default is all but soak.
+//! Arguments pick rows by name: process, cluster, large, tenants, growth, soak. The default is all
+//! but soak.
 
+mod figures;
+mod growth;
 mod in_process;
 mod latency;
+mod process;
 mod scale;
 #[path = "../e2e/support/mod.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod support;
+mod synthetic;
+mod tenants;
 mod throughput;
 
-use std::time::Duration;
-
-use scale::Synthetic;
-
-fn row(measure: &str, ours: String, baseline: String, target: &str, met: bool) {
-    println!(
-        "| {measure} | {ours} | {baseline} | {target} | {} |",
-        if met { "yes" } else { "**no**" }
-    );
-}
-
-fn percentile(samples: &mut [f64], percent: usize) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[(samples.len() * percent).div_ceil(100) - 1]
-}
-
-fn millis(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e3
-}
+use synthetic::Synthetic;
 
 #[tokio::main]
 async fn main() {
@@ -49,25 +37,36 @@ async fn main() {
     };
     let wanted = |name: &str| args.is_empty() || named(name);
     if named("soak") {
-        return Synthetic::start(500).await.soak().await;
+        return scale::soak(&Synthetic::start(500).await).await;
     }
     println!("| Measure | inforce | Baseline | Target | Met |\n|---|---|---|---|---|");
     if wanted("process") {
-        in_process::mesh();
+        in_process::mesh().await;
     }
-    let mut smaller = None;
     if wanted("cluster") {
         let mut synthetic = Synthetic::start(2000).await;
-        smaller = Some(synthetic.footprint(None).await);
-        synthetic.idle_and_restart().await;
+        scale::memory(&synthetic, 80.0).await;
+        scale::idle(&synthetic).await;
+        scale::restart(&mut synthetic).await;
         throughput::reviews(&synthetic).await;
         in_process::cache(&synthetic).await;
         latency::revokes(&synthetic).await;
         latency::mesh_wide(&synthetic).await;
-        throughput::dump(&synthetic);
+        throughput::dump(&synthetic).await;
         latency::webhook(&synthetic).await;
     }
     if wanted("large") {
-        Synthetic::start(10_000).await.footprint(smaller).await;
+        let cluster = synthetic::populate(10_000).await;
+        scale::first_start(&cluster, 10_000).await;
+        let large = Synthetic::on(cluster, 10_000, scale::FAST).await;
+        scale::memory(&large, 160.0).await;
+        let small = Synthetic::on(synthetic::populate(2000).await, 2000, scale::FAST).await;
+        scale::cpu_for_a_revoke(&small, &large).await;
+    }
+    if wanted("tenants") {
+        tenants::rows().await;
+    }
+    if wanted("growth") {
+        growth::rows().await;
     }
 }

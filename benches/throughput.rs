@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use crate::{
-    percentile, row,
-    scale::Synthetic,
+    figures::{Figure, row},
     support::{cluster::REVIEWS, *},
+    synthetic::Synthetic,
 };
 
 const SCRIPT: &str = r#"
@@ -54,33 +54,40 @@ pub async fn reviews(synthetic: &Synthetic) {
         format!("{}{REVIEWS}", synthetic.cluster.server),
         format!("{}/livez", synthetic.operator.api),
     ];
-    let [(ours, our_tail), (theirs, their_tail), (constant, _)] = urls.map(|url| {
-        // The first run only warms up.
-        wrk(&url, 3);
-        wrk(&url, 8)
-    });
-    let shown = format!(
-        "{ours:.0}, {:.1} times; {:.0}% of our own constant reply",
-        ours / theirs,
-        100.0 * ours / constant
-    );
+    // This only warms up.
+    wrk(&urls[0], 3);
+    let [ours, theirs, times, share, our_tail, their_tail] = Figure::of_runs(async || {
+        let [(ours, our_tail), (theirs, their_tail), (constant, _)] = urls.each_ref().map(|url| {
+            wrk(url, 2);
+            wrk(url, 6)
+        });
+        [
+            ours,
+            theirs,
+            ours / theirs,
+            100.0 * ours / constant,
+            our_tail,
+            their_tail,
+        ]
+    })
+    .await;
     row(
         "Warm reviews a second over HTTPS",
-        shown,
-        format!("{theirs:.0}, kube-apiserver"),
-        "at least 12 times",
-        ours >= 12.0 * theirs,
+        format!("{ours}, {times:.1} times; {share} percent of our own constant reply"),
+        format!("{theirs}, kube-apiserver"),
+        "14 times, or 85 percent",
+        times.median >= 14.0 || share.median >= 85.0,
     );
     row(
         "Their p99",
         format!("{our_tail:.1} ms"),
         format!("{their_tail:.1} ms"),
         "at most a tenth",
-        our_tail <= their_tail / 10.0,
+        our_tail.median <= their_tail.median / 10.0,
     );
 }
 
-pub fn dump(synthetic: &Synthetic) {
+pub async fn dump(synthetic: &Synthetic) {
     let kinds = "namespaces,roles,clusterroles,rolebindings,clusterrolebindings,peerauthentications,executors";
     let dump = synthetic.cluster.file(
         &synthetic
@@ -93,31 +100,30 @@ pub fn dump(synthetic: &Synthetic) {
         binding("n1/ci", "deployer", &["User other"]),
     ]));
     let time = |program: &str, args: &str| {
-        let once = |_| {
-            let started = Instant::now();
-            let output = run(&mut command(program, args), "");
-            assert!(output.code < 2, "{output:?}");
-            started.elapsed().as_secs_f64()
-        };
-        percentile(&mut (0..7).map(once).collect::<Vec<_>>(), 50)
+        let started = Instant::now();
+        let output = run(&mut command(program, args), "");
+        assert!(output.code < 2, "{output:?}");
+        started.elapsed().as_secs_f64()
     };
-    let parsing = time(
-        std::env::current_exe().unwrap().to_str().unwrap(),
-        &format!("parse {dump}"),
-    );
+    let parser = std::env::current_exe().unwrap();
     let megabytes = std::fs::metadata(&dump).unwrap().len() as f64 / 1e6;
     for (name, args) in [
         ("who-can", "who-can get secrets -n n7".to_owned()),
         ("diff", format!("diff -f {change}")),
     ] {
-        let ours = time(INFORCE, &format!("{args} --from {dump}"));
+        let [ours, parsing, ratio] = Figure::of_runs(async || {
+            let ours = time(INFORCE, &format!("{args} --from {dump}"));
+            let parsing = time(parser.to_str().unwrap(), &format!("parse {dump}"));
+            [ours, parsing, ours / parsing]
+        })
+        .await;
         let measure = format!("`{name}` on a YAML dump of {megabytes:.1} MB");
         row(
             &measure,
-            format!("{ours:.2} s, {:.2} times", ours / parsing),
+            format!("{ours:.2} s, {ratio:.2} times"),
             format!("{parsing:.2} s, parsing alone"),
             "within 1.5 times",
-            ours <= 1.5 * parsing,
+            ratio.median <= 1.5,
         );
     }
 }

@@ -8,17 +8,9 @@ mod manifests;
 mod mirrors;
 mod withdrawal;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::*;
-
-fn applying(place: &str, prune: bool, manifests: &[Value]) -> Value {
-    with_spec(
-        "Executor",
-        place,
-        json!({"serviceAccountName": "ci", "prune": prune, "manifests": manifests}),
-    )
-}
+use crate::support::{tenants::applying, *};
 
 /// Writes the Executor, and waits for the status of that spec.
 async fn checked(cluster: &Cluster, executor: &Value) -> Value {

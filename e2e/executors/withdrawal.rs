@@ -1,43 +1,10 @@
 //! No tenant and no size keeps a revoked yes alive. The benchmarks say how soon it goes.
 
-use serde_json::{Value, json};
-
-use super::applying;
 use crate::support::{
     proxy::{Fault, Proxy},
+    tenants::*,
     *,
 };
-
-fn grant() -> Value {
-    binding("default/ci", "everything", &["ServiceAccount ci"])
-}
-
-/// A cluster on which this Executor is authorized, and a guardrail that says so passes.
-async fn authorized(cluster: &Cluster, executor: &Value) {
-    let assertion =
-        json!({"name": "all", "expression": "effective.executors.all(e, e.authorized)"});
-    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
-    let spec = json!({"namespaceSelector": selector, "assertions": [assertion]});
-    let everything = role(
-        "everything",
-        &[rule("get,create,update,patch,delete,escalate", "*", "*")],
-    );
-    cluster
-        .put_all(&[everything, grant(), with_spec("Guardrail", "rail", spec)])
-        .await;
-    cluster.create_many([executor.clone()].into_iter()).await;
-    until([true; 3], async || yeses(cluster).await).await;
-}
-
-/// Whether the Executor, its EffectivePolicy and the Guardrail each say yes.
-async fn yeses(cluster: &Cluster) -> [bool; 3] {
-    let policy = cluster.effective("default").await;
-    [
-        cluster.authorized("default/ci").await == "True",
-        policy["executors"][0]["authorized"] == true || policy["guardrails"][0]["result"] == "Pass",
-        condition(&cluster.status("Guardrail", "rail").await, "Satisfied") == "True",
-    ]
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_neighbour_s_large_executors_do_not_hold_up_a_revoke_or_a_first_check() {
@@ -93,12 +60,7 @@ async fn a_yes_goes_though_no_review_is_answered_and_comes_back_with_its_grant()
 async fn an_executor_with_no_room_for_its_denials_still_says_no() {
     let cluster = Cluster::start().await;
     let operator = Operator::start(&cluster, "").await;
-    let config_map = |n| {
-        let data = json!({"data": {"file": "x".repeat(25_950)}});
-        object("ConfigMap", &format!("default/map-{n}"), data)
-    };
-    let manifests: Vec<Value> = (0..60).map(config_map).collect();
-    authorized(&cluster, &applying("default/ci", true, &manifests)).await;
+    authorized(&cluster, &bulky("default/ci", 60)).await;
     cluster.delete(&grant()).await;
     until("False", async || cluster.authorized("default/ci").await).await;
     until([false; 3], async || yeses(&cluster).await).await;
@@ -119,19 +81,8 @@ async fn an_executor_with_no_room_for_its_denials_still_says_no() {
 async fn churn_elsewhere_does_not_keep_an_executor_with_a_large_role_from_saying_no() {
     let cluster = Cluster::start().await;
     let _operator = Operator::start(&cluster, "").await;
-    let names = |stem: &str, count| {
-        (0..count)
-            .map(|n| format!("{stem}{n}"))
-            .collect::<Vec<_>>()
-            .join(",")
-    };
-    let rights = rule(
-        "get,create,update,delete",
-        &names("group", 100),
-        &names("things", 120),
-    );
-    let executor = applying("default/ci", false, &[role("default/large", &[rights])]);
-    authorized(&cluster, &executor).await;
+    let large = wide_role("default/large", "get,create,update,delete");
+    authorized(&cluster, &applying("default/ci", false, &[large])).await;
 
     let churn = async {
         for round in 0..20_000 {

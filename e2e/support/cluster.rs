@@ -274,10 +274,11 @@ impl Cluster {
         let bundle = k8s_openapi::ByteString(fs::read(self.path("ca.crt")).unwrap());
         webhook["webhooks"][0]["clientConfig"] =
             json!({"url": format!("{}/validate", operator.api), "caBundle": bundle});
+        let before = operator.metric("inforce_webhook_decisions_total").await;
         self.put(&webhook).await;
         let called = async || {
             self.admin.dry_create(&named("Namespace", "probe")).await;
-            operator.metric("inforce_webhook_decisions_total").await > 0.0
+            operator.metric("inforce_webhook_decisions_total").await > before
         };
         until(true, called).await;
     }
