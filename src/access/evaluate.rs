@@ -108,6 +108,9 @@ impl Slot {
     fn read(&mut self, pass: usize) -> Result<Decision, Gap> {
         self.pass = pass;
         match &self.reply {
+            Some(Ok(answer)) if answer.is_lagging_allow() => {
+                Err(Gap::new("the API server has yet to catch up with a revoke"))
+            }
             Some(Ok(answer)) => Ok(answer.decision.clone()),
             Some(Err(error)) => Err(Gap::new(error)),
             None => Err(Gap::new("the check has not been made yet")),

@@ -239,3 +239,16 @@ async fn an_evaluation_for_a_caller_takes_no_expired_answer() {
     let (truth, ()) = tokio::join!(evaluation, stage.reply(says(false)));
     assert_eq!(truth, Truth::No);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lagging_allow_is_no_yes_for_a_status() {
+    let mut stage = Stage::new();
+    stage.bind("jane", false);
+    let evaluation = stage.evaluate(&["web"]);
+    for _ in 0..4 {
+        stage.reply(says(true)).await;
+    }
+    let (truth, read_set) = evaluation.await.unwrap();
+    assert_eq!(truth.known(), None);
+    assert!(read_set.recheck.is_some());
+}
