@@ -14,8 +14,10 @@ type Graph<'a> = DiGraph<&'a Role, ()>;
 
 impl Rbac {
     /// The aggregated ClusterRoles that do not hold what their selectors gather, as they should be.
-    pub(super) fn outdated_aggregates(&self) -> Vec<Arc<Role>> {
-        let graph = self.selections();
+    /// `None` if that takes more steps: one for each selector that is tried on a role, and for each
+    /// rule that is gathered.
+    pub(super) fn outdated_aggregates(&self, mut steps: usize) -> Option<Vec<Arc<Role>>> {
+        let graph = self.selections(&mut steps)?;
         let mut gathered: Vec<Rc<BTreeSet<&Rule>>> = vec![Rc::default(); graph.node_count()];
         let mut outdated = Vec::new();
         // A group is one role, or a cycle of them. It comes after every group that it selects.
@@ -28,12 +30,16 @@ impl Rbac {
                     rules.extend(&graph[member].rules);
                 }
                 for source in graph.neighbors(member) {
+                    steps = steps.checked_sub(gathered[source.index()].len())?;
                     rules.extend(gathered[source.index()].iter());
                 }
             }
             let rules = Rc::new(rules);
             for member in group {
                 let role = graph[member];
+                if role.is_aggregated() {
+                    steps = steps.checked_sub(rules.len())?;
+                }
                 if role.is_aggregated() && *rules != role.rules.iter().collect() {
                     outdated.push(Arc::new(Role {
                         rules: rules.iter().copied().cloned().collect(),
@@ -43,10 +49,10 @@ impl Rbac {
                 gathered[member.index()] = rules.clone();
             }
         }
-        outdated
+        Some(outdated)
     }
 
-    fn selections(&self) -> Graph<'_> {
+    fn selections(&self, steps: &mut usize) -> Option<Graph<'_>> {
         let mut graph = Graph::new();
         let mut selectors = Vec::new();
         for role in self.cluster_roles() {
@@ -60,12 +66,13 @@ impl Rbac {
         for source in graph.node_indices() {
             let labels = &graph[source].labels;
             for candidate in index.candidates(labels) {
+                *steps = steps.checked_sub(1)?;
                 let (gatherer, selector) = selectors[candidate];
                 if gatherer != source && selector.matches(labels) {
                     graph.add_edge(gatherer, source, ());
                 }
             }
         }
-        graph
+        Some(graph)
     }
 }

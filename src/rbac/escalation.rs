@@ -2,14 +2,23 @@
 //!
 //! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/#privilege-escalation-prevention-and-bootstrapping>
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use super::{
     Action, GROUP, Identity, Oracle, Rbac, RbacWrite, Role, Rule,
+    index::ClusterRolesVersion,
     rights::{Held, MAX_RIGHTS, compact},
     role_title,
 };
 use crate::base::{Gap, Key, Name, Truth, text::some_of};
+
+/// Any tenant can put ClusterRoles in an Executor, and a few that select each other gather far more
+/// than they hold.
+const AGGREGATION_STEPS: usize = 200_000;
 
 /// A write that the escalation check refuses, or might.
 #[derive(Debug, PartialEq)]
@@ -48,6 +57,8 @@ pub struct Checker<'a> {
     before: &'a Rbac,
     /// A binding finds its role here, since the two may arrive together.
     after: Rbac,
+    /// The same once it is aggregated, if that is needed and can be afforded.
+    aggregated: OnceLock<Option<Rbac>>,
     /// Server-side apply names the object in its URL even when it creates it; a POST does not.
     pub creates_by_name: bool,
 }
@@ -65,6 +76,8 @@ pub struct Comparison {
 #[derive(Clone, PartialEq)]
 enum Wanted {
     RulesOf(Arc<Role>),
+    /// What this role gathers from those ClusterRoles, and from the ones that are written.
+    GatheredBy(Key, ClusterRolesVersion),
     Everything,
     NoSuchRole(Key),
 }
@@ -79,7 +92,8 @@ impl<'a> Checker<'a> {
         Self {
             who,
             before: rbac,
-            after: rbac.after(writes.into_iter().filter(is_role)),
+            after: rbac.with(writes.into_iter().filter(is_role)),
+            aggregated: OnceLock::new(),
             creates_by_name: false,
         }
     }
@@ -88,7 +102,7 @@ impl<'a> Checker<'a> {
         if self.who.is_privileged() {
             return Ok(());
         }
-        let Some(cause) = self.comparison([write]).run().find_map(Result::err) else {
+        let Some(cause) = self.run(&self.comparison([write])).find_map(Result::err) else {
             return Ok(());
         };
         let override_right = self.override_right(write);
@@ -150,24 +164,37 @@ impl<'a> Checker<'a> {
                 }
             }
             RbacWrite::Binding(binding) => match self.after.role(&binding.role) {
+                Some(role) if role.is_aggregated() => {
+                    Wanted::GatheredBy(role.key.clone(), self.before.cluster_roles_version())
+                }
                 Some(role) => Wanted::RulesOf(role.clone()),
                 None => Wanted::NoSuchRole(binding.role.clone()),
             },
         }
     }
-}
-
-impl Comparison {
     /// For each write, whether the writer holds what it hands out. They share one budget.
-    pub fn run(&self) -> impl Iterator<Item = Result<(), Cause>> {
+    pub fn run(&self, comparison: &Comparison) -> impl Iterator<Item = Result<(), Cause>> {
         let mut budget = MAX_RIGHTS;
-        self.wanted.iter().map(move |(right, wanted)| {
-            let held = &self.held[&right.namespace];
+        comparison.wanted.iter().map(move |(right, wanted)| {
+            let held = &comparison.held[&right.namespace];
             match wanted {
                 Wanted::RulesOf(role) => holds(held, &role.rules, &mut budget),
+                Wanted::GatheredBy(role, _) => holds(held, self.gathered_by(role)?, &mut budget),
                 Wanted::Everything => holds(held, &everything(), &mut budget),
                 Wanted::NoSuchRole(role) => Err(Cause::NoSuchRole(role.clone())),
             }
+        })
+    }
+    fn gathered_by(&self, role: &Key) -> Result<&[Rule], Cause> {
+        let aggregated = self.aggregated.get_or_init(|| {
+            let mut rbac = self.after.clone();
+            rbac.aggregate_within(AGGREGATION_STEPS).map(|_| rbac)
+        });
+        let role = aggregated.as_ref().and_then(|rbac| rbac.role(role));
+        role.map(|role| &*role.rules).ok_or_else(|| {
+            Cause::Unknown(Gap::new(
+                "the ClusterRoles select too much to aggregate; narrow their selectors",
+            ))
         })
     }
 }

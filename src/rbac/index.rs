@@ -31,6 +31,16 @@ pub struct Rbac {
     unaggregated: Arc<OnceLock<Vec<Arc<Role>>>>,
 }
 
+/// Stands for all the ClusterRoles of a view. Two are equal only if those are.
+#[derive(Clone)]
+pub(super) struct ClusterRolesVersion(Arc<OnceLock<Vec<Arc<Role>>>>);
+
+impl PartialEq for ClusterRolesVersion {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 /// Why an action is allowed.
 #[derive(Clone, Copy, Debug)]
 pub struct Grant<'a> {
@@ -121,13 +131,25 @@ impl Rbac {
     /// Gives each aggregated ClusterRole the rules that its selectors gather. Returns those that
     /// changed.
     pub fn aggregate(&mut self) -> Vec<Arc<Role>> {
-        let filled = self.unaggregated.get_or_init(|| self.outdated_aggregates());
-        let filled = filled.clone();
+        self.aggregate_within(usize::MAX).unwrap_or_default()
+    }
+
+    /// The same, unless it takes more [steps](Self::outdated_aggregates).
+    pub(super) fn aggregate_within(&mut self, steps: usize) -> Option<Vec<Arc<Role>>> {
+        if self.unaggregated.get().is_none() {
+            let outdated = self.outdated_aggregates(steps)?;
+            self.unaggregated.get_or_init(|| outdated);
+        }
+        let filled = self.unaggregated.get()?.clone();
         for role in &filled {
             self.set_role(&role.key, Some(role.clone()));
         }
         self.unaggregated.get_or_init(Vec::new);
-        filled
+        Some(filled)
+    }
+
+    pub(super) fn cluster_roles_version(&self) -> ClusterRolesVersion {
+        ClusterRolesVersion(self.unaggregated.clone())
     }
 
     pub fn generation(&self) -> u64 {

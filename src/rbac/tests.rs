@@ -59,6 +59,14 @@ fn jane() -> Identity {
     Identity::user("jane", ["dev"])
 }
 
+impl Rbac {
+    fn after(&self, writes: &[RbacWrite]) -> Self {
+        let mut after = self.with(writes);
+        after.aggregate();
+        after
+    }
+}
+
 fn rbac(writes: &[RbacWrite]) -> Rbac {
     Rbac::default().after(writes)
 }
@@ -380,4 +388,28 @@ fn past_the_budget_a_rule_is_reported_whole() {
     let lacking = rights::lacking(&rbac, &jane(), "shop", rules.iter(), &mut 3);
     let shown: Vec<_> = lacking.iter().map(Rule::to_string).collect();
     assert_eq!(shown, ["get,list secrets", "list pods"]);
+}
+
+#[test]
+fn aggregation_that_is_too_much_to_work_out_leaves_the_check_unknown() {
+    let everything = json!({"aggregationRule": {"clusterRoleSelectors": vec![json!({}); 1000]}});
+    let mut writes = Vec::from_iter((0..1000).map(|n| role(&format!("r{n}"), &[])));
+    writes.extend([write("Role", "all", everything), bind_jane("shop/b", "all")]);
+    let why = refusal(&holding(&[]), &writes).unwrap();
+    assert!(why.contains("too much to aggregate"), "{why}");
+}
+
+#[test]
+fn a_binding_to_an_aggregated_role_is_compared_again_only_when_a_cluster_role_changes() {
+    let before = rbac(&[aggregate("whole", "whole", Some("part"), &[])]);
+    let writes = [bind_jane("shop/b", "whole")];
+    let comparison = |rbac: &Rbac| Checker::new(&jane(), rbac, &writes).comparison(&writes);
+    let is_same_after = |write| comparison(&before) == comparison(&before.after(&[write]));
+    assert!(is_same_after(role("web/other", &[])));
+    assert!(!is_same_after(aggregate(
+        "part",
+        "part",
+        None,
+        &[rule("get", "", "pods")]
+    )));
 }

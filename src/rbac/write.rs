@@ -61,8 +61,8 @@ impl fmt::Display for RbacWrite {
 }
 
 impl Rbac {
-    /// RBAC once these writes are stored, and the aggregation controller has caught up with them.
-    pub fn after<'a>(&self, writes: impl IntoIterator<Item = &'a RbacWrite>) -> Self {
+    /// RBAC once these writes are stored, and before the aggregation controller has seen them.
+    pub(super) fn with<'a>(&self, writes: impl IntoIterator<Item = &'a RbacWrite>) -> Self {
         let mut after = self.clone();
         for write in writes {
             match write {
@@ -72,7 +72,6 @@ impl Rbac {
                 }
             }
         }
-        after.aggregate();
         after
     }
 }

@@ -54,7 +54,7 @@ impl Requirements {
         let comparison = checker.comparison(self.rbac_writes());
         let compared = self.compared.get(
             |kept| kept.comparison == comparison,
-            || Compared::new(comparison.clone()),
+            || Compared::new(&checker, comparison.clone()),
         );
 
         let mut escalations = Vec::new();
@@ -77,12 +77,14 @@ impl Requirements {
 }
 
 impl Compared {
-    fn new(comparison: Comparison) -> Self {
+    fn new(checker: &Checker<'_>, comparison: Comparison) -> Self {
         let in_words = |cause: Cause| Shortfall {
             is_certain: !matches!(cause, Cause::Unknown(_)),
             why: clip(&cause.to_string(), MAX_REASON_BYTES),
         };
-        let shortfalls = comparison.run().map(|held| held.err().map(in_words));
+        let shortfalls = checker
+            .run(&comparison)
+            .map(|held| held.err().map(in_words));
         Self {
             shortfalls: shortfalls.collect(),
             comparison,
