@@ -79,3 +79,21 @@ async fn a_write_that_cannot_be_judged_in_time_is_refused_for_now() {
         64.0
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_is_too_large_or_too_deep_to_read_is_refused() {
+    let (cluster, _operator) = guarded(NO_SECRETS).await;
+    // The API server sends each of these as six bytes.
+    let padding = format!("User {}", "<".repeat(1_300_000));
+    let large = binding("leak", "secret-reader", &["User jane", &padding]);
+
+    let mut deep = binding("leak", "secret-reader", &["User jane"]);
+    let fields = (0..200).fold(json!({}), |inner, _| json!({"f:x": inner}));
+    deep["metadata"]["managedFields"] = json!([{"manager": "m", "operation": "Update", "apiVersion": deep["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields}]);
+
+    for object in [large, deep] {
+        let (code, reply) = cluster.admin.dry_create(&object).await;
+        assert_eq!(code, 403, "{reply}");
+        assert!(text(&reply["message"]).contains("could not judge"));
+    }
+}

@@ -34,7 +34,8 @@ use crate::{
 };
 
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
-const MAX_DISCARDED_BYTES: usize = 4 << 20;
+/// An admission request at its largest: two objects of 3 MiB, with every byte escaped.
+const MAX_DISCARDED_BYTES: usize = 40 << 20;
 const JSON: &str = "application/json";
 
 type Request = http::Request<Incoming>;
@@ -100,22 +101,23 @@ fn respond(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>)
     response
 }
 
+fn too_large(limit: usize) -> Refusal {
+    Refusal::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is larger than the limit of {limit} bytes"),
+    )
+}
+
 async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
-    let too_large = || {
-        Refusal::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is larger than the limit of {limit} bytes"),
-        )
-    };
     if body.size_hint().lower() > limit as u64 {
         discard(body).await;
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     match timeout(BODY_DEADLINE, Limited::new(&mut body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             discard(body).await;
-            Err(too_large())
+            Err(too_large(limit))
         }
         Ok(Err(error)) => Err(Refusal::bad_request(error)),
         Err(_) => Err(Refusal::new(

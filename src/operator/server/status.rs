@@ -54,7 +54,7 @@ struct Status {
 #[derive(Clone, Debug)]
 pub struct Refusal {
     code: StatusCode,
-    message: String,
+    pub message: String,
 }
 
 impl Refusal {

@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use self::places::Places;
-use super::{BODY_DEADLINE, Request, Response, read_body, status::Refusal};
+use super::{BODY_DEADLINE, Request, Response, discard, read_body, status::Refusal, too_large};
 use crate::{
     base::{Read, Truth, aside},
     operator::controller::Shared,
@@ -72,30 +72,57 @@ impl Webhook {
         }
         let deadline = Instant::now() + time_to_decide(request.uri());
         let body = request.into_body();
+        if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+            let uid = self.at_stake(skim(body).await);
+            return self.unjudged(uid.as_deref(), too_large(MAX_BODY_BYTES));
+        }
         let size = body.size_hint().upper().unwrap_or(u64::MAX);
         let share = size
             .min(MAX_BODY_BYTES as u64)
             .saturating_sub(SMALL_BODY_BYTES);
         let Ok(Ok(_share)) = timeout_at(deadline, self.memory.acquire_many(share as u32)).await
         else {
-            let uid = uid_of(body).await;
-            return self.overloaded(uid.as_deref().filter(|_| may_deny(&self.live.snapshot())));
+            return self.overloaded(self.at_stake(skim(body).await).as_deref());
         };
         let body = read_body(body, MAX_BODY_BYTES).await?;
-        let review = aside(move || serde_json::from_slice::<Review>(&body));
-        let write = Arc::new(review.map_err(Refusal::bad_request)?.request);
+        match parse(&body) {
+            Ok(write) => {
+                drop(body);
+                self.judge(Arc::new(write), deadline).await
+            }
+            Err(why) => self.unjudged(self.at_stake(uid_in(&body)).as_deref(), why),
+        }
+    }
 
-        let Ok(decision) = timeout_at(deadline, self.decide(&write)).await else {
-            let is_at_stake = write.may_be_denied(&self.live.snapshot());
-            return self.overloaded(is_at_stake.then_some(&write.uid));
+    async fn judge(&self, write: Arc<Write>, deadline: Instant) -> Result<Response, Refusal> {
+        let at_stake = || {
+            write
+                .may_be_denied(&self.live.snapshot())
+                .then_some(&*write.uid)
         };
-        let decision = decision?;
+        let decision = match timeout_at(deadline, self.decide(&write)).await {
+            Ok(Ok(decision)) => decision,
+            Ok(Err(why)) => return self.unjudged(at_stake(), why),
+            Err(_) => return self.overloaded(at_stake()),
+        };
         self.decisions.with_label_values(&[label(&decision)]).inc();
         match decision.allowed() {
             // What we could not tell is left to the webhook's failurePolicy.
             Truth::Unknown(gap) => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, gap)),
             Truth::Yes | Truth::No => Ok(reply::decided(&write.uid, &decision)),
         }
+    }
+
+    /// The UID of a write that was not read, unless no guardrail could deny any.
+    fn at_stake(&self, uid: Option<String>) -> Option<String> {
+        uid.filter(|_| may_deny(&self.live.snapshot()))
+    }
+
+    /// The writer chooses an object's size and shape, so those must be no way past a guardrail.
+    fn unjudged(&self, uid_at_stake: Option<&str>, why: Refusal) -> Result<Response, Refusal> {
+        let uid = uid_at_stake.ok_or_else(|| why.clone())?;
+        self.decisions.with_label_values(&["denied"]).inc();
+        Ok(reply::unjudged(uid, &why.message))
     }
 
     /// Anybody who may write can cause load, so load must not be a way past a guardrail. Only a
@@ -155,10 +182,24 @@ fn time_to_decide(uri: &Uri) -> Duration {
     given.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT) / 2
 }
 
-/// Of a request that there is no room for. The API server writes it first.
-async fn uid_of(mut body: Incoming) -> Option<String> {
+fn parse(body: &[u8]) -> Result<Write, Refusal> {
+    let parse = || serde_json::from_slice::<Review>(body);
+    // Stepping aside takes a thread, and a burst has many small requests.
+    let is_small = body.len() as u64 <= SMALL_BODY_BYTES;
+    let review = if is_small { parse() } else { aside(parse) };
+    Ok(review.map_err(Refusal::bad_request)?.request)
+}
+
+/// Keeps only the UID of a request that there is no room for.
+async fn skim(mut body: Incoming) -> Option<String> {
     let frame = timeout(BODY_DEADLINE, body.frame()).await.ok()??.ok()?;
-    let start = String::from_utf8_lossy(frame.data_ref()?);
+    discard(body).await;
+    uid_in(frame.data_ref()?)
+}
+
+/// The API server writes it first.
+fn uid_in(review: &[u8]) -> Option<String> {
+    let start = String::from_utf8_lossy(&review[..review.len().min(256)]);
     let (_, rest) = start.split_once(r#""request":{"uid":""#)?;
     Some(rest.split_once('"')?.0.into())
 }

@@ -37,6 +37,13 @@ pub fn overloaded(uid: &str) -> Response {
     review(json!({"uid": uid, "allowed": false, "warnings": [], "status": status}))
 }
 
+pub fn unjudged(uid: &str, why: &str) -> Response {
+    let message =
+        format!("inforce could not judge this write, which a guardrail may forbid: {why}");
+    let status = json!({"code": 403, "reason": "Forbidden", "message": escape_controls(&message)});
+    review(json!({"uid": uid, "allowed": false, "warnings": [], "status": status}))
+}
+
 fn review(response: Value) -> Response {
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
     respond(StatusCode::OK, JSON, review.to_string())
