@@ -242,7 +242,8 @@ impl Status for ExecutorStatus {
         (&mut self.observed_generation, &mut self.conditions)
     }
 
-    /// The last is smaller than any other status, so it fits wherever one did.
+    /// The last is smaller than any other status, so it fits wherever one did. It is never a yes,
+    /// which would leave no room to withdraw it.
     fn abridgements(&self) -> Vec<Self> {
         let without_lists = Self {
             denials: Vec::new(),
@@ -250,9 +251,13 @@ impl Status for ExecutorStatus {
             truncated: true,
             ..self.clone()
         };
-        let authorized = find(&self.conditions, AUTHORIZED).map(|authorized| Condition {
-            message: String::new(),
-            ..authorized.clone()
+        let authorized = find(&self.conditions, AUTHORIZED).map(|authorized| {
+            let mut bare = authorized.clone();
+            bare.message.clear();
+            if truth_of(authorized) == Truth::Yes {
+                (bare.status, bare.reason) = ("Unknown".into(), "TooLarge".into());
+            }
+            bare
         });
         let bare = Self {
             missing: None,
