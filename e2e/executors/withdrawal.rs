@@ -1,5 +1,7 @@
 //! No tenant and no size keeps a revoked yes alive. The benchmarks say how soon it goes.
 
+use serde_json::json;
+
 use crate::support::{
     proxy::{Fault, Proxy},
     tenants::*,
@@ -99,4 +101,74 @@ async fn churn_elsewhere_does_not_keep_an_executor_with_a_large_role_from_saying
         until([false; 3], async || yeses(&cluster).await).await;
     };
     tokio::select! { () = churn => {}, () = revoke => {} }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_yes_that_no_evaluation_gave_is_withdrawn_though_no_review_is_answered() {
+    let cluster = Cluster::start().await;
+    let proxy = Proxy::start(&cluster).await;
+    let operator = Operator::spawn(&cluster, &proxy.url, "").await;
+    operator.ready().await;
+    proxy.set(Fault::Stall, "subjectaccessreviews");
+    let job = executor("default/ci", 2);
+    cluster.put(&job).await;
+
+    // As a write that was in flight would, or one by the last leader.
+    let yes = json!({"type": "Authorized", "status": "True", "reason": "AllAllowed", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let status = json!({"observedGeneration": 1, "allowed": 2, "denied": 0, "unknown": 0, "denials": [], "unknowns": [], "truncated": false, "conditions": [yes]});
+    let (url, patch) = (format!("{}/status", url(&job)), json!({"status": status}));
+    assert_eq!(cluster.admin.send("PATCH", &url, &patch).await.0, 200);
+    let withdrawals = async || operator.metric("inforce_withdrawals_total Executor").await;
+    until(1.0, withdrawals).await;
+    assert_eq!(cluster.authorized("default/ci").await, "Unknown");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_namespace_that_is_being_deleted_keeps_no_yes() {
+    let cluster = Cluster::start().await;
+    let _operator = Operator::start(&cluster, "").await;
+    let shop = named("Namespace", "shop");
+    let granted = binding("shop/ci", "cluster-admin", &["ServiceAccount ci"]);
+    cluster
+        .put_all(&[shop.clone(), granted, executor("shop/ci", 2)])
+        .await;
+    let authorized = async || cluster.effective("shop").await["summary"]["executors"].clone();
+    until("1/1", authorized).await;
+    // No controller empties it here, so it stays.
+    cluster.delete(&shop).await;
+    until("?", authorized).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_guardrail_stops_passing_though_its_namespace_has_no_policy_to_withdraw() {
+    let cluster = Cluster::start().await;
+    let policies = json!({"apiGroups": ["inforce.dev"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["effectivepolicies"]});
+    let refusing = json!({"matchConstraints": {"resourceRules": [policies]}, "validations": [{"expression": "false"}]});
+    let enforced = json!({"policyName": "none", "validationActions": ["Deny"]});
+    let no_secrets =
+        "!authorizer.group('').resource('secrets').namespace('default').check('get').allowed()";
+    let assertions = json!([{"name": "no-secrets", "expression": no_secrets}]);
+    let rail = json!({"subject": {"user": "jane"}, "assertions": assertions});
+    cluster
+        .put_all(&[
+            with_spec("ValidatingAdmissionPolicy", "none", refusing),
+            with_spec("ValidatingAdmissionPolicyBinding", "none", enforced),
+            with_spec("Guardrail", "rail", rail),
+        ])
+        .await;
+    let policy = with_spec("EffectivePolicy", "default/default", json!({}));
+    until(422, async || cluster.admin.dry_create(&policy).await.0).await;
+
+    let proxy = Proxy::start(&cluster).await;
+    let _operator = Operator::spawn(&cluster, &proxy.url, "").await;
+    let status = async || cluster.status("Guardrail", "rail").await;
+    until("True", async || condition(&status().await, "Satisfied")).await;
+    proxy.set(Fault::Stall, "subjectaccessreviews");
+    cluster
+        .put(&binding("default/jane", "cluster-admin", &["User jane"]))
+        .await;
+    // The reviews end by failing, which would be too late.
+    let says = async || status().await.to_string().contains("checking again");
+    until(true, says).await;
+    assert_eq!(condition(&status().await, "Satisfied"), "Unknown");
 }

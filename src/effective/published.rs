@@ -8,7 +8,7 @@ use crate::{
     base::{Key, Name, Read, field},
     crd::{
         GROUP,
-        effective_policy::{GuardrailResult, MtlsSummary, Summary},
+        effective_policy::{ExecutorSummary, GuardrailResult, MtlsSummary, Summary},
         guardrail::Verdict,
         status::Published,
     },
@@ -25,6 +25,10 @@ pub struct PublishedPolicy {
     pub mtls: Option<MtlsSummary>,
     /// The guardrail and the assertion of each result that is not a pass.
     pub unmet: Box<[(Name, Name)]>,
+    /// Whether it is certain that none of those was cut from the list.
+    pub lists_all_unmet: bool,
+    /// The Executors that it lists as authorized.
+    pub authorized: Box<[Name]>,
     has_passes: bool,
     has_authorized: bool,
 }
@@ -47,15 +51,23 @@ impl Read for PublishedPolicy {
     fn read(key: &Key, object: &Value) -> Result<Self> {
         let summary: Summary = field(object, "status.summary").unwrap_or_default();
         let results: Vec<GuardrailResult> = field(object, "status.guardrails").unwrap_or_default();
+        let executors: Vec<ExecutorSummary> = field(object, "status.executors").unwrap_or_default();
+        // The passes come last.
+        let lists_all_unmet = results.iter().any(|own| own.result == Verdict::Pass);
         let unmet = results
             .into_iter()
             .filter(|own| own.result != Verdict::Pass);
+        let authorized = executors
+            .into_iter()
+            .filter(|own| own.authorized == Some(true));
         // The lists are capped, but the summary counts all.
         let has_some = |share: &str| share.split_once('/').is_some_and(|(good, _)| good != "0");
         Ok(Self {
             published: Published::read(key, object)?,
             mtls: field(object, "status.summary.mtls").unwrap_or_default(),
             unmet: unmet.map(|own| (own.name, own.assertion)).collect(),
+            lists_all_unmet,
+            authorized: authorized.map(|own| own.name).collect(),
             has_passes: has_some(&summary.guardrails),
             has_authorized: has_some(&summary.executors),
         })

@@ -5,7 +5,6 @@ use tokio::time::Instant;
 
 use super::{
     Controller, Priority, Work,
-    doubts::Ground,
     events::authorization,
     turn::{Edition, Evaluated, Turn},
     writer::Written,
@@ -58,6 +57,7 @@ impl Controller {
         });
         let (Some(executor), Some(stored)) = (executor, stored) else {
             self.forget(&work);
+            self.shared.state.lock().authorized.remove(key);
             self.clear_all_doubts(&work, as_of);
             return Ok(());
         };
@@ -100,9 +100,11 @@ impl Controller {
         status.cap();
         status.observed_request = stored.request.clone();
         if status.authorized().known() == Some(true) {
+            self.shared.state.lock().authorized.insert(work.key());
             self.clear_all_doubts(work, as_of);
-        } else if stored.says_yes() {
-            self.doubt(work, Ground::Contradicted);
+        } else {
+            self.shared.state.lock().authorized.remove(&work.key());
+            self.verify(work);
         }
         let published = &stored.published;
         match self

@@ -12,7 +12,8 @@
 //! 2. **An RBAC event finds its [`readers`]** by topic, and puts them in [doubt](doubts).
 //! 3. **They are [examined](examine)** by local RBAC. That clears the doubt, or finds the yes
 //!    contradicted, which only a new status clears.
-//! 4. **A doubt that outlasts its grace is [withdrawn](withdraw),** by workers that evaluate
+//! 4. **A yes that arrives is [verified](verify)** against our last results, whoever wrote it.
+//! 5. **A doubt that outlasts its grace is [withdrawn](withdraw),** by workers that evaluate
 //!    nothing. The namespace above the Executor, and the guardrails above the namespace, then stop
 //!    counting on it.
 //!
@@ -33,6 +34,7 @@ mod readers;
 mod refresh;
 mod state;
 mod turn;
+mod verify;
 mod withdraw;
 mod work;
 mod writer;
@@ -145,7 +147,10 @@ impl Controller {
         let first = self.live().until(executor::can_start).await;
         // Nothing is queued before this, so nothing has called `latest`.
         *self.dispatched.lock() = first.clone();
-        aside(|| self.carry_out(dispatch::everything(&first)));
+        aside(|| {
+            self.shared.state.lock().readers.follow_published(&first);
+            self.carry_out(dispatch::everything(&first));
+        });
         drop(first);
         loop {
             aside(|| self.latest());
@@ -172,6 +177,7 @@ impl Controller {
         for (work, order) in orders {
             match order {
                 Order::Doubt(ground) => self.doubt(&work, ground),
+                Order::Verify => self.verify_and_mend(work),
                 Order::Examine(priority) => self.queues.examinations.add(work, priority),
                 Order::Reconcile(priority) => self.queues.add(work, priority),
             }

@@ -12,7 +12,7 @@ use super::Work;
 use crate::{
     access::{Answer, ReadSet},
     base::Key,
-    policy::executor::{EXECUTORS, Requirements},
+    policy::executor::{EXECUTORS, PUBLISHED, PublishedExecutor, Requirements},
     rbac::{Topic, escalation::Comparison},
     snapshot::Snapshot,
 };
@@ -107,6 +107,20 @@ impl Readers {
             self.readers.entry(work).or_default().topics.extend(&new);
         }
         !new.is_empty()
+    }
+
+    /// Has RBAC events find each yes that an earlier leader left, before it is evaluated.
+    pub fn follow_published(&mut self, snapshot: &Snapshot) {
+        for key in snapshot.keys(PUBLISHED.kind()) {
+            let work = Work::Executor(key.clone());
+            if snapshot
+                .get(&PUBLISHED, key)
+                .is_some_and(PublishedExecutor::says_yes)
+                && let Some(requirements) = requirements(&work, snapshot)
+            {
+                self.follow(&work, requirements.topics());
+            }
+        }
     }
 
     pub fn forget(&mut self, work: &Work) {

@@ -1,13 +1,13 @@
 //! What the leader remembers between reconciles.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use super::{Queues, Work, doubts::Doubts, mirror::WorkState, readers::Readers, turn::Unfinished};
 use crate::{
-    base::Name,
+    base::{Key, Name},
     crd::effective_policy::{GuardrailResult, MtlsSummary},
     finding::Severity,
     guardrail::Guardrail,
@@ -18,6 +18,8 @@ pub struct LeaderState {
     pub(super) readers: Readers,
     pub(super) doubts: Doubts,
     pub(super) unfinished: HashMap<Work, Unfinished>,
+    /// The Executors whose last result was a yes.
+    pub(super) authorized: HashSet<Key>,
     pub(super) reports: HashMap<Name, Report>,
     /// How many ManifestWorks are in each state.
     pub(super) manifest_works: BTreeMap<WorkState, usize>,

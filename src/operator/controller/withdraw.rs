@@ -111,19 +111,23 @@ impl Controller {
 
     async fn try_to_withdraw(&self, work: &Work, precondition: Precondition) -> Result<Written> {
         let due = self.shared.state.lock().doubts.due(work);
-        let is_overdue = due.is_some_and(|due| due <= Instant::now());
-        let withdrawal = is_overdue.then(|| withdrawal(&self.live().snapshot(), work));
-        let Some((published, fields)) = withdrawal.flatten() else {
+        if due.is_none_or(|due| due > Instant::now()) {
             return Ok(Written::NotNeeded);
-        };
+        }
+        let withdrawal = withdrawal(&self.live().snapshot(), work);
+        // Guardrails go by a namespace's last evaluation, whatever its policy shows.
+        let is_relied_on = withdrawal.is_some() || matches!(work, Work::Namespace(_));
         // What rests on it hears first, in case the write is slow or fails.
-        if self.shared.state.lock().doubts.lapse(work) {
+        if is_relied_on && self.shared.state.lock().doubts.lapse(work) {
             if let Work::Executor(key) = work {
                 let namespace = Work::Namespace(key.namespace.clone());
                 self.doubt(&namespace, Ground::Contradicted);
             }
             self.revisit_dependents(work);
         }
+        let Some((published, fields)) = withdrawal else {
+            return Ok(Written::NotNeeded);
+        };
 
         let writer = &self.shared.writer;
         let written = writer.patch(work, &published, precondition, fields).await?;
@@ -188,7 +192,7 @@ fn of_policy(snapshot: &Snapshot, key: &Key) -> Option<(Published, Fields)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{policy::executor::EXECUTORS, testing::*};
+    use crate::{crd::status::Status, policy::executor::EXECUTORS, testing::*};
 
     #[test]
     fn a_withdrawal_is_no_larger_than_the_smallest_yes() {
@@ -197,11 +201,15 @@ mod tests {
         let key = Key::new("shop", "job");
         let stored = cluster.get(&PUBLISHED, &key).unwrap();
         let executor = cluster.get(&EXECUTORS, &key).unwrap();
-        let mut yes = executor.check(&cluster, &cluster.rbac);
-        stored.published.stamp(&mut yes, Timestamp::now());
-        let [yes, withdrawal] = [yes, rechecking(stored)].map(|status| json!(status).to_string());
-        assert!(yes.contains("1 check passed"));
-        // The generation is there three times, and may have gained a digit.
-        assert!(withdrawal.len() + 3 <= yes.len(), "{withdrawal}\n{yes}");
+        let mut whole = executor.check(&cluster, &cluster.rbac);
+        stored.published.stamp(&mut whole, Timestamp::now());
+        assert_eq!((whole.allowed, whole.denied), (1, 0));
+        let withdrawal = json!(rechecking(stored)).to_string();
+        let forms = whole.abridgements().into_iter().chain([whole]);
+        for yes in forms.filter(|form| form.authorized().known() == Some(true)) {
+            let yes = json!(yes).to_string();
+            // The generation is there three times, and may have gained a digit.
+            assert!(withdrawal.len() + 3 <= yes.len(), "{withdrawal}\n{yes}");
+        }
     }
 }

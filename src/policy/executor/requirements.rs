@@ -10,7 +10,7 @@ use crate::{
     base::{Key, Memo, Name, field, json::drop_nulls, names::is_dns_subdomain, split_api_version},
     catalog::{Catalog, Redefined, Resource, is_definition},
     crd::executor::{Check, ExecutorSpec, Need, Orphan},
-    rbac::{self, Action, Identity, RbacWrite},
+    rbac::{self, Action, Identity, RbacWrite, Topic},
 };
 
 const APPLY_VERBS: [&str; 4] = ["get", "create", "update", "patch"];
@@ -144,6 +144,15 @@ impl Requirements {
     /// Whether the result also rests on roles that are not bound to the account.
     pub fn hands_out_rights(&self) -> bool {
         self.rbac_writes().next().is_some()
+    }
+
+    /// Every part of RBAC that a check of it can read, told without making one.
+    pub fn topics(&self) -> BTreeSet<Topic> {
+        let of_needs = self.needs.iter().map(|need| or_empty(&need.namespace));
+        let of_objects = self.objects.iter().map(|object| &*object.key.namespace);
+        let namespaces = of_needs.chain(of_objects).chain([&*self.namespace]);
+        let asked = namespaces.flat_map(|namespace| Topic::rights(&self.who, namespace));
+        asked.chain(self.escalation_topics()).collect()
     }
 
     /// Whether its [actions](Self::actions) may be others under this new catalog. What is said of

@@ -21,12 +21,13 @@ use crate::{
     report::status,
     snapshot::{Authority, NAMESPACES, RBAC, Snapshot},
 };
-use Order::{Doubt, Examine, Reconcile};
+use Order::{Doubt, Examine, Reconcile, Verify};
 
 /// A doubt comes before the order that clears it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
     Doubt(Ground),
+    Verify,
     Examine(Priority),
     Reconcile(Priority),
 }
@@ -49,7 +50,13 @@ pub fn everything(snapshot: &Snapshot) -> Orders {
         .collect();
 
     let mut orders = Vec::from_iter(guardrails.map(|work| (work, Reconcile(Routine))));
-    for work in executors.chain(namespaces.into_iter().cloned().map(Work::Namespace)) {
+    // A namespace is examined before its Executors, which can be slow.
+    for work in namespaces.into_iter().cloned().map(Work::Namespace) {
+        orders.extend(
+            [Verify, Examine(Routine), Reconcile(Routine)].map(|order| (work.clone(), order)),
+        );
+    }
+    for work in executors {
         orders.extend([(work.clone(), Examine(Routine)), (work, Reconcile(Routine))]);
     }
     orders
@@ -97,6 +104,8 @@ pub fn changes(old: &Snapshot, new: &Snapshot) -> Orders {
         .chain(new.changed_keys(old, guardrail::PUBLISHED.kind()));
     orders.extend(guardrails.map(|key| (Work::Guardrail(key.name.clone()), Reconcile(Urgent))));
     orders.extend(of_namespaces(old, new));
+    let policies = new.changed_keys(old, EFFECTIVE_POLICIES.kind());
+    orders.extend(policies.map(|key| (Work::Namespace(key.namespace.clone()), Verify)));
     orders
 }
 
@@ -118,6 +127,8 @@ fn of_executor(Change { key, old, new }: &Change<'_, PublishedExecutor>) -> Orde
     if let Some(new) = new {
         if new.says_yes() && new.summary.is_none() {
             orders.push((executor.clone(), Doubt(Contradicted)));
+        } else if new.says_yes() && !old.is_some_and(PublishedExecutor::says_yes) {
+            orders.push((executor.clone(), Verify));
         }
         if new.authorized() != Some(true) && old.is_some_and(|old| old.authorized() == Some(true)) {
             orders.push((Work::Namespace(key.namespace.clone()), Doubt(Contradicted)));

@@ -175,7 +175,7 @@ fn a_deleted_effective_policy_is_made_again() {
 fn losing_sight_of_rbac_reaches_every_status() {
     let old = apply(&cluster(), &testing::executor("shop/job", NEEDS_PODS));
     let work = shown(changes(&old, &with_state(&old, ROLES.kind(), forbidden())));
-    assert_eq!(work, ["executor shop/job", "istio-system", "shop", "web"]);
+    assert_eq!(work, ["istio-system", "shop", "web", "executor shop/job"]);
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn what_is_published_is_withdrawn_though_namespaces_cannot_be_listed() {
 fn at_a_start_a_missing_status_comes_before_a_published_one() {
     let executors = published("shop/a-old") + &testing::executor("shop/b-new", NEEDS_PODS);
     let work = shown(everything(&apply(&cluster(), &executors)));
-    assert_eq!(work[..2], ["executor shop/b-new", "executor shop/a-old"]);
+    assert_eq!(work[3..], ["executor shop/b-new", "executor shop/a-old"]);
 }
 
 #[test]
@@ -268,4 +268,15 @@ fn an_edited_cluster_role_reaches_wherever_it_is_bound() {
     };
     let old = role("get") + &binding("shop/b", "reader", CI);
     assert_eq!(after_rbac(&old, &role("list")), ["executor shop/job!?"]);
+}
+
+#[test]
+fn a_revoke_reaches_a_yes_that_has_not_been_evaluated_since_the_start() {
+    let granted = binding("shop/b", "view", CI);
+    let old = apply(&cluster(), &(published("shop/job") + &granted));
+    let mut index = Readers::default();
+    index.follow_published(&old);
+    let new = apply(&old, &binding("shop/b", "view", "somebody-else"));
+    let orders = readers(&index, new.rbac.touched_since(&old.rbac));
+    assert_eq!(shown(orders), ["executor shop/job!?"]);
 }

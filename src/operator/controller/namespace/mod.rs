@@ -8,14 +8,16 @@ use std::time::Duration;
 use self::evaluation::{Evaluation, evaluate};
 use super::{
     Controller, Priority, Work,
+    doubts::Ground,
     events::event,
     queue::LONGEST_RETRY,
     state::Report,
     turn::{Edition, Evaluated, Turn},
+    verify::are_authorized,
     writer::Written,
 };
 use crate::{
-    base::{Key, Name, SyncState, aside},
+    base::{Name, SyncState, aside},
     crd::{
         effective_policy::{EffectivePolicyStatus, MtlsSummary},
         guardrail::Verdict,
@@ -43,16 +45,9 @@ fn can_start(snapshot: &Snapshot) -> bool {
 
 /// Whether each Executor that the status calls authorized still is.
 fn bears_out(snapshot: &Snapshot, namespace: &Name, status: &EffectivePolicyStatus) -> bool {
-    let mut authorized = status
-        .executors
-        .iter()
-        .filter(|own| own.authorized == Some(true));
-    authorized.all(|executor| {
-        let key = Key::new(namespace.clone(), executor.name.clone());
-        snapshot
-            .get(&PUBLISHED, &key)
-            .is_some_and(|own| own.authorized() == Some(true))
-    })
+    let executors = status.executors.iter();
+    let authorized = executors.filter(|own| own.authorized == Some(true));
+    are_authorized(snapshot, namespace, authorized.map(|own| &own.name))
 }
 
 /// How long a status holds if nothing happens.
@@ -100,7 +95,15 @@ impl Controller {
         };
         let latest = self.without_lapsed(&latest, name);
         match result {
-            Some(None) => self.set_report(name, None),
+            Some(None) => {
+                self.set_report(name, None);
+                // Nothing keeps it true any more, and deleting a namespace can take long.
+                let stored = latest.get(&EFFECTIVE_POLICIES, &work.key());
+                if stored.is_some_and(PublishedPolicy::says_yes) {
+                    self.doubt(&work, Ground::Contradicted);
+                    return Ok(());
+                }
+            }
             Some(Some(evaluation)) if bears_out(&latest, name, &evaluation.status) => {
                 let Evaluation {
                     status,
@@ -114,8 +117,10 @@ impl Controller {
                         .add_after(work.clone(), Priority::Routine, lifetime);
                 }
                 let publishing = self.publish_namespace(&work, latest, status, ready_meanwhile);
-                if publishing.await? == Written::Outdated {
-                    return Ok(());
+                let written = publishing.await;
+                if !matches!(written, Ok(Written::Done | Written::NotNeeded)) {
+                    self.verify(&work);
+                    return written.map(drop);
                 }
             }
             Some(Some(_)) | None => {
