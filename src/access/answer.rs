@@ -25,7 +25,7 @@ pub struct Answer {
     /// The question without its verb, which the answers for other verbs share.
     pub(super) about: Arc<Question>,
     pub(super) verb: Name,
-    pub decision: Decision,
+    pub decision: Arc<Decision>,
     /// The binding that allowed it locally.
     grant: Option<Arc<Binding>>,
     /// The latest RBAC generation at which `grant` is known to be right. Without one the answer
@@ -77,7 +77,7 @@ impl Answer {
         Self {
             about: Arc::new(question.with_verb("")),
             verb: question.action.verb.clone(),
-            decision,
+            decision: Arc::new(decision),
             grant,
             checked_at,
             asked,
@@ -93,16 +93,6 @@ impl Answer {
 
     pub(super) fn is_to(&self, question: &Question) -> bool {
         self.verb == question.action.verb && self.about.equals_but_for_verb(question)
-    }
-
-    /// Drops its own copies of what answers to the same question, for any verb, already hold.
-    pub(super) fn share_with(&mut self, family: &[Arc<Self>]) {
-        if let Some(other) = family.first() {
-            self.about = other.about.clone();
-        }
-        if let Some(other) = family.iter().find(|other| other.decision == self.decision) {
-            self.decision = other.decision.clone();
-        }
     }
 
     /// It must be asked again when it expires, whoever reads it.

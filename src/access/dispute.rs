@@ -12,7 +12,7 @@ const FIRST_LIFE: Duration = Duration::from_millis(25);
 /// Each repeat lives this many times as long as the one before.
 const GROWTH: u32 = 4;
 /// These take 8.5 s in all. One more, and the reply is taken to be another authorizer's.
-const DOUBTED_REPLIES: u32 = 5;
+const DOUBTED_REPLIES: u8 = 5;
 const LONGEST_LAGGING_LIFE: Duration = Duration::from_millis(500);
 const LONGEST_FAILING_LIFE: Duration = Duration::from_secs(30);
 
@@ -43,7 +43,7 @@ pub enum Dispute {
     None,
     /// The server has said this so many times in a row.
     Open {
-        replies: u32,
+        replies: u8,
     },
     /// It is another authorizer's answer.
     Confirmed,
@@ -78,7 +78,7 @@ impl Dispute {
         };
         Some(
             FIRST_LIFE
-                .saturating_mul(GROWTH.saturating_pow(replies - 1))
+                .saturating_mul(GROWTH.saturating_pow(u32::from(replies) - 1))
                 .min(longest),
         )
     }

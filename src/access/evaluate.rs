@@ -111,7 +111,7 @@ impl Slot {
             Some(Ok(answer)) if answer.is_lagging_allow() => {
                 Err(Gap::new("the API server has yet to catch up with a revoke"))
             }
-            Some(Ok(answer)) => Ok(answer.decision.clone()),
+            Some(Ok(answer)) => Ok(Decision::clone(&answer.decision)),
             Some(Err(error)) => Err(Gap::new(error)),
             None => Err(Gap::new("the check has not been made yet")),
         }

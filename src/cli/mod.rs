@@ -101,6 +101,9 @@ fn start() -> Result<Truth> {
         .worker_threads(
             std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)),
         )
+        // Above the number of the controller's workers, who may all step aside at once. With no limit,
+        // a run of short steps starts hundreds of threads.
+        .max_blocking_threads(64)
         .thread_stack_size(STACK_BYTES)
         .build()?;
     let answer = stacker::grow(STACK_BYTES, || runtime.block_on(dispatch(cli)));

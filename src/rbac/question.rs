@@ -186,7 +186,7 @@ impl Question {
 }
 
 /// What the authorizers decided. A request that failed is an error, never a decision.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Decision {
     pub(crate) allowed: bool,
     pub(crate) denied: bool,

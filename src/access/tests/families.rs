@@ -84,6 +84,13 @@ fn a_family_holds_its_question_once() {
 }
 
 #[test]
+fn equal_decisions_are_held_once() {
+    let answers = answers();
+    let [get, list] = ["get", "list"].map(|verb| answers.insert(answer(verb, true)));
+    assert!(Arc::ptr_eq(&get.decision, &list.decision));
+}
+
+#[test]
 fn made_up_verbs_push_the_oldest_out() {
     let answers = answers();
     for n in 0..33 {

@@ -15,7 +15,7 @@ use crate::{
     access::wire::{Spec, Status},
     base::{Truth, json::holds_something},
     kube_io::discovery,
-    rbac::{Action, Identity, Question},
+    rbac::{Action, Decision, Identity, Question},
 };
 
 const GROUP: &str = "authorization.k8s.io";
@@ -104,7 +104,7 @@ impl Api {
             Format::Protobuf => protobuf::review(&body).map_err(Refusal::bad_request)?,
         };
         let (spec, question) = understand(review, kind, caller)?;
-        let status = self.cache.check(&question).await?.decision.clone().into();
+        let status = Decision::clone(&self.cache.check(&question).await?.decision).into();
         Ok(match format {
             Format::Protobuf => respond(
                 StatusCode::CREATED,
