@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     metrics::{self, Registry},
-    rbac::Question,
+    rbac::{Decision, Question},
 };
 
 /// The server's authorizer usually catches up with a revoke within these waits, so a caller seldom
@@ -120,23 +120,28 @@ impl Cache {
         &self.0.rbac
     }
 
-    /// The answer for somebody who is waiting. A hit allocates nothing.
-    pub async fn check(&self, question: &Question) -> Reply {
+    /// The decision for somebody who is waiting. A hit allocates nothing.
+    pub async fn check(&self, question: &Question) -> Result<Decision, Error> {
+        if let Some(decision) = self.hit(question) {
+            self.metrics().hits.inc();
+            return Ok(decision);
+        }
+        let answer = Box::pin(self.fetch(question, Lane::Caller)).await?;
+        Ok(Decision::clone(&answer.decision))
+    }
+
+    fn hit(&self, question: &Question) -> Option<Decision> {
         if let Some(answer) = self
             .0
             .front
             .get(question)
             .filter(|answer| self.is_usable(answer, Age::WithinTtl))
         {
-            self.metrics().hits.inc();
-            return Ok(answer);
+            return Some(Decision::clone(&answer.decision));
         }
-        if let Some(answer) = self.peek(question, Age::WithinTtl) {
-            self.0.front.put(&answer);
-            self.metrics().hits.inc();
-            return Ok(answer);
-        }
-        Box::pin(self.fetch(question, Lane::Caller)).await
+        let answer = self.peek(question, Age::WithinTtl)?;
+        self.0.front.put(&answer);
+        Some(Decision::clone(&answer.decision))
     }
 
     pub(super) fn peek(&self, question: &Question, age: Age) -> Option<Arc<Answer>> {

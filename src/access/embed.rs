@@ -88,7 +88,7 @@ impl AccessCache {
     /// # Errors
     /// If the API server had to be asked and gave no decision. Treat that as "could not tell".
     pub async fn check(&self, question: &Question) -> Result<Decision, Error> {
-        Ok(Decision::clone(&self.cache.check(question).await?.decision))
+        self.cache.check(question).await
     }
 
     /// Checks a verb on a kind, such as `Deployment` or `apps/v1/Deployment`, as the real request

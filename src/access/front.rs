@@ -4,10 +4,14 @@
 //! Nothing here is ever invalidated: an answer carries its own expiry and stamp, and each reader
 //! checks them.
 
-use std::{hash::BuildHasher, slice, sync::Arc};
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    slice,
+    sync::Arc,
+};
 
 use foldhash::fast::RandomState;
-use parking_lot::RwLock;
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 
 use super::Answer;
 use crate::rbac::Question;
@@ -35,17 +39,27 @@ impl Default for FrontCache {
 }
 
 impl FrontCache {
-    fn set(&self, question: &Question) -> &Set {
-        &self.sets[self.hasher.hash_one(question) as usize % SETS]
+    /// By the fields that usually differ. Questions that crowd one set are only slower.
+    fn set(&self, Question { who, action }: &Question) -> &Set {
+        let mut hasher = self.hasher.build_hasher();
+        who.hash(&mut hasher);
+        for field in [
+            &action.namespace,
+            &action.resource,
+            &action.name,
+            &action.verb,
+        ] {
+            hasher.write(field.as_bytes());
+        }
+        &self.sets[hasher.finish() as usize % SETS]
     }
 
-    pub fn get(&self, question: &Question) -> Option<Arc<Answer>> {
-        self.set(question)
-            .read()
-            .iter()
-            .flatten()
-            .find(|answer| answer.is_to(question))
-            .cloned()
+    /// Its set is locked meanwhile, which is cheaper than counting a reference.
+    pub fn get(&self, question: &Question) -> Option<MappedRwLockReadGuard<'_, Arc<Answer>>> {
+        RwLockReadGuard::try_map(self.set(question).read(), |set| {
+            set.iter().flatten().find(|answer| answer.is_to(question))
+        })
+        .ok()
     }
 
     pub fn put(&self, answer: &Arc<Answer>) {

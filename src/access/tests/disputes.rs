@@ -38,7 +38,6 @@ async fn a_failed_authorizer_is_passed_on_and_not_kept() {
             .check(&question())
             .await
             .unwrap()
-            .decision
             .evaluation_error(),
         Some("webhook down")
     );

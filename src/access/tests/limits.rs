@@ -237,7 +237,6 @@ async fn a_hit_allocates_nothing_even_after_an_unrelated_event() {
                     .now_or_never()
                     .unwrap()
                     .unwrap()
-                    .decision
                     .allowed()
             );
         }

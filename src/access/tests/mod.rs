@@ -185,7 +185,7 @@ impl Stage {
 
     fn ask_about(&self, question: Question) -> JoinHandle<Result<bool, Error>> {
         let cache = self.cache.clone();
-        tokio::spawn(async move { Ok(cache.check(&question).await?.decision.allowed()) })
+        tokio::spawn(async move { Ok(cache.check(&question).await?.allowed()) })
     }
 
     fn fetch(&self, pod: impl ToString, lane: Lane) {

@@ -15,7 +15,7 @@ use crate::{
     access::wire::{Spec, Status},
     base::{Truth, json::holds_something},
     kube_io::discovery,
-    rbac::{Action, Decision, Identity, Question},
+    rbac::{Action, Identity, Question},
 };
 
 const GROUP: &str = "authorization.k8s.io";
@@ -104,7 +104,7 @@ impl Api {
             Format::Protobuf => protobuf::review(&body).map_err(Refusal::bad_request)?,
         };
         let (spec, question) = understand(review, kind, caller)?;
-        let status = Decision::clone(&self.cache.check(&question).await?.decision).into();
+        let status = self.cache.check(&question).await?.into();
         Ok(match format {
             Format::Protobuf => respond(
                 StatusCode::CREATED,
@@ -131,7 +131,7 @@ impl Api {
     /// the next one.
     async fn authorize(&self, who: &Identity, action: Action) -> Result<(), Refusal> {
         let question = Question::new(who, action);
-        match self.cache.check(&question).await?.decision.truth() {
+        match self.cache.check(&question).await?.truth() {
             Truth::Yes => Ok(()),
             Truth::No => Err(Refusal::new(
                 StatusCode::FORBIDDEN,
