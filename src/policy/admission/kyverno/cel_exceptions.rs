@@ -13,10 +13,13 @@ use crate::{
     snapshot::{Kind, Snapshot},
 };
 
+/// Exceptions with their expiries, in order of their keys.
+type Filed = Vec<(Key, Option<Timestamp>)>;
+
 #[derive(Default)]
 struct Index {
-    /// By the kind and name of the policy, and whether they have conditions. In order of their keys.
-    by_policy: BTreeMap<(Name, Name, bool), Vec<(Key, Option<Timestamp>)>>,
+    /// By the kind and name of the policy, and whether they have conditions.
+    by_policy: BTreeMap<(Name, Name, bool), Filed>,
     expiries: BTreeSet<Timestamp>,
 }
 
