@@ -7,9 +7,9 @@ use std::{
 
 use imbl::OrdMap;
 
-use super::{Action, Decision, Identity, Question, rules::allows};
+use super::{Action, Identity, Question, rules::allows};
 use crate::{
-    base::{Key, Name, text::join},
+    base::{Key, Name},
     rbac::{Binding, Role, Rule, Subject, role_title},
 };
 
@@ -216,15 +216,15 @@ impl Rbac {
     fn naming<'a>(
         &'a self,
         who: &'a Identity,
-        scope: Option<&'a str>,
+        scope: Option<Key>,
     ) -> impl Iterator<Item = (&'a Arc<Binding>, &'a Subject)> {
         who.fingerprints().iter().flat_map(move |&wanted| {
-            let from_first = self
-                .by_subject
-                .range((wanted, Key::new(scope.unwrap_or_default(), ""))..);
-            from_first
+            let scope = scope.clone();
+            self.by_subject
+                .range((wanted, scope.clone().unwrap_or_default())..)
                 .take_while(move |((found, key), _)| {
-                    *found == wanted && scope.is_none_or(|scope| scope == key.namespace)
+                    *found == wanted
+                        && (scope.as_ref()).is_none_or(|scope| scope.namespace == key.namespace)
                 })
                 .filter_map(|(_, binding)| Some((binding, binding.subject_for(who)?)))
         })
@@ -247,10 +247,10 @@ impl Rbac {
 
     /// A grant for every subject of every binding that allows the action.
     pub fn who_can<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = Grant<'a>> {
-        let within = |scope: &'a str| {
+        let within = |scope: Key| {
             self.bindings
-                .range(Key::new(scope, "")..)
-                .take_while(move |(key, _)| key.namespace == scope)
+                .range(scope.clone()..)
+                .take_while(move |(key, _)| key.namespace == scope.namespace)
         };
         scopes(&action.namespace)
             .flat_map(within)
@@ -265,74 +265,12 @@ impl Rbac {
                 })
             })
     }
-
-    /// The decision of the API server's RBAC authorizer, in its words, which CEL expressions can
-    /// read.
-    pub fn decide(&self, question: &Question) -> Decision {
-        if question.who.is_privileged() {
-            return Decision {
-                allowed: true,
-                ..Decision::default()
-            };
-        }
-        if let Some(grant) = self.grants(question).next() {
-            return Decision {
-                allowed: true,
-                reason: grant.server_reason(),
-                ..Decision::default()
-            };
-        }
-        let bindings = self.bindings_for(&question.who, &question.action.namespace);
-        let mut missing: Vec<_> = bindings
-            .map(|(binding, _)| &binding.role)
-            .filter(|role| self.role(role).is_none())
-            .collect();
-        missing.dedup();
-        let errors = missing.iter().map(|role| {
-            let kind = if role.is_cluster() {
-                "clusterrole"
-            } else {
-                "role"
-            };
-            format!("{kind}.rbac.authorization.k8s.io {:?} not found", role.name)
-        });
-        let reason = match missing.len() {
-            0 => String::new(),
-            1 => format!("RBAC: {}", join(errors, "")),
-            _ => format!("RBAC: [{}]", join(errors, ", ")),
-        };
-        Decision {
-            reason: reason.into(),
-            ..Decision::default()
-        }
-    }
 }
 
-fn scopes(namespace: &str) -> impl Iterator<Item = &str> {
-    std::iter::once("").chain((!namespace.is_empty()).then_some(namespace))
-}
-
-impl Grant<'_> {
-    fn server_reason(&self) -> Name {
-        let Self {
-            binding, subject, ..
-        } = self;
-        let cluster = |key: &Key| if key.is_cluster() { "Cluster" } else { "" };
-        let backwards = |name: &str, namespace: &str| match namespace {
-            "" => name.to_owned(),
-            _ => format!("{name}/{namespace}"),
-        };
-
-        smol_str::format_smolstr!(
-            "RBAC: allowed by {}RoleBinding {:?} of {}Role {:?} to {:?} {:?}",
-            cluster(&binding.key),
-            backwards(&binding.key.name, &binding.key.namespace),
-            cluster(&binding.role),
-            binding.role.name,
-            subject.kind,
-            backwards(&subject.name, &subject.namespace),
-        )
-    }
+/// Where the bindings live that hold in the namespace, each as the first key that it could have.
+fn scopes(namespace: &str) -> impl Iterator<Item = Key> {
+    let own = (!namespace.is_empty()).then(|| Key::new(namespace, Name::default()));
+    std::iter::once(Key::default()).chain(own)
 }
 
 impl fmt::Display for Grant<'_> {

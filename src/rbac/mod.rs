@@ -5,6 +5,7 @@
 //! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/>.
 
 mod aggregation;
+mod decide;
 pub mod escalation;
 mod identity;
 mod index;
@@ -25,7 +26,7 @@ pub use index::{Grant, Rbac};
 pub use objects::{Binding, GROUP, Role, Rule, Subject, SubjectKind, qualified, role_title};
 pub use question::{Action, Decision, Question, Selectors};
 pub use topic::{Effect, Topic};
-pub use transcript::Transcript;
+pub use transcript::{Exchange, Transcript};
 pub use write::RbacWrite;
 
 use crate::base::{Gap, Truth};
@@ -36,6 +37,12 @@ pub const DEFAULTS: &str = include_str!("defaults.jsonl");
 /// Answers access questions for pure logic, from local RBAC or from what the API server has said.
 pub trait Oracle: Send + Sync {
     fn ask(&self, question: &Question) -> Result<Decision, Gap>;
+
+    /// Whether it would give these answers.
+    fn confirms(&self, exchanges: &[Exchange]) -> bool {
+        let mut exchanges = exchanges.iter();
+        exchanges.all(|(question, answer)| self.ask(question) == *answer)
+    }
 
     fn allows(&self, who: &Identity, action: Action) -> Truth {
         self.ask(&Question::new(who, action))
@@ -48,6 +55,18 @@ pub type SharedOracle = Arc<dyn Oracle>;
 impl Oracle for Rbac {
     fn ask(&self, question: &Question) -> Result<Decision, Gap> {
         Ok(self.decide(question))
+    }
+
+    fn confirms(&self, exchanges: &[Exchange]) -> bool {
+        let share_a_standing = |(one, _): &Exchange, (other, _): &Exchange| {
+            one.who == other.who && one.action.namespace == other.action.namespace
+        };
+        exchanges.chunk_by(share_a_standing).all(|run| {
+            let (first, _) = &run[0];
+            let standing = self.standing(&first.who, &first.action.namespace);
+            let mut run = run.iter();
+            run.all(|(question, answer)| *answer == Ok(standing.decide(&question.action)))
+        })
     }
 }
 

@@ -413,3 +413,24 @@ fn a_binding_to_an_aggregated_role_is_compared_again_only_when_a_cluster_role_ch
         &[rule("get", "", "pods")]
     )));
 }
+
+#[test]
+fn a_transcript_fails_when_the_answer_changes_for_any_user_or_namespace_in_it() {
+    let before = rbac(&[role("reader", &[rule("get", "", "pods")])]);
+    let joe = Identity::user("joe", [] as [&str; 0]);
+    let ((), transcript) = Transcript::record(&before.to_oracle(), |oracle| {
+        for (who, namespace) in [(&jane(), "a"), (&jane(), "b"), (&joe, "b")] {
+            for resource in ["secrets", "pods"] {
+                oracle.allows(who, get(resource).namespace(namespace));
+            }
+        }
+    });
+    let holds_after = |place: &str, user: &str| {
+        let subject = json!({"kind": "User", "name": user});
+        transcript.holds(&before.after(&[bind(place, "reader", subject)]))
+    };
+    assert!(holds_after("a/new", "joe"));
+    for (place, user) in [("a/new", "jane"), ("b/new", "jane"), ("b/new", "joe")] {
+        assert!(!holds_after(place, user), "{place} for {user}");
+    }
+}

@@ -10,7 +10,7 @@ use crate::base::Gap;
 
 pub struct Transcript(Box<[Exchange]>);
 
-type Exchange = (Question, Result<Decision, Gap>);
+pub type Exchange = (Question, Result<Decision, Gap>);
 
 struct Recorder {
     oracle: SharedOracle,
@@ -40,8 +40,7 @@ impl Transcript {
 
     /// Whether this oracle gives the same answers.
     pub fn holds(&self, oracle: &dyn Oracle) -> bool {
-        let mut exchanges = self.0.iter();
-        exchanges.all(|(question, answer)| oracle.ask(question) == *answer)
+        oracle.confirms(&self.0)
     }
 
     /// Roughly the memory that it takes.
