@@ -7,7 +7,7 @@ image:
 
 replicas: 2
 
-# Enough for 2,000 namespaces within the request, and 10,000 within the limit. See docs/operations.md.
+# Enough for 5,000 namespaces within the request, and 20,000 within the limit. See docs/operations.md.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
