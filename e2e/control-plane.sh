@@ -5,7 +5,7 @@
 #   control-plane.sh controllers DIR                         adds kube-controller-manager
 #   control-plane.sh kill DIR apiserver|controllers|etcd
 #   control-plane.sh restart DIR                             starts a killed API server again
-#   control-plane.sh certificate DIR NAME                    issues NAME.crt and NAME.key for 127.0.0.1
+#   control-plane.sh certificate DIR NAME                    issues NAME.crt and NAME.key for 127.0.0.1, and the user NAME
 #   control-plane.sh port                                    prints a free port
 #   control-plane.sh down DIR
 #
@@ -109,7 +109,7 @@ KUBECONFIG
   printf '%s\n' --enable-aggregator-routing \
     "--etcd-servers=$etcd" --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "--secure-port=$server" \
     --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 "--token-auth-file=$dir/tokens.csv" \
-    "--tls-cert-file=$dir/serving.crt" "--tls-private-key-file=$dir/serving.key" \
+    "--tls-cert-file=$dir/serving.crt" "--tls-private-key-file=$dir/serving.key" "--client-ca-file=$dir/ca.crt" \
     --service-account-issuer=https://kubernetes.default.svc "--service-account-key-file=$dir/ca.key" \
     "--service-account-signing-key-file=$dir/ca.key" --disable-admission-plugins=ServiceAccount \
     "$authorization" "$@" >"$dir/apiserver.flags"

@@ -7,6 +7,7 @@ mod admission;
 mod cache;
 mod cel;
 mod cli;
+mod connecting;
 mod endpoint;
 mod executors;
 mod faults;

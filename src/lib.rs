@@ -55,6 +55,8 @@ mod finding;
 #[cfg(feature = "cli")]
 mod guardrail;
 #[cfg(feature = "cli")]
+mod login;
+#[cfg(feature = "cli")]
 mod manifest;
 #[cfg(feature = "cli")]
 mod model;

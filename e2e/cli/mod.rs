@@ -1,9 +1,9 @@
 //! The commands, as a user runs them.
 
-mod connection;
 mod diff;
 mod input;
 mod outputs;
+mod rights;
 mod unix;
 mod verdicts;
 

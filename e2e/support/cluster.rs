@@ -248,13 +248,17 @@ impl Cluster {
     }
 
     pub fn kubeconfig(&self, server: &str, token: &str) -> String {
-        let config = json!({
+        let config = self.kubeconfig_of(server, json!({"token": token}));
+        self.file(&config.to_string())
+    }
+
+    pub fn kubeconfig_of(&self, server: &str, user: Value) -> Value {
+        json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": self.path("ca.crt")}}],
-            "users": [{"name": "test", "user": {"token": token}}],
-        });
-        self.file(&config.to_string())
+            "users": [{"name": "test", "user": user}],
+        })
     }
 
     pub fn client(&self, server: &str, token: &str) -> Http {

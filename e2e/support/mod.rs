@@ -77,6 +77,8 @@ pub fn command(program: &str, args: &str) -> Command {
         "https_proxy",
         "HTTP_PROXY",
         "http_proxy",
+        "NO_PROXY",
+        "no_proxy",
         "RUST_LOG",
     ] {
         command.env_remove(inherited);

@@ -53,6 +53,15 @@ impl Operator {
         metrics_addr: String,
     ) -> Self {
         let kubeconfig = cluster.kubeconfig(server, &cluster.token("inforce-system/inforce").await);
+        Self::with_kubeconfig(cluster, &kubeconfig, args, metrics_addr)
+    }
+
+    pub fn with_kubeconfig(
+        cluster: &Cluster,
+        kubeconfig: &str,
+        args: &str,
+        metrics_addr: String,
+    ) -> Self {
         let log = cluster.file("");
         let child = command(INFORCE, args)
             .env("KUBECONFIG", kubeconfig)

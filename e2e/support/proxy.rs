@@ -3,12 +3,16 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use http::{Request, Response};
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    sync::watch,
+};
 
 use super::Cluster;
 
@@ -34,14 +38,36 @@ pub async fn serve<F: Future<Output = Reply> + Send + 'static>(
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
-            let handle = handle.clone();
-            let service = service_fn(move |request| {
-                futures::FutureExt::map(handle(request), Ok::<_, Infallible>)
-            });
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            tokio::spawn(serve_connection(stream, handle.clone()));
         }
     });
     url
+}
+
+pub async fn serve_connection<F: Future<Output = Reply>>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    handle: impl Fn(Request<Incoming>) -> F,
+) {
+    let service = service_fn(|request| handle(request).map(Ok::<_, Infallible>));
+    let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+    connection.await.ok();
+}
+
+/// A client of the API server that adds no credentials to what it is given.
+pub fn upstream(cluster: &Cluster) -> kube::Client {
+    let mut config = super::cluster::config(&cluster.path("kubeconfig"));
+    config.auth_info = Default::default();
+    super::cluster::Http::new(config).0
+}
+
+pub async fn pass_on(upstream: &kube::Client, request: Request<Incoming>) -> Reply {
+    let (head, body) = request.into_parts();
+    let body = body.collect().await;
+    let body = body.map(|body| body.to_bytes()).unwrap_or_default();
+    match upstream.send(Request::from_parts(head, body.into())).await {
+        Ok(answer) => answer.map(BodyExt::boxed_unsync),
+        Err(_) => reply(502, serde_json::Value::Null),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,9 +91,7 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(cluster: &Cluster) -> Self {
-        let mut config = super::cluster::config(&cluster.path("kubeconfig"));
-        config.auth_info = Default::default();
-        let upstream = super::cluster::Http::new(config).0;
+        let upstream = upstream(cluster);
         let state = Arc::new(watch::Sender::new((Fault::None, "")));
         let struck = Arc::new(watch::Sender::new(0));
         let shared = (state.clone(), struck.clone());
@@ -102,16 +126,7 @@ impl Proxy {
                         );
                     }
                 }
-                let (head, body) = request.into_parts();
-                let body = body
-                    .collect()
-                    .await
-                    .map(|body| body.to_bytes())
-                    .unwrap_or_default();
-                let Ok(answer) = upstream.send(Request::from_parts(head, body.into())).await else {
-                    return reply(502, serde_json::Value::Null);
-                };
-                answer.map(|body| {
+                pass_on(&upstream, request).await.map(|body| {
                     let frames = BodyStream::new(body)
                         .map(Some)
                         .chain(futures::stream::iter([None]))

@@ -63,13 +63,13 @@ impl Args {
         kinds: &[Kind],
     ) -> Result<(Loader, Name)> {
         if self.from.is_empty() {
-            let config = connection.config().await?;
+            let login = connection.log_in().await?;
             let namespace = self
                 .namespace
                 .clone()
-                .unwrap_or_else(|| config.default_namespace.as_str().into());
+                .unwrap_or_else(|| login.namespace().into());
             let loader =
-                with_progress("reaching the cluster", Loader::cluster(config, settings)).await?;
+                with_progress("reaching the cluster", Loader::cluster(&login, settings)).await?;
             return Ok((loader, namespace));
         }
         let namespace = self.namespace.clone().unwrap_or_else(|| "default".into());

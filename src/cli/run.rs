@@ -6,10 +6,11 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use tracing_subscriber::EnvFilter;
 
-use super::{Connection, connection, settings};
+use super::{Connection, settings};
 use crate::{
     access,
     base::{Name, Truth, names::is_dns_label},
+    login::Login,
     operator::{ApiAddress, HubConfig, LeaseConfig, Operator},
 };
 
@@ -118,12 +119,12 @@ fn lifetime(text: &str) -> Result<humantime::Duration> {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     start_logs(&args.log_format);
-    let config = connection.config().await?;
-    let hub_config = match &args.hub_kubeconfig {
-        Some(file) => connection::load(Some(file), None)
+    let login = connection.log_in().await?;
+    let hub_login = match &args.hub_kubeconfig {
+        Some(file) => Login::open(Some(file), None)
             .await
             .context("--hub-kubeconfig")?,
-        None => config.clone(),
+        None => login.clone(),
     };
     ensure!(
         args.cluster_name.as_deref().is_none_or(is_dns_label),
@@ -140,7 +141,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let lease = LeaseConfig {
         namespace: args
             .lease_namespace
-            .unwrap_or_else(|| config.default_namespace.clone()),
+            .unwrap_or_else(|| login.namespace().into()),
         name: args.lease_name,
     };
     let operator = Operator {
@@ -158,10 +159,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         lease: args.leader_elect.then_some(lease),
         lease_duration: *args.lease_duration,
         hub: args.cluster_name.map(|cluster| HubConfig {
-            config: hub_config,
+            login: hub_login,
             cluster,
         }),
-        config,
+        login,
     };
     tokio::spawn(operator.run()).await??;
     Ok(Truth::Yes)

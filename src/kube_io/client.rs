@@ -1,12 +1,20 @@
 //! Clients of the API server, and the ways in which a call fails.
 
+use std::time::Duration;
+
 use kube::{Client, Config, core::Status};
+
+use super::obeying;
 
 /// Callers keep their own deadlines and retries. kube's retries would run for minutes inside one
 /// call.
 pub fn client(mut config: Config) -> Result<Client, Failure> {
     config.default_retry = false;
-    Ok(Client::try_from(config)?)
+    let client = Client::try_from(config)?;
+    Ok(obeying(Duration::ZERO, move |request| {
+        let client = client.clone();
+        async move { client.send(request).await }
+    }))
 }
 
 #[derive(Debug, thiserror::Error)]

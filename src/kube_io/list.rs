@@ -36,6 +36,19 @@ pub struct Target {
 }
 
 impl Target {
+    /// Its state when [`served_by`](Self::served_by) finds nothing. A group that did not answer may
+    /// have it.
+    pub fn unserved_state(&self, catalog: &Catalog) -> SyncState {
+        let is_stale = |group: &&&str| catalog.stale_groups.iter().any(|stale| stale == **group);
+        match [&self.group].into_iter().chain(self.beside).find(is_stale) {
+            Some(group) => SyncState::Failed(Gap::new(format_args!(
+                "could not tell whether {} are served: discovery of {group:?} failed",
+                self.plural
+            ))),
+            None => SyncState::Absent,
+        }
+    }
+
     /// Where it is served, if it is and matters on this cluster.
     pub fn served_by(&self, catalog: &Catalog) -> Option<Collection> {
         let installed = |group: &&str| {

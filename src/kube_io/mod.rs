@@ -3,9 +3,11 @@
 mod client;
 pub mod discovery;
 mod list;
+mod retry_after;
 #[cfg(test)]
 pub mod scripted;
 pub mod watch;
 
 pub use client::{Failure, client};
 pub use list::{Collection, Target};
+pub use retry_after::obeying;

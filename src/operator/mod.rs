@@ -6,8 +6,8 @@ mod server;
 
 use std::{convert::Infallible, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
-use kube::{Api, Client, Config};
+use anyhow::{Result, anyhow};
+use kube::{Api, Client};
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
@@ -27,7 +27,8 @@ use self::{
 use crate::{
     access::{self, Asking, Cache},
     base::Name,
-    kube_io::{self, watch::error_counter},
+    kube_io::watch::error_counter,
+    login::Login,
     model::Settings,
     policy::executor::ocm::MANIFEST_WORKS,
     source::{LiveSnapshot, kinds},
@@ -38,7 +39,7 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
 type Tasks = JoinSet<Result<Infallible>>;
 
 pub struct Operator {
-    pub config: Config,
+    pub login: Login,
     pub settings: Settings,
     pub cache: access::Options,
     pub refreshes_per_second: u32,
@@ -65,7 +66,7 @@ pub struct LeaseConfig {
 
 /// An Open Cluster Management hub.
 pub struct HubConfig {
-    pub config: Config,
+    pub login: Login,
     /// Our name on it.
     pub cluster: Name,
 }
@@ -83,7 +84,7 @@ impl Operator {
         self.serve(&shared, &stopping, &connections, &mut tasks)
             .await?;
         watch(&shared, &mut tasks)?;
-        info!(version = env!("CARGO_PKG_VERSION"), server = %self.config.cluster_url, "started");
+        info!(version = env!("CARGO_PKG_VERSION"), server = %self.login, "started");
 
         let mut election = self.lease.map(|LeaseConfig { namespace, name }| {
             Election::new(
@@ -112,20 +113,16 @@ impl Operator {
     }
 
     fn shared(&self) -> Result<Shared> {
-        let client = connect(&self.config)?;
+        let client = connect(&self.login);
         let metrics = Metrics::new()?;
         let live = LiveSnapshot::new(self.settings.clone());
-        // Reviews have connections of their own, so that a burst of them holds up no watch.
-        let server = access::Server::new(connect(&self.config)?, Asking::AboutOthers);
+        let server = access::Server::new(client.clone(), Asking::AboutOthers);
         let write_deadline = Election::write_deadline(self.lease_duration);
-        let hub = match &self.hub {
-            Some(HubConfig { config, cluster }) => Some(Hub {
-                client: connect(config)?,
-                live: LiveSnapshot::new(Settings::default()),
-                cluster: cluster.clone(),
-            }),
-            None => None,
-        };
+        let hub = self.hub.as_ref().map(|HubConfig { login, cluster }| Hub {
+            client: connect(login),
+            live: LiveSnapshot::new(Settings::default()),
+            cluster: cluster.clone(),
+        });
         Ok(Shared {
             cache: Cache::new(
                 server,
@@ -172,8 +169,9 @@ impl Operator {
     }
 }
 
-fn connect(config: &Config) -> Result<Client> {
-    kube_io::client(config.clone()).context("cannot set up a client")
+/// Every part keeps its own deadlines and retries, so no request waits inside the client.
+fn connect(login: &Login) -> Client {
+    login.client(Duration::ZERO)
 }
 
 fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {

@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["kube_io"],
     &["access"],
     // The library ends here.
-    &["yaml"],
+    &["login", "yaml"],
     &["finding"],
     &["cel", "manifest", "schema"],
     &["crd"],
@@ -29,9 +29,10 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// These do I/O, and nothing but each other may import them.
-const EDGES: [&str; 6] = [
+const EDGES: [&str; 7] = [
     "kube_io",
     "access",
+    "login",
     "source",
     "operator",
     "cli",

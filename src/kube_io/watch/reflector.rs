@@ -98,7 +98,8 @@ impl<S: Sink> Watcher<S> {
                 return collection;
             }
             if catalog.is_live() {
-                self.reset(watch, S::Listed::default(), SyncState::Absent);
+                let state = watch.target.unserved_state(&catalog);
+                self.reset(watch, S::Listed::default(), state);
             }
             // The sender lives in `self`, so this cannot fail.
             catalogs.changed().await.ok();

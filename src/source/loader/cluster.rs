@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use http::Request;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::{Api, Client, Config, api::PostParams};
+use kube::{Api, Client, api::PostParams};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -13,7 +13,8 @@ use crate::{
     access::{self, Asking, Cache},
     base::{Gap, Key, SyncState},
     catalog::{Catalog, Resource},
-    kube_io::{self, Collection, Failure, discovery::Discovery},
+    kube_io::{Collection, Failure, discovery::Discovery},
+    login::Login,
     metrics::Registry,
     rbac::{Identity, SharedOracle},
     schema::{GroupVersion, Schemas},
@@ -22,18 +23,21 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
+/// How long a request waits for a server that asks it to. It is within every read's deadline.
+const PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct Cluster {
     client: Client,
-    config: Config,
+    /// For messages.
+    address: String,
 }
 
 impl Cluster {
-    pub fn new(config: Config) -> Result<Self> {
-        Ok(Self {
-            client: kube_io::client(config.clone())?,
-            config,
-        })
+    pub fn new(login: &Login) -> Self {
+        Self {
+            client: login.client(PATIENCE),
+            address: login.to_string(),
+        }
     }
 
     pub async fn catalog(&self) -> Result<Catalog> {
@@ -41,7 +45,7 @@ impl Cluster {
         discovery
             .poll()
             .await
-            .with_context(|| format!("cannot use the cluster at {}", self.config.cluster_url))?;
+            .with_context(|| format!("cannot use the cluster at {}", self.address))?;
         discovery.catalog()
     }
 
@@ -56,18 +60,20 @@ impl Cluster {
             Scope::Namespace(name) => Some(name.as_str()),
             Scope::All | Scope::Cluster => None,
         };
-        let Some(collection) =
-            kinds::target(kind, &snapshot.settings, namespace).served_by(&snapshot.catalog)
-        else {
-            return (Vec::new(), SyncState::Absent);
+        let target = kinds::target(kind, &snapshot.settings, namespace);
+        let Some(collection) = target.served_by(&snapshot.catalog) else {
+            return (Vec::new(), target.unserved_state(&snapshot.catalog));
         };
-        if let Some(name) = namespace
-            && kind == NAMESPACES.kind()
-        {
-            return self
-                .fetch_namespace(&collection.resource, &Key::cluster(name))
-                .await;
+        match namespace {
+            Some(name) if kind == NAMESPACES.kind() => {
+                self.fetch_namespace(collection.resource, Key::cluster(name))
+                    .await
+            }
+            _ => self.fetch_all(kind, &collection).await,
         }
+    }
+
+    async fn fetch_all(&self, kind: Kind, collection: &Collection) -> (Vec<Entry>, SyncState) {
         let mut entries = Vec::new();
         let listed = collection
             .list(&self.client, |key, mut object| {
@@ -80,15 +86,28 @@ impl Cluster {
         }
     }
 
-    /// A user who may not list Namespaces can often still get their own.
-    async fn fetch_namespace(&self, resource: &Resource, key: &Key) -> (Vec<Entry>, SyncState) {
-        match self.get(resource, None, key).await {
-            Ok(Some(mut object)) => (
-                vec![NAMESPACES.kind().read(key, &mut object)],
-                SyncState::Live,
-            ),
-            Ok(None) => (Vec::new(), SyncState::Live),
-            Err(gap) => (Vec::new(), SyncState::Failed(gap)),
+    /// A tenant can often get their own Namespace but not list it, and the operator only list it.
+    async fn fetch_namespace(&self, resource: Resource, key: Key) -> (Vec<Entry>, SyncState) {
+        let kind = NAMESPACES.kind();
+        let gap = match self.get(&resource, None, &key).await {
+            Ok(found) => {
+                let entry = found.map(|mut object| kind.read(&key, &mut object));
+                return (Vec::from_iter(entry), SyncState::Live);
+            }
+            Err(gap) => gap,
+        };
+        match self
+            .fetch_all(
+                kind,
+                &Collection {
+                    resource,
+                    filter: key,
+                },
+            )
+            .await
+        {
+            listed @ (_, SyncState::Live) => listed,
+            _ => (Vec::new(), SyncState::Failed(gap)),
         }
     }
 

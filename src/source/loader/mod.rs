@@ -7,12 +7,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
-use kube::Config;
 use serde_json::Value;
 
 use crate::{
     base::{Gap, Key, SyncState, split_api_version},
     catalog::Resource,
+    login::Login,
     manifest::{Files, Manifest},
     model::Settings,
     rbac::{Identity, SharedOracle},
@@ -36,8 +36,8 @@ enum Origin {
 
 impl Loader {
     /// Reads discovery, and nothing else until [`need`](Self::need) asks.
-    pub async fn cluster(config: Config, settings: Settings) -> Result<Self> {
-        let cluster = Cluster::new(config)?;
+    pub async fn cluster(login: &Login, settings: Settings) -> Result<Self> {
+        let cluster = Cluster::new(login);
         let snapshot = Snapshot::new(settings, Arc::new(cluster.catalog().await?));
         Ok(Self {
             snapshot,

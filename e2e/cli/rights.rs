@@ -1,4 +1,4 @@
-//! Users with few rights, and kubeconfigs that do not work.
+//! Users with few rights.
 
 use serde_json::json;
 
@@ -65,34 +65,11 @@ async fn can_i_needs_no_rights_about_oneself_and_only_impersonation_about_anothe
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_unusable_kubeconfig_is_explained_in_one_line() {
-    let cluster = Cluster::bare("");
-    let unusable = [
-        ("--kubeconfig /nonexistent".to_owned(), "no cluster"),
-        (
-            "--context wrong".into(),
-            "has no context \"wrong\"; give --context one of local",
-        ),
-        (
-            format!(
-                "--kubeconfig {}",
-                cluster.kubeconfig(&cluster.server, "expired")
-            ),
-            "log in again",
-        ),
-        (
-            format!(
-                "--kubeconfig {}",
-                cluster.kubeconfig(&format!("https://127.0.0.1:{}", cluster::free_port()), "x")
-            ),
-            "Connection refused",
-        ),
-    ];
-    for (flags, cause) in unusable {
-        let failed = cluster.inforce(&format!("explain {flags}"), "");
-        assert!(
-            failed.code == 2 && failed.err.lines().count() == 1 && failed.err.contains(cause),
-            "{failed:#?}"
-        );
-    }
+async fn the_operators_own_rights_are_enough_to_explain_a_namespace() {
+    let cluster = Cluster::start().await;
+    cluster.kubectl("apply -R -f examples", "").ok();
+    let token = cluster.token("inforce-system/inforce").await;
+    let kubeconfig = cluster.kubeconfig(&cluster.server, &token);
+    let explained = cluster.inforce(&format!("explain -n shop --kubeconfig {kubeconfig}"), "");
+    assert!(explained.ok().contains("mTLS in shop: STRICT"));
 }

@@ -1,5 +1,6 @@
-//! Reads aggregated discovery. Polling it needs no right to read CRDs, and sees aggregated APIs
-//! too.
+//! Reads discovery. Polling it needs no right to read CRDs, and sees aggregated APIs too.
+
+mod legacy;
 
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use bytes::Bytes;
 use http::{HeaderValue, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::{Client, client::Body, core::discovery::v2::APIGroupDiscoveryList};
-use tokio::time::timeout;
+use serde::Deserialize;
+use tokio::time::{Instant, timeout};
 
 use super::Failure;
 use crate::{
@@ -19,6 +21,8 @@ use crate::{
 pub const MEDIA_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 pub const PATHS: [&str; 2] = ["/api", "/apis"];
 const DEADLINE: Duration = Duration::from_secs(10);
+/// Legacy discovery takes a request for each version of each group, so it is read less often.
+const LEGACY_PERIOD: Duration = Duration::from_secs(20);
 
 pub struct Discovery {
     client: Client,
@@ -26,10 +30,17 @@ pub struct Discovery {
     documents: [Document; 2],
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 struct Document {
     etag: Option<HeaderValue>,
     body: Bytes,
+    /// When it was put together from legacy discovery, if it was.
+    assembled: Option<Instant>,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    kind: String,
 }
 
 impl Discovery {
@@ -44,18 +55,45 @@ impl Discovery {
     pub async fn poll(&mut self) -> Result<bool> {
         let mut documents = self.documents.clone();
         for (path, document) in PATHS.into_iter().zip(&mut documents) {
-            timeout(DEADLINE, self.refresh(path, document))
-                .await
-                .context("the server did not answer within 10 s")??;
+            if document
+                .assembled
+                .is_none_or(|then| then.elapsed() >= LEGACY_PERIOD)
+            {
+                self.refresh(path, document).await?;
+            }
         }
-        let changed = documents != self.documents;
+        let changed =
+            (documents.iter().zip(&self.documents)).any(|(new, old)| new.body != old.body);
         self.documents = documents;
         Ok(changed)
     }
 
     async fn refresh(&self, path: &str, document: &mut Document) -> Result<()> {
-        let mut request = Request::get(path).header(header::ACCEPT, MEDIA_TYPE);
-        if let Some(etag) = &document.etag {
+        let fetched = timeout(DEADLINE, self.fetch(path, document.etag.as_ref())).await;
+        let Some(fetched) = fetched.context("the server did not answer within 10 s")?? else {
+            return Ok(());
+        };
+        let kind = serde_json::from_slice::<Kind>(&fetched.body);
+        if kind.is_ok_and(|Kind { kind }| kind == "APIGroupDiscoveryList") {
+            *document = fetched;
+            return Ok(());
+        }
+        let index = serde_json::from_slice(&fetched.body).ok();
+        let index = index
+            .with_context(|| format!("what it serves at {path} is not Kubernetes' discovery"))?;
+        *document = Document {
+            etag: None,
+            body: legacy::aggregate(&self.client, index).await?,
+            assembled: Some(Instant::now()),
+        };
+        Ok(())
+    }
+
+    /// `None` if it has not changed.
+    async fn fetch(&self, path: &str, etag: Option<&HeaderValue>) -> Result<Option<Document>> {
+        let accepted = format!("{MEDIA_TYPE},application/json");
+        let mut request = Request::get(path).header(header::ACCEPT, accepted);
+        if let Some(etag) = etag {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
         let (head, body) = self
@@ -65,17 +103,17 @@ impl Discovery {
             .map_err(Failure::from)?
             .into_parts();
         match head.status {
-            StatusCode::NOT_MODIFIED => {}
-            StatusCode::OK => {
-                document.etag = head.headers.get(header::ETAG).cloned();
-                document.body = body.collect().await?.to_bytes();
-            }
+            StatusCode::NOT_MODIFIED => Ok(None),
+            StatusCode::OK => Ok(Some(Document {
+                etag: head.headers.get(header::ETAG).cloned(),
+                body: body.collect().await?.to_bytes(),
+                assembled: None,
+            })),
             StatusCode::UNAUTHORIZED => {
                 bail!("the server rejected the credentials; they may have expired, so log in again")
             }
             status => bail!("discovery at {path} answered {status}"),
         }
-        Ok(())
     }
 
     /// False while the server is starting, when its discovery may still lack the CRDs.
@@ -90,8 +128,8 @@ impl Discovery {
         let documents = self.documents.clone().map(|document| document.body);
         let mut catalog = Catalog::default();
         for document in &documents {
-            let list: APIGroupDiscoveryList = serde_json::from_slice(document)
-                .context("aggregated discovery is unreadable; it needs Kubernetes 1.30")?;
+            let list: APIGroupDiscoveryList =
+                serde_json::from_slice(document).context("discovery is unreadable")?;
             add_groups(&mut catalog, list);
         }
         Ok(Catalog {

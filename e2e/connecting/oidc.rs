@@ -1,0 +1,127 @@
+//! The `oidc` auth provider, with an issuer that accepts each refresh token once, as Dex does.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use http::Request;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+use super::*;
+use crate::support::proxy::{Reply, reply, serve_connection};
+
+/// A JWT whose claims are `{"exp":1}`.
+const EXPIRED: &str = "e30.eyJleHAiOjF9.e30";
+
+struct Issuer {
+    url: String,
+    id_token: String,
+    refreshes: AtomicUsize,
+}
+
+impl Issuer {
+    async fn start(cluster: &Cluster, id_token: String) -> Arc<Self> {
+        let certificate = CertificateDer::from_pem_file(cluster.path("serving.crt")).unwrap();
+        let key = PrivateKeyDer::from_pem_file(cluster.path("serving.key")).unwrap();
+        let tls = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::CryptoProvider::get_default()
+                .unwrap()
+                .clone(),
+        )
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key);
+        let tls = TlsAcceptor::from(Arc::new(tls.unwrap()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("https://{}/realm", listener.local_addr().unwrap());
+        let issuer = Arc::new(Self {
+            url,
+            id_token,
+            refreshes: 0.into(),
+        });
+        let serving = issuer.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (stream, issuer) = (tls.accept(stream).await.unwrap(), serving.clone());
+                tokio::spawn(serve_connection(stream, move |request| {
+                    issuer.clone().answer(request)
+                }));
+            }
+        });
+        issuer
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+        if request.uri() == "/realm/.well-known/openid-configuration" {
+            return reply(
+                200,
+                json!({"token_endpoint": format!("{}/token", self.url)}),
+            );
+        }
+        let form = request.into_body().collect().await.unwrap().to_bytes();
+        let has = |name: &str, value: &str| {
+            form_urlencoded::parse(&form).any(|pair| pair == (name.into(), value.into()))
+        };
+        if !has("client_id", "kubernetes") {
+            return reply(401, json!({"error": "invalid_client"}));
+        }
+        if !has("refresh_token", &format!("refresh-{}", self.refreshes())) {
+            return reply(400, json!({"error": "invalid_grant"}));
+        }
+        let next = self.refreshes.fetch_add(1, Ordering::SeqCst) + 1;
+        reply(
+            200,
+            json!({"access_token": "unused", "id_token": self.id_token, "refresh_token": format!("refresh-{next}")}),
+        )
+    }
+
+    fn refreshes(&self) -> usize {
+        self.refreshes.load(Ordering::SeqCst)
+    }
+
+    /// Of a public client, which has no secret.
+    fn kubeconfig(&self, cluster: &Cluster, refresh_token: &str) -> String {
+        let config = json!({
+            "idp-issuer-url": self.url,
+            "idp-certificate-authority-data": base64_of(&cluster.path("ca.crt")),
+            "client-id": "kubernetes",
+            "id-token": EXPIRED,
+            "refresh-token": refresh_token,
+        });
+        as_user(
+            cluster,
+            json!({"auth-provider": {"name": "oidc", "config": config}}),
+        )
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_expired_token_is_refreshed_once_and_the_login_still_works_afterwards() {
+    let (cluster, token) = with_jane().await;
+    let issuer = Issuer::start(&cluster, token.clone()).await;
+    let kubeconfig = issuer.kubeconfig(&cluster, "refresh-0");
+    let expire = || {
+        let saved = fs::read_to_string(&kubeconfig).unwrap();
+        fs::write(&kubeconfig, saved.replace(&token, EXPIRED)).unwrap();
+    };
+    for (round, first) in [our_user, kubectls_user, our_user].into_iter().enumerate() {
+        expire();
+        assert_eq!(first(&cluster, &kubeconfig, &[]), JANE);
+        assert_both_are(JANE, &cluster, &kubeconfig, &[]);
+        assert_eq!(issuer.refreshes(), round + 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_refresh_is_explained() {
+    let (cluster, token) = with_jane().await;
+    let issuer = Issuer::start(&cluster, token).await;
+    let failed = ask(&cluster, &issuer.kubeconfig(&cluster, "spent"), &[]);
+    assert_refused(&failed, "invalid_grant; log in again");
+}
