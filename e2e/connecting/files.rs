@@ -115,6 +115,24 @@ async fn a_certificate_that_the_tls_library_cannot_take_is_explained() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_is_not_verified_needs_no_roots_on_the_machine() {
+    let (cluster, token) = with_jane().await;
+    let mut config = cluster.kubeconfig_of(&cluster.server, json!({"token": token}));
+    config["clusters"][0]["cluster"] =
+        json!({"server": cluster.server, "insecure-skip-tls-verify": true});
+    let no_roots = [
+        ("SSL_CERT_FILE", "/dev/null"),
+        ("SSL_CERT_DIR", "/nonexistent"),
+    ];
+    assert_both_are(
+        JANE,
+        &cluster,
+        &cluster.file(&config.to_string()),
+        &no_roots,
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_kubeconfig_may_come_through_a_pipe() {
     let (cluster, token) = with_jane().await;
     let config = cluster.kubeconfig_of(&cluster.server, json!({"token": token}));

@@ -131,6 +131,10 @@ fn server(cluster: &Cluster) -> Result<(Config, Option<Vec<u8>>)> {
     let mut config = Config::new(url);
     config.root_cert = authority.as_deref().map(roots).transpose()?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
+    if config.accept_invalid_certs || config.cluster_url.scheme_str() == Some("http") {
+        // Else kube would load the system's roots, and fail where there are none.
+        config.root_cert.get_or_insert_default();
+    }
     config.tls_server_name = given(&cluster.tls_server_name).map(String::from);
     config.proxy_url = match given(&cluster.proxy_url) {
         Some(url) => Some(proxy::parse(url).context("proxy-url")?),

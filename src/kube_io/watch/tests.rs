@@ -53,10 +53,12 @@ fn serve(shared: &SharedServer, request: Request) -> future::BoxFuture<'static, 
                 .map(|plural| json!({"resource": plural}))
                 .collect();
             scripted::ok(
-                json!({"items": [{"versions": [{"version": "v1", "resources": resources}]}]}),
+                json!({"kind": "APIGroupDiscoveryList", "items": [{"versions": [{"version": "v1", "resources": resources}]}]}),
             )
         }
-        ("/apis" | "/readyz", ..) => scripted::ok(json!({"items": []})),
+        ("/apis" | "/readyz", ..) => {
+            scripted::ok(json!({"kind": "APIGroupDiscoveryList", "items": []}))
+        }
         (_, Silent, _) => return future::pending().boxed(),
         (_, Forbidden, _) | (_, ForbidsWatching, true) => scripted::refusal(403, "Forbidden"),
         (_, NotServed, _) => scripted::refusal(404, "NotFound"),
