@@ -78,3 +78,15 @@ async fn another_replica_finishes_what_a_killed_leader_was_writing() {
         "it was killed mid-write"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lost_race_for_the_lease_is_no_warning_and_a_refusal_is_a_short_one() {
+    let scene = Scene::new().await;
+    scene.proxy.set(Fault::Code(409), "leases");
+    let operator = Operator::spawn(&scene.cluster, &scene.proxy.url, ELECTED).await;
+    scene.proxy.has_struck(2).await;
+    assert!(!operator.log().contains("lease"), "{}", operator.log());
+    scene.proxy.set(Fault::Code(403), "leases");
+    let warning = "could not read or take the lease error=\"injected\"\n";
+    until(true, async || operator.log().contains(warning)).await;
+}

@@ -23,6 +23,7 @@ use crate::{
         API_VERSION,
         status::{Condition, Published, truth_of},
     },
+    kube_io::Failure,
 };
 
 const QUEUE_LENGTH: usize = 10_000;
@@ -47,7 +48,8 @@ pub async fn publish(
         DEADLINE,
         Recorder::new(client.clone(), "inforce".into()).publish(event, about),
     )
-    .await??)
+    .await?
+    .map_err(Failure::from)?)
 }
 
 pub fn event(level: EventType, reason: &str, note: &str) -> Event {

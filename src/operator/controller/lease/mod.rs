@@ -10,7 +10,6 @@ mod tests;
 
 use std::time::Duration;
 
-use anyhow::Result;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
@@ -25,7 +24,7 @@ use tracing::{info, warn};
 
 use super::Writer;
 pub use super::writer::Term;
-use crate::base::text::short_digest;
+use crate::{base::text::short_digest, kube_io::Failure};
 
 pub struct Election {
     api: Api<Lease>,
@@ -71,6 +70,8 @@ impl Election {
                     writer.set_term(Term::Until(until));
                     return until;
                 }
+                // Another replica was quicker.
+                Ok(Err(error)) if error.code() == Some(409) => {}
                 Ok(Err(error)) if !warned => {
                     warn!(
                         error = error.to_string(),
@@ -114,7 +115,7 @@ impl Election {
         }
     }
 
-    async fn clear_holder(&self) -> Result<()> {
+    async fn clear_holder(&self) -> Result<(), Failure> {
         let mut lease = self.api.get(&self.name).await?;
         if let Some(spec) = &mut lease.spec
             && self.holds(spec)
@@ -133,7 +134,7 @@ impl Election {
 
     /// Takes or renews the lease. The update carries the version that was read, so only one claim
     /// can win.
-    async fn claim(&mut self) -> Result<Claim> {
+    async fn claim(&mut self) -> Result<Claim, Failure> {
         let started = Instant::now();
         let existing = self.api.get_opt(&self.name).await?;
         let old = existing
