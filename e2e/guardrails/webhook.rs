@@ -146,3 +146,36 @@ async fn what_breaks_no_passing_deny_guardrail_goes_through() {
     )
     .ok();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_refusal_and_warning_is_logged_with_who_what_and_where() {
+    let cluster = with_examples().await;
+    let operator = Operator::start(&cluster, "--log-format json").await;
+    cluster.register_webhook(&operator).await;
+    let refused = binding("everywhere", "secret-reader", &[CI]);
+    let warned_of = binding(
+        "staging/default",
+        "secret-reader",
+        &["ServiceAccount default"],
+    );
+    for change in [refused, warned_of] {
+        apply(&cluster, &[change]);
+    }
+    let log = operator.log();
+    let lines = log.lines().map(|line| line.parse::<Value>().unwrap());
+    let logged: Vec<String> = lines
+        .filter(|line| line["user"] == "admin")
+        .map(|line| {
+            ["message", "object", "guardrail", "namespace"]
+                .map(|field| text(&line[field]))
+                .join(", ")
+        })
+        .collect();
+    assert_eq!(
+        logged,
+        [
+            "refused a write, ClusterRoleBinding/everywhere, ci-cannot-read-secrets, shop",
+            "warned of a write, RoleBinding/staging/default, default-account-is-powerless, staging",
+        ],
+    );
+}

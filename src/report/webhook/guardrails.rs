@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Decision, View, passes::Evaluator};
+use super::{Decision, Remark, View, passes::Evaluator};
 use crate::{
     base::{Gap, Name, text::join},
     crd::{effective_policy::GuardrailResult, guardrail::Enforcement},
@@ -53,14 +53,19 @@ pub fn judge(sides: Sides<'_>, view: View<'_>, may_refuse: bool, decision: &mut 
         for Assertion { name, .. } in guardrail.assertions() {
             let subject = format!("guardrail {}: assertion {name}", guardrail.name);
             let breach = found.get(name).filter(|_| is_certain(name));
+            let remark = |text| Remark {
+                text,
+                guardrail: Some(guardrail.name.clone()),
+                namespace: breach.and_then(|breach| breach.namespaces.first().cloned()),
+            };
             match (breach, doubts.get(name)) {
-                (Some(breach), _) if refuses => decision.refusals.push(breach.of(&subject)),
-                (Some(breach), _) => decision.warnings.push(breach.of(&subject)),
+                (Some(breach), _) if refuses => decision.refusals.push(remark(breach.of(&subject))),
+                (Some(breach), _) => decision.warnings.push(remark(breach.of(&subject))),
                 (None, Some(Doubt { gap, .. })) if refuses => decision.unknown = Some(gap.clone()),
                 (None, Some(Doubt { gap, .. })) => {
                     decision
                         .warnings
-                        .push(format!("{subject} was not checked: {gap}"));
+                        .push(remark(format!("{subject} was not checked: {gap}")));
                 }
                 (None, None) => {}
             }

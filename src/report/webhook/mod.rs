@@ -15,7 +15,7 @@ pub use write::Write;
 
 use super::{lint, status};
 use crate::{
-    base::{Gap, Truth},
+    base::{Gap, Name, Truth},
     crd::guardrail::Enforcement,
     effective::FINDERS,
     finding::{Finding, Rule, Severity},
@@ -26,10 +26,30 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Decision {
-    pub refusals: Vec<String>,
-    pub warnings: Vec<String>,
+    pub refusals: Vec<Remark>,
+    pub warnings: Vec<Remark>,
     /// Why a guardrail that might refuse the write could not be evaluated.
     unknown: Option<Gap>,
+}
+
+/// A reason to refuse a write, or a warning about it.
+#[derive(Debug)]
+pub struct Remark {
+    pub text: String,
+    /// `None` for a finding.
+    pub guardrail: Option<Name>,
+    /// The first in which an assertion would fail.
+    pub namespace: Option<Name>,
+}
+
+impl From<String> for Remark {
+    fn from(text: String) -> Self {
+        Self {
+            text,
+            guardrail: None,
+            namespace: None,
+        }
+    }
 }
 
 impl Decision {
@@ -166,9 +186,9 @@ impl Decision {
             match finding.severity {
                 // The right may be granted by the next object of the same apply.
                 Severity::Error if finding.rule != Rule::PermissionMissing => {
-                    self.refusals.push(text)
+                    self.refusals.push(text.into())
                 }
-                Severity::Error | Severity::Warning => self.warnings.push(text),
+                Severity::Error | Severity::Warning => self.warnings.push(text.into()),
                 Severity::Info => {}
             }
         }
@@ -180,12 +200,13 @@ impl Decision {
             let is_expected =
                 finding.rule == Rule::PolicyWithoutBinding && finding.object == write.object_ref();
             if finding.severity != Severity::Info && !is_expected {
-                self.warnings.push(format!(
+                let text = format!(
                     "{}: {} {}",
                     finding.rule.id(),
                     finding.object,
                     finding.message
-                ));
+                );
+                self.warnings.push(text.into());
             }
         }
     }

@@ -357,7 +357,7 @@ fn the_search_ends_once_a_refusal_has_its_examples() {
         },
     );
     assert!(
-        decision.refusals[0].contains(" and others: "),
+        decision.refusals[0].text.contains(" and others: "),
         "{decision:?}"
     );
     // Once for each of four namespaces, and once at the end.

@@ -22,6 +22,7 @@ pub struct Write {
     pub object: Value,
     old_object: Value,
     user_info: UserInfo,
+    pub dry_run: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,7 +71,7 @@ impl Write {
         &self.user_info.username
     }
 
-    pub(super) fn object_ref(&self) -> ObjectRef {
+    pub fn object_ref(&self) -> ObjectRef {
         ObjectRef::new(&self.kind.kind, &self.key())
     }
 

@@ -1,5 +1,6 @@
 //! `/validate`: the HTTP side of the validating webhook.
 
+mod log;
 mod places;
 mod reply;
 
@@ -54,6 +55,10 @@ struct Review {
 
 impl Webhook {
     pub fn new(shared: &Shared) -> Self {
+        // Prometheus sees no increase in a series that starts at 1.
+        for decision in ["allowed", "warned", "denied", "error", "overloaded"] {
+            shared.metrics.admissions.with_label_values(&[decision]);
+        }
         Self {
             live: shared.live.clone(),
             decisions: shared.metrics.admissions.clone(),
@@ -74,7 +79,7 @@ impl Webhook {
         let body = request.into_body();
         if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
             let uid = self.at_stake(skim(body).await);
-            return self.unjudged(uid.as_deref(), too_large(MAX_BODY_BYTES));
+            return self.unjudged(None, uid.as_deref(), too_large(MAX_BODY_BYTES));
         }
         let size = body.size_hint().upper().unwrap_or(u64::MAX);
         let share = size
@@ -82,7 +87,7 @@ impl Webhook {
             .saturating_sub(SMALL_BODY_BYTES);
         let Ok(Ok(_share)) = timeout_at(deadline, self.memory.acquire_many(share as u32)).await
         else {
-            return self.overloaded(self.at_stake(skim(body).await).as_deref());
+            return self.overloaded(None, self.at_stake(skim(body).await).as_deref());
         };
         let body = read_body(body, MAX_BODY_BYTES).await?;
         match parse(&body) {
@@ -90,7 +95,7 @@ impl Webhook {
                 drop(body);
                 self.judge(Arc::new(write), deadline).await
             }
-            Err(why) => self.unjudged(self.at_stake(uid_in(&body)).as_deref(), why),
+            Err(why) => self.unjudged(None, self.at_stake(uid_in(&body)).as_deref(), why),
         }
     }
 
@@ -102,9 +107,10 @@ impl Webhook {
         };
         let decision = match timeout_at(deadline, self.decide(&write)).await {
             Ok(Ok(decision)) => decision,
-            Ok(Err(why)) => return self.unjudged(at_stake(), why),
-            Err(_) => return self.overloaded(at_stake()),
+            Ok(Err(why)) => return self.unjudged(Some(&write), at_stake(), why),
+            Err(_) => return self.overloaded(Some(&write), at_stake()),
         };
+        log::decided(&write, &decision);
         self.decisions.with_label_values(&[label(&decision)]).inc();
         match decision.allowed() {
             // What we could not tell is left to the webhook's failurePolicy.
@@ -119,7 +125,13 @@ impl Webhook {
     }
 
     /// The writer chooses an object's size and shape, so those must be no way past a guardrail.
-    fn unjudged(&self, uid_at_stake: Option<&str>, why: Refusal) -> Result<Response, Refusal> {
+    fn unjudged(
+        &self,
+        write: Option<&Write>,
+        uid_at_stake: Option<&str>,
+        why: Refusal,
+    ) -> Result<Response, Refusal> {
+        log::unjudged(write, uid_at_stake.is_some(), &why.message);
         let uid = uid_at_stake.ok_or_else(|| why.clone())?;
         self.decisions.with_label_values(&["denied"]).inc();
         Ok(reply::unjudged(uid, &why.message))
@@ -127,14 +139,17 @@ impl Webhook {
 
     /// Anybody who may write can cause load, so load must not be a way past a guardrail. Only a
     /// write that none could deny, and so has no UID here, is left to the failurePolicy.
-    fn overloaded(&self, uid_at_stake: Option<&str>) -> Result<Response, Refusal> {
+    fn overloaded(
+        &self,
+        write: Option<&Write>,
+        uid_at_stake: Option<&str>,
+    ) -> Result<Response, Refusal> {
+        let why = "too many admission requests at once";
+        log::unjudged(write, uid_at_stake.is_some(), why);
         self.decisions.with_label_values(&["overloaded"]).inc();
-        uid_at_stake.map(reply::overloaded).ok_or_else(|| {
-            Refusal::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "too many admission requests at once",
-            )
-        })
+        uid_at_stake
+            .map(reply::overloaded)
+            .ok_or_else(|| Refusal::new(StatusCode::TOO_MANY_REQUESTS, why))
     }
 
     async fn decide(&self, write: &Arc<Write>) -> Result<Decision, Refusal> {

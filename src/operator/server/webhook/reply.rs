@@ -9,18 +9,19 @@ use crate::{
     report::webhook::Decision,
 };
 
-const MAX_WARNINGS: usize = 12;
+pub const MAX_WARNINGS: usize = 12;
 const MAX_WARNING_BYTES: usize = 300;
-const SHOWN_REFUSALS: usize = 10;
+pub const SHOWN_REFUSALS: usize = 10;
 
 pub fn decided(uid: &str, decision: &Decision) -> Response {
     let warnings: Vec<_> = (decision.warnings.iter().take(MAX_WARNINGS))
-        .map(|warning| clip(&escape_controls(warning), MAX_WARNING_BYTES))
+        .map(|warning| clip(&escape_controls(&warning.text), MAX_WARNING_BYTES))
         .collect();
     let allowed = decision.refusals.is_empty();
     let mut response = json!({"uid": uid, "allowed": allowed, "warnings": warnings});
     if !allowed {
-        let message = escape_controls(&some_of(&decision.refusals, SHOWN_REFUSALS, "; "));
+        let reasons = decision.refusals.iter().map(|refusal| &refusal.text);
+        let message = escape_controls(&some_of(reasons, SHOWN_REFUSALS, "; "));
         response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message});
     }
     review(response)
