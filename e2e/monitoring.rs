@@ -78,7 +78,18 @@ async fn prometheus_scrapes_it_and_every_query_has_an_answer() {
         .unwrap()
         .iter()
         .flat_map(|panel| column(&panel["targets"], "expr"));
-    for query in queries.chain(["ALERTS{alertname='InforceExecutorDenied'}".into()]) {
+    let alerts = [
+        "ALERTS{alertname='InforceExecutorDenied', namespace='shop'}",
+        "ALERTS{alertname='InforceGuardrailBroken', guardrail='default-account-is-powerless', severity='warning'}",
+        "namespace:inforce_mtls_strength{namespace='shop'} == 3",
+    ];
+    let powerful = binding(
+        "staging/default",
+        "cluster-admin",
+        &["ServiceAccount default"],
+    );
+    cluster.put(&powerful).await;
+    for query in queries.chain(alerts.map(String::from)) {
         until((query.clone(), true), async || has_series(&query).await).await;
     }
 }

@@ -68,6 +68,14 @@ pub fn register_gauges(shared: &Shared, per_namespace: bool) -> Result<()> {
         ["guardrail"],
         guardrail_compiled,
     )?;
+    let help = "1 for each guardrail's action.";
+    register(
+        shared,
+        "guardrail_action",
+        help,
+        ["guardrail", "action"],
+        guardrail_actions,
+    )?;
     register(
         shared,
         "manifest_works",
@@ -217,6 +225,20 @@ fn guardrail_compiled(_: &LeaderState, snapshot: &Snapshot) -> Vec<Sample<1>> {
             (
                 [guardrail.name.to_string()],
                 guardrail.errors().is_empty().into(),
+            )
+        })
+        .collect()
+}
+
+fn guardrail_actions(_: &LeaderState, snapshot: &Snapshot) -> Vec<Sample<2>> {
+    guardrail::all(snapshot)
+        .map(|guardrail| {
+            (
+                [
+                    guardrail.name.to_string(),
+                    format!("{:?}", guardrail.spec.action),
+                ],
+                1.0,
             )
         })
         .collect()
