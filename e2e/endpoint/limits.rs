@@ -163,3 +163,23 @@ async fn an_http_2_connection_that_asks_nothing_is_closed() {
     assert!(String::from_utf8_lossy(&output.stdout).contains("ALPN protocol: h2"));
     assert_ne!(output.status.code(), Some(124), "it stayed open");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_is_stopping_gives_up_its_lease_and_goes_on_following_rbac() {
+    let (cluster, token) = with_caller().await;
+    let flags = "--shutdown-delay 1h --leader-elect --lease-namespace inforce-system";
+    let mut operator = Operator::start(&cluster, flags).await;
+    let ours = cluster.client(&operator.api, &token);
+    let is_held = async || {
+        cluster.get(&named("Lease", "inforce-system/inforce")).await["spec"]["holderIdentity"]
+            .is_string()
+    };
+    until(true, is_held).await;
+    operator.signal("TERM");
+    until(false, is_held).await;
+    assert_eq!(operator.readiness().await, "stopping\n");
+    assert_eq!(ours.allows(&get_pods("jane")).await, Some(true));
+    cluster.delete(&named("RoleBinding", "default/jane")).await;
+    until(Some(false), async || ours.allows(&get_pods("jane")).await).await;
+    assert_eq!(operator.stop(), Some(0), "a second signal ends the delay");
+}

@@ -1,5 +1,6 @@
 //! The review endpoint.
 
+mod constrained;
 mod limits;
 mod parity;
 

@@ -6,6 +6,7 @@ mod diff;
 mod explain;
 mod lint;
 mod load;
+mod logs;
 mod output;
 mod plugin;
 mod preflight;
@@ -28,6 +29,8 @@ use crate::{base::Truth, cel::STACK_BYTES, crd};
     name = "inforce",
     version,
     max_term_width = 110,
+    // As in kubectl, the last of a repeated flag wins, so the chart's extraArgs can override its own.
+    args_override_self = true,
     after_help = "\
 Exit status: 0 is yes or clean, 1 is no or findings, 2 is \"could not tell\".
 

@@ -1,12 +1,15 @@
 //! `inforce run`.
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use tracing_subscriber::EnvFilter;
 
-use super::{Connection, settings};
+use super::{Connection, logs, settings};
 use crate::{
     access,
     base::{Name, Truth, names::is_dns_label},
@@ -24,22 +27,24 @@ Examples:
 pub struct Args {
     /// Where /metrics, /healthz and /readyz are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
-    metrics_addr: SocketAddr,
+    metrics_addr: Address,
     /// Leave out the metrics that have a namespace label
     #[arg(long)]
     no_namespace_metrics: bool,
     /// Where reviews and the webhook (/validate) are served, over TLS
     #[arg(long, value_name = "ADDR", value_parser = address, requires_all = ["tls_cert", "tls_key"])]
-    api_addr: Option<SocketAddr>,
+    api_addr: Option<Address>,
     /// The PEM certificate chain, read again when it changes
     #[arg(long, value_name = "FILE", requires = "api_addr")]
     tls_cert: Option<PathBuf>,
     /// The PEM private key
     #[arg(long, value_name = "FILE", requires = "api_addr")]
     tls_key: Option<PathBuf>,
-    /// The log format; RUST_LOG sets the level
-    #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-    log_format: String,
+    /// How long it goes on answering after SIGTERM, while its Service sends clients elsewhere
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = delay)]
+    shutdown_delay: Duration,
+    #[command(flatten)]
+    logs: logs::Args,
 
     /// The most SubjectAccessReviews a second
     #[arg(long, value_name = "N", help_heading = "Cache", default_value_t = defaults().reviews_per_second, value_parser = value_parser!(u32).range(1..))]
@@ -95,17 +100,28 @@ fn defaults() -> access::Options {
     access::Options::default()
 }
 
-/// `:8080` is every interface, as in Go programs.
-fn address(text: &str) -> Result<SocketAddr> {
-    let text = if text.starts_with(':') {
-        format!("0.0.0.0{text}")
+/// The first of these that can be bound is used.
+type Address = Vec<SocketAddr>;
+
+/// `:8080` is every interface, as in Go programs: of both families, or of IPv4 where there is no IPv6.
+fn address(text: &str) -> Result<Address> {
+    let hosts: &[&str] = if text.starts_with(':') {
+        &["[::]", "0.0.0.0"]
     } else {
-        text.into()
+        &[""]
     };
-    std::net::ToSocketAddrs::to_socket_addrs(&text)
-        .ok()
-        .and_then(|mut found| found.next())
-        .context("write HOST:PORT or :PORT")
+    let found = hosts
+        .iter()
+        .flat_map(|host| format!("{host}{text}").to_socket_addrs());
+    let found: Address = found.flatten().collect();
+    ensure!(!found.is_empty(), "write HOST:PORT or :PORT");
+    Ok(found)
+}
+
+fn delay(text: &str) -> Result<Duration> {
+    let time = humantime::parse_duration(text)?;
+    ensure!(time <= Duration::from_secs(3600), "choose at most 1h");
+    Ok(time)
 }
 
 fn lifetime(text: &str) -> Result<humantime::Duration> {
@@ -118,7 +134,7 @@ fn lifetime(text: &str) -> Result<humantime::Duration> {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
-    start_logs(&args.log_format);
+    args.logs.start();
     let login = connection.log_in().await?;
     let hub_login = match &args.hub_kubeconfig {
         Some(file) => Login::open(Some(file), None)
@@ -156,6 +172,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         metrics_addr: args.metrics_addr,
         per_namespace_metrics: !args.no_namespace_metrics,
         api,
+        shutdown_delay: args.shutdown_delay,
         lease: args.leader_elect.then_some(lease),
         lease_duration: *args.lease_duration,
         hub: args.cluster_name.map(|cluster| HubConfig {
@@ -166,20 +183,4 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     };
     tokio::spawn(operator.run()).await??;
     Ok(Truth::Yes)
-}
-
-fn start_logs(format: &str) {
-    // kube logs each failed request, which our own one line for each change of state says better.
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_target(false);
-    if format == "json" {
-        logs.json().flatten_event(true).init();
-    } else {
-        logs.with_ansi(colour).init();
-    }
 }

@@ -3,17 +3,16 @@
 mod controller;
 mod metrics;
 mod server;
+mod signals;
 
 use std::{convert::Infallible, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use kube::{Api, Client};
 use tokio::{
-    signal::unix::{SignalKind, signal},
     task::JoinSet,
-    time::timeout,
+    time::{Instant, sleep_until},
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::info;
 
 use self::{
@@ -22,7 +21,8 @@ use self::{
         lease::{Election, Term},
     },
     metrics::Metrics,
-    server::{Health, Listener, Tls},
+    server::{Health, Listener, Shutdown, Tls},
+    signals::Signals,
 };
 use crate::{
     access::{self, Asking, Cache},
@@ -34,8 +34,6 @@ use crate::{
     source::{LiveSnapshot, kinds},
 };
 
-const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
-
 type Tasks = JoinSet<Result<Infallible>>;
 
 pub struct Operator {
@@ -43,9 +41,11 @@ pub struct Operator {
     pub settings: Settings,
     pub cache: access::Options,
     pub refreshes_per_second: u32,
-    pub metrics_addr: SocketAddr,
+    pub metrics_addr: Vec<SocketAddr>,
     pub per_namespace_metrics: bool,
     pub api: Option<ApiAddress>,
+    /// How long it goes on answering once it is told to stop.
+    pub shutdown_delay: Duration,
     /// `None` if this is the only replica.
     pub lease: Option<LeaseConfig>,
     pub lease_duration: Duration,
@@ -54,7 +54,7 @@ pub struct Operator {
 
 /// Where reviews and the webhook are served.
 pub struct ApiAddress {
-    pub address: SocketAddr,
+    pub address: Vec<SocketAddr>,
     pub certificate: PathBuf,
     pub key: PathBuf,
 }
@@ -73,16 +73,13 @@ pub struct HubConfig {
 
 impl Operator {
     pub async fn run(self) -> Result<()> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut signals = Signals::listen()?;
         let shared = self.shared()?;
         controller::register_gauges(&shared, self.per_namespace_metrics)?;
 
         let mut tasks = Tasks::new();
-        let stopping = CancellationToken::new();
-        let connections = TaskTracker::new();
-        self.serve(&shared, &stopping, &connections, &mut tasks)
-            .await?;
+        let shutdown = Shutdown::default();
+        self.serve(&shared, &shutdown, &mut tasks).await?;
         watch(&shared, &mut tasks)?;
         info!(version = env!("CARGO_PKG_VERSION"), server = %self.login, "started");
 
@@ -94,21 +91,28 @@ impl Operator {
             )
         });
         let stop = async {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            signals.next().await;
             info!("stopping");
-            stopping.cancel();
+            shutdown.begin();
+            let closes_at = Instant::now() + self.shutdown_delay;
             shared.writer.drain().await;
+            closes_at
         };
-        tokio::select! {
-            error = first_death(&mut tasks) => return Err(error.context("a background task died")),
+        let closes_at = tokio::select! {
+            error = first_death(&mut tasks) => return Err(error),
             Err(error) = lead(&shared, election.as_mut()) => return Err(error.context("the controller died")),
-            () = stop => {}
-        }
+            closes_at = stop => closes_at,
+        };
         if let Some(election) = election {
             election.release().await;
         }
-        connections.close();
-        timeout(DRAIN_DEADLINE, connections.wait()).await.ok();
+        // A Service goes on sending requests to a pod for a while after it is told to stop.
+        tokio::select! {
+            error = first_death(&mut tasks) => return Err(error),
+            () = sleep_until(closes_at) => {}
+            () = signals.next() => {}
+        }
+        shutdown.finish().await;
         Ok(())
     }
 
@@ -144,16 +148,9 @@ impl Operator {
         })
     }
 
-    async fn serve(
-        &self,
-        shared: &Shared,
-        stopping: &CancellationToken,
-        connections: &TaskTracker,
-        tasks: &mut Tasks,
-    ) -> Result<()> {
-        let listener =
-            Listener::bind(self.metrics_addr, stopping.clone(), connections.clone()).await?;
-        tasks.spawn(listener.serve(None, Health::new(shared, stopping.clone())?));
+    async fn serve(&self, shared: &Shared, shutdown: &Shutdown, tasks: &mut Tasks) -> Result<()> {
+        let listener = Listener::bind(&self.metrics_addr, shutdown.clone()).await?;
+        tasks.spawn(listener.serve(None, Health::new(shared, shutdown.clone())?));
         if let Some(ApiAddress {
             address,
             certificate,
@@ -161,8 +158,9 @@ impl Operator {
         }) = &self.api
         {
             let tls = Tls::load(certificate.clone(), key.clone())?;
-            let listener = Listener::bind(*address, stopping.clone(), connections.clone()).await?;
-            tasks.spawn(listener.serve(Some(tls.clone()), Arc::new(server::Api::new(shared))));
+            let listener = Listener::bind(address, shutdown.clone()).await?;
+            let api = server::Api::new(shared, self.login.anonymous_client()?);
+            tasks.spawn(listener.serve(Some(tls.clone()), Arc::new(api)));
             tasks.spawn(tls.reload());
         }
         Ok(())
@@ -207,11 +205,12 @@ fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {
 }
 
 async fn first_death(tasks: &mut Tasks) -> anyhow::Error {
-    match tasks.join_next().await {
+    let error = match tasks.join_next().await {
         Some(Ok(Err(error))) => error,
         Some(Err(panic)) => panic.into(),
         None => anyhow!("there are none"),
-    }
+    };
+    error.context("a background task died")
 }
 
 /// Runs the controller for each term as leader. Followers compute nothing, and so cost the API

@@ -6,9 +6,8 @@ use std::sync::{
 };
 
 use http::StatusCode;
-use tokio_util::sync::CancellationToken;
 
-use super::{Handler, Request, Response, Session, respond};
+use super::{Handler, Request, Response, Session, Shutdown, respond};
 use crate::{
     base::{Gap, Gaps, SyncState, text::join},
     crd,
@@ -24,7 +23,7 @@ const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub struct Health {
     live: LiveSnapshot,
     registry: Registry,
-    stopping: CancellationToken,
+    shutdown: Shutdown,
     has_started: AtomicBool,
 }
 
@@ -35,12 +34,12 @@ fn is_essential(kind: Kind) -> bool {
 }
 
 impl Health {
-    pub fn new(shared: &Shared, stopping: CancellationToken) -> metrics::Result<Arc<Self>> {
+    pub fn new(shared: &Shared, shutdown: Shutdown) -> metrics::Result<Arc<Self>> {
         let registry = shared.metrics.registry.clone();
         let health = Arc::new(Self {
             live: shared.live.clone(),
             registry,
-            stopping,
+            shutdown,
             has_started: false.into(),
         });
         let probed = health.clone();
@@ -73,7 +72,7 @@ impl Health {
         if !self.live.is_awake() {
             causes.insert(Gap::new("the process was paused"));
         }
-        if self.stopping.is_cancelled() {
+        if self.shutdown.has_begun() {
             causes.insert(Gap::new("stopping"));
         }
         causes

@@ -9,14 +9,12 @@ use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
-use super::{
-    Handler, Tls,
-    connection::{Connection, HEADER_DEADLINE},
-    tls::HTTP_2,
-};
+use super::{Handler, Shutdown, Tls, connection::Connection, tls::HTTP_2};
+use crate::base::text::join;
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(15);
 
 const MAX_CONNECTIONS: usize = 768;
 /// HTTP/2 requests under way, on all connections together.
@@ -24,25 +22,17 @@ const MAX_STREAMS: usize = 768;
 
 pub struct Listener {
     socket: TcpListener,
-    stopping: CancellationToken,
-    connections: TaskTracker,
+    shutdown: Shutdown,
 }
 
 impl Listener {
-    pub async fn bind(
-        address: SocketAddr,
-        stopping: CancellationToken,
-        connections: TaskTracker,
-    ) -> Result<Self> {
-        let socket = TcpListener::bind(address)
+    /// Takes the first of the addresses that it can.
+    pub async fn bind(addresses: &[SocketAddr], shutdown: Shutdown) -> Result<Self> {
+        let socket = TcpListener::bind(addresses)
             .await
-            .with_context(|| format!("cannot listen on {address}"))?;
+            .with_context(|| format!("cannot listen on {}", join(addresses, " or ")))?;
         info!(address = %socket.local_addr()?, "listening");
-        Ok(Self {
-            socket,
-            stopping,
-            connections,
-        })
+        Ok(Self { socket, shutdown })
     }
 
     pub async fn serve(self, tls: Option<Tls>, handler: Arc<impl Handler>) -> Result<Infallible> {
@@ -64,20 +54,20 @@ impl Listener {
             };
             stream.set_nodelay(true).ok();
             let acceptor = tls.as_ref().map(Tls::acceptor);
-            let connection = Connection::new(handler.clone(), streams.clone());
-            let stopping = self.stopping.child_token();
-            self.connections.spawn(async move {
+            let connection =
+                Connection::new(handler.clone(), streams.clone(), self.shutdown.clone());
+            self.shutdown.connections.spawn(async move {
                 match acceptor {
-                    None => connection.serve(stream, Version::HTTP_11, &stopping).await,
+                    None => connection.serve(stream, Version::HTTP_11).await,
                     Some(acceptor) => {
                         if let Ok(Ok(stream)) =
-                            timeout(HEADER_DEADLINE, acceptor.accept(stream)).await
+                            timeout(HANDSHAKE_DEADLINE, acceptor.accept(stream)).await
                         {
                             let version = match stream.get_ref().1.alpn_protocol() {
                                 Some(HTTP_2) => Version::HTTP_2,
                                 _ => Version::HTTP_11,
                             };
-                            connection.serve(stream, version, &stopping).await;
+                            connection.serve(stream, version).await;
                         }
                     }
                 }

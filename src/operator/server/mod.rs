@@ -2,11 +2,13 @@
 
 mod authenticate;
 mod connection;
+mod constrained;
 mod health;
 mod impersonate;
 mod listener;
 mod protobuf;
 mod reviews;
+mod shutdown;
 mod status;
 mod tls;
 mod webhook;
@@ -21,10 +23,12 @@ use tokio::time::timeout;
 
 pub use health::Health;
 pub use listener::Listener;
+pub use shutdown::Shutdown;
 pub use tls::Tls;
 
 use self::{
     authenticate::{Authenticator, Session},
+    constrained::Relay,
     status::Refusal,
     webhook::Webhook,
 };
@@ -49,6 +53,7 @@ pub struct Api {
     cache: Cache,
     live: crate::source::LiveSnapshot,
     authenticator: Authenticator,
+    relay: Relay,
     metrics: Metrics,
     /// Counted apart from the rest, to spare the common case a label lookup.
     created: prometheus::IntCounter,
@@ -56,11 +61,13 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(shared: &Shared) -> Self {
+    /// `anonymous` is a client of the API server that has no credentials.
+    pub fn new(shared: &Shared, anonymous: kube::Client) -> Self {
         Self {
             cache: shared.cache.clone(),
             live: shared.live.clone(),
             authenticator: Authenticator::new(shared.client.clone()),
+            relay: Relay::new(anonymous),
             metrics: shared.metrics.clone(),
             created: shared.metrics.requests.with_label_values(&["201"]),
             webhook: Webhook::new(shared),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Api, JSON, Request, Response, Session, impersonate, protobuf, read_body, respond,
+    Api, JSON, Request, Response, Session, constrained, impersonate, protobuf, read_body, respond,
     status::{Format, Refusal, text},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 
 const GROUP: &str = "authorization.k8s.io";
 const API_VERSION: &str = "authorization.k8s.io/v1";
-const MAX_BODY_BYTES: usize = 128 * 1024;
+pub const MAX_BODY_BYTES: usize = 128 * 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -43,6 +43,55 @@ struct Reply<'a> {
     status: Status,
 }
 
+#[derive(Clone, Copy)]
+enum Route {
+    Review {
+        kind: &'static str,
+        resource: &'static str,
+    },
+    /// By its place in [`discovery::PATHS`].
+    Discovery(usize),
+}
+
+impl Route {
+    fn of(request: &Request) -> Result<Self, Refusal> {
+        let path = request.uri().path();
+        let (kind, resource) = match path.strip_prefix("/apis/authorization.k8s.io/v1/") {
+            Some("subjectaccessreviews") => ("SubjectAccessReview", "subjectaccessreviews"),
+            Some("selfsubjectaccessreviews") => {
+                ("SelfSubjectAccessReview", "selfsubjectaccessreviews")
+            }
+            _ => {
+                let index = discovery::PATHS.iter().position(|known| *known == path);
+                let index = index.filter(|_| request.method() == Method::GET);
+                return index.map(Self::Discovery).ok_or_else(|| {
+                    Refusal::new(
+                        StatusCode::NOT_FOUND,
+                        "the server could not find the requested resource",
+                    )
+                });
+            }
+        };
+        if request.method() != Method::POST {
+            return Err(Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "the server does not allow this method on the requested resource",
+            ));
+        }
+        Ok(Self::Review { kind, resource })
+    }
+
+    fn action(self) -> Action {
+        match self {
+            Self::Review { resource, .. } => Action {
+                version: "v1".into(),
+                ..Action::resource("create", GROUP, resource)
+            },
+            Self::Discovery(index) => Action::path("get", discovery::PATHS[index]),
+        }
+    }
+}
+
 impl Api {
     pub(super) async fn serve_api(
         &self,
@@ -54,38 +103,35 @@ impl Api {
             .authenticator
             .authenticate(request.headers(), session)
             .await?;
+        let route = Route::of(&request);
         if let Some((who, rights)) = impersonate::requested(request.headers())? {
-            for right in rights {
-                self.authorize(&caller, right).await?;
+            let permitted = self.authorize_all(&caller, rights).await;
+            if (permitted.is_err() || constrained::is_node(&who))
+                && let Ok(route) = route
+                && self
+                    .holds_any(&caller, constrained::rights(&who, &route.action()))
+                    .await
+            {
+                return Box::pin(self.relay.pass_on(request)).await;
             }
+            permitted?;
             caller = who;
         }
-        let (kind, resource) = match request
-            .uri()
-            .path()
-            .strip_prefix("/apis/authorization.k8s.io/v1/")
-        {
-            Some("subjectaccessreviews") => ("SubjectAccessReview", "subjectaccessreviews"),
-            Some("selfsubjectaccessreviews") => {
-                ("SelfSubjectAccessReview", "selfsubjectaccessreviews")
-            }
-            _ => return Box::pin(self.discover(&caller, request)).await,
-        };
-        if request.method() != Method::POST {
-            return Err(Refusal::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "the server does not allow this method on the requested resource",
-            ));
+        let route = route?;
+        self.authorize(&caller, route.action()).await?;
+        match route {
+            Route::Review { kind, .. } => self.review(caller, kind, request, format).await,
+            Route::Discovery(index) => self.discover(index, &request),
         }
-        self.authorize(
-            &caller,
-            Action {
-                version: "v1".into(),
-                ..Action::resource("create", GROUP, resource)
-            },
-        )
-        .await?;
+    }
 
+    async fn review(
+        &self,
+        caller: Identity,
+        kind: &str,
+        request: Request,
+        format: Option<Format>,
+    ) -> Result<Response, Refusal> {
         let unsupported = |code| {
             Refusal::new(
                 code,
@@ -145,18 +191,25 @@ impl Api {
         }
     }
 
+    async fn authorize_all(&self, who: &Identity, actions: Vec<Action>) -> Result<(), Refusal> {
+        for action in actions {
+            self.authorize(who, action).await?;
+        }
+        Ok(())
+    }
+
+    async fn holds_any(&self, who: &Identity, actions: Vec<Action>) -> bool {
+        for action in actions {
+            if self.authorize(who, action).await.is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Without discovery, kubectl would ask about `deployments` in the core group, and get a wrong
     /// answer.
-    async fn discover(&self, caller: &Identity, request: Request) -> Result<Response, Refusal> {
-        let path = request.uri().path();
-        let index = discovery::PATHS.iter().position(|known| *known == path);
-        let (Some(index), &Method::GET) = (index, request.method()) else {
-            return Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                "the server could not find the requested resource",
-            ));
-        };
-        self.authorize(caller, Action::path("get", path)).await?;
+    fn discover(&self, index: usize, request: &Request) -> Result<Response, Refusal> {
         if !text(request.headers(), header::ACCEPT).contains("g=apidiscovery.k8s.io;v=v2;") {
             return Err(Refusal::new(
                 StatusCode::NOT_ACCEPTABLE,
