@@ -4,6 +4,7 @@ mod can_i;
 mod connection;
 mod diff;
 mod explain;
+mod keep_certificate;
 mod lint;
 mod load;
 mod logs;
@@ -55,6 +56,7 @@ enum Command {
     Preflight(preflight::Args),
     Diff(diff::Args),
     Run(run::Args),
+    KeepCertificate(keep_certificate::Args),
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Examples:\n  inforce crds | kubectl apply --server-side -f -")]
     Crds {
@@ -92,7 +94,7 @@ fn start() -> Result<Truth> {
         _ => Cli::command(),
     };
     let cli = Cli::from_arg_matches(&command.get_matches())?;
-    if !matches!(cli.command, Command::Run(_)) {
+    if !matches!(cli.command, Command::Run(_) | Command::KeepCertificate(_)) {
         rayon::ThreadPoolBuilder::new()
             .stack_size(STACK_BYTES)
             .build_global()?;
@@ -128,6 +130,7 @@ async fn dispatch(
         Command::Preflight(args) => preflight::run(args, &connection).await,
         Command::Diff(args) => diff::run(args, &connection).await,
         Command::Run(args) => run::run(args, &connection).await,
+        Command::KeepCertificate(args) => keep_certificate::run(args, &connection).await,
         Command::InstallPlugin(args) => plugin::install(args),
         Command::Crds { plural } => {
             let mut wanted = crd::definitions().to_vec();

@@ -1,5 +1,6 @@
 //! Wires the operator together, and ends the process when any part of it dies.
 
+mod certificate;
 mod controller;
 mod metrics;
 mod server;
@@ -14,6 +15,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 use tracing::info;
+
+pub use certificate::Keeper;
 
 use self::{
     controller::{
