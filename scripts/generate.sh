@@ -16,7 +16,11 @@ render() {
 }
 render --show-only templates/rbac.yaml >config/default/rbac.yaml
 render --show-only templates/workload.yaml >config/default/workload.yaml
-render --show-only templates/servicemonitor.yaml --set serviceMonitor.enabled=true >config/servicemonitor/servicemonitor.yaml
-render --show-only templates/networkpolicy.yaml --set networkPolicy.enabled=true >config/networkpolicy/networkpolicy.yaml
+for value in serviceMonitor networkPolicy prometheusRule dashboard; do
+  part=${value,,}
+  render --show-only "templates/$part.yaml" --set "$value.enabled=true" >"config/$part/$part.yaml"
+done
+render --show-only templates/api.yaml --show-only templates/webhook.yaml --show-only templates/certificate.yaml \
+  --set webhook.enabled=true >config/webhook-generated/webhook.yaml
 render --show-only templates/api.yaml --show-only templates/webhook.yaml \
   --set webhook.enabled=true,tls.source=certManager >config/webhook/webhook.yaml

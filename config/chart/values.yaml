@@ -1,7 +1,8 @@
-# No image is published. Build the Dockerfile, push it where your nodes can pull it, and name it here.
+# Push the image where your nodes can pull it, and name it here. A release's chart names its own.
 image:
   repository: inforce
   tag: "" # Default: the chart's appVersion.
+  digest: "" # sha256:..., which then decides.
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -12,13 +13,31 @@ resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
 
+podLabels: {}
+podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Default: over nodes, where that can be done. A constraint with no labelSelector gets the operator's.
+topologySpreadConstraints: []
 priorityClassName: ""
+
+# Each field replaces that of a context that passes restricted Pod Security. The UID is the image's, 65532, unless
+# runAsUser or the cluster chooses another.
+podSecurityContext: {}
+securityContext: {}
+
+# How long a pod that is told to stop goes on answering reviews and the webhook. It must outlast the time that your
+# cluster takes to remove a pod from a Service.
+shutdownDelaySeconds: 10
 
 logFormat: json
 namespaceMetrics: true
+# These come last, so they override the chart's own.
 extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 istio:
   namespace: istio-system
@@ -38,11 +57,14 @@ webhook:
 
 # The certificate for reviews and the webhook.
 tls:
-  # generated: made by this chart, and kept across upgrades. certManager: issued by cert-manager.
+  # generated: issued and renewed by a small Deployment of this chart. certManager: issued by cert-manager.
   # secret: your own, in secretName, with its CA in caBundle (PEM).
   source: generated
   secretName: ""
   caBundle: ""
+  # Of that Deployment. Default: 5m of CPU and 16Mi, limited to 64Mi.
+  resources: {}
+clusterDomain: cluster.local
 
 # Mirrors this cluster's ManifestWorks as Executors.
 hub:
@@ -53,6 +75,16 @@ hub:
 serviceMonitor:
   enabled: false
   labels: {}
+
+# The alerts, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# The dashboard, as a ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {} # Default: grafana_dashboard: "1".
 
 networkPolicy:
   enabled: false

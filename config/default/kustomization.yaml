@@ -1,4 +1,4 @@
-# No image is published. Build the Dockerfile, and name your image in an overlay: see docs/operations.md.
+# Name your image in an overlay: see docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../crds, namespace.yaml, rbac.yaml, workload.yaml]

@@ -39,28 +39,40 @@ metadata:
     app.kubernetes.io/instance: "inforce"
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: inforce, app.kubernetes.io/instance: "inforce"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: inforce, app.kubernetes.io/instance: "inforce"}
+      labels:
+        app.kubernetes.io/instance: inforce
+        app.kubernetes.io/name: inforce
     spec:
       serviceAccountName: "inforce"
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
-      - maxSkew: 1
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/instance: inforce
+            app.kubernetes.io/name: inforce
+        maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
-        labelSelector:
-          matchLabels: {app.kubernetes.io/name: inforce, app.kubernetes.io/instance: "inforce"}
       containers:
       - name: inforce
-        image: "inforce:0.1.0"
+        image: inforce:0.1.0
         imagePullPolicy: IfNotPresent
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
         args:
         - run
         - --metrics-addr=:8080
@@ -86,8 +98,4 @@ spec:
           requests:
             cpu: 50m
             memory: 128Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
 

@@ -1,13 +1,5 @@
-# The review Service and the webhook, with a certificate from cert-manager.
+# The review Service and the webhook, with a certificate from cert-manager, which must be installed.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [webhook.yaml]
-patches:
-- target: {kind: Deployment, name: inforce}
-  patch: |-
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--api-addr=:8443"}
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-cert=/tls/tls.crt}
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-key=/tls/tls.key}
-    - {op: add, path: /spec/template/spec/containers/0/ports/-, value: {name: api, containerPort: 8443}}
-    - {op: add, path: /spec/template/spec/containers/0/volumeMounts, value: [{name: tls, mountPath: /tls, readOnly: true}]}
-    - {op: add, path: /spec/template/spec/volumes, value: [{name: tls, secret: {secretName: inforce-tls}}]}
+components: [../serving]

@@ -13,6 +13,23 @@ spec:
   ports:
   - {name: https, port: 443, targetPort: api}
 ---
+# An authority that outlasts the certificate, so that a renewal changes nothing that clients trust.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: "inforce-authority"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+spec:
+  secretName: "inforce-authority"
+  commonName: inforce CA
+  isCA: true
+  duration: 87600h
+  privateKey: {rotationPolicy: Never}
+  issuerRef: {name: "inforce"}
+---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
@@ -23,8 +40,9 @@ metadata:
     app.kubernetes.io/instance: "inforce"
 spec:
   secretName: "inforce-tls"
-  dnsNames: ["inforce-api.inforce-system.svc"]
-  issuerRef: {name: "inforce"}
+  commonName: inforce
+  dnsNames: ["inforce-api","inforce-api.inforce-system","inforce-api.inforce-system.svc","inforce-api.inforce-system.svc.cluster.local"]
+  issuerRef: {name: "inforce-authority"}
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
@@ -36,6 +54,17 @@ metadata:
     app.kubernetes.io/instance: "inforce"
 spec:
   selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: "inforce-authority"
+  namespace: "inforce-system"
+  labels:
+    app.kubernetes.io/name: inforce
+    app.kubernetes.io/instance: "inforce"
+spec:
+  ca: {secretName: "inforce-authority"}
 
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -63,7 +92,7 @@ webhooks:
   - name: not-its-own-rights
     expression: >-
       !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
-      ['inforce', 'inforce-view', 'inforce-edit'])
+      ['inforce', 'inforce-view', 'inforce-edit', 'inforce-certificate'])
   # Deletes are left out, so that not even failurePolicy Fail can block one.
   rules:
   - apiGroups: [""]

@@ -1,3 +1,6 @@
+{{/* An upgrade with --reuse-values has none of the values that are newer than its release, so those have their
+defaults in the templates too. */}}
+
 {{- define "inforce.selector" -}}
 {app.kubernetes.io/name: inforce, app.kubernetes.io/instance: {{ .Release.Name | quote }}}
 {{- end }}
@@ -27,16 +30,55 @@ metadata:
 {{- end }}
 {{- end }}
 
-{{/* Puts the generated certificate in .tls, once, so that the Secret and the webhook agree. */}}
-{{- define "inforce.generateTls" -}}
-{{- if not .tls }}
-{{- $kept := (lookup "v1" "Secret" .Release.Namespace (include "inforce.tlsSecret" .)).data }}
-{{- if not $kept }}
-{{- $host := printf "%s-api.%s.svc" .Release.Name .Release.Namespace }}
-{{- $ca := genCA "inforce" 3650 }}
-{{- $leaf := genSignedCert "inforce" nil (list $host) 3650 $ca }}
-{{- $kept = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $leaf.Cert) "tls.key" (b64enc $leaf.Key) }}
+{{/* Every name by which the Service is reached, as a JSON list. */}}
+{{- define "inforce.dnsNames" -}}
+{{- $service := printf "%s-api" .Release.Name }}
+{{- $inNamespace := printf "%s.%s" $service .Release.Namespace }}
+{{- $full := printf "%s.svc.%s" $inNamespace (.Values.clusterDomain | default "cluster.local") }}
+{{- list $service $inNamespace (print $inNamespace ".svc") $full | toJson }}
 {{- end }}
-{{- $_ := set . "tls" $kept }}
+
+{{/* Takes two maps. The second's keys replace the first's, even with false. */}}
+{{- define "inforce.overlay" -}}
+{{- $result := index . 0 }}
+{{- range $key, $value := index . 1 }}{{ $_ := set $result $key $value }}{{ end }}
+{{- toYaml $result }}
 {{- end }}
+
+{{/* Takes a map, and writes those of its fields that are not empty. */}}
+{{- define "inforce.unlessEmpty" -}}
+{{- $fields := dict }}
+{{- range $key, $value := . }}{{ if $value }}{{ $_ := set $fields $key $value }}{{ end }}{{ end }}
+{{- with $fields }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{/* Takes the root and the pod's selector. */}}
+{{- define "inforce.podMetadata" -}}
+{{- $values := (index . 0).Values }}
+{{- $labels := merge (fromYaml (index . 1)) ($values.podLabels | default dict) }}
+{{- include "inforce.unlessEmpty" (dict "labels" $labels "annotations" $values.podAnnotations) }}
+{{- end }}
+
+{{/* What every pod of the release has. No UID is named, so that OpenShift can choose one. */}}
+{{- define "inforce.pod" -}}
+{{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $context := include "inforce.overlay" (list $restricted .Values.podSecurityContext) | fromYaml }}
+{{- include "inforce.unlessEmpty" (dict
+  "securityContext" $context
+  "imagePullSecrets" .Values.image.pullSecrets
+  "nodeSelector" .Values.nodeSelector
+  "tolerations" .Values.tolerations
+  "priorityClassName" .Values.priorityClassName) }}
+{{- end }}
+
+{{/* What every container of the release has. */}}
+{{- define "inforce.container" -}}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- with .Values.image.digest }}{{ $image = printf "%s@%s" $image . }}{{ end }}
+{{- $restricted := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- include "inforce.unlessEmpty" (dict
+  "image" $image
+  "imagePullPolicy" .Values.image.pullPolicy
+  "env" .Values.extraEnv
+  "securityContext" (include "inforce.overlay" (list $restricted .Values.securityContext) | fromYaml)) }}
 {{- end }}

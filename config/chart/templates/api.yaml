@@ -6,15 +6,7 @@ spec:
   selector: {{ include "inforce.selector" . }}
   ports:
   - {name: https, port: 443, targetPort: api}
-{{- if eq .Values.tls.source "generated" }}
-{{- include "inforce.generateTls" . }}
----
-apiVersion: v1
-kind: Secret
-{{ include "inforce.metadata" (list . "-tls" true) }}
-type: kubernetes.io/tls
-data: {{ toJson .tls }}
-{{- else if eq .Values.tls.source "certManager" }}
+{{- if eq .Values.tls.source "certManager" }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
@@ -22,12 +14,31 @@ kind: Issuer
 spec:
   selfSigned: {}
 ---
+# An authority that outlasts the certificate, so that a renewal changes nothing that clients trust.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+{{ include "inforce.metadata" (list . "-authority" true) }}
+spec:
+  secretName: "{{ .Release.Name }}-authority"
+  commonName: inforce CA
+  isCA: true
+  duration: 87600h
+  privateKey: {rotationPolicy: Never}
+  issuerRef: {name: {{ .Release.Name | quote }}}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+{{ include "inforce.metadata" (list . "-authority" true) }}
+spec:
+  ca: {secretName: "{{ .Release.Name }}-authority"}
+---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 {{ include "inforce.metadata" (list . "" true) }}
 spec:
   secretName: {{ include "inforce.tlsSecret" . | quote }}
-  dnsNames: ["{{ .Release.Name }}-api.{{ .Release.Namespace }}.svc"]
-  issuerRef: {name: {{ .Release.Name | quote }}}
+  commonName: inforce
+  dnsNames: {{ include "inforce.dnsNames" . }}
+  issuerRef: {name: "{{ .Release.Name }}-authority"}
 {{- end }}
 {{- end }}

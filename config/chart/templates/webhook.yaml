@@ -15,8 +15,11 @@ webhooks:
   clientConfig:
     service: {name: "{{ .Release.Name }}-api", namespace: {{ .Release.Namespace | quote }}, path: /validate}
     {{- if eq .Values.tls.source "generated" }}
-    {{- include "inforce.generateTls" . }}
-    caBundle: {{ index .tls "ca.crt" }}
+    {{- /* It is set in the cluster. An older chart set it here, so Helm would remove it if it were left out. */}}
+    {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" .Release.Name }}
+    {{- with (first ($live.webhooks | default list)) }}{{ with .clientConfig.caBundle }}
+    caBundle: {{ . }}
+    {{- end }}{{ end }}
     {{- else if eq .Values.tls.source "secret" }}
     caBundle: {{ required "tls.caBundle is needed when tls.source is secret" .Values.tls.caBundle | b64enc }}
     {{- end }}
@@ -28,7 +31,7 @@ webhooks:
   - name: not-its-own-rights
     expression: >-
       !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
-      ['{{ .Release.Name }}', '{{ .Release.Name }}-view', '{{ .Release.Name }}-edit'])
+      ['{{ .Release.Name }}', '{{ .Release.Name }}-view', '{{ .Release.Name }}-edit', '{{ .Release.Name }}-certificate'])
   # Deletes are left out, so that not even failurePolicy Fail can block one.
   rules:
   {{- $resources := dict "" "namespaces" "rbac.authorization.k8s.io" "roles, clusterroles, rolebindings, clusterrolebindings" "security.istio.io" "peerauthentications" "kyverno.io" "clusterpolicies, policies, policyexceptions" "policies.kyverno.io" "'*'" "inforce.dev" "executors, guardrails" }}

@@ -1,36 +1,40 @@
-{{- $api := include "inforce.servesApi" . -}}
+{{- $api := include "inforce.servesApi" . }}
+{{- $selector := include "inforce.selector" . }}
+{{- $delay := hasKey .Values "shutdownDelaySeconds" | ternary .Values.shutdownDelaySeconds 10 | int }}
+{{- $secrets := dict "tls" (and $api (include "inforce.tlsSecret" .)) "hub" .Values.hub.kubeconfigSecret }}
+{{- $volumes := .Values.extraVolumes | default list }}
+{{- $mounts := .Values.extraVolumeMounts | default list }}
+{{- range $name, $secret := $secrets }}{{ if $secret }}
+{{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
+{{- $mounts = append $mounts (dict "name" $name "mountPath" (print "/" $name) "readOnly" true) }}
+{{- end }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "inforce.metadata" (list . "" true) }}
 spec:
   replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
-    matchLabels: {{ include "inforce.selector" . }}
+    matchLabels: {{ $selector }}
   template:
     metadata:
-      labels: {{ include "inforce.selector" . }}
+      {{- include "inforce.podMetadata" (list . $selector) | nindent 6 }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      topologySpreadConstraints:
-      - maxSkew: 1
-        topologyKey: kubernetes.io/hostname
-        whenUnsatisfiable: ScheduleAnyway
-        labelSelector:
-          matchLabels: {{ include "inforce.selector" . }}
-      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "priorityClassName" .Values.priorityClassName }}
-      {{- if $value }}
-      {{ $field }}: {{ toJson $value }}
+      terminationGracePeriodSeconds: {{ add $delay 20 }}
+      {{- include "inforce.pod" . | nindent 6 }}
+      {{- with include "inforce.unlessEmpty" (dict "affinity" .Values.affinity "volumes" $volumes) }}
+      {{- nindent 6 . }}
       {{- end }}
+      topologySpreadConstraints:
+      {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+      {{- range .Values.topologySpreadConstraints | default (list $overNodes) }}
+      - {{ include "inforce.overlay" (list (dict "labelSelector" (dict "matchLabels" (fromYaml $selector))) .) | indent 8 | trim }}
       {{- end }}
       containers:
       - name: inforce
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        {{- include "inforce.container" . | nindent 8 }}
         args:
         - run
         - --metrics-addr=:8080
@@ -48,6 +52,7 @@ spec:
         - --api-addr=:8443
         - --tls-cert=/tls/tls.crt
         - --tls-key=/tls/tls.key
+        - --shutdown-delay={{ $delay }}s
         {{- end }}
         {{- with .Values.hub.clusterName }}
         - --cluster-name={{ . }}
@@ -72,23 +77,10 @@ spec:
           failureThreshold: 2
         resources:
           {{- toYaml .Values.resources | nindent 10 }}
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
-        {{- $secrets := dict }}
-        {{- if $api }}{{ $_ := set $secrets "tls" (include "inforce.tlsSecret" .) }}{{ end }}
-        {{- with .Values.hub.kubeconfigSecret }}{{ $_ := set $secrets "hub" . }}{{ end }}
-        {{- if $secrets }}
+        {{- with $mounts }}
         volumeMounts:
-        {{- range $name, $_ := $secrets }}
-        - {name: {{ $name }}, mountPath: /{{ $name }}, readOnly: true}
+          {{- toYaml . | nindent 8 }}
         {{- end }}
-      volumes:
-      {{- range $name, $secret := $secrets }}
-      - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}}}
-      {{- end }}
-      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -97,7 +89,7 @@ spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {{ include "inforce.selector" . }}
+    matchLabels: {{ $selector }}
 ---
 apiVersion: v1
 kind: Service
@@ -105,6 +97,6 @@ kind: Service
 spec:
   # A replica that is not ready is the one whose metrics matter most.
   publishNotReadyAddresses: true
-  selector: {{ include "inforce.selector" . }}
+  selector: {{ $selector }}
   ports:
   - {name: metrics, port: 8080, targetPort: metrics}
