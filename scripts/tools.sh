@@ -8,7 +8,7 @@
 # else from its official release, with its checksum verified.
 set -euo pipefail
 
-kubernetes=1.34.3 etcd=3.6.5 helm=3.19.0 prometheus=3.5.0
+kubernetes=1.34.3 etcd=3.6.5 helm=3.19.0 prometheus=3.5.0 actionlint=1.7.12 krew=0.5.0
 cache=${INFORCE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/inforce}
 PATH=${INFORCE_TOOLS:+$INFORCE_TOOLS:}$PATH:$cache/tools/bin:$cache/downloads
 os=$(uname -s | tr '[:upper:]' '[:lower:]')
@@ -23,7 +23,7 @@ from_conda() {
   local conda package verb=create
   conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
   case $1 in
-    kube-apiserver | kube-controller-manager) package=kubernetes-server=$kubernetes ;;
+    kube-* | kubelet) package=kubernetes-server=$kubernetes ;;
     kubectl) package=kubernetes-client=$kubernetes ;;
     helm) package='kubernetes-helm' ;;
     *) package=$1 ;;
@@ -70,17 +70,17 @@ fetch() {
   [[ $actual == "$expected" ]] || fail "the checksum of $1 does not match"
 }
 
-# unpack PROGRAM URL CHECKSUM_URL
+# unpack PROGRAM URL CHECKSUM_URL [ITS NAME IN THE ARCHIVE]
 unpack() {
   fetch "$2" "$3"
-  tar -xzf "$scratch/${2##*/}" -C "$scratch" --strip-components 1
-  install "$scratch/$1" "$cache/downloads/"
+  tar -xzf "$scratch/${2##*/}" -C "$scratch"
+  install "$(find "$scratch" -type f -name "${4:-$1}")" "$cache/downloads/$1"
 }
 
 from_release() {
   local url
   case $1 in
-    kube*)
+    kube-* | kubelet | kubectl)
       url=https://dl.k8s.io/release/v$kubernetes/bin/$os/$arch/$1
       fetch "$url" "$url.sha256"
       install "$scratch/$1" "$cache/downloads/"
@@ -92,6 +92,14 @@ from_release() {
     helm)
       url=https://get.helm.sh/helm-v$helm-$os-$arch.tar.gz
       unpack "$1" "$url" "$url.sha256sum"
+      ;;
+    actionlint)
+      url=https://github.com/rhysd/actionlint/releases/download/v$actionlint
+      unpack "$1" "$url/actionlint_${actionlint}_${os}_$arch.tar.gz" "$url/actionlint_${actionlint}_checksums.txt"
+      ;;
+    kubectl-krew)
+      url=https://github.com/kubernetes-sigs/krew/releases/download/v$krew/krew-${os}_$arch.tar.gz
+      unpack "$1" "$url" "$url.sha256" "krew-${os}_$arch"
       ;;
     prometheus | promtool)
       url=https://github.com/prometheus/prometheus/releases/download/v$prometheus
