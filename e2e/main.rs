@@ -1,7 +1,7 @@
 //! Tests of the built binary and the library against real control planes, one for each test.
 //!
-//! They are one binary, to keep builds short. Run them with `make test` and `make faults`, which
-//! find the tools.
+//! They are one binary, to keep builds short. Run them with `make test`, `make faults` and
+//! `make pods`, which find the tools.
 
 mod admission;
 mod cache;
@@ -15,6 +15,7 @@ mod guardrails;
 mod install;
 mod monitoring;
 mod operator;
+mod pods;
 mod preflight;
 mod released;
 mod support;
