@@ -27,7 +27,7 @@ priorityClassName: ""
 podSecurityContext: {}
 securityContext: {}
 
-# How long a pod that is told to stop goes on answering reviews and the webhook. It must outlast the time that your
+# How long a pod that is told to stop goes on answering reviews and the webhook. It should outlast the time that your
 # cluster takes to remove a pod from a Service.
 shutdownDelaySeconds: 10
 

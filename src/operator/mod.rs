@@ -10,10 +10,7 @@ use std::{convert::Infallible, net::SocketAddr, path::PathBuf, sync::Arc, time::
 
 use anyhow::{Result, anyhow};
 use kube::{Api, Client};
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep_until},
-};
+use tokio::task::JoinSet;
 use tracing::info;
 
 pub use certificate::Keeper;
@@ -97,22 +94,19 @@ impl Operator {
             signals.next().await;
             info!("stopping");
             shutdown.begin();
-            let closes_at = Instant::now() + self.shutdown_delay;
             shared.writer.drain().await;
-            closes_at
         };
-        let closes_at = tokio::select! {
+        tokio::select! {
             error = first_death(&mut tasks) => return Err(error),
             Err(error) = lead(&shared, election.as_mut()) => return Err(error.context("the controller died")),
-            closes_at = stop => closes_at,
-        };
+            () = stop => {}
+        }
         if let Some(election) = election {
             election.release().await;
         }
-        // A Service goes on sending requests to a pod for a while after it is told to stop.
         tokio::select! {
             error = first_death(&mut tasks) => return Err(error),
-            () = sleep_until(closes_at) => {}
+            () = shutdown.linger(self.shutdown_delay) => {}
             () = signals.next() => {}
         }
         shutdown.finish().await;

@@ -108,7 +108,7 @@ impl<H: Handler> Connection<H> {
     }
 
     fn is_retiring(&self) -> bool {
-        self.shutdown.has_begun() || self.opened.elapsed() >= LIFE
+        self.shutdown.is_late() || self.opened.elapsed() >= LIFE
     }
 
     /// HTTP/2 has no deadline for headers that would do this.
