@@ -17,7 +17,7 @@ use crate::support::{
 };
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_server_with_no_scheme_is_plain_http_and_is_sent_no_token() {
+async fn a_server_in_plain_http_is_sent_no_token() {
     let (cluster, token) = with_jane().await;
     let upstream = upstream(&cluster);
     let bob = format!("Bearer {}", cluster.token("default/bob").await);
@@ -30,13 +30,20 @@ async fn a_server_with_no_scheme_is_plain_http_and_is_sent_no_token() {
         let upstream = upstream.clone();
         async move { pass_on(&upstream, request).await }
     });
-    let kubeconfig = cluster.kubeconfig(&url.await.replace("http://", ""), &token);
-    assert_both_are(
-        "system:serviceaccount:default:bob",
-        &cluster,
-        &kubeconfig,
-        &[],
-    );
+    let url = url.await;
+    // 0.0.0.0 is this machine, but does not count as loopback.
+    for server in [
+        url.replace("http://", ""),
+        url.replace("127.0.0.1", "0.0.0.0"),
+    ] {
+        let kubeconfig = cluster.kubeconfig(&server, &token);
+        assert_both_are(
+            "system:serviceaccount:default:bob",
+            &cluster,
+            &kubeconfig,
+            &[],
+        );
+    }
 }
 
 /// A proxy that knows nothing of aggregated discovery, and that fails for the paths under one.
@@ -99,6 +106,21 @@ async fn a_group_whose_legacy_discovery_fails_is_not_taken_for_absent() {
         explained.code == 2 && explained.err.contains("security.istio.io"),
         "{explained:#?}"
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_name_that_a_failing_group_may_have_gets_no_answer() {
+    let cluster = Cluster::bare("");
+    let token = administrators_token(&cluster).await;
+    for (failing, cause) in [
+        ("/apis/apps/", "apps is not answering"),
+        ("/api/v1", "the core group"),
+    ] {
+        let kubeconfig = cluster.kubeconfig(&legacy(&cluster, failing).await, &token);
+        for args in ["can-i get deployments --as jane", "who-can get deployments"] {
+            assert_refused(&with(&cluster, INFORCE, args, &kubeconfig, &[]), cause);
+        }
+    }
 }
 
 /// A proxy that answers the first request for each path that holds one of these words with a 429.

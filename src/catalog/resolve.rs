@@ -118,6 +118,13 @@ impl Catalog {
         }
         let (plural, group) = head.split_once('.').unwrap_or((head, ""));
         let expected = plural == "*" || is_unserved(group, plural);
+        // Taken as it is written it would be in the core group, where the answer may be another.
+        if !expected
+            && group.is_empty()
+            && let Some(stale) = self.stale_groups.first()
+        {
+            return Err(self.unresolved(head, stale, plural));
+        }
         Ok(Target {
             resource: self.of_rule(group, plural),
             name,

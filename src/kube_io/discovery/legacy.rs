@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::Request;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
 use kube::Client;
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::DEADLINE;
+use crate::kube_io::Failure;
 
 const CONCURRENT_READS: usize = 16;
 
@@ -40,17 +41,20 @@ impl Index {
 pub async fn aggregate(client: &Client, index: Index) -> Result<Bytes> {
     let groups = stream::iter(index.into_groups())
         .map(|(name, versions)| group(client.clone(), name, versions));
-    let items: Vec<Value> = groups.buffered(CONCURRENT_READS).collect().await;
+    let items: Vec<Value> = groups.buffered(CONCURRENT_READS).try_collect().await?;
     let list = json!({"apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "items": items});
     Ok(serde_json::to_vec(&list)?.into())
 }
 
-async fn group(client: Client, name: String, versions: Vec<String>) -> Value {
+async fn group(client: Client, name: String, versions: Vec<String>) -> Result<Value> {
     let mut served = Vec::new();
     for version in versions {
         // An aggregated API that is down is common, and must not hide the rest.
         let (listed, freshness) = match resources(&client, &name, &version).await {
             Ok(listed) => (listed, "Current"),
+            Err(error) if name.is_empty() => {
+                return Err(error.context("discovery of the core group failed"));
+            }
             Err(_) => (Vec::new(), "Stale"),
         };
         let whole = listed
@@ -59,7 +63,7 @@ async fn group(client: Client, name: String, versions: Vec<String>) -> Value {
         let resources: Vec<_> = whole.map(|resource| describe(resource, &listed)).collect();
         served.push(json!({"version": version, "resources": resources, "freshness": freshness}));
     }
-    json!({"metadata": {"name": name}, "versions": served})
+    Ok(json!({"metadata": {"name": name}, "versions": served}))
 }
 
 async fn resources(client: &Client, group: &str, version: &str) -> Result<Vec<APIResource>> {
@@ -70,7 +74,8 @@ async fn resources(client: &Client, group: &str, version: &str) -> Result<Vec<AP
     let request = client.request::<APIResourceList>(Request::get(path).body(Vec::new())?);
     Ok(timeout(DEADLINE / 2, request)
         .await
-        .context("no answer")??
+        .context("no answer")?
+        .map_err(Failure::from)?
         .resources)
 }
 

@@ -121,7 +121,11 @@ impl Discovery {
         let Ok(request) = Request::get("/readyz").body(Body::empty()) else {
             return false;
         };
-        matches!(timeout(DEADLINE, self.client.send(request)).await, Ok(Ok(reply)) if !reply.status().is_server_error())
+        // A refusal for want of rights says that it is up. One to wait says nothing.
+        let is_up = |status: StatusCode| {
+            !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS
+        };
+        matches!(timeout(DEADLINE, self.client.send(request)).await, Ok(Ok(reply)) if is_up(reply.status()))
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
