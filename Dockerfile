@@ -15,7 +15,7 @@ FROM scratch
 LABEL org.opencontainers.image.title="inforce" \
       org.opencontainers.image.description="Shows which policy is in force in a namespace" \
       org.opencontainers.image.licenses="Apache-2.0" \
-      org.opencontainers.image.version="0.1.0"
+      org.opencontainers.image.version="0.2.0"
 COPY --from=build /rootfs/ /
 USER 65532:65532
 EXPOSE 8080 8443

@@ -45,8 +45,8 @@ generate: ## crds/, config/ and docs/rules.md, from the Rust types and the chart
 builtin: ## The built-in kinds and default RBAC, from a real API server
 	scripts/builtin.sh
 
-image: ## make image IMAGE=registry.example.com/inforce:0.1.0
-	docker build --tag "$(or $(IMAGE),inforce:0.1.0)" .
+image: ## make image IMAGE=registry.example.com/inforce:0.2.0
+	docker build --tag "$(or $(IMAGE),inforce:0.2.0)" .
 
 dist: ## The files of a release, in dist/: make dist [ARCHES="amd64 arm64"] [REPOSITORY=registry.example.com/inforce]
 	scripts/dist.sh dist

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 becomes a signed release. See docs/releasing.md.
+# A tag such as v0.2.0 becomes a signed release. See docs/releasing.md.
 name: release
 on:
   push:

@@ -2,6 +2,6 @@ apiVersion: v2
 name: inforce
 description: Shows which policy is in force in a namespace, and whether a service account can do its job
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"

@@ -65,7 +65,7 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
       containers:
       - name: inforce
-        image: inforce:0.1.0
+        image: inforce:0.2.0
         imagePullPolicy: IfNotPresent
         securityContext:
           allowPrivilegeEscalation: false

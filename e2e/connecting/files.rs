@@ -150,7 +150,14 @@ async fn an_unusable_kubeconfig_is_explained_in_one_line() {
     let user = |user| as_user(&cluster, user);
     for (kubeconfig, cause) in [
         ("/nonexistent".to_owned(), "no cluster"),
-        (cluster.file("token: [hunter2"), "is not a kubeconfig"),
+        (
+            cluster.file("kind: Config\nusers: hunter2"),
+            "is not a valid kubeconfig, at line 2",
+        ),
+        (
+            cluster.kubeconfig(&closed.replace("//", "//me:hunter2@"), "x"),
+            &closed,
+        ),
         (
             cluster.kubeconfig(&cluster.server, "expired"),
             "log in again",

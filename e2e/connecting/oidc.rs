@@ -119,6 +119,21 @@ async fn an_expired_token_is_refreshed_once_and_the_login_still_works_afterwards
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn commands_that_start_together_spend_the_refresh_token_once() {
+    let (cluster, token) = with_jane().await;
+    let issuer = Issuer::start(&cluster, token).await;
+    let link = cluster.path("link");
+    std::os::unix::fs::symlink(issuer.kubeconfig(&cluster, "refresh-0"), &link).unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| assert_eq!(our_user(&cluster, &link, &[]), JANE));
+        }
+    });
+    assert_eq!(issuer.refreshes(), 1);
+    assert!(fs::symlink_metadata(&link).unwrap().is_symlink());
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refused_refresh_is_explained() {
     let (cluster, token) = with_jane().await;
     let issuer = Issuer::start(&cluster, token).await;

@@ -87,6 +87,14 @@ async fn a_token_beside_a_plugin_is_used_without_running_it() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_stray_key_does_not_stand_in_for_a_plugin() {
+    let (cluster, token) = with_jane().await;
+    let mut user = plugin(&cluster, json!({"token": token}));
+    user["client-key"] = "serving.key".into();
+    assert_both_are(JANE, &cluster, &as_user(&cluster, user), &[]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_plugin_that_gives_nothing_is_named_with_the_cure() {
     let cluster = Cluster::bare("");
     for (fields, cause) in [

@@ -70,6 +70,23 @@ async fn a_plugin_runs_again_once_its_token_has_expired() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_plugin_that_hangs_holds_up_no_request() {
+    let cluster = Cluster::start().await;
+    let token = cluster.token("inforce-system/inforce").await;
+    let mut user = plugin(
+        &cluster,
+        json!({"token": token, "expirationTimestamp": "2020-01-01T00:00:00Z"}),
+    );
+    // Its second run lasts as long as the operator does.
+    let script = r#"cd "$DIR"; mkdir ran || { mkdir hangs; exec tail --pid "$PPID" -f /dev/null; }; cat credential"#;
+    user["exec"]["args"][1] = script.into();
+    let _operator = start(&cluster, &as_user(&cluster, user));
+    until(true, async || fs::exists(cluster.path("hangs")).unwrap()).await;
+    cluster.put(&executor("default/ci", 1)).await;
+    until("False", async || cluster.authorized("default/ci").await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_kubeconfig_that_is_rewritten_gives_new_credentials_but_never_a_new_cluster() {
     let cluster = Cluster::start().await;
     let kubeconfig = cluster.kubeconfig(&cluster.server, "revoked");

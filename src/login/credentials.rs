@@ -5,10 +5,13 @@ use std::fs;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::{Client, Config, client::RustlsTlsError, config::AuthInfo};
 
 use crate::kube_io::Failure;
+
+/// Time enough to get new credentials before the old ones fail.
+const SOON: SignedDuration = SignedDuration::from_secs(20);
 
 /// It has no `Debug`, so that it cannot be logged.
 #[derive(Clone, Default, PartialEq)]
@@ -23,6 +26,15 @@ pub struct Credentials {
 impl Credentials {
     pub fn have_expired(&self) -> bool {
         self.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
+    }
+
+    pub fn expire_soon(&self) -> bool {
+        self.expiry
+            .is_some_and(|expiry| expiry.duration_since(Timestamp::now()) <= SOON)
+    }
+
+    pub fn are_empty(&self) -> bool {
+        self.token.is_none() && self.certificate.is_none()
     }
 
     pub fn client(&self, mut config: Config, rest: AuthInfo) -> Result<Client> {

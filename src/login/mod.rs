@@ -16,9 +16,8 @@ mod session;
 use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use http::{Request, Response, StatusCode};
-use kube::{Client, Config, client::Body};
-use tokio::sync::Mutex;
+use http::Uri;
+use kube::{Client, Config};
 
 use self::{origin::Origin, session::Session};
 use crate::kube_io::{self, Failure};
@@ -27,7 +26,7 @@ use crate::kube_io::{self, Failure};
 pub struct Login {
     /// The server, with no credentials.
     config: Config,
-    session: Arc<Mutex<Session>>,
+    session: Arc<Session>,
 }
 
 impl Login {
@@ -37,7 +36,7 @@ impl Login {
         let profile = origin.profile()?;
         Ok(Self {
             config: profile.config.clone(),
-            session: Arc::new(Session::start(origin, profile).await?.into()),
+            session: Arc::new(Session::start(origin, profile).await?),
         })
     }
 
@@ -49,45 +48,39 @@ impl Login {
     /// When the server asks it to come back within `patience`, it does so by itself.
     pub fn client(&self, patience: Duration) -> Client {
         let session = self.session.clone();
-        kube_io::obeying(patience, move |request| send(session.clone(), request))
+        kube_io::obeying(patience, move |request| {
+            session.clone().send(request, patience)
+        })
     }
 
-    /// For requests that bring their own credentials.
+    /// For requests that bring their own credentials, and whose senders obey `Retry-After` each for
+    /// themselves.
     pub fn anonymous_client(&self) -> Result<Client, Failure> {
-        kube_io::client(self.config.clone())
+        let mut config = self.config.clone();
+        config.default_retry = false;
+        Ok(config.try_into()?)
     }
 }
 
 impl fmt::Display for Login {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.config.cluster_url)?;
+        let url = &self.config.cluster_url;
+        write!(
+            f,
+            "{}://{}{}",
+            url.scheme_str().unwrap_or_default(),
+            address(url),
+            url.path()
+        )?;
         match &self.config.proxy_url {
-            Some(url) => write!(f, " through the proxy {}", proxy::address(url)),
+            Some(url) => write!(f, " through the proxy {}", address(url)),
             None => Ok(()),
         }
     }
 }
 
-async fn send(
-    session: Arc<Mutex<Session>>,
-    request: Request<Body>,
-) -> kube::Result<Response<Body>> {
-    let mut current = session.lock_owned().await;
-    if current.is_due() {
-        // A task of its own, so that a caller who gives up cannot lose a new refresh token.
-        let renewal = tokio::spawn(async move {
-            current.renew().await;
-            current
-        });
-        current = renewal
-            .await
-            .map_err(|panic| kube::Error::Service(panic.into()))?;
-    }
-    let (client, rejected) = current.client();
-    drop(current);
-    let reply = client.send(request).await?;
-    if reply.status() == StatusCode::UNAUTHORIZED {
-        rejected.cancel();
-    }
-    Ok(reply)
+/// The host and port, without any password.
+fn address(url: &Uri) -> &str {
+    let authority = url.authority().map_or("", |authority| authority.as_str());
+    authority.rsplit('@').next().unwrap_or_default()
 }

@@ -25,8 +25,8 @@ pub enum Origin {
 }
 
 pub struct File {
-    pub path: PathBuf,
-    pub contents: Kubeconfig,
+    path: PathBuf,
+    contents: Kubeconfig,
 }
 
 impl Origin {
@@ -66,34 +66,32 @@ impl Origin {
         }
     }
 
-    pub fn files(&self) -> &[File] {
-        match self {
-            Self::Pod(_) => &[],
-            Self::Files { files, .. } => files,
-        }
-    }
-
     /// The first file to use a name defines it.
     pub fn profile(&self) -> Result<Profile> {
         let (files, name) = match self {
             Self::Pod(config) => return Profile::of_pod(config),
-            Self::Files { files, context } => (files.iter().map(|file| &file.contents), context),
+            Self::Files { files, context } => (files, context),
         };
-        let mut contexts = files.clone().flat_map(|file| &file.contexts);
+        let mut contexts = files.iter().flat_map(|file| &file.contents.contexts);
         let context = contexts
             .find(|known| known.name == *name)
             .and_then(|known| known.context.as_ref())
             .with_context(|| format!("the kubeconfig's context {name:?} names no cluster"))?;
-        let mut clusters = files.clone().flat_map(|file| &file.clusters);
+        let mut clusters = files.iter().flat_map(|file| &file.contents.clusters);
         let cluster = clusters
             .find(|known| known.name == context.cluster)
             .and_then(|known| known.cluster.as_ref())
             .with_context(|| format!("the kubeconfig has no cluster {:?}", context.cluster))?;
-        let user = files
-            .flat_map(|file| &file.auth_infos)
-            .find(|known| Some(&known.name) == context.user.as_ref())
-            .and_then(|known| known.auth_info.clone());
-        Profile::of_context(context, cluster, user.unwrap_or_default())
+        let user = files.iter().find_map(|file| {
+            let mut users = file.contents.auth_infos.iter();
+            let user = users.find(|known| Some(&known.name) == context.user.as_ref())?;
+            Some((
+                user.auth_info.clone().unwrap_or_default(),
+                file.path.clone(),
+            ))
+        });
+        let (user, defined_in) = user.unwrap_or_default();
+        Profile::of_context(context, cluster, user, defined_in)
     }
 }
 
@@ -112,7 +110,18 @@ impl File {
                 bail!("cannot read {}: {error}", path.display())
             }
             // The parser's message quotes the file, which holds credentials, so it is not shown.
-            Err(_) => bail!("{} is not a kubeconfig in valid YAML", path.display()),
+            Err(error) => {
+                let place = match error {
+                    KubeconfigError::Parse(error) => error.location(),
+                    _ => None,
+                };
+                let line = place.map(|place| format!(", at line {}", place.line()));
+                bail!(
+                    "{} is not a valid kubeconfig{}",
+                    path.display(),
+                    line.unwrap_or_default()
+                )
+            }
         }
     }
 }

@@ -81,7 +81,7 @@ impl Plugin {
             expiry: status.expiration_timestamp.map(|time| time.0),
         };
         ensure!(
-            credentials.token.is_some() || credentials.certificate.is_some(),
+            !credentials.are_empty(),
             "the plugin {program} gave neither a token nor a certificate"
         );
         Ok(credentials)

@@ -1,6 +1,6 @@
 //! One cluster and one user of a kubeconfig, with their fields read as kubectl reads them.
 
-use std::{env, fs};
+use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
 use http::Uri;
@@ -13,8 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{
     credentials::{Credentials, data_or_file, file, given},
-    oidc::Oidc,
-    origin::Origin,
+    oidc::{Entry, Oidc},
     plugin::Plugin,
     proxy,
 };
@@ -47,12 +46,18 @@ impl Profile {
         })
     }
 
-    pub fn of_context(context: &Context, cluster: &Cluster, mut user: AuthInfo) -> Result<Self> {
+    pub fn of_context(
+        context: &Context,
+        cluster: &Cluster,
+        mut user: AuthInfo,
+        defined_in: PathBuf,
+    ) -> Result<Self> {
         let (mut config, authority) = server(cluster)
             .with_context(|| format!("the kubeconfig's cluster {:?}", context.cluster))?;
         config.default_namespace = given(&context.namespace).unwrap_or("default").into();
-        if !has_scheme(cluster) {
-            // That it is plain HTTP is a guess, on which no token is sent in the clear.
+        let url = &config.cluster_url;
+        // kubectl never sends credentials in the clear. We do only when told to, and on this machine.
+        if url.scheme_str() == Some("http") && !(has_scheme(cluster) && proxy::is_loopback(url)) {
             user = AuthInfo {
                 impersonate: user.impersonate,
                 impersonate_groups: user.impersonate_groups,
@@ -68,8 +73,14 @@ impl Profile {
             .auth_provider
             .take_if(|provider| provider.name == "oidc");
         let supply = match (oidc, user.exec) {
-            (Some(provider), _) => Supply::Oidc(Oidc::new(provider.config, stored).into()),
-            (None, Some(exec)) if stored == Credentials::default() => {
+            (Some(provider), _) => {
+                let entry = Entry {
+                    file: defined_in,
+                    user: context.user.clone().unwrap_or_default(),
+                };
+                Supply::Oidc(Oidc::new(provider.config, entry, stored).into())
+            }
+            (None, Some(exec)) if stored.are_empty() => {
                 Supply::Plugin(Plugin::new(exec, cluster, authority)?.into())
             }
             _ => Supply::Stored(stored),
@@ -93,11 +104,11 @@ impl Profile {
         })
     }
 
-    pub async fn log_in(&self, origin: &Origin) -> Result<(Credentials, Client)> {
+    pub async fn log_in(&self) -> Result<(Credentials, Client)> {
         let credentials = match &self.supply {
             Supply::Stored(stored) => Ok(stored.clone()),
             Supply::Plugin(plugin) => plugin.run().await,
-            Supply::Oidc(oidc) => oidc.credentials(origin.files()).await,
+            Supply::Oidc(oidc) => oidc.credentials().await,
         };
         let logged_in = credentials.and_then(|credentials| {
             let client = credentials.client(self.config.clone(), self.rest.clone())?;

@@ -19,12 +19,6 @@ pub fn parse(text: &str) -> Result<Uri> {
     .context("a proxy must be an http://, https:// or socks5:// URL")
 }
 
-/// Its host and port, without the password.
-pub fn address(url: &Uri) -> &str {
-    let authority = url.authority().map_or("", |authority| authority.as_str());
-    authority.rsplit('@').next().unwrap_or_default()
-}
-
 pub fn of_environment(
     server: &Uri,
     variable: impl Fn(&str) -> Option<String>,
@@ -46,7 +40,7 @@ pub fn of_environment(
     proxy.map(|text| parse(&text).context(name)).transpose()
 }
 
-fn is_loopback(server: &Uri) -> bool {
+pub fn is_loopback(server: &Uri) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost"
         || host
