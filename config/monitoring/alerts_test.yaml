@@ -98,22 +98,31 @@ tests:
 - name: the first call that fails open fires, and so does a later one
   interval: 1m
   input_series:
-  - {series: 'apiserver_admission_webhook_fail_open_count{instance="a", name="validate.inforce.dev"}', values: _x5 1x19 2x5}
+  - {series: 'apiserver_admission_webhook_fail_open_count{instance="a", name="validate.inforce.dev"}', values: _x15 1x19 2x5}
+  - {series: 'up{instance="a"}', values: 1x40}
   - {series: 'apiserver_admission_webhook_fail_open_count{instance="a", name="other"}', values: 0+1x30}
   - {series: 'apiserver_admission_webhook_rejection_count{instance="a", name="validate.inforce.dev", error_type="no_error"}', values: 0+1x30}
   alert_rule_test:
-  - {alertname: InforceWebhookUnreachable, eval_time: 4m}
+  - {alertname: InforceWebhookUnreachable, eval_time: 14m}
   - alertname: InforceWebhookUnreachable
-    eval_time: 6m
+    eval_time: 16m
     exp_alerts: &unreachable
     - exp_labels: {severity: critical}
       exp_annotations: {summary: "The API server got no answer from the webhook, so writes were left to its failurePolicy."}
-  - {alertname: InforceWebhookUnreachable, eval_time: 20m}
-  - {alertname: InforceWebhookUnreachable, eval_time: 27m, exp_alerts: *unreachable}
-- name: so does a call that fails closed
+  - {alertname: InforceWebhookUnreachable, eval_time: 30m}
+  - {alertname: InforceWebhookUnreachable, eval_time: 37m, exp_alerts: *unreachable}
+- name: an old count that Prometheus sees for the first time does not
   interval: 1m
   input_series:
-  - {series: 'apiserver_admission_webhook_rejection_count{instance="a", name="validate.inforce.dev", error_type="calling_webhook_error"}', values: 0+1x30}
+  - {series: 'apiserver_admission_webhook_fail_open_count{instance="a", name="validate.inforce.dev"}', values: 7x5}
+  - {series: 'up{instance="a"}', values: 1x5}
+  alert_rule_test:
+  - {alertname: InforceWebhookUnreachable, eval_time: 3m}
+- name: the first call that fails closed fires
+  interval: 1m
+  input_series:
+  - {series: 'apiserver_admission_webhook_rejection_count{instance="a", name="validate.inforce.dev", error_type="calling_webhook_error"}', values: _x15 1x10}
+  - {series: 'up{instance="a"}', values: 1x30}
   alert_rule_test:
   - {alertname: InforceWebhookUnreachable, eval_time: 20m, exp_alerts: *unreachable}
 - name: one error is not a failing webhook, but a run of them is
