@@ -125,7 +125,7 @@ fn pod_settings_reach_the_operators_pod() {
         (&container["env"], &values["extraEnv"]),
         (
             &container["image"],
-            &json!(format!("inforce:0.1.0@{digest}")),
+            &json!(format!("inforce:{}@{digest}", env!("CARGO_PKG_VERSION"))),
         ),
     ] {
         assert_eq!(found, expected);
@@ -140,8 +140,9 @@ fn pod_settings_reach_the_operators_pod() {
 
 #[test]
 fn the_chart_holds_the_alerts_and_the_dashboard_whole() {
-    let objects =
-        rendered(&json!({"prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}}));
+    let objects = rendered(
+        &json!({"prometheusRule": {"enabled": true}, "dashboard": {"enabled": true, "labels": {"team": "a"}}}),
+    );
     let alerts: Value =
         serde_saphyr::from_str(include_str!("../config/monitoring/alerts.yaml")).unwrap();
     assert_eq!(objects[r#""PrometheusRule" "inforce""#]["spec"], alerts);
@@ -179,12 +180,12 @@ fn the_chart_refuses_wrong_values() {
 const VALUES: &str =
     "--set webhook.enabled=true,webhook.failurePolicy=Fail,networkPolicy.enabled=true";
 
-fn helm(cluster: &Cluster, args: &str) {
+fn helm(cluster: &Cluster, args: &str) -> String {
     run(
         &mut cluster.command("helm", &format!("{args} -n inforce-system")),
         "",
     )
-    .ok();
+    .ok()
 }
 
 fn with_chart() -> Cluster {
@@ -250,6 +251,60 @@ async fn an_upgrade_keeps_the_certificate_and_passes_a_webhook_that_is_down() {
     assert_eq!(
         webhook["webhooks"][0]["clientConfig"]["caBundle"],
         certificate["ca.crt"]
+    );
+}
+
+/// Whatever a revision holds, a rollback or `--force` would put back.
+#[tokio::test(flavor = "multi_thread")]
+async fn no_revision_holds_any_part_of_a_generated_certificate() {
+    let cluster = with_chart();
+    issue_certificate(&cluster).await;
+    helm(&cluster, &format!("upgrade inforce config/chart {VALUES}"));
+    let manifest = helm(&cluster, "get manifest inforce");
+    assert!(
+        !manifest.contains("caBundle") && !manifest.contains("kind: Secret"),
+        "{manifest}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_source_of_the_certificate_changes_only_once_its_keeper_is_stopped() {
+    let cluster = with_chart();
+    issue_certificate(&cluster).await;
+    let upgrade = format!(
+        "upgrade inforce config/chart {VALUES},tls.source=secret,tls.secretName=mine,tls.caBundle=mine"
+    );
+    let refused = run(
+        &mut cluster.command("helm", &format!("{upgrade} -n inforce-system")),
+        "",
+    );
+    cluster
+        .kubectl(
+            refused
+                .err
+                .split("`kubectl")
+                .nth(1)
+                .unwrap()
+                .split('`')
+                .next()
+                .unwrap(),
+            "",
+        )
+        .ok();
+    let is_helm_4 = helm(&cluster, "upgrade --help").contains("--force-conflicts");
+    helm(
+        &cluster,
+        &format!(
+            "{upgrade} {}",
+            if is_helm_4 { "--force-conflicts" } else { "" }
+        ),
+    );
+    let webhook = cluster
+        .get(&named("ValidatingWebhookConfiguration", "inforce"))
+        .await;
+    assert_eq!(
+        webhook["webhooks"][0]["clientConfig"]["caBundle"],
+        json!(k8s_openapi::ByteString(b"mine".into()))
     );
 }
 

@@ -16,7 +16,7 @@ read -ra load <<<"$LOAD"
 mkdir -p "$work/released"
 git archive 0c98d5b | tar -x -C "$work/released"
 (cd "$work/released" && "$root/scripts/rootfs.sh" "$arch" dev "$work/$arch")
-scripts/image.sh localhost/inforce:released "$work/released.tar" "$work/$arch"
+scripts/image.sh localhost/inforce:0.1.0 "$work/released.tar" "$work/$arch"
 "${load[@]}" "$work/released.tar"
 
 PROFILE=dev REPOSITORY=localhost/inforce ARCHES=$arch scripts/dist.sh "$work/dist"

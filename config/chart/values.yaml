@@ -84,7 +84,7 @@ prometheusRule:
 # The dashboard, as a ConfigMap for Grafana's sidecar.
 dashboard:
   enabled: false
-  labels: {} # Default: grafana_dashboard: "1".
+  labels: {} # Beside grafana_dashboard: "1".
 
 networkPolicy:
   enabled: false

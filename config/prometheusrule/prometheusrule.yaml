@@ -51,9 +51,13 @@ spec:
       expr: |-
         count(
           increase(apiserver_admission_webhook_fail_open_count{name="validate.inforce.dev"}[10m]) > 0
-          or (apiserver_admission_webhook_fail_open_count{name="validate.inforce.dev"}
-            unless apiserver_admission_webhook_fail_open_count{name="validate.inforce.dev"} offset 10m)
-          or increase(apiserver_admission_webhook_rejection_count{name="validate.inforce.dev", error_type="calling_webhook_error"}[10m]) > 0)
+          or increase(apiserver_admission_webhook_rejection_count{name="validate.inforce.dev", error_type="calling_webhook_error"}[10m]) > 0
+          or (
+            apiserver_admission_webhook_fail_open_count{name="validate.inforce.dev"}
+              unless apiserver_admission_webhook_fail_open_count offset 10m
+            or apiserver_admission_webhook_rejection_count{name="validate.inforce.dev", error_type="calling_webhook_error"}
+              unless apiserver_admission_webhook_rejection_count offset 10m
+          ) and on (instance) up offset 10m == 1)
       labels:
         severity: critical
     - alert: InforceExecutorDenied

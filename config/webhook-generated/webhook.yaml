@@ -20,6 +20,8 @@ metadata:
   labels:
     app.kubernetes.io/name: inforce
     app.kubernetes.io/instance: "inforce"
+  annotations:
+    inforce.dev/ca-bundle: injected
 webhooks:
 - name: validate.inforce.dev
   admissionReviewVersions: [v1]
@@ -74,16 +76,6 @@ metadata:
     app.kubernetes.io/name: inforce
     app.kubernetes.io/instance: "inforce"
 ---
-# The Deployment below fills this in, and makes the serving certificate's Secret.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: "inforce-ca"
-  namespace: "inforce-system"
-  labels:
-    app.kubernetes.io/name: inforce
-    app.kubernetes.io/instance: "inforce"
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -121,6 +113,10 @@ rules:
   resources: [secrets]
   resourceNames: ["inforce-tls","inforce-ca"]
   verbs: [get, create, patch, delete]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: ["inforce-certificate"]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -159,7 +155,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: certificate
-        image: inforce:0.1.0
+        image: inforce:0.2.0
         imagePullPolicy: IfNotPresent
         securityContext:
           allowPrivilegeEscalation: false
@@ -172,6 +168,7 @@ spec:
         - --log-format=json
         - --secret=inforce-tls
         - --authority-secret=inforce-ca
+        - --owner=inforce-certificate
         - --webhook=inforce
         - --name=inforce-api
         - --name=inforce-api.inforce-system

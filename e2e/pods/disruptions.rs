@@ -39,6 +39,19 @@ async fn a_helm_upgrade() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_helm_rollback() {
+    let pods = Pods::with_chart().await;
+    let traffic = Traffic::of_changes_and_reviews(&pods).await;
+    pods.helm(&format!(
+        "upgrade inforce {} --reuse-values --set logFormat=text",
+        chart()
+    ));
+    pods.helm("rollback inforce");
+    pods.has_settled().await;
+    traffic.assert_none_lost().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn renewing_the_certificate() {
     let pods = Pods::with_chart().await;
     let traffic = Traffic::of_changes_and_reviews(&pods).await;

@@ -47,7 +47,7 @@ async fn is_idle(pods: &Pods) {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_upgrade_from_the_release_keeps_every_object_status_and_client() {
     let pods = Pods::empty().await;
-    let values = "image.repository=localhost/inforce,image.tag=released,webhook.enabled=true";
+    let values = "image.repository=localhost/inforce,webhook.enabled=true";
     pods.helm(&format!(
         "install inforce {} --set {values}",
         built("released/config/chart")
@@ -61,10 +61,7 @@ async fn an_upgrade_from_the_release_keeps_every_object_status_and_client() {
 
     // As the release's manual says to. Its pods lose requests as they stop, so there is no traffic yet.
     pods.kubectl("apply --server-side --force-conflicts -f crds/");
-    pods.helm(&format!(
-        "upgrade inforce {} --reuse-values --set image.tag=",
-        chart()
-    ));
+    pods.helm(&format!("upgrade inforce {} --reuse-values", chart()));
     pods.is_guarded().await;
     is_idle(&pods).await;
     assert!(!old_pods.contains(&pods.leader()));

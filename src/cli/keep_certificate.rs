@@ -18,6 +18,9 @@ pub struct Args {
     /// The Secret for the certificate authority and its key
     #[arg(long, value_name = "NAME")]
     authority_secret: String,
+    /// The ServiceAccount whose deletion deletes both Secrets
+    #[arg(long, value_name = "NAME")]
+    owner: String,
     /// The ValidatingWebhookConfiguration that is to trust it
     #[arg(long, value_name = "NAME")]
     webhook: Option<String>,
@@ -31,6 +34,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         names: args.names,
         secret: args.secret,
         authority_secret: args.authority_secret,
+        owner: args.owner,
         webhook: args.webhook,
     };
     keeper.run(&connection.log_in().await?).await?;

@@ -3,12 +3,11 @@
 {{- $secret := include "inforce.tlsSecret" . }}
 {{- $authority := printf "%s-ca" .Release.Name }}
 {{- $selector := dict "app.kubernetes.io/name" "inforce-certificate" "app.kubernetes.io/instance" .Release.Name | toJson }}
-{{- $account := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson -}}
-# The Deployment below fills this in, and makes the serving certificate's Secret.
+{{- $account := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
+{{- $older := lookup "v1" "Secret" .Release.Namespace $secret -}}
 apiVersion: v1
-kind: Secret
-{{ include "inforce.metadata" (list . "-ca" true) }}
-{{- $older := lookup "v1" "Secret" .Release.Namespace $secret }}
+kind: ServiceAccount
+{{ include "inforce.metadata" (list . "-certificate" true) }}
 {{- if eq (dig "metadata" "labels" "app.kubernetes.io/managed-by" "" $older) "Helm" }}
 ---
 # An older chart made this certificate, and its clients trust no other. Delete the Secret to get a new one.
@@ -19,10 +18,6 @@ type: kubernetes.io/tls
 data: {{ toJson $older.data }}
 {{- end }}
 ---
-apiVersion: v1
-kind: ServiceAccount
-{{ include "inforce.metadata" (list . "-certificate" true) }}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "inforce.metadata" (list . "-certificate" true) }}
@@ -32,6 +27,10 @@ rules:
   resources: [secrets]
   resourceNames: {{ list $secret $authority | toJson }}
   verbs: [get, create, patch, delete]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [{{ quote $name }}]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -81,6 +80,7 @@ spec:
         - --log-format={{ .Values.logFormat }}
         - --secret={{ $secret }}
         - --authority-secret={{ $authority }}
+        - --owner={{ $name }}
         {{- if .Values.webhook.enabled }}
         - --webhook={{ .Release.Name }}
         {{- end }}

@@ -11,11 +11,14 @@ use std::{fmt::Debug, time::Duration};
 use anyhow::{Context, Result};
 use k8s_openapi::{
     ByteString,
-    api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::Secret},
+    api::{
+        admissionregistration::v1::ValidatingWebhookConfiguration,
+        core::v1::{Secret, ServiceAccount},
+    },
     jiff::Timestamp,
 };
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{Patch, PatchParams},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -39,18 +42,19 @@ pub struct Keeper {
     pub names: Vec<String>,
     pub secret: String,
     pub authority_secret: String,
+    /// The ServiceAccount with which the Secrets go, when it is uninstalled.
+    pub owner: String,
     pub webhook: Option<String>,
 }
 
 impl Keeper {
     pub async fn run(self, login: &Login) -> Result<()> {
         let mut signals = Signals::listen()?;
-        let secrets = Api::namespaced(connect(login), login.namespace());
-        let webhooks = Api::all(connect(login));
+        let client = connect(login);
         let keep = async {
             let mut logged = None;
             loop {
-                let stepped = timeout(DEADLINE, self.step(&secrets, &webhooks)).await;
+                let stepped = timeout(DEADLINE, self.step(&client, login.namespace())).await;
                 let stepped = stepped
                     .context("the server did not answer in time")
                     .flatten();
@@ -66,11 +70,9 @@ impl Keeper {
         Ok(())
     }
 
-    async fn step(
-        &self,
-        secrets: &Api<Secret>,
-        webhooks: &Api<ValidatingWebhookConfiguration>,
-    ) -> Result<()> {
+    async fn step(&self, client: &Client, namespace: &str) -> Result<()> {
+        let secrets = &Api::<Secret>::namespaced(client.clone(), namespace);
+        let webhooks = &Api::<ValidatingWebhookConfiguration>::all(client.clone());
         let authority = secrets
             .get_opt(&self.authority_secret)
             .await
@@ -89,12 +91,11 @@ impl Keeper {
         match held.next_step(&self.names, now) {
             Step::Rest => {}
             Step::MakeAuthority => {
-                apply(
-                    secrets,
-                    &self.authority_secret,
-                    secret(&self.authority_secret, &issue::authority(now)?),
-                )
-                .await?;
+                let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
+                let owner = accounts.get(&self.owner).await.map_err(Failure::from)?;
+                let mut secret = secret(&self.authority_secret, &issue::authority(now)?);
+                secret.owner_references_mut().extend(owner.owner_ref(&()));
+                apply(secrets, &self.authority_secret, secret).await?;
                 info!(
                     secret = self.authority_secret,
                     "made a certificate authority"
@@ -108,9 +109,9 @@ impl Keeper {
             Step::Issue(issuer) => {
                 let mut secret = secret(&self.secret, &issue::serving(issuer, &self.names, now)?);
                 secret.type_ = Some("kubernetes.io/tls".into());
-                // So that it goes when the release does.
-                secret.metadata.owner_references =
-                    authority.and_then(|owner| Some(vec![owner.owner_ref(&())?]));
+                secret
+                    .owner_references_mut()
+                    .extend(authority.and_then(|owner| owner.owner_ref(&())));
                 apply(secrets, &self.secret, secret).await?;
                 info!(secret = self.secret, "issued a serving certificate");
             }

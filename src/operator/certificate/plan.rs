@@ -58,9 +58,7 @@ impl Certificate {
 impl Held {
     pub fn next_step(&self, names: &[String], now: Timestamp) -> Step<'_> {
         let authority = self.authority.as_ref();
-        let Some(authority) =
-            authority.filter(|own| own.names.is_some() && !own.is_due(AUTHORITY_LIFE, now))
-        else {
+        let Some(authority) = authority.filter(|own| !own.is_due(AUTHORITY_LIFE, now)) else {
             return Step::MakeAuthority;
         };
         let current = self
