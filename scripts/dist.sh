@@ -62,7 +62,7 @@ kubectl kustomize "$work" >"$out/install.yaml"
 # The crates that are linked in, which Cargo.lock overstates, and what comes from this machine.
 {
   cargo tree --locked --edges normal,no-proc-macro --prefix none --no-dedupe --format '{p} {l}' | tail -n +2 |
-    sed -E 's/^([^ ]+) v/cargo \1 /; s|/| OR |g' | sort -u
+    sed -E 's/^([^ ]+) v/cargo \1 /; s| */ *| OR |g' | sort -u
   echo "generic glibc $(getconf GNU_LIBC_VERSION | cut -d' ' -f2) LGPL-2.1-or-later"
   echo "generic rust-std $(rustc --version | cut -d' ' -f2) MIT OR Apache-2.0"
 } | jq -Rn --arg version "$version" '{

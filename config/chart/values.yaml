@@ -9,6 +9,7 @@ image:
 replicas: 2
 
 # Enough for 5,000 namespaces within the request, and 20,000 within the limit. See docs/operations.md.
+# A CPU limit lets a burst of writes time the webhook out: see docs/guardrails.md.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
