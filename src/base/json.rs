@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Key, split_api_version};
+use super::{Key, Name, split_api_version};
 
 /// A kind that is trimmed from its JSON form, once, at the edge.
 pub trait Read: Sized {
@@ -39,6 +39,14 @@ pub fn field<T: DeserializeOwned + Default>(object: &Value, path: &str) -> Resul
             index if index.starts_with('[') => anyhow!("{path}{index}: {}", error.inner()),
             inner => anyhow!("{path}.{inner}: {}", error.inner()),
         })
+}
+
+/// Reads a list as Go does, for which a blank item is an empty string. People write the core group so.
+pub fn names<'de, D: Deserializer<'de>, L: FromIterator<Name>>(
+    deserializer: D,
+) -> Result<L, D::Error> {
+    let items = Vec::<Option<Name>>::deserialize(deserializer)?;
+    Ok(items.into_iter().map(Option::unwrap_or_default).collect())
 }
 
 pub fn group_and_kind(object: &Value) -> (&str, &str) {

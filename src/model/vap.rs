@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    base::{Key, Name, Read, Selector, field},
+    base::{Key, Name, Read, Selector, field, json::names},
     crd::effective_policy::Action,
 };
 
@@ -72,10 +72,12 @@ pub struct MatchResources {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResourceRule {
+    #[serde(deserialize_with = "names")]
     pub api_groups: Vec<Name>,
     pub api_versions: Vec<Name>,
     pub operations: Vec<Name>,
     pub resources: Vec<Name>,
+    #[serde(deserialize_with = "names")]
     pub resource_names: Vec<Name>,
     pub scope: Name,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Identity;
-use crate::base::{Key, Labels, Name, Read, Selector, field, text::join};
+use crate::base::{Key, Labels, Name, Read, Selector, field, json::names, text::join};
 
 pub const GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -15,13 +15,18 @@ pub const GROUP: &str = "rbac.authorization.k8s.io";
 #[serde(default, rename_all = "camelCase")]
 pub struct Rule {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(deserialize_with = "names")]
     pub api_groups: Box<[Name]>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(deserialize_with = "names")]
     pub resources: Box<[Name]>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(deserialize_with = "names")]
     pub resource_names: Box<[Name]>,
     #[serde(rename = "nonResourceURLs", skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(deserialize_with = "names")]
     pub non_resource_urls: Box<[Name]>,
+    #[serde(deserialize_with = "names")]
     pub verbs: Box<[Name]>,
 }
 
@@ -98,7 +103,13 @@ impl Read for Role {
         };
         if key.is_cluster() {
             role.labels = field(object, "metadata.labels")?;
-            role.aggregates = field(object, "aggregationRule.clusterRoleSelectors")?;
+            // A blank item is an empty selector, as it is for the API server.
+            let selectors: Vec<Option<Selector>> =
+                field(object, "aggregationRule.clusterRoleSelectors")?;
+            role.aggregates = selectors
+                .into_iter()
+                .map(Option::unwrap_or_default)
+                .collect();
         }
         Ok(role)
     }
