@@ -1,6 +1,7 @@
 //! Reading objects from their JSON form.
 
 use std::{
+    borrow::Cow,
     hash::{BuildHasher, RandomState},
     sync::LazyLock,
 };
@@ -69,6 +70,23 @@ pub fn drop_nulls(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
     }
+}
+
+/// The value as [`drop_nulls`] would leave it.
+pub fn without_nulls(value: &Value) -> Cow<'_, Value> {
+    fn has_null_field(value: &Value) -> bool {
+        match value {
+            Value::Object(fields) => fields
+                .values()
+                .any(|own| own.is_null() || has_null_field(own)),
+            other => items(other).iter().any(has_null_field),
+        }
+    }
+    let mut value = Cow::Borrowed(value);
+    if has_null_field(&value) {
+        drop_nulls(value.to_mut());
+    }
+    value
 }
 
 /// False for what Go would decode to a zero value.

@@ -71,6 +71,15 @@ impl Resource {
         self.versions.is_empty() || self.versions.iter().any(|served| served == version)
     }
 
+    /// That of its preferred version.
+    pub fn api_version(&self) -> String {
+        let version = self.versions.first().map_or("v1", Name::as_str);
+        match self.group.as_str() {
+            "" => version.into(),
+            group => format!("{group}/{version}"),
+        }
+    }
+
     pub fn is_namespaces(&self) -> bool {
         self.group.is_empty() && self.plural == "namespaces"
     }

@@ -7,6 +7,7 @@ mod authorizer;
 mod library;
 pub mod lint;
 mod meter;
+mod result_type;
 mod rewrite;
 mod scope;
 #[cfg(test)]
@@ -37,6 +38,8 @@ pub struct Expression {
     /// What the server would charge for one pass over the tree, roughly.
     nodes: u64,
     pub reads: Reads,
+    /// The name of its type, if that is evident.
+    pub result: Option<&'static str>,
 }
 
 /// What an expression can read, from its text alone.
@@ -60,7 +63,7 @@ pub struct Declared<'a> {
 pub enum CompileError {
     /// Not CEL, or it reads a variable that is not there.
     Invalid(String),
-    /// It reads a name that is not among those declared.
+    /// It reads a name that is not among those declared, or calls a function that Kubernetes lacks.
     Undeclared(String),
     /// It may be sound, but uses a function that we lack, or is past our limits.
     Unsupported(String),
@@ -97,6 +100,13 @@ impl Expression {
             ))
         })
     }
+}
+
+/// Whether CEL keeps the word for itself, so that nothing can be named so.
+pub fn is_reserved(word: &str) -> bool {
+    const RESERVED: &str = "true false null in as break const continue else for function if import \
+        let loop package namespace return var void while";
+    RESERVED.split(' ').any(|reserved| reserved == word)
 }
 
 /// Compiles variables in order, each able to read those before it.

@@ -12,11 +12,11 @@ use ::cel::{
 };
 
 use super::{
-    CompileError, Declared, Expression, Reads, library,
-    tree::{call, children, dotted, ident, int, is_ident, wrap},
+    CompileError, Declared, Expression, Reads, library, result_type,
+    tree::{call, children, dotted, ident, int, is_ident, text, wrap},
     two_variables,
 };
-use crate::base::text::did_you_mean;
+use crate::base::text::{did_you_mean, nearest};
 
 pub const MAX_DEPTH: u16 = 200;
 const TYPE_NAMES: &[&str] = &[
@@ -61,8 +61,10 @@ pub fn prepare(
         nodes: 0,
         reads: Reads::default(),
     };
+    let result = result_type::evident(&tree);
     pass.visit(&mut tree, 0)?;
     Ok(Expression {
+        result,
         tree,
         nodes: pass.nodes,
         reads: pass.reads,
@@ -111,6 +113,9 @@ impl Pass<'_> {
         }
         self.nodes += 1;
         two_variables::expand(expr)?;
+        if let Some(plainer) = self.in_plainer_terms(expr) {
+            *expr = plainer;
+        }
         match &mut expr.expr {
             Expr::Ident(name) => self.check_name(name),
             Expr::Select(select) => match (self.global(&select.operand), select.field.as_str()) {
@@ -152,6 +157,30 @@ impl Pass<'_> {
         }
     }
 
+    /// For the forms that the crate does not resolve.
+    fn in_plainer_terms(&self, expr: &IdedExpr) -> Option<IdedExpr> {
+        let type_of = |maker, sample| Some(call("type", vec![call(maker, vec![text(sample)])]));
+        match &expr.expr {
+            Expr::Select(_) if !self.is_local("google") => match dotted(expr, 2)?.as_str() {
+                "google.protobuf.Duration" => type_of("duration", "0s"),
+                "google.protobuf.Timestamp" => type_of("timestamp", "1970-01-01T00:00:00Z"),
+                _ => None,
+            },
+            // A variable that is declared is always there.
+            Expr::Call(own) if own.func_name == op::OPT_SELECT => match &own.args[..] {
+                [operand, field] if self.global(operand) == Some("variables") => {
+                    let Expr::Literal(LiteralValue::String(name)) = &field.expr else {
+                        return None;
+                    };
+                    let variable = super::tree::select(operand.clone(), name.inner());
+                    Some(call("optional.of", vec![variable]))
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     fn visit_and_weigh(
         &mut self,
         expr: &mut IdedExpr,
@@ -175,11 +204,13 @@ impl Pass<'_> {
             return Ok(());
         }
         if !self.declared.names.contains(&name) {
-            return Err(CompileError::Undeclared(self.unknown(
-                "name",
-                name,
-                self.declared.names.iter().copied(),
-            )));
+            let known = || self.declared.names.iter().copied().chain(["variables"]);
+            let why = self.unknown("name", name, known().filter(|&own| own != name));
+            // An engine may add names of its own, but none so like one of Kubernetes'.
+            return Err(match nearest(name, known()) {
+                Some(meant) if !meant.eq_ignore_ascii_case(name) => CompileError::Invalid(why),
+                _ => CompileError::Undeclared(why),
+            });
         }
         if name.starts_with("authorizer") {
             self.reads.authorizer = true;
@@ -196,6 +227,10 @@ impl Pass<'_> {
         let variables = self.declared.variables;
         let Some(index) = variables.iter().rposition(|(known, _)| known == name) else {
             let known = variables.iter().map(|(known, _)| known.as_str());
+            if variables.is_empty() {
+                let why = self.unknown("variable", name, []) + "; none can be read here";
+                return Err(CompileError::Invalid(why));
+            }
             return Err(CompileError::Invalid(self.unknown("variable", name, known)));
         };
         if let (_, Ok(Expression { reads, .. })) = &variables[index] {
@@ -238,11 +273,12 @@ impl Pass<'_> {
         let name = call.func_name.clone();
         let is_operator = name.contains(|c: char| !c.is_alphanumeric() && c != '_' && c != '.');
         if !is_operator && !library::has(&name) {
-            return Err(CompileError::Unsupported(self.unknown(
-                "function",
-                &name,
-                library::names(),
-            )));
+            let why = self.unknown("function", &name, library::names());
+            return Err(if library::is_only_in_kubernetes(&name) {
+                CompileError::Unsupported(why)
+            } else {
+                CompileError::Undeclared(why)
+            });
         }
         if name == "namespace"
             && let [namespace] = call.args.as_slice()

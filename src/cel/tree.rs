@@ -4,7 +4,7 @@ use std::mem::take;
 
 use ::cel::{
     IdedExpr,
-    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue},
+    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SelectExpr},
 };
 
 pub fn node(expr: Expr) -> IdedExpr {
@@ -25,6 +25,18 @@ pub fn int(value: i64) -> IdedExpr {
 
 pub fn boolean(value: bool) -> IdedExpr {
     node(Expr::Literal(LiteralValue::Boolean(value.into())))
+}
+
+pub fn text(value: &str) -> IdedExpr {
+    node(Expr::Literal(LiteralValue::String(value.to_owned().into())))
+}
+
+pub fn select(operand: IdedExpr, field: &str) -> IdedExpr {
+    node(Expr::Select(SelectExpr {
+        operand: Box::new(operand),
+        field: field.into(),
+        test: false,
+    }))
 }
 
 pub fn ident(name: &str) -> IdedExpr {

@@ -60,6 +60,19 @@ impl Findings {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.found.len()
+    }
+
+    /// Runs checks of what is accepted although it cannot work, so that none of it is an error.
+    pub fn as_warnings(&mut self, check: impl FnOnce(&mut Self)) {
+        let before = self.len();
+        check(self);
+        for finding in &mut self.found[before..] {
+            finding.severity = finding.severity.max(Severity::Warning);
+        }
+    }
+
     /// Each finding once, in the order in which they were found.
     pub fn finish(mut self) -> Vec<Finding> {
         let mut seen = BTreeSet::new();

@@ -35,7 +35,7 @@ rules! {
         MalformedPolicy "malformed-policy" Error "A value of the wrong type.", "Quote text such as yes or 1.10, and check lists and indentation.";
         PolicySchema "policy-schema" Error "A required field is missing, or a value is not one of those allowed.", "See `kubectl explain` for the field.";
         CelInvalid "cel-invalid" Error "A CEL expression does not compile.", "Correct it at the line and column given.";
-        CelUnsupported "cel-unsupported" Info "A CEL expression uses a function that inforce does not know.", "Check the spelling; if it is right, preflight will say that it could not tell.";
+        CelUnsupported "cel-unsupported" Info "A CEL expression may be sound, but inforce cannot evaluate it.", "Nothing, if the API server takes it; preflight will say that it could not tell.";
         ExecutorInvalid "executor-invalid" Error "An Executor's needs or manifests are malformed.", "See `kubectl explain executor.spec`.";
         ExecutorSecretData "executor-secret-data" Warning "An Executor's manifest holds a Secret's data.", "Keep only apiVersion, kind and metadata; nothing else is read.";
     }
@@ -60,13 +60,14 @@ rules! {
     "Policies that do nothing" {
         BindingWithoutPolicy "binding-without-policy" Warning "A binding names a ValidatingAdmissionPolicy that does not exist.", "Correct policyName, or delete the binding.";
         PolicyWithoutBinding "policy-without-binding" Warning "No binding names this ValidatingAdmissionPolicy.", "Add a ValidatingAdmissionPolicyBinding.";
+        UnknownResource "unknown-resource" Warning "A resource rule names no resource that exists, so it matches nothing.", "Write the plural, in lower case, with its own group and version: see `kubectl api-resources`.";
         PolicyNotReady "policy-not-ready" Warning "Kyverno reports that the policy is not Ready.", "See the policy's status, and Kyverno's log.";
         ExceptionWithoutPolicy "exception-without-policy" Warning "An exception names a policy or rule that does not exist.", "Correct the name (namespace/name for a Policy), or delete the exception.";
         ExceptionIgnored "exception-ignored" Warning "Kyverno accepts no exceptions from this namespace.", "See Kyverno's --enablePolicyException and --exceptionNamespace.";
         ExceptionExpired "exception-expired" Info "An exception has expired.", "Delete it.";
     }
     "Kyverno: the policy" {
-        PolicyMetadata "policy-metadata" Error "A name over 63 bytes, autogen set to `all`, or a ClusterPolicy with a namespace.", "Correct the metadata.";
+        PolicyMetadata "policy-metadata" Error "A name over 63 bytes, or autogen set to `all`. A warning for a ClusterPolicy with a namespace.", "Correct the metadata.";
         DuplicateRuleName "duplicate-rule-name" Error "Two rules have one name.", "Rename one.";
         TypeMissing "rule-type-missing" Error "A rule has no validate, mutate, generate or verifyImages.", "Add one, and check its indentation.";
         TypeMultiple "rule-type-multiple" Error "A rule has more than one type.", "Split it into one rule for each.";
@@ -75,6 +76,7 @@ rules! {
         WebhookTimeout "webhook-timeout" Error "A timeout outside 1 to 30 seconds.", "Choose one from 1 to 30.";
         DeprecatedField "deprecated-field" Error "A removed field, or the old and new spelling of one together.", "Keep only the current spelling.";
         DeprecatedValue "deprecated-value" Warning "A lower-case action, or the operator In or NotIn.", "Write Audit, Enforce, AnyIn, AllIn, AnyNotIn or AllNotIn.";
+        KyvernoRefuses "kyverno-refuses" Warning "The policy is sound, but a fault in Kyverno's own checks refuses it.", "Rewrite it as the message says.";
         MatchConditionCel "match-condition-cel" Error "A webhook match condition does not compile.", "Correct it at the line and column given.";
     }
     "Kyverno: match and exclude" {
@@ -88,7 +90,7 @@ rules! {
         SelectorEmpty "selector-empty" Error "A label selector has no requirement.", "Add one, or remove the selector.";
         NamespacedPolicyNamespaces "namespaced-policy-namespaces" Error "A Policy filters by `namespaces`.", "Remove the field, or use a ClusterPolicy.";
         NamespacedPolicyClusterKind "namespaced-policy-cluster-kind" Error "A Policy names a cluster-scoped kind.", "Use a ClusterPolicy.";
-        MatchExcludeEmptySet "match-exclude-empty-set" Error "The exclude covers the whole match.", "Narrow the exclude.";
+        MatchExcludeEmptySet "match-exclude-empty-set" Error "The exclude covers the whole match. A warning where Kyverno does not notice.", "Narrow the exclude.";
         WildcardKind "wildcard-kind" Error "Kind `*` with background on, beside another kind, or with a body beyond metadata.", "Name the kinds.";
         BackgroundSubresource "background-subresource" Error "A validate rule on a subresource with background on.", "Set spec.background to false.";
         UnknownKind "unknown-kind" Warning "A matched kind is not known. Kyverno leaves such a policy not Ready.", "Check the spelling; for a custom kind, add its CRD to -f or use --cluster.";
@@ -122,7 +124,7 @@ rules! {
         VerifyImagesInvalid "verify-images-invalid" Error "No image reference, a malformed attestor, or an unknown algorithm.", "Give imageReferences, and one source for each attestor entry.";
         VerifyImagesAuditDigest "verify-images-audit-digest" Error "Audit with `mutateDigest` on. Both are defaults.", "Set mutateDigest to false, or enforce.";
         PermissionMissing "permission-missing" Error "A Kyverno controller lacks a right that the rule needs. A warning for reports. Needs a cluster.", "Grant it to the controller's service account.";
-        CheckFailed "check-failed" Warning "A permission check could not be made.", "See the cause; nothing is known about that right.";
+        CheckFailed "check-failed" Warning "A permission, or a rule of a CRD, could not be checked.", "See the cause; nothing is known about it.";
     }
 }
 

@@ -72,7 +72,7 @@ impl Document {
             return;
         }
         let schema = self.resolve(schema);
-        let found = type_of(node.value, schema);
+        let found = type_of(node.value, schema.r#type == "number");
         if !schema.r#type.is_empty() && schema.r#type != found {
             let message = format!("expected {}, found {found}", schema.r#type);
             findings.flag(reading.rule(Rule::MalformedPolicy), node, message);
@@ -145,12 +145,12 @@ impl Schema {
 }
 
 /// OpenAPI's name for the value's type. An integer is a number too, where the schema wants one.
-fn type_of(value: &Value, schema: &Schema) -> &'static str {
+pub(super) fn type_of(value: &Value, wants_number: bool) -> &'static str {
     match value {
         Value::Null => "null",
         Value::String(_) => "string",
         Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() || schema.r#type == "number" => "number",
+        Value::Number(number) if number.is_f64() || wants_number => "number",
         Value::Number(_) => "integer",
         Value::Array(_) => "array",
         Value::Object(_) => "object",

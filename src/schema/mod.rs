@@ -1,7 +1,9 @@
-//! Checks a value against a schema: one from OpenAPI, from our CRDs, or from a terse table.
+//! Checks a value against a schema: one from OpenAPI, from a CRD, or from a terse table.
 
 mod anchor;
 mod check;
+mod custom;
+mod metadata;
 mod schemas;
 mod table;
 
@@ -14,6 +16,8 @@ use crate::{base::Name, catalog::Resource};
 
 pub use anchor::{Anchor, anchor};
 pub use check::{Reading, check_top_level};
+pub use custom::Definition;
+pub use metadata::{Naming, check_metadata, check_selector, is_path_segment};
 pub use schemas::{GroupVersion, Schemas};
 
 #[derive(Default, Deserialize)]

@@ -15,7 +15,8 @@ const LAYERS: &[&[&str]] = &[
     // The library ends here.
     &["login", "yaml"],
     &["finding"],
-    &["cel", "manifest", "schema"],
+    &["cel"],
+    &["manifest", "schema"],
     &["crd"],
     &["model"],
     &["snapshot"],

@@ -1,11 +1,9 @@
 //! Named string formats: `format.dns1123Label().validate(text)`.
 
-use std::sync::Arc;
-
-use ::cel::{Value, objects::OptionalValue};
+use ::cel::Value;
 use k8s_openapi::jiff::{Timestamp, civil::Date};
 
-use super::{Called, Function, get, opaque, opaque_types, url};
+use super::{Called, Function, get, opaque, opaque_types, optional, url};
 use crate::base::names::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -73,12 +71,6 @@ fn validate(args: &[Value]) -> Called {
     }
     let complaint = format!("must be a valid {}", name.trim_start_matches("format."));
     Some(Ok(optional(Some(vec![complaint].into()))))
-}
-
-fn optional(value: Option<Value>) -> Value {
-    Value::Opaque(Arc::new(
-        value.map_or_else(OptionalValue::none, OptionalValue::of),
-    ))
 }
 
 fn is_dns1035_label(text: &str) -> bool {

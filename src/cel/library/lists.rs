@@ -7,12 +7,14 @@ use ::cel::{
     objects::Map,
 };
 
-use super::{Called, Function};
+use super::{Called, Function, optional};
 use crate::cel::meter::{charge, error};
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("isSorted", is_sorted),
     ("sum", sum),
+    ("first", |args| end(args, <[Value]>::first)),
+    ("last", |args| end(args, <[Value]>::last)),
     ("min", |args| extreme(args, Ordering::Less)),
     ("max", |args| extreme(args, Ordering::Greater)),
     ("sets.contains", |args| sets(args, contains)),
@@ -31,6 +33,11 @@ fn is_sorted(args: &[Value]) -> Called {
         sorted &= pair[0].partial_cmp(&pair[1])?.is_le();
     }
     Some(Ok(sorted.into()))
+}
+
+fn end(args: &[Value], pick: fn(&[Value]) -> Option<&Value>) -> Called {
+    let [List(items)] = args else { return None };
+    Some(Ok(optional(pick(items).cloned())))
 }
 
 fn sum(args: &[Value]) -> Called {

@@ -22,7 +22,7 @@ use ::cel::{
         types::{DYN_TYPE, LIST_TYPE},
         value::CowVal,
     },
-    objects::Opaque,
+    objects::{Opaque, OptionalValue},
 };
 
 use super::{authorizer, meter};
@@ -55,8 +55,19 @@ pub fn names() -> impl Iterator<Item = &'static str> {
         .chain(formats::names())
 }
 
+fn optional(value: Option<Value>) -> Value {
+    Value::Opaque(Arc::new(
+        value.map_or_else(OptionalValue::none, OptionalValue::of),
+    ))
+}
+
 pub fn has(name: &str) -> bool {
     names().any(|known| known == name)
+}
+
+/// Kubernetes 1.34 takes these functions too, and we do not.
+pub fn is_only_in_kubernetes(name: &str) -> bool {
+    ["unwrap", "unwrapOpt"].contains(&name)
 }
 
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {

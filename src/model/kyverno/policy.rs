@@ -1,8 +1,8 @@
 //! ClusterPolicies and Policies, and the exceptions to them.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::{AUTOGEN_ANNOTATION, KindPattern, Linted, for_lint};
@@ -58,6 +58,14 @@ impl From<Value> for Present {
     }
 }
 
+/// A patch that only removes fields is all nulls, and so looks empty.
+fn is_mutation<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Present, D::Error> {
+    let mutate = Value::deserialize(deserializer)?;
+    Ok(Present(
+        holds_something(&mutate) || mutate["patchStrategicMerge"].is_object(),
+    ))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum FailureAction {
     #[serde(alias = "audit")]
@@ -102,6 +110,7 @@ pub struct Rule {
     pub cel_preconditions: Present,
     pub validate: Option<Validate>,
     pub verify_images: Vec<Validate>,
+    #[serde(deserialize_with = "is_mutation")]
     pub mutate: Present,
     pub generate: Present,
 }
@@ -218,6 +227,12 @@ impl Exempted {
 
 impl Read for Exception {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        field(object, "spec")
+        let exception: Self = field(object, "spec")?;
+        // The server refuses the flat form or drops it, and dropped it might exempt everything.
+        ensure!(
+            exception.r#match.flat == Filter::default(),
+            "spec.match: an exception takes only any and all"
+        );
+        Ok(exception)
     }
 }

@@ -39,7 +39,11 @@ pub static LINT_FINDER: Finder = Finder {
 
 pub static CEL_LINT_FINDER: Finder = Finder {
     looks_at: LooksAt::Manifest,
-    inputs: |_| homed(CEL_POLICIES.iter().map(Table::kind)),
+    inputs: |_| {
+        homed(CEL_POLICIES.iter().map(Table::kind)).and(Inputs::union(
+            CEL_POLICIES.iter().map(Inputs::resources_named_by),
+        ))
+    },
     find: |context, namespace| lint_all(context, cel_policies(context.snapshot, namespace)),
 };
 

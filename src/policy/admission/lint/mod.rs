@@ -2,6 +2,8 @@
 
 mod cel_policies;
 mod kyverno;
+mod native;
+mod resource_rules;
 
 use std::collections::BTreeSet;
 
@@ -46,7 +48,7 @@ impl<'a> From<Context<'a>> for Cluster<'a> {
     }
 }
 
-/// Returns whether the manifest is an admission policy's.
+/// Returns whether any rule is about the manifest's kind.
 pub fn check<'a>(
     findings: &mut Findings,
     root: &Node<'a>,
@@ -56,15 +58,25 @@ pub fn check<'a>(
     match group_and_kind(root.value) {
         (GROUP, "ClusterPolicy" | "Policy") => kyverno::check(findings, root, catalog, cluster),
         (GROUP, "PolicyException") => kyverno::check_exception(findings, root),
-        (GROUP, _) => {}
-        (CEL_GROUP, _) => cel_policies::check_kyverno(findings, root),
-        (vap::GROUP, "ValidatingAdmissionPolicy") => cel_policies::check_native(findings, root),
+        (GROUP, "CleanupPolicy" | "ClusterCleanupPolicy") => kyverno::check_cleanup(findings, root),
+        (CEL_GROUP, _) if cel_policies::is_known(root) => {
+            cel_policies::check(findings, root, catalog)
+        }
+        (vap::GROUP, "ValidatingAdmissionPolicy") => native::check_policy(findings, root, catalog),
         (vap::GROUP, "ValidatingAdmissionPolicyBinding") => {
-            cel_policies::check_binding(findings, root)
+            native::check_binding(findings, root, catalog)
         }
         _ => return false,
     }
     true
+}
+
+/// Stands in for the CRD of a kind whose fields [`check`] leaves to the API server.
+pub fn check_shape(findings: &mut Findings, root: &Node<'_>) {
+    let (group, _) = group_and_kind(root.value);
+    if group == CEL_GROUP && cel_policies::is_known(root) {
+        cel_policies::check_shape(findings, root);
+    }
 }
 
 /// The OpenAPI documents that these policies' mutations are checked against.

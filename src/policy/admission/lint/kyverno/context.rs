@@ -1,6 +1,7 @@
 //! Context entries.
 
 use super::{Findings, Node, Rule, has_variable, scopes, substitution::parse_jmespath};
+use crate::finding::Severity;
 
 const RESERVED: [&str; 6] = [
     "images",
@@ -19,13 +20,20 @@ const SOURCES: [&str; 5] = [
 ];
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
-    for entry in scopes(rule).iter().flat_map(|scope| scope.list("context")) {
-        check_name(findings, &entry.get("name"));
-        findings.one_of(Rule::ContextSource, &entry, &SOURCES, true);
-        for (kind, source) in entry.fields() {
-            if SOURCES.contains(&kind) && source.is_set() {
-                check_source(findings, kind, &source);
-                check_jmespath(findings, &source.get("jmesPath"));
+    for (depth, scope) in scopes(rule).iter().enumerate() {
+        for entry in scope.list("context") {
+            check_name(findings, &entry.get("name"));
+            findings.one_of(Rule::ContextSource, &entry, &SOURCES, true);
+            for (kind, source) in entry
+                .fields()
+                .filter(|(kind, own)| SOURCES.contains(kind) && own.is_set())
+            {
+                check_required(findings, kind, &source);
+                // Kyverno looks inside the rule's own entries only.
+                match depth {
+                    0 => check_content(findings, kind, &source),
+                    _ => findings.as_warnings(|findings| check_content(findings, kind, &source)),
+                }
             }
         }
     }
@@ -41,21 +49,33 @@ fn check_name(findings: &mut Findings, name: &Node<'_>) {
     }
 }
 
-fn check_source(findings: &mut Findings, kind: &str, source: &Node<'_>) {
+fn check_required(findings: &mut Findings, kind: &str, source: &Node<'_>) {
     match kind {
         "configMap" => findings.require(Rule::ContextConfigmap, source, &["name", "namespace"]),
         "imageRegistry" => findings.require(Rule::ContextSource, source, &["reference"]),
         "globalReference" => findings.require(Rule::ContextSource, source, &["name"]),
-        "apiCall" => check_api_call(findings, source),
-        _ => check_variable(findings, source),
+        _ if source.has("service") => {
+            findings.require(Rule::ContextSource, &source.get("service"), &["url"])
+        }
+        _ => {}
     }
 }
 
-fn check_api_call(findings: &mut Findings, call: &Node<'_>) {
-    findings.one_of(Rule::ContextSource, call, &["urlPath", "service"], true);
-    if call.has("service") {
-        findings.require(Rule::ContextSource, &call.get("service"), &["url"]);
+fn check_content(findings: &mut Findings, kind: &str, source: &Node<'_>) {
+    match kind {
+        "apiCall" if source.has("urlPath") || source.has("service") => {
+            findings.one_of(Rule::ContextSource, source, &["urlPath", "service"], true)
+        }
+        "apiCall" => findings.flag_as(
+            Severity::Warning,
+            Rule::ContextSource,
+            source,
+            "needs urlPath or service",
+        ),
+        "variable" => check_variable(findings, source),
+        _ => {}
     }
+    check_jmespath(findings, &source.get("jmesPath"));
 }
 
 fn check_variable(findings: &mut Findings, variable: &Node<'_>) {

@@ -111,7 +111,10 @@ fn check_clone_list(findings: &mut Findings, policy: &Policy<'_>, target: &Node<
         .map(|kind| Scope::of(&kind.text().into(), policy.catalog));
     let scope = scopes.fold(Scope::Unknown, Scope::with);
     check_sources(findings, policy, &list, scope);
-    check_namespace(findings, policy, &target.get("namespace"), scope);
+    // Kyverno looks at the target's scope only where a kind is set.
+    let namespace = target.get("namespace");
+    check_namespace(findings, policy, &namespace, Scope::Unknown);
+    findings.as_warnings(|findings| check_scope(findings, policy, &namespace, scope));
 }
 
 fn check_sources(findings: &mut Findings, policy: &Policy<'_>, list: &Node<'_>, scope: Scope) {
@@ -144,6 +147,14 @@ fn check_namespace(
     namespace: &Node<'_>,
     scope: Scope,
 ) {
+    check_scope(findings, policy, namespace, scope);
+    if policy.is_foreign(namespace) {
+        let message = "a Policy can generate only in its own namespace, written out";
+        findings.flag(Rule::GenerateNamespace, namespace, message);
+    }
+}
+
+fn check_scope(findings: &mut Findings, policy: &Policy<'_>, namespace: &Node<'_>, scope: Scope) {
     if scope == Scope::Namespaced && !namespace.is_set() {
         let message = "the target is namespaced, so it needs a namespace";
         findings.flag(Rule::GenerateNamespace, namespace, message);
@@ -154,10 +165,6 @@ fn check_namespace(
     }
     if scope == Scope::Cluster && policy.is_namespaced() {
         let message = "a Policy cannot generate a cluster-scoped object";
-        findings.flag(Rule::GenerateNamespace, namespace, message);
-    }
-    if policy.is_foreign(namespace) {
-        let message = "a Policy can generate only in its own namespace, written out";
         findings.flag(Rule::GenerateNamespace, namespace, message);
     }
 }

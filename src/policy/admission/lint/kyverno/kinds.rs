@@ -17,14 +17,17 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
         }
     }
     if policy.background && is_type(rule, "validate") {
-        for kind in kinds_of(&matched) {
+        for kind in kinds_of(&matched).chain(kinds_of(&rule.get("exclude"))) {
             if names_known_subresource(&kind.text().into(), policy.catalog) {
                 let message = "a subresource cannot be scanned in the background";
                 findings.flag(Rule::BackgroundSubresource, &kind, message);
             }
         }
     }
-    for filter in filters(&matched) {
+    for filter in filters(&matched)
+        .into_iter()
+        .chain(filters(&rule.get("exclude")))
+    {
         let kinds = filter.get("resources").get("kinds");
         if kinds.items().any(|kind| kind.text() == "*") {
             check_wildcard(findings, policy, rule, &kinds);

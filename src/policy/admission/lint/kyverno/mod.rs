@@ -11,8 +11,9 @@ mod overlap;
 mod parts;
 mod permissions;
 mod pod_security;
+mod refusals;
 mod selection;
-mod selector;
+
 mod settings;
 mod shape;
 mod substitution;
@@ -119,6 +120,39 @@ fn check_rule(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
 pub fn check_exception(findings: &mut Findings, root: &Node<'_>) {
     let spec = root.get("spec");
     check_top_level(findings, root);
+    findings.require(Rule::PolicySchema, root, &["spec"]);
     shape::SHAPE.check_as(findings, &spec, "Exception");
     selection::check_block(findings, &spec.get("match"), Reach::AnyNamespace);
+    if spec.value["background"] != false {
+        variables::forbid_requester(findings, &spec.get("match"));
+    }
+    for exempted in spec
+        .list("exceptions")
+        .filter(|own| own.value["policyName"] == "")
+    {
+        findings.require(Rule::PolicySchema, &exempted, &["policyName"]);
+    }
+    pod_security::check_exclusions(findings, &spec.get("podSecurity"), "");
+}
+
+pub fn check_cleanup(findings: &mut Findings, root: &Node<'_>) {
+    let spec = root.get("spec");
+    check_top_level(findings, root);
+    findings.require(Rule::PolicySchema, root, &["spec"]);
+    shape::SHAPE.check_as(findings, &spec, "Cleanup");
+    let reach = match root.text_of("kind") {
+        "CleanupPolicy" => Reach::OwnNamespace,
+        _ => Reach::AnyNamespace,
+    };
+    for block in ["match", "exclude"].map(|field| spec.get(field)) {
+        selection::check_block(findings, &block, reach);
+        variables::forbid_requester(findings, &block);
+    }
+    let schedule = spec.get("schedule");
+    let words: Vec<&str> = schedule.text().split_whitespace().collect();
+    let times = words.iter().skip_while(|word| word.contains("TZ="));
+    if schedule.value.is_string() && times.count() != 5 && !schedule.text().contains('@') {
+        let message = "a schedule has five fields, as in cron";
+        findings.flag(Rule::PolicySchema, &schedule, message);
+    }
 }

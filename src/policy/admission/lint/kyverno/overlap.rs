@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Findings, Node, Rule, filters};
+use super::{Findings, Node, Rule, filters, refusals};
 use crate::{
     base::json::{holds_something, items},
+    finding::Severity,
     model::kyverno::{KindPattern, glob},
 };
 
@@ -19,15 +20,24 @@ pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let mut cuts = filters(&excluded);
     cuts.retain(|cut| holds_something(cut.value));
 
+    let is_refused = refusals::calls_empty(&matched, &excluded);
+    let severity = if is_refused {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
     if matches
         .iter()
         .all(|filter| is_covered_by_any(filter, &cuts))
     {
         let message = "this excludes everything that the rule matches";
-        findings.flag(Rule::MatchExcludeEmptySet, &excluded, message);
+        findings.flag_as(severity, Rule::MatchExcludeEmptySet, &excluded, message);
     } else if let Some(cut) = cuts.iter().find(|cut| equals_any(cut, &matches)) {
         let message = "this excludes the whole of an equal entry in match";
-        findings.flag(Rule::MatchExcludeEmptySet, cut, message);
+        findings.flag_as(severity, Rule::MatchExcludeEmptySet, cut, message);
+    } else if is_refused {
+        let message = "Kyverno will refuse this as \"matching an empty set\", which it is not; write both match and exclude with any";
+        findings.flag(Rule::KyvernoRefuses, &excluded, message);
     }
 }
 

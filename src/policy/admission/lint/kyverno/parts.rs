@@ -2,9 +2,14 @@
 
 use crate::{base::json::holds_something, finding::Node, model::kyverno::KindPattern};
 
-/// An empty block does not give a rule that type, except that `deny: {}` is a whole validation.
+/// An empty block does not give a rule that type, except that `deny: {}` is a whole validation, and
+/// a patch of nulls a whole mutation.
 pub fn is_type(rule: &Node<'_>, rule_type: &str) -> bool {
-    holds_something(&rule.value[rule_type]) || rule.get(rule_type).has("deny")
+    let body = rule.get(rule_type);
+    holds_something(body.value)
+        || ["deny", "pattern", "patchStrategicMerge"]
+            .iter()
+            .any(|field| body.has(field))
 }
 
 /// The entries of a match or exclude block: those of `any` and `all`, or else the block itself.

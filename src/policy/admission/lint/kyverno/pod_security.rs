@@ -31,9 +31,18 @@ const RESTRICTED_ONLY: [&str; 4] = [
 ];
 
 pub fn check(findings: &mut Findings, pod_security: &Node<'_>) {
-    for exclusion in pod_security.list("exclude") {
+    check_exclusions(
+        findings,
+        &pod_security.get("exclude"),
+        pod_security.text_of("level"),
+    );
+}
+
+/// An exception has no level of its own.
+pub fn check_exclusions(findings: &mut Findings, exclusions: &Node<'_>, level: &str) {
+    for exclusion in exclusions.items() {
         check_control_name(findings, &exclusion.get("controlName"));
-        check_exclusion(findings, &exclusion, pod_security.text_of("level"));
+        check_exclusion(findings, &exclusion, level);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The form of match and exclude blocks.
 
-use super::{Findings, Node, Policy, Rule, filters, selector};
-use crate::base::json::holds_something;
+use super::{Findings, Node, Policy, Rule, filters};
+use crate::{base::json::holds_something, model::kyverno::is_glob, schema::check_selector};
 
 /// How far the object that holds a block can reach.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +44,9 @@ pub fn check_block(findings: &mut Findings, block: &Node<'_>, reach: Reach) {
         for role in filter.list("roles") {
             if !is_namespace_and_role(role.text()) {
                 findings.flag(Rule::RoleFormat, &role, "write namespace:name");
+            } else if role.text().matches(':').count() > 1 {
+                let message = "Kyverno will refuse a role with a colon in its name; name the role's subjects instead";
+                findings.flag(Rule::KyvernoRefuses, &role, message);
             }
         }
         for subject in filter.list("subjects") {
@@ -66,8 +69,14 @@ fn check_resources(findings: &mut Findings, resources: &Node<'_>, reach: Reach) 
         let message = "the selector has no requirement";
         findings.flag(Rule::SelectorEmpty, &by_label, message);
     }
-    selector::check(findings, &by_label);
-    selector::check(findings, &resources.get("namespaceSelector"));
+    check_selector(findings, &by_label, is_glob);
+    check_namespace_selector(findings, resources);
+}
+
+/// Kyverno stores one that does not parse, and then selects nothing.
+pub fn check_namespace_selector(findings: &mut Findings, parent: &Node<'_>) {
+    let selector = parent.get("namespaceSelector");
+    findings.as_warnings(|findings| check_selector(findings, &selector, is_glob));
 }
 
 fn has_requirement(selector: &Node<'_>) -> bool {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Findings, Node, Policy, Rule, is_type, selector};
+use super::{Findings, Node, Policy, Rule, is_type, selection::check_namespace_selector};
 use crate::{
+    finding::Severity,
     model::kyverno::{AUTOGEN_ANNOTATION, glob},
     policy::admission::lint::cel_policies,
 };
@@ -52,8 +53,10 @@ fn check_metadata(findings: &mut Findings, policy: &Policy<'_>, metadata: &Node<
     }
     let namespace = metadata.get("namespace");
     if !policy.is_namespaced() && namespace.is_set() {
-        let message = "a ClusterPolicy has no namespace";
-        findings.flag(Rule::PolicyMetadata, &namespace, message);
+        // Kustomize sets one on every kind whose scope it does not know.
+        let message =
+            "a ClusterPolicy has no namespace; the API server drops it, but Kyverno's CLI objects";
+        findings.flag_as(Severity::Warning, Rule::PolicyMetadata, &namespace, message);
     }
 }
 
@@ -119,7 +122,16 @@ fn check_rule_type(findings: &mut Findings, rule: &Node<'_>) {
     let types = types_of(rule);
     if types.is_empty() {
         let message = format!("needs one of {}", RULE_TYPES.join(", "));
-        findings.flag(Rule::TypeMissing, rule, message);
+        // An empty list or block within one is enough for Kyverno, though the rule does nothing.
+        let mut parts = RULE_TYPES.iter().flat_map(|own| rule.get(own).fields());
+        let is_accepted =
+            parts.any(|(name, own)| ["cel", "foreach"].contains(&name) && !own.value.is_null());
+        let severity = if is_accepted {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        findings.flag_as(severity, Rule::TypeMissing, rule, message);
     } else if types.len() > 1 {
         let message = format!("has {}, but takes only one", types.join(" and "));
         findings.flag(Rule::TypeMultiple, rule, message);
@@ -160,7 +172,7 @@ fn check_overrides(findings: &mut Findings, overrides: &Node<'_>) {
     let mut earlier: Vec<Override<'_>> = Vec::new();
     for entry in overrides.items() {
         check_action(findings, &entry.get("action"));
-        selector::check(findings, &entry.get("namespaceSelector"));
+        check_namespace_selector(findings, &entry);
         let enforces = entry.text_of("action").eq_ignore_ascii_case("enforce");
         for node in entry.list("namespaces") {
             let own = Override {

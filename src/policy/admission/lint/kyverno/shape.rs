@@ -68,6 +68,10 @@ Keyless = +Logs issuer issuerRegExp subject subjectRegExp roots additionalExtens
 Rekor = url pubkey ignoreTlog:bool
 Ctlog = pubkey tsaCertChain ignoreSCT:bool
 
-Exception = exceptions!:[Exempted] match!:Match background:bool conditions:any podSecurity:[Control]
+Filters = any:[Filter] all:[Filter]
+Conditions = any:[Condition] all:[Condition]
+Condition = key:any operator value:any message
+Cleanup = schedule! match!:Filters exclude:Filters conditions:Conditions context:[Context] deletionPropagationPolicy:Foreground|Background|Orphan
+Exception = exceptions!:[Exempted] match!:Filters background:bool conditions:Conditions podSecurity:[Control]
 Exempted = policyName! ruleNames!:[text]
 ";

@@ -1,5 +1,7 @@
 //! Validate rules: their bodies, patterns and CEL.
 
+use serde_json::Value;
+
 use super::{Findings, Node, Rule, foreach_entries, is_type, overlays, pod_security};
 use crate::{
     policy::admission::lint::cel_policies,
@@ -20,16 +22,29 @@ const FOREACH_BODIES: [&str; 4] = ["pattern", "anyPattern", "deny", "foreach"];
 
 pub fn check(findings: &mut Findings, rule: &Node<'_>) {
     let validate = rule.get("validate");
+    // Of the entries of a foreach, Kyverno looks only at the first.
+    let is_examined = |overlay: &Node<'_>| {
+        let path = overlay.path().to_string();
+        path.matches("foreach").count() == usize::from(path.contains("foreach[0]"))
+    };
     for overlay in overlays(rule) {
-        let template = overlay.get("spec").get("template");
-        check_metadata(findings, &overlay.get("metadata"));
-        check_metadata(findings, &template.get("metadata"));
+        if is_examined(&overlay) {
+            check_overlay_metadata(findings, &overlay);
+        } else {
+            findings.as_warnings(|findings| check_overlay_metadata(findings, &overlay));
+        }
     }
     check_cel(findings, rule, &validate.get("cel"));
     if !is_type(rule, "validate") {
         return;
     }
-    findings.one_of(Rule::ValidateBody, &validate, &BODIES, true);
+    let check_body =
+        |findings: &mut Findings| findings.one_of(Rule::ValidateBody, &validate, &BODIES, true);
+    // An empty list is a body to Kyverno.
+    match validate.value["foreach"].as_array() {
+        Some(entries) if entries.is_empty() => findings.as_warnings(check_body),
+        _ => check_body(findings),
+    }
     let entries = foreach_entries(&validate);
     for entry in &entries {
         findings.require(Rule::ValidateBody, entry, &["list"]);
@@ -64,14 +79,17 @@ fn check_anchor(findings: &mut Findings, key: &str, field: &Node<'_>) {
     }
 }
 
-fn check_metadata(findings: &mut Findings, metadata: &Node<'_>) {
-    for map in ["labels", "annotations"] {
-        for (_, entry) in metadata.get(map).fields() {
-            // Null removes a key in a patch, and goes with a negation anchor in a pattern.
-            if !entry.value.is_string() && !entry.value.is_null() {
-                let message = "the value must be a string";
-                findings.flag(Rule::MetadataValueNotString, &entry, message);
-            }
+fn check_overlay_metadata(findings: &mut Findings, overlay: &Node<'_>) {
+    for object in [overlay.clone(), overlay.get("spec").get("template")] {
+        let [labels, annotations] =
+            ["labels", "annotations"].map(|map| object.get("metadata").get(map));
+        for (_, entry) in labels.fields().chain(annotations.fields()) {
+            let message = match entry.value {
+                Value::String(_) => continue,
+                Value::Null => "Kyverno takes no null here; remove a key with patchesJson6902",
+                _ => "the value must be a string",
+            };
+            findings.flag(Rule::MetadataValueNotString, &entry, message);
         }
     }
 }
@@ -92,13 +110,11 @@ fn check_cel(findings: &mut Findings, rule: &Node<'_>, cel: &Node<'_>) {
     if cel.has("paramKind") || cel.has("paramRef") {
         check_params(findings, cel);
     }
-    cel_policies::check_conditions(findings, &preconditions, Rule::CelInvalid);
-    cel_policies::check_block(
-        findings,
-        cel,
-        "expressions",
-        cel_policies::KYVERNO_UNSUPPORTED,
-    );
+    // Kyverno stores these without compiling them.
+    findings.as_warnings(|findings| {
+        cel_policies::check_conditions(findings, &preconditions, Rule::CelInvalid);
+        cel_policies::check_block(findings, cel);
+    });
 }
 
 fn check_params(findings: &mut Findings, cel: &Node<'_>) {

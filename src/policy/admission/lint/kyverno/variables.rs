@@ -36,7 +36,7 @@ pub fn check(findings: &mut Findings, policy: &Policy<'_>, rule: &Node<'_>) {
     }
 }
 
-fn forbid_requester(findings: &mut Findings, block: &Node<'_>) {
+pub fn forbid_requester(findings: &mut Findings, block: &Node<'_>) {
     for filter in filters(block) {
         for field in ["subjects", "roles", "clusterRoles"] {
             if filter.has(field) {
@@ -71,6 +71,8 @@ fn forbid_in_text(findings: &mut Findings, text: &str, at: &Node<'_>) {
 struct Scope {
     /// What a variable may start with, from the context entries in reach.
     defined: Vec<String>,
+    /// The same, from a foreach within a foreach, whose context Kyverno's check does not see.
+    nested: Vec<String>,
     in_foreach: bool,
     sees_target: bool,
     sees_requester: bool,
@@ -80,6 +82,7 @@ impl Scope {
     fn of_rule(policy: &Policy<'_>, rule: &Node<'_>) -> Self {
         let mut scope = Self {
             defined: Vec::new(),
+            nested: Vec::new(),
             in_foreach: false,
             sees_target: false,
             sees_requester: !policy.background || policy.has_targets,
@@ -137,6 +140,10 @@ impl Scope {
             ..self.clone()
         };
         inner.define_context(entry);
+        if self.in_foreach {
+            let own = inner.defined.split_off(self.defined.len());
+            inner.nested.extend(own);
+        }
         inner.scan(findings, "", entry);
     }
 
@@ -181,8 +188,12 @@ impl Scope {
             let why = "reads the requester, and a background scan has none";
             return Some((Rule::BackgroundUserInfo, why.into()));
         }
-        if self.is_defined(variable) {
+        if is_among(&self.defined, variable) {
             return None;
+        }
+        if is_among(&self.nested, variable) {
+            let why = "reads the context of a nested foreach, so Kyverno will refuse it; move the entry out, or write its value here";
+            return (!self.is_built_in(variable)).then(|| (Rule::KyvernoRefuses, why.into()));
         }
         if variable.starts_with("element") && !self.in_foreach {
             let why = "has a value only inside a foreach";
@@ -193,15 +204,6 @@ impl Scope {
             return Some((Rule::InvalidVariable, why.into()));
         }
         None
-    }
-
-    fn is_defined(&self, variable: &str) -> bool {
-        let unquoted = variable.replace('"', "");
-        // A name that another variable computes may be any, so it passes.
-        let is_computed = unquoted
-            .strip_prefix(INNER_VARIABLE)
-            .is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
-        is_computed || self.defined.iter().any(|name| unquoted.starts_with(name))
     }
 
     /// Kyverno only looks for these words somewhere in the text, and we must not refuse what it
@@ -219,6 +221,15 @@ impl Scope {
             || words.iter().any(|word| variable.contains(word))
             || (self.sees_target && variable.contains("target."))
     }
+}
+
+fn is_among(defined: &[String], variable: &str) -> bool {
+    let unquoted = variable.replace('"', "");
+    // A name that another variable computes may be any, so it passes.
+    let is_computed = unquoted
+        .strip_prefix(INNER_VARIABLE)
+        .is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+    is_computed || defined.iter().any(|name| unquoted.starts_with(name))
 }
 
 /// After a dot, the same word is a field of something else, such as a pod's `serviceAccountName`.
