@@ -9,7 +9,7 @@ use crate::support::*;
 fn a_closed_pipe_is_no_error() {
     let mut child = command(
         INFORCE,
-        "can-i --list -A --as x --as-group system:masters --from examples",
+        "can-i --list -A --as x --as-group system:masters --from examples/mesh.yaml",
     )
     .stdout(Stdio::piped())
     .stderr(Stdio::piped())

@@ -27,6 +27,14 @@ pub fn losses(path: &str, released: &Value, today: &Value) -> Vec<String> {
         {
             Vec::new()
         }
+        // Lint may come to check more kinds.
+        (Value::Number(released), Value::Number(today))
+            if path.ends_with(".checked")
+                && today.as_u64() > released.as_u64()
+                && released.as_u64() > Some(0) =>
+        {
+            Vec::new()
+        }
         _ if released == today => Vec::new(),
         _ => vec![format!("{path} was {released}, and is {today}")],
     }

@@ -12,6 +12,7 @@ mod output;
 mod plugin;
 mod preflight;
 mod question;
+mod reading;
 mod run;
 mod settings;
 mod who_can;

@@ -187,6 +187,10 @@ pub fn warn(message: impl Display) {
     complain(ODD, "warning", message);
 }
 
+pub fn note(message: impl Display) {
+    complain(DIM, "note", message);
+}
+
 pub fn incomplete(gaps: &Gaps) {
     for gap in gaps {
         complain(ODD, "incomplete", gap);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Connection,
-    load::{self, asking, fetching},
+    load::{self, Opened, asking, fetching},
     output::{self, DIM, FormatArg, Page, Sorted, plain, report, styled, verdict, warn},
     question::Who,
 };
@@ -20,7 +20,6 @@ use crate::{
     rbac::Identity,
     report::preflight::{self, Apply, NOT_EVALUATED, Outcome, Preflight, executor_for},
     source::Loader,
-    yaml::Detail,
 };
 
 /// Whether an apply would go through: access, escalation and ValidatingAdmissionPolicies
@@ -76,16 +75,21 @@ impl From<Method> for preflight::Method {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let kinds = preflight::kinds();
-    let (mut loader, namespace) = args
+    let Opened {
+        mut loader,
+        namespace,
+        reader,
+    } = args
         .load
-        .open(connection, Settings::default(), &kinds)
+        .open_for_more(connection, Settings::default(), &kinds)
         .await?;
     let (who, own) = match &args.executor {
         Some(executor) => (account_of(&loader, &namespace, executor).await?, None),
         None => args.who.resolve(&loader).await?,
     };
-    let mut files = load::read(&args.files, Detail::Objects).await?;
-    files.place(&loader.snapshot.catalog, &namespace);
+    let mut files = reader.world(&args.files, None).await?;
+    files.place(&loader.snapshot.catalog, reader.namespace());
+    reader.finish()?;
     ensure!(!files.is_empty(), "there is no manifest in the input");
     let mut gaps = files.gaps();
     if args.emit_executor {
@@ -99,7 +103,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     gaps.extend(fetching(read_inputs(&mut loader, &files.manifests)).await);
     let live = fetching(loader.live_versions(&files.manifests)).await;
     let mut arriving = loader.snapshot.clone();
-    arriving.propose(&loader.snapshot, &mut files.manifests, &kinds);
+    arriving.propose(&loader.snapshot, &files.manifests, &kinds);
     let mut apply = Apply::new(&who, args.method.into(), &loader.snapshot, &arriving);
     for (manifest, live) in files.manifests.iter().zip(live) {
         apply.add(manifest, live);

@@ -9,7 +9,6 @@
 pub mod effective_policy;
 pub mod executor;
 pub mod guardrail;
-pub mod lint;
 mod object;
 pub mod status;
 

@@ -10,8 +10,7 @@ use crate::{
     model::Settings,
     policy::mesh::{PEER_AUTHENTICATIONS, Resolved, Resolver},
     snapshot::Snapshot,
-    source::{kinds, read_files},
-    yaml::Detail,
+    source::{files::read_plain, kinds},
 };
 
 /// A mesh-wide policy, and three workload policies in each of the namespaces `n0`, `n1` and so on.
@@ -87,5 +86,5 @@ fn add_policy(snapshot: &mut Snapshot, key: &Key, spec: Value) {
 
 /// Parses a file and does nothing else, not even free it. Returns the number of objects.
 pub fn parse(path: PathBuf) -> anyhow::Result<usize> {
-    Ok(read_files(&[path], Detail::Objects)?.manifests.leak().len())
+    Ok(read_plain(&path)?.manifests.leak().len())
 }

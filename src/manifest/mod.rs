@@ -2,24 +2,30 @@
 //! here.
 
 mod merge;
+mod passed_over;
 mod raw;
+mod sources;
 #[cfg(test)]
 mod tests;
+mod unserved;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::{
-    base::{Gap, Gaps, Key, split_api_version, text::nearest},
+    base::{Gap, Gaps, Key, Name, split_api_version},
     catalog::{Catalog, Resource},
     finding::ObjectRef,
     yaml::{self, Budget, Detail, File, Span},
 };
 pub use merge::applied_over;
+pub use passed_over::PassedOver;
 pub use raw::Raw;
+pub use sources::Sources;
 
 /// One object, and where it was written.
+#[derive(Clone)]
 pub struct Manifest {
     pub value: Value,
     pub key: Key,
@@ -32,12 +38,19 @@ pub struct Broken {
     pub file: Arc<File>,
     pub offset: usize,
     pub cause: String,
+    /// What it may have been. `None` for anything.
+    kinds: Option<Vec<Name>>,
 }
 
 #[derive(Default)]
 pub struct Files {
     pub manifests: Vec<Manifest>,
     pub broken: Vec<Broken>,
+    /// They are no mistake, but nothing is known of what they give.
+    pub templates: Vec<Broken>,
+    pub passed_over: PassedOver,
+    /// The names of those that were rendered.
+    pub charts: Vec<String>,
     /// The kinds that we read. A slip in one of these is reported, where another kind is passed
     /// over.
     expected: &'static [Resource],
@@ -60,6 +73,11 @@ impl Manifest {
         ObjectRef::new(self.kind(), &self.key)
     }
 
+    /// Whether it is in the namespace that the command gave it, for want of one of its own.
+    pub fn is_defaulted(&self) -> bool {
+        !self.key.is_cluster() && Key::of(&self.value).is_cluster()
+    }
+
     /// `file:line`.
     pub fn place(&self) -> String {
         self.file.place(self.span.start())
@@ -67,6 +85,22 @@ impl Manifest {
 
     pub fn defines(&self) -> Option<Resource> {
         Resource::defined_by(&self.value)
+    }
+}
+
+impl Broken {
+    fn new(file: &Arc<File>, offset: usize, cause: impl Into<String>) -> Self {
+        Self {
+            file: file.clone(),
+            offset,
+            cause: cause.into(),
+            kinds: None,
+        }
+    }
+
+    pub fn may_be(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let kinds = self.kinds.as_ref();
+        kinds.is_none_or(|kinds| kinds.iter().any(|kind| is_wanted(kind)))
     }
 }
 
@@ -82,11 +116,7 @@ impl Files {
         for parsed in yaml::documents(&file.text, detail, budget) {
             match parsed {
                 Ok((value, span)) => self.add_value(file, value, span, named),
-                Err((offset, cause)) => self.broken.push(Broken {
-                    file: file.clone(),
-                    offset,
-                    cause,
-                }),
+                Err((offset, cause)) => self.broken.push(Broken::new(file, offset, cause)),
             }
         }
     }
@@ -95,24 +125,15 @@ impl Files {
         if text_of(&value, "kind").ends_with("List") && value.get("items").is_some() {
             return self.add_list(file, value, span);
         }
-        if value.is_null() || text_of(&value, "apiVersion").starts_with("kustomize.config.k8s.io/")
-        {
+        if value.is_null() || (!named && !self.is_meant_as_manifest(&value)) {
             return;
         }
-        if !named && !self.is_meant_as_manifest(&value) {
-            return;
-        }
-        let file = file.clone();
         match why_malformed(&value) {
-            Some(cause) => self.broken.push(Broken {
-                file,
-                offset: span.start(),
-                cause: cause.into(),
-            }),
+            Some(cause) => self.broken.push(Broken::new(file, span.start(), cause)),
             None => self.manifests.push(Manifest {
                 key: Key::of(&value),
                 value,
-                file,
+                file: file.clone(),
                 span,
             }),
         }
@@ -142,22 +163,26 @@ impl Files {
 
     fn is_meant_as_manifest(&self, value: &Value) -> bool {
         let kind = text_of(value, "kind");
-        let has_type = !kind.is_empty() || !text_of(value, "apiVersion").is_empty();
-        (has_type && value["metadata"].is_object())
-            || self.expected.iter().any(|expected| expected.kind == kind)
+        let api_version = text_of(value, "apiVersion");
+        let (group, _) = split_api_version(api_version);
+        let is_ours = |own: &Resource| own.kind == kind && unserved::is_slip_for(group, &own.group);
+        let has_type = !kind.is_empty() || !api_version.is_empty();
+        (has_type && value["metadata"].is_object() && !is_kustomization(value))
+            || self.expected.iter().any(is_ours)
+    }
+
+    fn known(&self) -> Arc<Catalog> {
+        Catalog::built_in().with(self.expected.iter().cloned())
     }
 
     /// Gives each object the key that the API server would. Returns the catalog with the input's
     /// CRDs added.
     pub fn place(&mut self, catalog: &Arc<Catalog>, namespace: &str) -> Arc<Catalog> {
         let catalog = catalog.with(self.manifests.iter().filter_map(Manifest::defines));
-        let known = Catalog::built_in().with(self.expected.iter().cloned());
+        let known = self.known();
         for manifest in &mut self.manifests {
             let resource = catalog.by_kind(manifest.group(), manifest.kind());
             let resource = resource.or_else(|| known.by_kind(manifest.group(), manifest.kind()));
-            if resource.is_none() {
-                self.broken.extend(misspelt_kind(manifest, self.expected));
-            }
             if resource.is_some_and(|resource| !resource.namespaced) {
                 manifest.key.namespace = Default::default();
             } else if manifest.key.is_cluster() {
@@ -167,13 +192,37 @@ impl Files {
         catalog
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.manifests.is_empty() && self.broken.is_empty()
+    /// Counts as broken each object whose kind, group or version is a slip.
+    pub fn set_aside_unserved(&mut self, catalog: &Catalog) {
+        let known = self.known();
+        let mut slips = foldhash::HashMap::default();
+        self.manifests.retain(|manifest| {
+            let (api_version, kind) = (manifest.api_version(), manifest.kind());
+            let slip = slips
+                .entry([api_version, kind].map(Name::new))
+                .or_insert_with(|| unserved::slip(api_version, kind, [catalog, &known]));
+            if let Some(slip) = slip {
+                self.broken.push(Broken {
+                    kinds: Some(vec![slip.meant.kind.clone()]),
+                    ..Broken::new(&manifest.file, manifest.span.start(), &slip.cause)
+                });
+            }
+            slip.is_none()
+        });
     }
 
-    /// A document that could not be read might have been any object.
+    pub fn is_empty(&self) -> bool {
+        self.manifests.is_empty() && self.broken.is_empty() && self.templates.is_empty()
+    }
+
+    /// The documents and templates that could not be read.
     pub fn gaps(&self) -> Gaps {
-        self.broken.iter().map(Gap::new).collect()
+        self.gaps_among(|_| true)
+    }
+
+    pub fn gaps_among(&self, matters: impl Fn(&Broken) -> bool) -> Gaps {
+        let unread = self.broken.iter().chain(&self.templates);
+        unread.filter(|own| matters(own)).map(Gap::new).collect()
     }
 
     /// A warning for each object that replaces a different one of the same name.
@@ -221,10 +270,16 @@ fn text_of<'a>(value: &'a Value, field: &str) -> &'a str {
     value[field].as_str().unwrap_or_default()
 }
 
+fn is_kustomization(value: &Value) -> bool {
+    text_of(value, "apiVersion").starts_with("kustomize.config.k8s.io/")
+}
+
 fn why_malformed(value: &Value) -> Option<&'static str> {
     let metadata = &value["metadata"];
     if !value.is_object() {
         Some("not a manifest: expected an object with apiVersion and kind")
+    } else if is_kustomization(value) {
+        Some("a kustomization is rendered from its folder; name that instead")
     } else if text_of(value, "apiVersion").is_empty() {
         Some("apiVersion: missing, or not a string")
     } else if text_of(value, "kind").is_empty() {
@@ -236,22 +291,4 @@ fn why_malformed(value: &Value) -> Option<&'static str> {
     } else {
         None
     }
-}
-
-fn misspelt_kind(manifest: &Manifest, expected: &[Resource]) -> Option<Broken> {
-    let of_its_group = expected
-        .iter()
-        .filter(|resource| resource.group == manifest.group());
-    let meant = nearest(
-        manifest.kind(),
-        of_its_group.map(|resource| resource.kind.as_str()),
-    )?;
-    Some(Broken {
-        file: manifest.file.clone(),
-        offset: manifest.span.start(),
-        cause: format!(
-            "kind: there is no {}; did you mean {meant}?",
-            manifest.kind()
-        ),
-    })
 }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Broken, Detail, File, Files};
+use super::{
+    Broken, Detail, File, Files,
+    passed_over::{is_template, kinds_in, may_hold_manifest},
+};
 use crate::{
     catalog::Resource,
     yaml::{ALLOWANCE, Budget},
@@ -15,6 +18,12 @@ pub struct Raw {
     pub bytes: Vec<u8>,
     /// It was named itself, and not only found in a folder.
     pub named: bool,
+}
+
+impl Raw {
+    pub(super) fn into_file(self) -> Arc<File> {
+        Decoded::from(self).file
+    }
 }
 
 struct Decoded {
@@ -53,6 +62,8 @@ impl Files {
             });
             all.manifests.extend(parsed.manifests);
             all.broken.extend(parsed.broken);
+            all.templates.extend(parsed.templates);
+            all.passed_over += parsed.passed_over;
         }
         all
     }
@@ -61,15 +72,36 @@ impl Files {
         let file = &decoded.file;
         if decoded.is_malformed {
             let offset = file.text.find(char::REPLACEMENT_CHARACTER);
-            self.broken.push(Broken {
-                file: file.clone(),
-                offset: offset.unwrap_or_default(),
-                cause: "not valid UTF-8; save the file as UTF-8".into(),
-            });
+            let cause = "not valid UTF-8; save the file as UTF-8";
+            self.broken
+                .push(Broken::new(file, offset.unwrap_or_default(), cause));
         } else {
             self.add(file, detail, decoded.named, budget);
         }
+        if !decoded.named {
+            self.pass_over_if_foreign(file);
+        }
         self
+    }
+
+    /// A folder holds more than manifests, and what is not meant as one need not parse.
+    fn pass_over_if_foreign(&mut self, file: &Arc<File>) {
+        if !self.broken.is_empty() && is_template(&file.text) {
+            self.manifests.clear();
+            self.broken.clear();
+            self.passed_over.templates += 1;
+            let cause =
+                "a template outside any chart; render it first, or leave it out with --exclude";
+            self.templates.push(Broken {
+                kinds: kinds_in(&file.text),
+                ..Broken::new(file, 0, cause)
+            });
+        } else if self.manifests.is_empty()
+            && (self.broken.is_empty() || !may_hold_manifest(&file.text))
+        {
+            self.broken.clear();
+            self.passed_over.not_manifests += 1;
+        }
     }
 }
 

@@ -81,17 +81,125 @@ fn slips_are_not_passed_over() {
         twice.conflicts(),
         ["test.yaml:6: Role default/a replaces the one at test.yaml:1"]
     );
-    let mut input = Files::of_text("");
-    input.add(
-        &Arc::new(File::new("f".into(), ROLE.replace("Role", "Rolebinding"))),
+}
+
+/// Why a manifest of this type is set aside, if it is.
+fn slip(api_version: &str, kind: &str) -> Option<String> {
+    let mut files = Files::of_text(&crate::testing::object(api_version, kind, "a", ""));
+    files.set_aside_unserved(&Catalog::built_in());
+    assert_eq!(files.manifests.len() + files.broken.len(), 1);
+    files.broken.pop().map(|broken| broken.cause)
+}
+
+#[test]
+fn a_misspelt_type_is_an_error_that_names_the_right_one() {
+    for (api_version, kind, cure) in [
+        (
+            "rbac.authorization.k8s.io/v1",
+            "Rolebinding",
+            "did you mean RoleBinding?",
+        ),
+        (
+            "rbac.authorization.k8.io/v1",
+            "Role",
+            "did you mean rbac.authorization.k8s.io/v1?",
+        ),
+        (
+            "rbac.authorization.k8s.io",
+            "Role",
+            "did you mean rbac.authorization.k8s.io/v1?",
+        ),
+        (
+            "v1",
+            "RoleBinding",
+            "did you mean rbac.authorization.k8s.io/v1?",
+        ),
+        (
+            "rbac.authorization.k8s.io/v1beta1",
+            "Role",
+            "write rbac.authorization.k8s.io/v1",
+        ),
+        (
+            "networking.istio.io/v1",
+            "PeerAuthentication",
+            "did you mean security.istio.io/v1?",
+        ),
+        (
+            "extensions/v1beta1",
+            "NetworkPolicy",
+            "did you mean networking.k8s.io/v1?",
+        ),
+        ("kyverno.io/v2", "ClusterPolicy", "write kyverno.io/v1"),
+    ] {
+        let cause = slip(api_version, kind).unwrap_or_default();
+        assert!(cause.ends_with(cure), "{api_version} {kind}: {cause}");
+    }
+}
+
+#[test]
+fn another_projects_namesake_is_no_slip() {
+    for (api_version, kind) in [
+        ("serving.knative.dev/v1", "Service"),
+        ("iam.aws.upbound.io/v1beta1", "Role"),
+        ("projectcalico.org/v3", "NetworkPolicy"),
+        ("apps.kruise.io/v1beta1", "StatefulSet"),
+        ("json.kyverno.io/v1alpha1", "ValidatingPolicy"),
+        ("authentication.istio.io/v1alpha1", "Policy"),
+        (
+            "admissionregistration.k8s.io/v1beta1",
+            "MutatingAdmissionPolicy",
+        ),
+        (
+            "admissionregistration.k8s.io/v1beta1",
+            "MutatingAdmissionPolicyBinding",
+        ),
+    ] {
+        assert_eq!(slip(api_version, kind), None, "{api_version} {kind}");
+    }
+}
+
+/// As if each text were a file in a folder.
+fn found_in_folder(texts: &[&str]) -> Files {
+    let raw = |text: &&str| Raw {
+        name: "f".into(),
+        bytes: text.as_bytes().into(),
+        named: false,
+    };
+    Files::parse(
+        texts.iter().map(raw).collect(),
         Detail::Objects,
-        false,
-        &mut Budget::new(0, 0),
-    );
-    input.place(&Catalog::built_in(), "default");
+        crate::source::kinds::resources(),
+    )
+}
+
+#[test]
+fn what_is_not_meant_as_a_manifest_is_counted_and_need_not_parse() {
+    let audit = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: []";
+    let files = found_in_folder(&[audit, "// a comment\n{\"a\": 1,}: [", "replicas: 2", ROLE]);
+    assert_eq!((files.manifests.len(), files.gaps()), (1, Gaps::new()));
     assert_eq!(
-        input.broken[0].to_string(),
-        "f:1: kind: there is no Rolebinding; did you mean RoleBinding?"
+        files.passed_over.to_string(),
+        "3 files that are not manifests"
+    );
+}
+
+#[test]
+fn a_template_is_a_gap_only_for_the_kinds_that_it_may_give() {
+    let files = found_in_folder(&[&format!("{{{{- if .Values.rbac }}}}\n{ROLE}{{{{- end }}}}")]);
+    assert_eq!(
+        (files.broken.len(), files.passed_over.to_string()),
+        (0, "1 template".into())
+    );
+    let gaps = |kind: &str| files.gaps_among(|own| own.may_be(|own| own == kind)).len();
+    assert_eq!([gaps("Role"), gaps("Service")], [1, 0]);
+}
+
+#[test]
+fn a_variable_of_kyvernos_with_no_quotes_is_a_mistake_and_no_template() {
+    let files = found_in_folder(&[&format!("{ROLE}x: {{{{ request.name }}}}")]);
+    assert_eq!(
+        (files.broken.len(), files.passed_over),
+        (1, PassedOver::default())
     );
 }
 

@@ -10,7 +10,7 @@ use super::{
     ROLES, Rows, Scope, Snapshot, Table, object::Object, table::Origin,
 };
 use crate::{
-    base::{Key, SyncState},
+    base::{Key, SyncState, json::without_nulls},
     model::core::Namespace,
 };
 
@@ -133,8 +133,9 @@ impl Snapshot {
     }
 
     /// Reads an object as the API server would store it, if it were written to this snapshot.
-    pub fn read_write(&self, kind: Kind, key: &Key, object: &mut Value) -> Entry {
-        kind.read_as(Origin::Write(self.rows(kind).objects.get(key)), key, object)
+    pub fn read_write(&self, kind: Kind, key: &Key, object: &Value) -> Entry {
+        let stored = self.rows(kind).objects.get(key);
+        kind.read_as(Origin::Write(stored), key, &without_nulls(object))
     }
 
     /// Makes sure that the namespace exists.

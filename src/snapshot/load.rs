@@ -1,11 +1,16 @@
 //! Fills a snapshot from manifests.
 
+use std::borrow::Borrow;
+
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::{Entry, Kind, NAMESPACES, RBAC, Snapshot};
+use super::{Entry, Kind, NAMESPACES, RBAC, Snapshot, table::Origin};
 use crate::{
-    base::{Key, SyncState, json::group_and_kind},
+    base::{
+        Key, SyncState,
+        json::{group_and_kind, without_nulls},
+    },
     manifest::Manifest,
     rbac,
 };
@@ -39,19 +44,25 @@ impl Snapshot {
 
     /// Takes the manifests to be all that exists of these kinds. Of two with one name, the later
     /// wins.
-    pub fn load(&mut self, manifests: &mut [Manifest], kinds: &[Kind]) {
+    pub fn load(&mut self, manifests: &[Manifest], kinds: &[Kind]) {
         for &kind in kinds {
             self.set_state(kind, SyncState::Live);
         }
-        let entries = self.read_manifests(manifests, kinds, Kind::read);
+        let entries = self.read_manifests(manifests, kinds, |kind, key, object| {
+            kind.read_as(Origin::Stored, key, &without_nulls(object))
+        });
         self.store(entries, manifests, kinds);
     }
 
     /// Stores the manifests as the API server would, if they were written to `before`.
-    pub fn propose(&mut self, before: &Self, manifests: &mut [Manifest], kinds: &[Kind]) {
-        self.catalog = self
-            .catalog
-            .with(manifests.iter().filter_map(Manifest::defines));
+    pub fn propose(
+        &mut self,
+        before: &Self,
+        manifests: &[impl Borrow<Manifest> + Sync],
+        kinds: &[Kind],
+    ) {
+        let defined = manifests.iter().filter_map(|own| own.borrow().defines());
+        self.catalog = self.catalog.with(defined);
         let entries = self.read_manifests(manifests, kinds, |kind, key, object| {
             before.read_write(kind, key, object)
         });
@@ -60,30 +71,34 @@ impl Snapshot {
 
     fn read_manifests(
         &self,
-        manifests: &mut [Manifest],
+        manifests: &[impl Borrow<Manifest> + Sync],
         kinds: &[Kind],
-        read: impl Fn(Kind, &Key, &mut Value) -> Entry + Sync,
+        read: impl Fn(Kind, &Key, &Value) -> Entry + Sync,
     ) -> Vec<Entry> {
-        let entries = manifests.par_iter_mut().flat_map_iter(|manifest| {
-            self.tables_of(manifest, kinds).into_iter().map(|kind| {
-                let mut entry = read(kind, &manifest.key, &mut manifest.value);
-                if let Err(cause) = &mut entry.object {
-                    *cause = format!("{}: {cause}", manifest.place()).into();
-                }
-                entry
-            })
-        });
+        let entries =
+            manifests
+                .par_iter()
+                .map(Borrow::borrow)
+                .flat_map_iter(|manifest: &Manifest| {
+                    self.tables_of(manifest, kinds).into_iter().map(|kind| {
+                        let mut entry = read(kind, &manifest.key, &manifest.value);
+                        if let Err(cause) = &mut entry.object {
+                            *cause = format!("{}: {cause}", manifest.place()).into();
+                        }
+                        entry
+                    })
+                });
         entries.collect()
     }
 
-    fn store(&mut self, entries: Vec<Entry>, manifests: &[Manifest], kinds: &[Kind]) {
+    fn store(&mut self, entries: Vec<Entry>, manifests: &[impl Borrow<Manifest>], kinds: &[Kind]) {
         for entry in entries {
             self.put(entry);
         }
         // Files need not name their namespaces.
         if kinds.contains(&NAMESPACES.kind()) {
             for manifest in manifests {
-                self.imply(&manifest.key.namespace);
+                self.imply(&manifest.borrow().key.namespace);
             }
         }
         self.aggregate();

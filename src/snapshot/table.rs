@@ -163,11 +163,12 @@ impl Kind {
 
     /// Trims an object. Null fields are dropped from it first, as the API server drops them.
     pub fn read(self, key: &Key, object: &mut Value) -> Entry {
+        drop_nulls(object);
         self.read_as(Origin::Stored, key, object)
     }
 
-    pub(super) fn read_as(self, origin: Origin<'_>, key: &Key, object: &mut Value) -> Entry {
-        drop_nulls(object);
+    /// The object must have no null fields.
+    pub(super) fn read_as(self, origin: Origin<'_>, key: &Key, object: &Value) -> Entry {
         let read = (self.0.read)(key, object, origin);
         let object = read.map_err(|error| clip(&format!("{error:#}"), MAX_CAUSE_BYTES).into());
         Entry {

@@ -4,12 +4,13 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::{
-    base::Key,
+    base::{Key, Name},
     catalog::{Catalog, Resource},
+    crd,
     effective::EFFECTIVE_POLICIES,
     guardrail,
     kube_io::Target,
-    model::Settings,
+    model::{Settings, istio, kyverno},
     policy::executor::ocm::MANIFEST_WORKS,
     report::status,
     snapshot::{Authority, Kind},
@@ -25,12 +26,13 @@ pub fn watched() -> &'static [Kind] {
     &WATCHED
 }
 
-/// Every resource that we read, on any cluster. Their versions are not known.
+/// Every resource that we read, on any cluster.
 pub fn resources() -> &'static [Resource] {
     static RESOURCES: LazyLock<Vec<Resource>> = LazyLock::new(|| {
         let kinds = watched().iter().copied().chain([MANIFEST_WORKS.kind()]);
         let resources = kinds.map(|kind| Resource {
             group: kind.group().into(),
+            versions: versions(kind).iter().copied().map(Name::new).collect(),
             kind: kind.name().into(),
             plural: kind.plural().into(),
             namespaced: kind.is_namespaced(),
@@ -40,6 +42,20 @@ pub fn resources() -> &'static [Resource] {
         resources.collect()
     });
     &RESOURCES
+}
+
+/// Those that each product's current CRDs serve. Kubernetes' own are in the built-in catalog.
+fn versions(kind: Kind) -> &'static [&'static str] {
+    match (kind.group(), kind.name()) {
+        (istio::GROUP, _) => &["v1", "v1beta1"],
+        (kyverno::GROUP, "PolicyException") => &["v2", "v2beta1"],
+        (kyverno::GROUP, _) => &["v1", "v2beta1"],
+        (kyverno::CEL_GROUP, _) if kind.name().starts_with("Namespaced") => &["v1", "v1beta1"],
+        (kyverno::CEL_GROUP, _) => &["v1", "v1beta1", "v1alpha1"],
+        (crd::GROUP, _) => &["v1alpha1"],
+        _ if kind == MANIFEST_WORKS.kind() => &["v1"],
+        _ => &[],
+    }
 }
 
 /// What files are read with: Kubernetes' own kinds, and every product that we know as if it were

@@ -1,13 +1,12 @@
 //! The ways to fill a snapshot: from files, by fetching what one answer needs, or by watching.
 
+pub mod files;
 pub mod kinds;
 mod live;
 mod loader;
 pub mod openapi;
-mod paths;
 #[cfg(test)]
 mod tests;
 
 pub use live::LiveSnapshot;
 pub use loader::Loader;
-pub use paths::read_files;

@@ -1,10 +1,12 @@
-//! Fetches the OpenAPI documents that lint checks mutations against.
+//! Fetches the OpenAPI documents that lint checks mutations and custom resources against.
 
 use std::{sync::Arc, time::Duration};
 
+use backon::{ConstantBuilder, Retryable};
 use http::Request;
 use kube::Client;
-
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::{
@@ -37,29 +39,48 @@ impl OpenApi {
     pub async fn fetch(&self, wanted: impl IntoIterator<Item = GroupVersion>) -> Schemas {
         let mut schemas = Schemas::default();
         for group_version in wanted {
-            let url = format!(
-                "/openapi/v3{}",
-                group_version_path(&group_version.group, &group_version.version)
-            );
+            let url = url_of(&group_version);
             let fetched = self
                 .documents
-                .try_get_with_by_ref(&group_version, self.get(&url))
+                .try_get_with_by_ref(&group_version, async { self.get(&url).await.map(Arc::new) })
                 .await;
-            let failed = |error: Arc<anyhow::Error>| {
-                Gap::new(format_args!("could not get {url}: {}", error.root_cause()))
-            };
-            schemas.0.insert(group_version, fetched.map_err(failed));
+            schemas
+                .0
+                .insert(group_version, fetched.map_err(|error| failed(&url, &error)));
         }
         schemas
     }
 
-    async fn get(&self, url: &str) -> anyhow::Result<Arc<Document>> {
+    /// With every keyword, which is what checking a custom resource takes.
+    pub async fn fetch_whole(&self, wanted: &GroupVersion) -> Result<Value, Gap> {
+        let url = url_of(wanted);
+        // A new CRD is published a second or so after it is served.
+        let is_unpublished = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404);
+        let patience = ConstantBuilder::new()
+            .with_delay(Duration::from_millis(500))
+            .with_max_times(8);
+        let fetched = (|| self.get(&url))
+            .retry(patience)
+            .sleep(tokio::time::sleep)
+            .when(is_unpublished);
+        fetched.await.map_err(|error| failed(&url, &error))
+    }
+
+    async fn get<T: DeserializeOwned>(&self, url: &str) -> anyhow::Result<T> {
         let text = timeout(
             DEADLINE,
             self.client
                 .request_text(Request::get(url).body(Vec::new())?),
         )
         .await??;
-        Ok(Arc::new(serde_json::from_str(&text)?))
+        Ok(serde_json::from_str(&text)?)
     }
+}
+
+fn url_of(GroupVersion { group, version }: &GroupVersion) -> String {
+    format!("/openapi/v3{}", group_version_path(group, version))
+}
+
+fn failed(url: &str, error: &anyhow::Error) -> Gap {
+    Gap::new(format_args!("could not get {url}: {}", error.root_cause()))
 }

@@ -36,7 +36,7 @@ pub fn snapshot(manifests: &str) -> Snapshot {
 /// A copy with these manifests stored in it.
 pub fn apply(snapshot: &Snapshot, manifests: &str) -> Snapshot {
     let mut copy = snapshot.clone();
-    copy.load(&mut Files::of_text(manifests).manifests, kinds::watched());
+    copy.load(&Files::of_text(manifests).manifests, kinds::watched());
     copy
 }
 

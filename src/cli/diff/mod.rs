@@ -23,7 +23,6 @@ use crate::{
     },
     snapshot::{Authority, Scope},
     source::Loader,
-    yaml::Detail,
 };
 
 /// What applying manifests would change in effect: modes, rights, admission, executors, guardrails
@@ -78,8 +77,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         .load
         .open(connection, args.settings.get(), kinds)
         .await?;
-    let mut applied = load::read(&args.files, Detail::Objects).await?;
-    let mut earlier = load::read(&args.before, Detail::Objects).await?;
+    let reader = super::reading::Args::default().reader(&namespace)?;
+    let mut applied = reader.world(&args.files, None).await?;
+    let mut earlier = reader.world(&args.before, None).await?;
     ensure!(
         args.prune || !args.before.is_empty() || !applied.is_empty(),
         "there is no manifest in the input"
@@ -124,7 +124,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
 async fn merge_into_live(loader: &Loader, manifests: &mut [Manifest]) -> Gaps {
     let mut gaps = Gaps::new();
     for (live, manifest) in loader
-        .live_versions(manifests)
+        .live_versions(&*manifests)
         .await
         .into_iter()
         .zip(manifests)

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Format, sarif};
 use crate::{
-    base::text::{counted, escape_controls, is_active},
+    base::text::{counted, escape_controls, is_active, some_of},
     cli::output::{self, Marked, Sorted},
     finding::{Rule, Severity},
     report::lint::{Linted, Located},
@@ -14,6 +14,7 @@ use crate::{
 
 /// How much of a long line is shown on either side of the place.
 const CONTEXT_BYTES: usize = 100;
+const SHOWN_ROOTS: usize = 4;
 
 #[derive(Serialize)]
 struct Data<'a> {
@@ -31,6 +32,8 @@ struct Entry<'a> {
     hint: &'static str,
     file: &'a str,
     line: usize,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    roots: &'a [String],
 }
 
 pub fn report(format: Format, linted: &Linted) -> Result<()> {
@@ -47,8 +50,13 @@ pub fn report(format: Format, linted: &Linted) -> Result<()> {
             let checked = counted(linted.checked, "manifest");
             let errors = counted(linted.count(Severity::Error), "error");
             let warnings = counted(linted.count(Severity::Warning), "warning");
+            let rest = if linted.gaps.is_empty() {
+                ""
+            } else {
+                ", but the check is incomplete"
+            };
             output::print(&format!(
-                "{snippets}{checked} checked: {errors}, {warnings}\n"
+                "{snippets}{checked} checked: {errors}, {warnings}{rest}\n"
             ))?;
         }
     }
@@ -66,13 +74,14 @@ fn data(linted: &Linted) -> impl Serialize {
         hint: located.finding.rule.hint(),
         file: &located.file.name,
         line: located.line(),
+        roots: &located.roots,
     });
     Marked {
         data: Sorted(Data {
             findings: findings.collect(),
             checked: linted.checked,
         }),
-        complete: linted.all_parsed && linted.gaps.is_empty(),
+        complete: !linted.has_unparsed && linted.gaps.is_empty(),
         incomplete: &linted.gaps,
     }
 }
@@ -82,6 +91,7 @@ fn snippet(located: &Located) -> String {
         finding,
         file,
         range,
+        roots,
     } = located;
     let text = &file.text;
     let at = range.start.min(text.len());
@@ -116,6 +126,10 @@ fn snippet(located: &Located) -> String {
         .primary_title(escape_controls(&finding.message))
         .id(finding.rule.id())
         .element(source.annotation(mark))
+        .elements((!roots.is_empty()).then(|| {
+            let roots = escape_controls(&some_of(roots, SHOWN_ROOTS, ", "));
+            Level::NOTE.message(format!("as rendered from {roots}"))
+        }))
         .element(Level::HELP.message(finding.rule.hint()));
     Renderer::styled().render(&[group])
 }

@@ -45,7 +45,7 @@ pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {
     check_ports(findings, &spec.get("portLevelMtls"), &selector);
 }
 
-fn check_labels(findings: &mut Findings, labels: &Node<'_>) {
+pub fn check_labels(findings: &mut Findings, labels: &Node<'_>) {
     for (key, value) in labels.fields() {
         if key.is_empty() {
             findings.flag(Rule::PeerSelector, &value, "a label key may not be empty");

@@ -11,9 +11,9 @@ use crate::{
     base::{Gap, Gaps, Truth},
     effective::FINDERS,
     finding::{Finding, ObjectRef, Rule, Severity},
-    manifest::{Files, Manifest},
+    manifest::{Files, Manifest, Sources},
     policy::{Context, LooksAt, admission::kyverno},
-    snapshot::{Authority, Inputs, Kind, Snapshot, Table, home_of},
+    snapshot::{Authority, Inputs, Kind, RBAC, Snapshot, Table, home_of},
     yaml::File,
 };
 
@@ -33,15 +33,42 @@ pub struct Located {
     pub finding: Finding,
     pub file: Arc<File>,
     pub range: Range<usize>,
+    /// The kustomizations and charts in whose rendering it was found.
+    pub roots: Vec<String>,
 }
 
+/// What was found in manifests that are applied together.
+pub struct Found {
+    /// For each manifest in order, the result of [`check_manifest`](super::check_manifest).
+    pub alone: Vec<Option<Vec<Finding>>>,
+    pub in_context: Vec<Finding>,
+}
+
+#[derive(Default)]
 pub struct Linted {
     /// In the order of the files.
     pub findings: Vec<Located>,
     /// How many manifests some rule is about.
     pub checked: usize,
+    pub unchecked: usize,
     pub gaps: Gaps,
-    pub all_parsed: bool,
+    pub has_unparsed: bool,
+}
+
+/// Whether lint has rules for a kind of this name, with no CRD to go by.
+fn is_linted(kind: &str) -> bool {
+    const ENDINGS: [&str; 4] = [
+        "Authentication",
+        "Policy",
+        "PolicyBinding",
+        "PolicyException",
+    ];
+    match kind {
+        "NetworkPolicy" => false,
+        "Executor" | "Guardrail" => true,
+        _ if RBAC.iter().any(|own| own.name() == kind) => true,
+        _ => ENDINGS.iter().any(|ending| kind.ends_with(ending)),
+    }
 }
 
 /// What must be read from a cluster to lint these manifests against it.
@@ -95,14 +122,16 @@ pub fn in_context(context: Context<'_>, manifests: &[Manifest], among: Among) ->
 }
 
 impl Linted {
-    /// `alone` has the result of [`check`](super::check) for each manifest, in order.
-    pub fn new(
+    pub fn add(
+        &mut self,
         files: &Files,
-        alone: Vec<Option<Vec<Finding>>>,
-        in_context: Vec<Finding>,
+        sources: Option<&Sources>,
+        Found { alone, in_context }: Found,
         ignored: &[Rule],
-    ) -> Self {
+    ) {
         let checked = alone.iter().flatten().count();
+        self.checked += checked;
+        self.unchecked += alone.len() - checked;
         let mut found: Vec<(&Manifest, Finding)> = Vec::new();
         for (manifest, findings) in files.manifests.iter().zip(alone) {
             found.extend(
@@ -134,28 +163,87 @@ impl Linted {
             !ignored.contains(&finding.rule) && !silences(manifest, finding.rule)
         });
 
-        let mut findings: Vec<Located> = found
-            .into_iter()
-            .map(|(manifest, finding)| locate(manifest, finding))
-            .collect();
-        findings.extend(files.broken.iter().map(|broken| Located {
-            finding: Finding::new(Rule::Unreadable, ObjectRef::default(), &broken.cause),
-            file: broken.file.clone(),
-            range: broken.offset..broken.offset,
-        }));
-        findings.sort_by(|a, b| (&a.file.name, a.range.start).cmp(&(&b.file.name, b.range.start)));
-        let failed_checks = findings
-            .iter()
-            .filter(|located| located.finding.rule == Rule::CheckFailed);
-        let gaps = failed_checks
-            .map(|located| Gap::new(&located.finding.message))
-            .collect();
-        Self {
-            findings,
-            checked,
-            gaps,
-            all_parsed: files.broken.is_empty(),
+        let roots = Vec::from_iter(sources.map(|sources| sources.root.clone()));
+        let mut add = |finding, (file, range)| {
+            let roots = roots.clone();
+            self.findings.push(Located {
+                finding,
+                file,
+                range,
+                roots,
+            });
+        };
+        for (manifest, finding) in found {
+            if finding.rule == Rule::CheckFailed {
+                self.gaps.insert(Gap::new(&finding.message));
+            }
+            let place = match sources {
+                Some(sources) => sources.locate(manifest, &finding.path.0),
+                None => (manifest.file.clone(), manifest.span.locate(&finding.path.0)),
+            };
+            add(finding, place);
         }
+        self.has_unparsed |= !files.broken.is_empty();
+        if ignored.contains(&Rule::Unreadable) {
+            return;
+        }
+        for broken in &files.broken {
+            let place = match sources {
+                Some(sources) => sources.locate_text(&broken.file, broken.offset),
+                None => (broken.file.clone(), broken.offset..broken.offset),
+            };
+            add(
+                Finding::new(Rule::Unreadable, ObjectRef::default(), &broken.cause),
+                place,
+            );
+        }
+        let templates = files.templates.iter().filter(|own| own.may_be(is_linted));
+        self.gaps.extend(templates.map(Gap::new));
+    }
+
+    /// Puts the findings in the order of the files, and has one that a base gives to several
+    /// overlays only once.
+    pub fn finish(mut self) -> Self {
+        let mut merged: Vec<Located> = Vec::new();
+        let mut positions = BTreeMap::new();
+        for located in std::mem::take(&mut self.findings) {
+            let Finding {
+                rule,
+                path,
+                message,
+                object,
+                ..
+            } = located.finding.clone();
+            // Only where it could not be traced to a line does the object tell two apart.
+            let object =
+                (located.roots.is_empty() || located.range.start == 0).then_some(object.key.name);
+            let identity = (
+                located.file.name.clone(),
+                located.range.start,
+                rule,
+                path,
+                message,
+                object,
+            );
+            match positions.get(&identity).and_then(|&at| merged.get_mut(at)) {
+                Some(Located { roots, .. }) => {
+                    roots.extend(located.roots);
+                    roots.dedup();
+                }
+                None => {
+                    positions.insert(identity, merged.len());
+                    merged.push(located);
+                }
+            }
+        }
+        merged.sort_by(|a, b| (&a.file.name, a.range.start).cmp(&(&b.file.name, b.range.start)));
+        self.findings = merged;
+        if self.checked == 0 && self.findings.is_empty() {
+            self.gaps.insert(Gap::new(
+                "nothing was checked: the input holds no policy, no RBAC, and no object whose CRD is at hand",
+            ));
+        }
+        self
     }
 
     pub fn count(&self, severity: Severity) -> usize {
@@ -176,14 +264,6 @@ fn silences(manifest: &Manifest, rule: Rule) -> bool {
         .as_str()
         .unwrap_or_default();
     listed.split(',').any(|id| id.trim() == rule.id())
-}
-
-fn locate(manifest: &Manifest, finding: Finding) -> Located {
-    Located {
-        file: manifest.file.clone(),
-        range: manifest.span.locate(&finding.path.0),
-        finding,
-    }
 }
 
 impl Located {

@@ -1,6 +1,9 @@
 //! Validates policies. It reports every finding, each at a path that exists in the manifest.
 
+mod arriving;
+mod definitions;
 mod files;
+mod rbac;
 #[cfg(test)]
 mod tests;
 
@@ -11,37 +14,86 @@ use crate::{
     base::{Key, json::group_and_kind},
     catalog::Catalog,
     crd,
-    finding::{Finding, Findings, Node, ObjectRef},
+    finding::{Finding, Findings, Node, ObjectRef, Rule, Severity},
     guardrail,
+    manifest::Manifest,
     policy::{admission, executor, mesh},
+    schema::{Definition, Naming, check_metadata},
 };
-pub use files::{Among, Linted, Located, in_context, inputs};
+pub use arriving::Arriving;
+pub use definitions::Definitions;
+pub use files::{Among, Found, Linted, Located, in_context, inputs};
 
-/// Every finding that the manifest alone shows. `None` if no rule is about its kind.
+/// Every finding in an object that the API server has validated. `None` if no rule is about its
+/// kind.
 pub fn check(
-    manifest: &Value,
+    object: &Value,
     key: &Key,
     catalog: &Catalog,
     cluster: Option<Cluster<'_>>,
 ) -> Option<Vec<Finding>> {
-    let (_, kind) = group_and_kind(manifest);
-    let root = Node::root(manifest);
+    let (group, kind) = group_and_kind(object);
+    let root = Node::root(object);
     let mut findings = Findings::about(ObjectRef::new(kind, key));
-    let checked = mesh::lint::check(&mut findings, &root)
-        || admission::lint::check(&mut findings, &root, catalog, cluster)
-        || check_own(&mut findings, &root);
-    checked.then(|| findings.finish())
+    match (group, kind) {
+        (crd::GROUP, "Executor") => executor::lint::check(&mut findings, &root),
+        (crd::GROUP, "Guardrail") => guardrail::lint::check(&mut findings, &root),
+        _ if mesh::lint::check(&mut findings, &root) => {}
+        _ if admission::lint::check(&mut findings, &root, catalog, cluster) => {}
+        _ => return None,
+    }
+    Some(findings.finish())
 }
 
-fn check_own(findings: &mut Findings, root: &Node<'_>) -> bool {
-    let (crd::GROUP, kind) = group_and_kind(root.value) else {
-        return false;
+/// The same for a manifest, with what the API server would refuse in it. `None` if nothing was
+/// checked.
+pub fn check_manifest(
+    manifest: &Manifest,
+    definitions: &Definitions<'_>,
+    catalog: &Catalog,
+    cluster: Option<Cluster<'_>>,
+) -> Option<Vec<Finding>> {
+    let definition = definitions.of(manifest, catalog);
+    let own = check(&manifest.value, &manifest.key, catalog, cluster);
+    let refused = as_server(manifest, definition, own.is_some())?;
+
+    let mut found = own.unwrap_or_default();
+    // A CRD may be newer than our own table of its kind's fields.
+    found.retain(|own| {
+        own.rule != Rule::UnknownField || !definition.is_some_and(|crd| crd.declares(&own.path))
+    });
+    let is_explained = |refusal: &Finding| {
+        found.iter().any(|own| {
+            let is_about_its_part =
+                own.rule != Rule::UnknownField && own.path.0.starts_with(&refusal.path.0);
+            own.severity == Severity::Error && (own.path == refusal.path || is_about_its_part)
+        })
     };
-    crd::lint::check(findings, root);
-    match kind {
-        "Executor" => executor::lint::check(findings, root),
-        "Guardrail" => guardrail::lint::check(findings, root),
-        _ => {}
+    let unexplained: Vec<Finding> = refused
+        .into_iter()
+        .filter(|own| !is_explained(own))
+        .collect();
+    found.extend(unexplained);
+    Some(found)
+}
+
+fn as_server(
+    manifest: &Manifest,
+    definition: Option<Definition<'_>>,
+    has_rules: bool,
+) -> Option<Vec<Finding>> {
+    let root = Node::root(&manifest.value);
+    let mut findings = Findings::about(manifest.object());
+    let mut naming = Naming::Subdomain;
+    if let Some(definition) = definition {
+        definition.check(&mut findings, &manifest.value);
+    } else if has_rules {
+        admission::lint::check_shape(&mut findings, &root);
+    } else if rbac::check(&mut findings, &root) {
+        naming = Naming::PathSegment;
+    } else if !mesh::lint::check_shape(&mut findings, &root) {
+        return None;
     }
-    true
+    check_metadata(&mut findings, &root.get("metadata"), naming);
+    Some(findings.finish())
 }

@@ -10,14 +10,25 @@ use crate::{
 
 const NONE: [&str; 0] = [];
 
-/// The rule and path of each finding. `~` stands for a policy's first rule.
+/// The rule and path of each finding. `~` stands for a policy's first rule, and `?` marks a warning
+/// under a rule that mostly gives errors.
 fn findings(text: &str) -> Vec<String> {
-    let manifest = Files::of_text(text).manifests.remove(0);
-    let found = check(&manifest.value, &manifest.key, &offline_catalog(), None);
+    let manifests = Files::of_text(text).manifests;
+    let mut definitions = Definitions::default();
+    definitions.add_crds(manifests.iter().map(|manifest| &manifest.value));
+    let found = check_manifest(&manifests[0], &definitions, &offline_catalog(), None);
     found
         .unwrap_or_default()
         .iter()
-        .map(|finding| format!("{} {}", finding.rule.id(), finding.path))
+        .map(|finding| {
+            let is_milder = finding.severity != finding.rule.severity();
+            format!(
+                "{}{} {}",
+                finding.rule.id(),
+                if is_milder { "?" } else { "" },
+                finding.path
+            )
+        })
         .map(|line| line.replace("spec.rules[0]", "~"))
         .collect()
 }
@@ -86,10 +97,17 @@ const KYVERNO: &str = r#"
     | | validate: {deny: {}}, mutate: {patchStrategicMerge: {a: b}} | rule-type-multiple ~
     | | match: {any: [{resources: {}}]} | match-empty ~.match.any[0].resources, match-kind-missing ~.match.any[0].resources
     | | match: {resources: {kinds: [Pod], name: a, names: [b]}, all: [{resources: {kinds: [Pod]}}]} | any-all-mixed ~.match, name-and-names ~.match.resources
-    | background: false | exclude: {roles: [plain, 'kube-system:system:x', 'a:b:c'], subjects: [{kind: ServiceAccount, name: a}]} | role-format ~.exclude.roles[0], role-format ~.exclude.roles[2], subject-invalid ~.exclude.subjects[0]
-    | | match: {resources: {kinds: [Pod], selector: {}, namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}} | selector-empty ~.match.resources.selector, selector-invalid ~.match.resources.namespaceSelector.matchExpressions[0].operator
-    | | match: {resources: {kinds: [Pod], selector: {matchLabels: {a: a}}}}, exclude: {resources: {selector: {matchLabels: {a: a, b: b}}}} | 
-    | | match: {resources: {kinds: [Pod], selector: {matchLabels: {a: a, b: b}}}}, exclude: {resources: {selector: {matchLabels: {a: a}}}} | match-exclude-empty-set ~.exclude
+    | background: false | exclude: {roles: [plain, 'kube-system:system:x', 'a:b:c'], subjects: [{kind: ServiceAccount, name: a}]} | role-format ~.exclude.roles[0], kyverno-refuses ~.exclude.roles[1], role-format ~.exclude.roles[2], subject-invalid ~.exclude.subjects[0]
+    | | match: {resources: {kinds: [Pod], selector: {}, namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}} | selector-empty ~.match.resources.selector, selector-invalid? ~.match.resources.namespaceSelector.matchExpressions[0].operator
+    | | match: {resources: {kinds: [Pod], selector: {matchLabels: {a: a}}}}, exclude: {resources: {selector: {matchLabels: {a: a, b: b}}}} | kyverno-refuses ~.exclude
+    | | match: {resources: {kinds: [Pod], selector: {matchLabels: {a: a, b: b}}}}, exclude: {resources: {selector: {matchLabels: {a: a}}}} | match-exclude-empty-set? ~.exclude
+    | | match: {resources: {kinds: [Pod]}}, exclude: {resources: {kinds: [Pod]}} | match-exclude-empty-set ~.exclude
+    | | match: {resources: {kinds: [Pod]}}, exclude: {any: [{resources: {namespaces: [a]}}]} | kyverno-refuses ~.exclude
+    | | exclude: {any: [{resources: {kinds: ['*'], namespaces: [a]}}]} | wildcard-kind ~.exclude.any[0].resources.kinds
+    | | validate: {foreach: [{list: a, foreach: [{list: b, context: [{name: c, variable: {value: 1}}], deny: {conditions: [{key: '{{ c }}', operator: Equals, value: 1}]}}]}]} | kyverno-refuses ~.validate.foreach[0].foreach[0].deny.conditions[0].key
+    | | mutate: {patchStrategicMerge: {metadata: {labels: {debug: null}}}} | metadata-value-not-string ~.mutate.patchStrategicMerge.metadata.labels.debug
+    | | mutate: {patchStrategicMerge: {spec: {priority: null}}} | 
+    | | generate: {namespace: a, cloneList: {kinds: [v1/Node]}} | generate-namespace? ~.generate.namespace
     | | match: {resources: {kinds: [Pod/exec, Widget]}} | unknown-kind ~.match.resources.kinds[1], background-subresource ~.match.resources.kinds[0]
     | background: false | match: {resources: {kinds: ['*']}}, mutate: {patchesJson6902: '[{op: remove, path: /metadataX}]'} | wildcard-kind ~.match.resources.kinds
     Policy | | match: {resources: {kinds: [Node], namespaces: [a]}} | namespaced-policy-namespaces ~.match.resources.namespaces, namespaced-policy-cluster-kind ~.match.resources.kinds[0]
@@ -102,7 +120,9 @@ const KYVERNO: &str = r#"
     | | validate: {deny: {}, pattern: {+(a): b, metadata: {labels: {a.b/c: 1}}}} | metadata-value-not-string ~.validate.pattern.metadata.labels["a.b/c"], validate-body ~.validate, pattern-anchor ~.validate.pattern.+(a)
     | | validate: {pattern: {spec: {replicas: 2}}} | subresource-missing ~.validate.pattern.spec.replicas
     | | validate: {podSecurity: {level: baseline, exclude: [{controlName: Capabilities}]}} | pod-security-exclude ~.validate.podSecurity.exclude[0]
-    | | validate: {cel: {paramKind: {apiVersion: v1, kind: A}, paramRef: {name: a}, expressions: [{expression: variables.x}]}} | cel-misuse ~.validate.cel.paramRef, cel-invalid ~.validate.cel.expressions[0].expression
+    | | validate: {cel: {paramKind: {apiVersion: v1, kind: A}, paramRef: {name: a}, expressions: [{expression: variables.x}]}} | cel-misuse ~.validate.cel.paramRef, cel-invalid? ~.validate.cel.expressions[0].expression
+    | | validate: {cel: {}} | rule-type-missing? ~
+    | | validate: {foreach: [{list: a, deny: {}, context: [{name: b, variable: {}}]}]} | context-source? ~.validate.foreach[0].context[0].variable
     | | mutate: {patchStrategicMerge: {a: b}, patchesJson6902: '[{op: add, path: a}]', mutateExistingOnPolicyUpdate: true} | mutate-body ~.mutate, mutate-targets-missing ~.mutate, json-patch-invalid ~.mutate.patchesJson6902, json-patch-invalid ~.mutate.patchesJson6902
     Policy | | mutate: {targets: [{kind: Pod, namespace: other}], patchStrategicMerge: {a: '{{ target.a }}'}} | mutate-target-namespace ~.mutate.targets[0].namespace
     | | generate: {apiVersion: a.io/v1, kind: Unknown, name: a, data: {a: b}} | 
@@ -156,7 +176,7 @@ fn other_kinds_are_checked_too() {
         (
             "inforce.dev/v1alpha1 Executor",
             "serviceAccountName: a, needs: [{verbs: [get], nme: a}]",
-            "unknown-field spec.needs[0].nme, executor-invalid spec.needs[0]",
+            "executor-invalid spec.needs[0], unknown-field spec.needs[0].nme",
         ),
         (
             "inforce.dev/v1alpha1 Executor",
@@ -166,12 +186,42 @@ fn other_kinds_are_checked_too() {
         (
             "inforce.dev/v1alpha1 Guardrail",
             "action: Block, assertions: [{name: a, expression: object.a}]",
-            "policy-schema spec.action, cel-invalid spec.assertions[0].expression",
+            "cel-invalid spec.assertions[0].expression, policy-schema spec.action",
         ),
         (
             "admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy",
-            "validations: [{expression: 'odd(1)'}]",
-            "policy-schema spec, cel-unsupported spec.validations[0].expression",
+            "validations: [{expression: 'odd(1)'}, {expression: '[optional.of(1)].unwrapOpt() == [1]'}]",
+            "policy-schema spec, cel-invalid spec.validations[0].expression, cel-unsupported spec.validations[1].expression",
+        ),
+        (
+            "security.istio.io/v1 AuthorizationPolicy",
+            "action: deny, rules: [{form: []}]",
+            "policy-schema spec.action, unknown-field ~.form",
+        ),
+        (
+            "kyverno.io/v2 PolicyException",
+            "exceptions: [{policyName: a, ruleNames: [a]}], match: {resources: {kinds: [Pod]}}",
+            "unknown-field spec.match.resources",
+        ),
+        (
+            "kyverno.io/v2 PolicyException",
+            "exceptions: [{policyName: a, ruleNames: [a]}], match: {any: [{subjects: [{kind: User, name: a}]}]}",
+            "background-user-info spec.match.any[0].subjects",
+        ),
+        (
+            "kyverno.io/v2 ClusterCleanupPolicy",
+            "shedule: '0 * * * *', match: {any: [{resources: {kinds: [Pod]}}]}",
+            "policy-schema spec, unknown-field spec.shedule",
+        ),
+        (
+            "policies.kyverno.io/v1 PolicyException",
+            "policyRefs: [{kind: ValidatingPolicy, name: a}], matchCondition: []",
+            "unknown-field spec.matchCondition",
+        ),
+        (
+            "policies.kyverno.io/v1 ValidatingPolicy",
+            "validations: [{expression: 'objct.a == resource.Get(1)'}, {expression: 'http.Get(1) == 1'}]",
+            "policy-schema spec, cel-invalid spec.validations[0].expression",
         ),
     ];
     for (kind, spec, expected) in cases {
@@ -181,6 +231,77 @@ fn other_kinds_are_checked_too() {
         );
         assert_eq!(findings(&text).join(", "), expected, "{text}");
     }
+}
+
+fn cel_policy(kind: &str, rule: &str, spec: &str) -> String {
+    let constraints = format!("{{resourceRules: [{{operations: [CREATE], {rule}}}]}}");
+    format!(
+        "{{apiVersion: policies.kyverno.io/v1, kind: {kind}, metadata: {{name: p}}, spec: {{matchConstraints: {constraints}, {spec}}}}}"
+    )
+}
+
+#[test]
+fn only_a_mutation_that_is_not_copied_may_read_variables_in_a_match_condition() {
+    let pods = "apiGroups: [''], apiVersions: [v1], resources: [pods]";
+    let spec = "variables: [{name: a, expression: 'true'}], matchConditions: [{name: m, expression: variables.a}]";
+    let copied = format!("{spec}, autogen: {{mutatingAdmissionPolicy: {{enabled: true}}}}");
+    let refused = ["cel-invalid spec.matchConditions[0].expression"];
+    assert_eq!(findings(&cel_policy("MutatingPolicy", pods, spec)), NONE);
+    assert_eq!(
+        findings(&cel_policy("MutatingPolicy", pods, &copied)),
+        refused
+    );
+    assert_eq!(
+        findings(&cel_policy("ValidatingPolicy", pods, spec)),
+        refused
+    );
+}
+
+#[test]
+fn a_resource_that_does_not_exist_is_flagged_where_that_is_sure() {
+    let is_flagged = |group: &str, version: &str, resource: &str| {
+        let rule = format!(
+            "apiGroups: ['{group}'], apiVersions: ['{version}'], resources: ['{resource}']"
+        );
+        findings(&cel_policy("ValidatingPolicy", &rule, ""))
+            == ["unknown-resource spec.matchConstraints.resourceRules[0].resources[0]"]
+    };
+    for (group, version, resource) in [
+        ("", "v1", "deployments"),
+        ("apps", "v1", "deployment"),
+        ("app", "*", "deployments"),
+        ("apps", "v2", "deployments"),
+        ("", "v1", "pods/shell"),
+        ("*", "*", "Pod"),
+    ] {
+        assert!(
+            is_flagged(group, version, resource),
+            "{group} {version} {resource}"
+        );
+    }
+    for (group, version, resource) in [
+        ("apps", "*", "deployments/scale"),
+        ("example.com", "v1", "widgets"),
+        ("*", "*", "widgets"),
+        ("", "v1", "*/*"),
+    ] {
+        assert!(
+            !is_flagged(group, version, resource),
+            "{group} {version} {resource}"
+        );
+    }
+}
+
+#[test]
+fn a_crd_among_the_files_knows_better_than_our_table() {
+    let policy = peer_authentication("{matchLabels: {a: b}}, novel: 1");
+    let schema = "{type: object, properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {novel: {type: integer}}}}}";
+    let crd = format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: c}}, spec: {{group: security.istio.io, \
+          names: {{kind: PeerAuthentication}}, versions: [{{name: v1, schema: {{openAPIV3Schema: {schema}}}}}]}}}}"
+    );
+    assert_eq!(findings(&policy), ["unknown-field spec.novel"]);
+    assert_eq!(findings(&format!("{policy}\n---\n{crd}")), NONE);
 }
 
 fn peer_authentication(selector: &str) -> String {
@@ -249,7 +370,7 @@ fn a_namespace_is_flagged_only_on_a_cluster_policy() {
     let metadata = "name: p, namespace: shop";
     assert_eq!(metadata_findings("Policy", metadata), NONE);
     let found = metadata_findings("ClusterPolicy", metadata);
-    assert_eq!(found, ["policy-metadata metadata.namespace"]);
+    assert_eq!(found, ["policy-metadata? metadata.namespace"]);
 }
 
 #[test]

@@ -124,7 +124,7 @@ impl Write {
             if !object.is_object() {
                 snapshot.remove(kind, &key);
             } else if self.operation == Operation::Create {
-                snapshot.put(base.read_write(kind, &key, &mut object.clone()));
+                snapshot.put(base.read_write(kind, &key, object));
             } else {
                 snapshot.put(kind.read(&key, &mut object.clone()));
             }

@@ -1,6 +1,6 @@
 //! Single reads from an API server, with the rights of whoever runs the command.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use http::Request;
@@ -17,7 +17,6 @@ use crate::{
     login::Login,
     metrics::Registry,
     rbac::{Identity, SharedOracle},
-    schema::{GroupVersion, Schemas},
     snapshot::{Entry, Kind, NAMESPACES, Scope, Snapshot},
     source::{kinds, openapi::OpenApi},
 };
@@ -156,8 +155,8 @@ impl Cluster {
         Ok(objects)
     }
 
-    pub async fn schemas(&self, wanted: BTreeSet<GroupVersion>) -> Schemas {
-        OpenApi::new(self.client.clone()).fetch(wanted).await
+    pub fn openapi(&self) -> OpenApi {
+        OpenApi::new(self.client.clone())
     }
 
     pub async fn whoami(&self) -> Result<Identity> {

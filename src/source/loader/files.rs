@@ -14,7 +14,7 @@ use crate::{
 pub struct Objects {
     /// Never freed: the process is about to end, and freeing a large dump node by node would take a
     /// while.
-    manifests: &'static [Manifest],
+    pub manifests: &'static [Manifest],
     /// By group, kind and key. Most commands never ask.
     index: OnceLock<HashMap<(Name, Name, Key), &'static Manifest>>,
 }

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
+use super::openapi::OpenApi;
 use crate::{
     base::{Gap, Key, SyncState, split_api_version},
     catalog::Resource,
@@ -46,12 +47,27 @@ impl Loader {
     }
 
     /// Adds to the snapshot those manifests that are of these kinds.
-    pub fn files(mut snapshot: Snapshot, mut files: Files, kinds: &[Kind]) -> Self {
-        snapshot.load(&mut files.manifests, kinds);
-        snapshot.unparsed = Arc::new(files.gaps());
+    pub fn files(mut snapshot: Snapshot, files: Files, kinds: &[Kind]) -> Self {
+        snapshot.load(&files.manifests, kinds);
+        let unparsed = files.gaps_among(|broken| {
+            kinds.iter().any(|kind| {
+                let pinned = kind.pinned(&snapshot.settings);
+                broken.may_be(|name| name == kind.name())
+                    && pinned.is_none_or(|key| broken.file.text.contains(&*key.name))
+            })
+        });
+        snapshot.unparsed = Arc::new(unparsed);
         Self {
             snapshot,
             origin: Origin::Files(Objects::new(files.manifests)),
+        }
+    }
+
+    /// All of the files. A cluster has none.
+    pub fn manifests(&self) -> &'static [Manifest] {
+        match &self.origin {
+            Origin::Files(objects) => objects.manifests,
+            Origin::Cluster(_) => &[],
         }
     }
 
@@ -118,8 +134,13 @@ impl Loader {
     }
 
     /// The live version of each manifest, in order.
-    pub async fn live_versions(&self, manifests: &[Manifest]) -> Vec<Result<Option<Value>, Gap>> {
-        let gets = manifests.iter().map(|manifest| self.live_version(manifest));
+    pub async fn live_versions(
+        &self,
+        manifests: impl IntoIterator<Item = &Manifest>,
+    ) -> Vec<Result<Option<Value>, Gap>> {
+        let gets = manifests
+            .into_iter()
+            .map(|manifest| self.live_version(manifest));
         stream::iter(gets)
             .buffered(CONCURRENT_READS)
             .collect()
@@ -140,9 +161,13 @@ impl Loader {
 
     /// Files have none.
     pub async fn schemas(&self, wanted: BTreeSet<GroupVersion>) -> Option<Schemas> {
+        Some(self.openapi()?.fetch(wanted).await)
+    }
+
+    pub fn openapi(&self) -> Option<OpenApi> {
         match &self.origin {
             Origin::Files(_) => None,
-            Origin::Cluster(cluster) => Some(cluster.schemas(wanted).await),
+            Origin::Cluster(cluster) => Some(cluster.openapi()),
         }
     }
 

@@ -79,7 +79,7 @@ fn a_mesh_wide_change_is_routine_everywhere_else() {
 fn an_exception_reaches_the_namespaces_that_it_names_and_named() {
     let exception = |namespace| {
         let spec = format!(
-            "spec: {{exceptions: [{{policyName: p}}], match: {{resources: {{namespaces: [{namespace}]}}}}}}"
+            "spec: {{exceptions: [{{policyName: p}}], match: {{any: [{{resources: {{namespaces: [{namespace}]}}}}]}}}}"
         );
         object("kyverno.io/v2", "PolicyException", "shop/own", &spec)
     };
