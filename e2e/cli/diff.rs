@@ -131,3 +131,49 @@ async fn diff_predicts_the_statuses_that_an_apply_brings() {
         "No change in effect.\n"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_edited_object_is_judged_by_its_neighbours_on_the_cluster() {
+    let cluster = Cluster::bare("");
+    let applied = include_str!("../fixtures/unevaluated.yaml");
+    cluster.kubectl("apply -f -", applied).ok();
+    assert_eq!(
+        cluster.inforce("diff -f -", applied).ok(),
+        "No change in effect.\n"
+    );
+
+    for (old, new, expected) in [
+        ("web:1", "web:2", "No change in effect. 1 other edit"),
+        (
+            "max: \"3\"",
+            "max: \"30\"",
+            "which ValidatingAdmissionPolicy max reads",
+        ),
+        (
+            "Name: web",
+            "Name: ops",
+            "ServiceAccount default/ops, which may do anything",
+        ),
+        (
+            "front, app: web",
+            "front, app: other",
+            "escapes NetworkPolicy default/web",
+        ),
+        ("{port: 80}", "{port: 80}, {port: 22}", "allows more"),
+        (
+            "sideEffects: None",
+            "sideEffects: None\n  failurePolicy: Ignore",
+            "lets requests through",
+        ),
+    ] {
+        let object = applied
+            .split("---\n")
+            .find(|object| object.contains(old))
+            .unwrap();
+        let diff = cluster.inforce("diff -f -", &object.replace(old, new));
+        assert!(
+            diff.code < 2 && diff.out.contains(expected),
+            "{new}: {diff:#?}"
+        );
+    }
+}

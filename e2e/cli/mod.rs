@@ -1,6 +1,7 @@
 //! The commands, as a user runs them.
 
 mod diff;
+mod gate;
 mod input;
 mod lint;
 mod outputs;

@@ -144,13 +144,13 @@ fn text_from_objects_stays_text() {
         );
     }
     let markdown = offline("diff --from examples -f - -o markdown", &objects).out;
-    let row = markdown
-        .lines()
-        .find(|line| line.contains("User x"))
-        .unwrap();
+    let lines = markdown.lines().filter(|line| line.contains("User x"));
+    let markup: Vec<_> = lines
+        .map(|line| (line.matches('|').count(), line.matches('`').count()))
+        .collect();
     assert_eq!(
-        (row.matches('|').count(), row.matches('`').count()),
-        (5, 6),
-        "{row}"
+        markup[..2],
+        [(0, 2), (6, 6)],
+        "a sentence, and then a row: {markdown}"
     );
 }

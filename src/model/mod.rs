@@ -4,8 +4,7 @@ pub mod core;
 pub mod istio;
 pub mod kyverno;
 mod settings;
-mod spec_digest;
+
 pub mod vap;
 
 pub use settings::Settings;
-pub use spec_digest::spec_digest;

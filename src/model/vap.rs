@@ -21,8 +21,6 @@ pub struct Policy {
     pub variables: Vec<Named>,
     pub validations: Vec<Validation>,
     pub audit_annotations: Vec<AuditAnnotation>,
-    #[serde(skip)]
-    pub spec_digest: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -102,10 +100,7 @@ pub struct ParamRef {
 
 impl Read for Policy {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        Ok(Self {
-            spec_digest: super::spec_digest(&object["spec"]),
-            ..field(object, "spec")?
-        })
+        field(object, "spec")
     }
 }
 

@@ -25,6 +25,7 @@ pub use identity::Identity;
 pub use index::{Grant, Rbac};
 pub use objects::{Binding, GROUP, Role, Rule, Subject, SubjectKind, qualified, role_title};
 pub use question::{Action, Decision, Question, Selectors};
+pub use rules::allows;
 pub use topic::{Effect, Topic};
 pub use transcript::{Exchange, Transcript};
 pub use write::RbacWrite;

@@ -1,48 +1,60 @@
 //! `inforce diff`.
 
 mod draw;
+mod stored;
 
-use std::{mem::take, path::PathBuf, sync::Arc};
+use std::{borrow::Cow, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use k8s_openapi::jiff::Timestamp;
-use serde::Serialize;
 
 use super::{
     Connection,
-    load::{self, fetching},
+    load::{self, Opened, fetching},
     output::{self, Sorted},
+    reading::Reader,
     settings,
 };
 use crate::{
     base::{Gaps, Truth},
-    manifest::{Manifest, applied_over},
+    manifest::Files,
     report::{
-        diff::{self, Change, Deleted, Proposal},
+        diff::{self, Deleted, Diff, Id, Objects, Proposal, Risk},
         status,
     },
-    snapshot::{Authority, Scope},
-    source::Loader,
+    snapshot::{Authority, RBAC, Scope},
+    source::{Loader, files::Revision},
 };
 
-/// What applying manifests would change in effect: modes, rights, admission, executors, guardrails
-/// and findings
+/// What applying manifests would do to policy, and whether that weakens or breaks anything
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  inforce diff -f deploy/prod --base origin/main --fail-on weakens,breaks   gate a pull request
   inforce diff -f change.yaml                        against the cluster
   inforce diff -f new/ --before old/                 the same, deleting what only old/ has
   inforce diff --from old/ -f new/ --prune -o markdown   two folders, with no cluster")]
 pub struct Args {
-    /// What would be applied: files, folders or -
-    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    /// What would be applied: files, folders, kustomizations, charts or - [default with --base: .]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required_unless_present = "base", num_args = 1..)]
     files: Vec<PathBuf>,
+    /// Compare with the same files in this git revision, with no cluster. --from adds objects to both
+    /// sides
+    #[arg(long, value_name = "REV", conflicts_with_all = ["before", "prune"])]
+    base: Option<String>,
     /// The files replace all of --from, so what only --from has is deleted
     #[arg(long, requires = "from", conflicts_with = "before")]
     prune: bool,
     /// The earlier version of the files; what only it has is deleted
     #[arg(long, value_name = "PATH")]
     before: Vec<PathBuf>,
+    /// Exit 1 only for changes with these risks. An unknown one counts as weakens and as breaks
+    /// [default: for any change]
+    #[arg(long, value_enum, value_name = "RISK,...", value_delimiter = ',')]
+    fail_on: Vec<Feared>,
+    /// Also list each effect in the table
+    #[arg(long)]
+    details: bool,
     #[command(flatten)]
     load: load::Args,
     /// The output format
@@ -66,86 +78,151 @@ enum Format {
     Markdown,
 }
 
-#[derive(Serialize)]
-struct Changes<'a> {
-    changes: &'a [Change],
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Feared {
+    Weakens,
+    Breaks,
+    Unknown,
+    Tightens,
+    Neutral,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
-    let kinds = status::kinds(Authority::LocalRbac);
-    let (mut loader, namespace) = args
-        .load
-        .open(connection, args.settings.get(), kinds)
-        .await?;
-    let reader = super::reading::Args::default().reader(&namespace)?;
+impl From<Feared> for Risk {
+    fn from(feared: Feared) -> Self {
+        match feared {
+            Feared::Weakens => Self::Weakens,
+            Feared::Breaks => Self::Breaks,
+            Feared::Unknown => Self::Unknown,
+            Feared::Tightens => Self::Tightens,
+            Feared::Neutral => Self::Neutral,
+        }
+    }
+}
+
+pub async fn run(mut args: Args, connection: &Connection) -> Result<Truth> {
+    if args.files.is_empty() {
+        args.files.push(".".into());
+    }
+    let mut gaps = Gaps::new();
+    let (mut loader, reader, mut earlier) = open(&args, connection, &mut gaps).await?;
     let mut applied = reader.world(&args.files, None).await?;
-    let mut earlier = reader.world(&args.before, None).await?;
+    let deletes = args.prune || args.base.is_some() || !args.before.is_empty();
+    let has_any_to_delete = !earlier.is_empty() || (args.prune && !loader.manifests().is_empty());
     ensure!(
-        args.prune || !args.before.is_empty() || !applied.is_empty(),
+        !applied.is_empty() || (deletes && has_any_to_delete),
         "there is no manifest in the input"
     );
-    let catalog = applied.place(&loader.snapshot.catalog, &namespace);
-    earlier.place(&catalog, &namespace);
-    // What did not parse makes the whole incomplete. Left in the snapshot, it would blank every
-    // guardrail's result.
-    let mut gaps = Arc::unwrap_or_clone(take(&mut loader.snapshot.unparsed));
+    let mut snapshot = loader.snapshot.clone();
+    load::settle(&mut applied, &mut snapshot, &reader);
+    earlier.place(&snapshot.catalog, reader.namespace());
     gaps.extend(applied.gaps().into_iter().chain(earlier.gaps()));
 
     let deleted = if args.prune {
         let mut kept = args.load.base(args.settings.get());
         kept.catalog = loader.snapshot.catalog.clone();
-        kept.load(&mut [], kinds);
+        kept.load(&[], status::kinds(Authority::LocalRbac));
         Deleted::AllBut(kept)
     } else {
         Deleted::Manifests(earlier.manifests)
     };
-    let mut proposal = Proposal::new(&loader.snapshot, applied.manifests, deleted);
-    if !args.prune {
-        gaps.extend(fetching(merge_into_live(&loader, &mut proposal.applied)).await);
+    let mut proposal = Proposal::new(applied.manifests, deleted);
+    let mut stored: Objects<'_> = loader
+        .manifests()
+        .iter()
+        .map(|own| (Id::of(own), Cow::Borrowed(&own.value)))
+        .collect();
+    if loader.authority() == Authority::ApiServer {
+        let left_out = fetching(stored::read(&loader, &mut proposal, &mut stored, &mut gaps)).await;
+        reader.pass_over_other_kinds(left_out);
+    } else if !args.prune {
+        proposal.merge_into(&stored);
     }
+    reader.finish()?;
+
+    let objects = proposal.objects(&stored);
     fetching(loader.need(|snapshot| {
-        proposal
-            .wanted(snapshot)
-            .into_iter()
-            .map(|kind| (kind, Scope::All))
-            .collect()
+        let mut kinds = proposal.wanted(snapshot);
+        kinds.extend(RBAC.iter().filter(|_| diff::wants_rbac(&objects)));
+        kinds.into_iter().map(|kind| (kind, Scope::All)).collect()
     }))
     .await;
-
     let (before, after) = proposal.sides(&loader.snapshot);
     gaps.extend(diff::gaps(&before).into_iter().chain(diff::gaps(&after)));
-    let changes = diff::changes(&before, &after, Timestamp::now());
-    print(args.output, &changes, &gaps)?;
-    Ok(Truth::from(changes.is_empty()).unless(&gaps))
+    let diff = diff::between(&before, &after, &objects, Timestamp::now());
+    print(&args, &diff, &gaps)?;
+
+    let is_feared = |risk: Risk| {
+        args.fail_on.is_empty() || args.fail_on.iter().any(|&own| risk.may_be(own.into()))
+    };
+    let fails = diff.changes.iter().any(|change| is_feared(change.risk));
+    Ok(Truth::from(!fails).unless(&gaps))
 }
 
-/// An apply keeps the fields that it does not name. Returns why some live objects could not be
-/// read.
-async fn merge_into_live(loader: &Loader, manifests: &mut [Manifest]) -> Gaps {
-    let mut gaps = Gaps::new();
-    for (live, manifest) in loader
-        .live_versions(&*manifests)
-        .await
-        .into_iter()
-        .zip(manifests)
-    {
-        match live {
-            Ok(Some(live)) => manifest.value = applied_over(&live, &manifest.value),
-            Ok(None) => {}
-            Err(gap) => _ = gaps.insert(gap),
-        }
+/// What the files are compared with, and the earlier version of them, if there is one.
+async fn open(
+    args: &Args,
+    connection: &Connection,
+    gaps: &mut Gaps,
+) -> Result<(Loader, Reader, Files)> {
+    let settings = args.settings.get();
+    if args.load.from.is_empty() && args.base.is_none() {
+        let Opened { loader, reader, .. } = args.load.open_cluster(connection, settings).await?;
+        let earlier = reader.world(&args.before, None).await?;
+        return Ok((loader, reader, earlier));
     }
-    gaps
+    let (_, reader) = args.load.offline()?;
+    let mut snapshot = args.load.base(settings);
+    let mut held = reader.world(&args.load.from, None).await?;
+    let mut earlier = match &args.base {
+        Some(name) => {
+            reader
+                .world(&args.files, Some(&check_out(name, &args.files).await?))
+                .await?
+        }
+        None => reader.world(&args.before, None).await?,
+    };
+    if args.base.is_some() {
+        earlier.place(&snapshot.catalog, reader.namespace());
+        held.manifests.extend(earlier.manifests.iter().cloned());
+        held.charts.extend(earlier.charts.iter().cloned());
+    } else if held.is_empty() {
+        output::warn("--from holds no manifest, so the cluster is taken to be empty");
+    }
+    load::settle(&mut held, &mut snapshot, &reader);
+    load::warn_of_defaulted(&held, &reader, |own| Id::of(own).is_policy());
+    // What did not parse makes the whole incomplete. Left in the snapshot, it would blank every
+    // guardrail's result.
+    gaps.extend(held.gaps());
+    let mut loader = Loader::files(snapshot, held, status::kinds(Authority::LocalRbac));
+    loader.snapshot.unparsed = Default::default();
+    Ok((loader, reader, earlier))
 }
 
-fn print(format: Format, changes: &[Change], gaps: &Gaps) -> Result<()> {
-    let format = match format {
-        Format::Markdown => return output::print(&draw::markdown(changes, gaps)),
+async fn check_out(name: &str, files: &[PathBuf]) -> Result<Revision> {
+    ensure!(
+        files.iter().all(|path| path.as_os_str() != "-"),
+        "--base compares files, and standard input has no revision"
+    );
+    let revision = Revision::check_out(name, &files[0]).await?;
+    for path in files {
+        ensure!(
+            revision.holds(path)?,
+            "--base: {} is in another repository than {}",
+            path.display(),
+            files[0].display()
+        );
+    }
+    Ok(revision)
+}
+
+fn print(args: &Args, diff: &Diff, gaps: &Gaps) -> Result<()> {
+    let format = match args.output {
+        Format::Markdown => return output::print(&draw::markdown(diff, gaps)),
         Format::Table => output::Format::Table,
         Format::Json => output::Format::Json,
         Format::Yaml => output::Format::Yaml,
     };
-    output::report(format, Sorted(Changes { changes }), gaps, |page| {
-        draw::table(page, changes, gaps)
+    output::report(format, Sorted(diff), gaps, |page| {
+        draw::table(page, diff, gaps, args.details)
     })
 }

@@ -72,7 +72,6 @@ pub struct Attachable {
     pub targets: Vec<Target>,
     pub action: Option<String>,
     pub dry_run: bool,
-    pub spec_digest: u64,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -91,7 +90,7 @@ impl Read for Attachable {
             selector: field(object, "spec.selector.matchLabels")?,
             targets,
             action: field(object, "spec.action")?,
-            spec_digest: super::spec_digest(&object["spec"]),
+
             dry_run: matches!(dry_run, Some("true" | "True" | "TRUE" | "t" | "T" | "1")),
         })
     }

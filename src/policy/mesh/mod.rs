@@ -13,10 +13,10 @@ mod service_ports;
 #[cfg(test)]
 mod tests;
 
-pub use attached::{ATTACHABLE, attached, attached_inputs};
+pub use attached::{attached, attached_inputs};
 pub use findings::FINDER;
 pub use mtls::{Membership, Resolved, membership, mtls_inputs};
-pub use resolver::Resolver;
+pub use resolver::{Resolver, root_namespace};
 
 use crate::{
     base::Key,

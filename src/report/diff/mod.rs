@@ -1,11 +1,18 @@
-//! What differs, in effect, between two snapshots. Names, order and sources do not count.
+//! What a change does to policy. Every changed object that can bear on it is reported, unless it is
+//! shown to change nothing.
+//!
+//! Two comparisons make that up. That of the [`sections`] of each namespace's effective policy is
+//! exact, but knows only what we evaluate. That of the [`objects`] themselves misses nothing, but
+//! can often say only in which direction a policy moves, or not even that.
 
-mod edits;
+mod causes;
 mod executors;
 mod modes;
+mod objects;
 mod proposal;
+mod remarks;
 mod rights;
-mod statements;
+mod sections;
 #[cfg(test)]
 mod tests;
 
@@ -14,18 +21,58 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
+pub use causes::Cause;
+pub use objects::{Id, Objects, Sides};
 pub use proposal::{Deleted, Proposal, gaps};
+pub use remarks::{may_be_read, wants_neighbours, wants_rbac};
 
-use crate::{
-    base::{Key, Name},
-    effective::{Facts, Section},
-    finding::ObjectRef,
-    guardrail,
-    policy::Context,
-    snapshot::{Authority, Inputs, Snapshot},
-};
-use edits::{Edits, Renames};
-use statements::Statements;
+use crate::{base::Name, finding::ObjectRef, snapshot::Snapshot};
+use causes::{Causes, Clause};
+use remarks::Remarks;
+
+/// The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Risk {
+    /// Something that was refused may now be allowed.
+    Weakens,
+    /// Something that is meant to work will not.
+    Breaks,
+    /// It may do either.
+    Unknown,
+    Tightens,
+    Neutral,
+}
+
+impl Risk {
+    /// Of a change in how strict something is.
+    fn of_strictness<T: Ord>(before: T, after: T) -> Self {
+        match after.cmp(&before) {
+            std::cmp::Ordering::Less => Self::Weakens,
+            std::cmp::Ordering::Equal => Self::Neutral,
+            std::cmp::Ordering::Greater => Self::Tightens,
+        }
+    }
+
+    /// Of the same change the other way round.
+    fn reversed(self) -> Self {
+        match self {
+            Self::Weakens => Self::Tightens,
+            Self::Tightens => Self::Weakens,
+            other => other,
+        }
+    }
+
+    pub fn may_be(self, feared: Self) -> bool {
+        self == feared || (self == Self::Unknown && feared < Self::Unknown)
+    }
+}
+
+impl std::fmt::Display for Risk {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,141 +81,80 @@ pub enum Category {
     Attached,
     Rights,
     Admission,
-    /// A policy that stays in force, but says something else.
+    /// A policy that stays in force but says something else, or an object that a policy reads.
     Edited,
     Executor,
     Guardrail,
     Finding,
+    /// A policy that comes or goes, and that no other category shows.
+    Policy,
+    Namespace,
+    Workload,
 }
 
-/// `before` or `after` is absent for something that appears or goes.
+/// One effect. `before` or `after` is absent for something that appears or goes.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Change {
     pub category: Category,
     pub subject: String,
     pub before: Option<String>,
     pub after: Option<String>,
-    /// Empty for cluster-wide rights.
+    /// Empty for what is cluster-wide.
     pub namespace: Name,
+    pub risk: Risk,
 }
 
-pub fn changes(before: &Snapshot, after: &Snapshot, now: Timestamp) -> Vec<Change> {
-    let before_oracle = before.rbac.to_oracle();
-    let after_oracle = after.rbac.to_oracle();
-    let Edits { renames, edited } = edits::between(before, after);
-    let mut comparison = Comparison {
-        before: Context::local(before, &before_oracle, now),
-        after: Context::local(after, &after_oracle, now),
-        renames,
-        changes: rights::changed(before, after),
-        reported: BTreeSet::new(),
+#[derive(Serialize)]
+pub struct Diff {
+    /// A sentence for each object behind the changes, the worst first.
+    pub causes: Vec<Cause>,
+    pub changes: Vec<Change>,
+    /// How many changed objects have no bearing on policy.
+    pub unrelated: usize,
+}
+
+pub fn between(before: &Snapshot, after: &Snapshot, objects: &Sides<'_>, now: Timestamp) -> Diff {
+    let remarks = Remarks::about(objects, before, after);
+    let mut report = Report {
+        changes: Vec::new(),
+        causes: Causes::default(),
+        gone: &remarks.gone,
     };
-    for section in Section::ALL {
-        let inputs = section.inputs(Authority::LocalRbac);
-        match section {
-            Section::Mtls => comparison.compare_modes(inputs),
-            Section::Attached => comparison.compare(inputs, statements::attached),
-            Section::Admission => comparison.compare(inputs, statements::admission),
-            Section::Executors => comparison.compare_executors(inputs),
-            Section::Findings => comparison.compare(inputs, statements::findings),
-        }
+    rights::compare(before, after, &mut report);
+    sections::compare(before, after, &remarks, now, &mut report);
+    remarks.add_to(&mut report);
+    report.changes.sort();
+    report.changes.dedup();
+    Diff {
+        causes: report.causes.finish(|cause| remarks.is_removed(cause)),
+        changes: report.changes,
+        unrelated: remarks.unrelated,
     }
-    comparison.compare(&guardrail_inputs(before, after), statements::guardrails);
-    comparison.add_unreported(edited);
-    comparison.changes.sort();
-    comparison.changes
 }
 
-fn guardrail_inputs(before: &Snapshot, after: &Snapshot) -> Inputs {
-    let guardrails = guardrail::all(before).chain(guardrail::all(after));
-    let inputs = guardrails.map(|guardrail| guardrail.inputs(Authority::LocalRbac));
-    Inputs::union(inputs).and(guardrail::selection_inputs())
-}
-
-struct Comparison<'a> {
-    before: Context<'a>,
-    after: Context<'a>,
-    renames: Renames,
+struct Report<'a> {
     changes: Vec<Change>,
-    /// The policies of which a change is already listed.
-    reported: BTreeSet<ObjectRef>,
+    causes: Causes,
+    /// The namespaces that go with all that is in them, which is one change and not many.
+    gone: &'a BTreeSet<Name>,
 }
 
-impl<'a> Comparison<'a> {
-    fn affected(&self, inputs: &Inputs) -> BTreeSet<Name> {
-        inputs
-            .affected(self.before.snapshot, self.after.snapshot)
-            .all()
-    }
-
-    /// Before and after. `None` where the namespace does not exist.
-    fn facts(&self, namespace: &str) -> [Option<Facts<'a>>; 2] {
-        [self.before, self.after]
-            .map(|context| Some(Facts::new(context, context.snapshot.namespace(namespace)?)))
-    }
-
-    fn compare_modes(&mut self, inputs: &Inputs) {
-        for namespace in self.affected(inputs) {
-            let facts = self.facts(&namespace);
-            let [old, new] = facts
-                .each_ref()
-                .map(|facts| facts.as_ref()?.membership().resolved());
-            self.changes.extend(modes::changed(&namespace, old, new));
+impl Report<'_> {
+    fn list(&mut self, change: Change) {
+        if !self.gone.contains(&change.namespace) {
+            self.changes.push(change);
         }
     }
 
-    fn compare(&mut self, inputs: &Inputs, state: fn(&Facts<'_>, &Renames) -> Statements) {
-        for namespace in self.affected(inputs) {
-            let facts = self.facts(&namespace);
-            let [old, new] = facts.map(|facts| {
-                facts
-                    .map(|facts| state(&facts, &self.renames))
-                    .unwrap_or_default()
-            });
-            for subject in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                let (before, after) = (old.get(subject), new.get(subject));
-                if subject.differs(before, after) {
-                    self.reported.extend(subject.policy().cloned());
-                    self.changes.push(Change {
-                        category: subject.category(),
-                        subject: subject.to_string(),
-                        before: before.cloned(),
-                        after: after.cloned(),
-                        namespace: namespace.clone(),
-                    });
-                }
-            }
+    /// Lists the change, and says that the object has this effect in the change's namespace.
+    fn explain(&mut self, change: Change, cause: ObjectRef, effect: String) {
+        if !self.gone.contains(&change.namespace) {
+            let is_at_home = [&cause.key.namespace, &cause.key.name].contains(&&change.namespace)
+                && (cause.kind == "Namespace" || !cause.key.is_cluster());
+            let place = (!is_at_home).then(|| change.namespace.clone());
+            self.causes
+                .add(cause, Clause::new(change.risk, effect), place);
+            self.changes.push(change);
         }
     }
-
-    fn compare_executors(&mut self, inputs: &Inputs) {
-        let namespaces = self.affected(inputs);
-        self.changes.extend(executors::changed(
-            self.before.snapshot,
-            self.after.snapshot,
-            &namespaces,
-            &self.renames,
-        ));
-    }
-
-    fn add_unreported(&mut self, edited: Vec<ObjectRef>) {
-        for policy in edited {
-            if !self.reported.contains(&policy)
-                && !self.reported.contains(&without_namespace(&policy))
-            {
-                self.changes.push(Change {
-                    category: Category::Edited,
-                    subject: policy.to_string(),
-                    before: None,
-                    after: Some("its rules change; what they now allow is not worked out".into()),
-                    namespace: policy.key.namespace,
-                });
-            }
-        }
-    }
-}
-
-/// Admission entries name a policy so.
-fn without_namespace(policy: &ObjectRef) -> ObjectRef {
-    ObjectRef::new(&policy.kind, &Key::cluster(policy.key.name.clone()))
 }

@@ -2,16 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Category, Change};
 use crate::{
-    base::{Labels, Name, SelectorIndex, requirements, selects, show_labels},
+    base::{Labels, SelectorIndex, requirements, selects, show_labels},
     crd::effective_policy::Mode,
+    finding::ObjectRef,
     model::istio::PeerAuthentication,
-    policy::mesh::Resolved,
+    policy::mesh::{PEER_AUTHENTICATIONS, Resolved},
 };
 
 /// Up to this many selectors in a namespace, pods that carry two of them are considered too.
 const MAX_PAIRED_SELECTORS: usize = 64;
+
+pub struct Changed {
+    pub subject: String,
+    /// Before and after.
+    pub modes: [Option<Mode>; 2],
+    /// Those that set the mode or select the workload, on either side.
+    pub policies: Vec<ObjectRef>,
+}
 
 /// Before and after. `None` where the namespace is not in the mesh.
 struct Sides<'a>([Option<Side<'a>>; 2]);
@@ -45,11 +53,7 @@ impl<'a> Side<'a> {
 
 /// Probes the namespace, each selector on either side, each pair of them, and each port that is
 /// named.
-pub fn changed(
-    namespace: &Name,
-    old: Option<&Resolved<'_>>,
-    new: Option<&Resolved<'_>>,
-) -> Vec<Change> {
+pub fn changed(old: Option<&Resolved<'_>>, new: Option<&Resolved<'_>>) -> Vec<Changed> {
     if old == new {
         return Vec::new();
     }
@@ -64,12 +68,10 @@ pub fn changed(
                     .iter()
                     .all(|part| sides.modes(part, port) != [before, after])
             {
-                changes.push(Change {
-                    category: Category::Mtls,
+                changes.push(Changed {
                     subject: subject(&labels, port),
-                    before: before.map(|mode| mode.to_string()),
-                    after: after.map(|mode| mode.to_string()),
-                    namespace: namespace.clone(),
+                    modes: [before, after],
+                    policies: sides.policies(&labels, port),
                 });
             }
         }
@@ -82,6 +84,17 @@ impl<'a> Sides<'a> {
         self.0
             .each_ref()
             .map(|side| Some(side.as_ref()?.mode(labels, port)))
+    }
+
+    fn policies(&self, labels: &Labels, port: Option<u16>) -> Vec<ObjectRef> {
+        let policies = self.0.iter().rev().flatten().flat_map(|side| {
+            let winner = side.winner(labels);
+            [side.resolved.under(winner, port).source, winner]
+        });
+        policies
+            .flatten()
+            .map(|own| PEER_AUTHENTICATIONS.kind().object(&own.key))
+            .collect()
     }
 
     /// The ports that a winner names, and `None` for all others.

@@ -1,18 +1,21 @@
 //! The two snapshots that `diff` compares, and what must be read to build them.
 
+use std::collections::BTreeSet;
+
+use super::{Id, Objects, Sides};
 use crate::{
     base::{Gaps, Name, SyncState},
     effective::{FINDERS, Section},
     guardrail,
-    manifest::Manifest,
+    manifest::{Manifest, applied_over},
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
 };
 
 /// What is applied, and what is deleted with it.
 pub struct Proposal {
-    pub applied: Vec<Manifest>,
-    pub deleted: Deleted,
+    applied: Vec<(Id, Manifest)>,
+    deleted: Deleted,
 }
 
 pub enum Deleted {
@@ -28,24 +31,61 @@ fn kinds() -> &'static [Kind] {
 }
 
 impl Proposal {
-    /// Leaves out the manifests that can have no effect that we know of.
-    pub fn new(snapshot: &Snapshot, mut applied: Vec<Manifest>, deleted: Deleted) -> Self {
-        applied.retain(|manifest| {
-            !snapshot.tables_of(manifest, kinds()).is_empty() || manifest.defines().is_some()
-        });
+    pub fn new(applied: Vec<Manifest>, deleted: Deleted) -> Self {
+        let applied = applied.into_iter().map(|own| (Id::of(&own), own)).collect();
         Self { applied, deleted }
     }
 
-    fn touched(&self, snapshot: &Snapshot) -> Vec<Kind> {
-        let deleted = match &self.deleted {
-            Deleted::Manifests(deleted) => deleted.as_slice(),
+    fn applied(&self) -> impl Iterator<Item = &Manifest> {
+        self.applied.iter().map(|(_, manifest)| manifest)
+    }
+
+    fn named_for_deletion(&self) -> &[Manifest] {
+        match &self.deleted {
+            Deleted::Manifests(deleted) => deleted,
             Deleted::AllBut(_) => &[],
-        };
+        }
+    }
+
+    /// Those that are applied or deleted.
+    pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.applied().chain(self.named_for_deletion())
+    }
+
+    /// Returns how many applied objects it has left out.
+    pub fn retain(&mut self, keeps: impl Fn(&Id, &Manifest) -> bool) -> usize {
+        if let Deleted::Manifests(deleted) = &mut self.deleted {
+            deleted.retain(|manifest| keeps(&Id::of(manifest), manifest));
+        }
+        self.applied
+            .extract_if(.., |(id, manifest)| !keeps(id, manifest))
+            .count()
+    }
+
+    /// An apply keeps the fields that it does not name.
+    pub fn merge_into(&mut self, stored: &Objects<'_>) {
+        for (id, manifest) in &mut self.applied {
+            if let Some(live) = stored.get(id) {
+                manifest.value = applied_over(live, &manifest.value);
+            }
+        }
+    }
+
+    /// The objects before and after.
+    pub fn objects<'a>(&'a self, stored: &'a Objects<'_>) -> Sides<'a> {
+        let named: BTreeSet<Id> = self.named_for_deletion().iter().map(Id::of).collect();
+        let is_deleted = |id: &Id| matches!(self.deleted, Deleted::AllBut(_)) || named.contains(id);
+        Sides::new(
+            stored,
+            is_deleted,
+            self.applied.iter().map(|(id, own)| (id, &own.value)),
+        )
+    }
+
+    fn touched(&self, snapshot: &Snapshot) -> Vec<Kind> {
         let mut touched = Vec::new();
         for kind in self
-            .applied
-            .iter()
-            .chain(deleted)
+            .manifests()
             .flat_map(|manifest| snapshot.tables_of(manifest, kinds()))
         {
             if !touched.contains(&kind) {
@@ -58,7 +98,7 @@ impl Proposal {
     /// The kinds that must be read whole, as far as the snapshot shows. Only what reads a touched
     /// kind can change, so a change to one subject needs no right to read another. It builds both
     /// sides to find out.
-    pub fn wanted(&mut self, snapshot: &Snapshot) -> Vec<Kind> {
+    pub fn wanted(&self, snapshot: &Snapshot) -> Vec<Kind> {
         let (before, after) = self.sides(snapshot);
         let mut touched = self.touched(snapshot);
         let namespaces = NAMESPACES.kind();
@@ -90,7 +130,7 @@ impl Proposal {
     }
 
     /// The snapshots before and after.
-    pub fn sides(&mut self, snapshot: &Snapshot) -> (Snapshot, Snapshot) {
+    pub fn sides(&self, snapshot: &Snapshot) -> (Snapshot, Snapshot) {
         let mut before = snapshot.clone();
         before.aggregate();
         let mut after = before.clone();
@@ -101,7 +141,14 @@ impl Proposal {
                 after.set_state(kind, SyncState::Live);
             }
         }
-        after.propose(&before, &mut self.applied, kinds());
+        let is_read = |own: &&Manifest| {
+            !snapshot.tables_of(own, kinds()).is_empty() || own.defines().is_some()
+        };
+        after.propose(
+            &before,
+            &Vec::from_iter(self.applied().filter(is_read)),
+            kinds(),
+        );
         // Files need not name their namespaces, so one that appears only now may well have been
         // there all along.
         if !before.catalog.is_live() {

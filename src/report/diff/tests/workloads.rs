@@ -1,0 +1,95 @@
+use super::*;
+
+const SHOP: &str = "
+{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {istio-injection: enabled, pod-security.kubernetes.io/enforce: baseline}}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: front, namespace: shop}, spec: {replicas: 2, template: {metadata: {labels: {app: web, version: v1}}, spec: {serviceAccountName: reader, containers: [{name: c, image: 'app:1', securityContext: {runAsNonRoot: true}}]}}}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: readers, namespace: shop}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: reader}, {kind: ServiceAccount, name: twin}, {kind: ServiceAccount, name: trusted}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: ops, namespace: other}, roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, namespace: shop, name: ops}]}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: idle, namespace: shop, annotations: {note: a}}}
+---
+{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: callers, namespace: shop}, spec: {selector: {matchLabels: {app: web}}, rules: [{from: [{source: {principals: [cluster.local/ns/shop/sa/trusted]}}]}]}}
+---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: db, namespace: shop}, spec: {podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {db-client: 'true'}}}]}]}}
+---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: v1, namespace: other}, spec: {podSelector: {matchLabels: {version: v1}}}}
+---
+{apiVersion: projectcalico.org/v3, kind: GlobalNetworkPolicy, metadata: {name: zones}, spec: {selector: zone == 'dmz'}}
+---
+";
+
+#[test]
+fn edits_of_a_workload_are_reported_where_they_bear_on_policy() {
+    assert_edits(
+        SHOP,
+        "
+        app:1 | app:2 | |
+        replicas: 2 | replicas: 3 | |
+        name: front | name: back | |
+        web, version: v1 | web, version: v2 | |
+        serviceAccountName: reader | serviceAccountName: ops | weakens! | Deployment shop/front runs as ServiceAccount shop/ops, which may do anything
+        serviceAccountName: reader, | | tightens | runs as ServiceAccount shop/default, which has fewer rights
+        serviceAccountName: reader | serviceAccountName: twin | neutral | has the same rights
+        serviceAccountName: reader | serviceAccountName: trusted | unknown | AuthorizationPolicy shop/callers names trusted
+        {app: web, | {app: web2, | weakens! | escapes AuthorizationPolicy shop/callers
+        {app: web, | {db-client: 'true', app: web, | weakens! | gains the connections that NetworkPolicy shop/db allows
+        {app: web, | {zone: dmz, app: web, | unknown | GlobalNetworkPolicy default/zones may look for
+        {app: web, | {sidecar.istio.io/inject: 'false', app: web, | weakens | takes pods out of the mesh
+        {labels: {app | {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '80'}, labels: {app | unknown | excludeInboundPorts
+        containers: [ | hostNetwork: true, containers: [ | weakens | runs with hostNetwork
+        runAsNonRoot: true | runAsNonRoot: true, privileged: true | weakens | a privileged container
+        runAsNonRoot: true | | weakens | no longer has runAsNonRoot
+        note: a | note: b | |
+        note: a | eks.amazonaws.com/role-arn: admin | unknown | ServiceAccount shop/idle sets",
+    );
+}
+
+#[test]
+fn a_namespaces_labels_switch_engines() {
+    assert_edits(
+        SHOP,
+        "
+        injection: enabled | injection: disabled | weakens | Namespace shop takes pods out of the mesh
+        istio-injection: enabled, | | weakens | takes pods out of the mesh
+        enforce: baseline | enforce: restricted | tightens | raises Pod Security's enforce level from baseline to restricted
+        , pod-security.kubernetes.io/enforce: baseline | | weakens | from baseline to privileged
+        enforce: baseline | enforce: baseline, pod-security.kubernetes.io/enforce-version: v1.0 | weakens | version from latest to v1.0",
+    );
+}
+
+#[test]
+fn unrelated_edits_are_counted() {
+    let diff = diff(
+        SHOP,
+        &edited(SHOP, &[("app:1", "app:2"), ("note: a", "note: b")]),
+    );
+    assert_eq!((diff.changes.len(), diff.unrelated), (0, 2));
+}
+
+#[test]
+fn a_new_workload_is_reported_only_for_what_a_plain_one_lacks() {
+    let job = |spec: &str| {
+        let spec = format!("spec: {{template: {{spec: {{{spec} containers: [{{name: c}}]}}}}}}");
+        SHOP.to_owned() + &object("batch/v1", "Job", "shop/job", &spec)
+    };
+    assert_eq!(said(SHOP, &job("serviceAccountName: idle,")), NONE);
+    assert_eq!(
+        diff(SHOP, &job("serviceAccountName: ops,")).causes[0].risk,
+        Risk::Weakens
+    );
+}
+
+#[test]
+fn an_engine_that_is_scaled_to_nothing_weakens() {
+    let engine = edited(
+        SHOP,
+        &[("name: front", "name: kyverno-admission-controller")],
+    );
+    assert_edits(
+        &engine,
+        "\nreplicas: 2 | replicas: 0 | weakens! | stops an engine",
+    );
+}
