@@ -22,7 +22,7 @@ const EXPLAIN_ALL: &str = "explain -A --from FROM";
 const DIFF: &str = "diff -f CHANGE --from FROM";
 const WHO_CAN: &str = "who-can get pods --from FROM";
 
-const CASES: [Case; 8] = [
+const CASES: [Case; 11] = [
     Case {
         what: "Bare namespaces",
         size: 10_000,
@@ -73,6 +73,24 @@ const CASES: [Case; 8] = [
         size: 1000,
         commands: &[WHO_CAN, DIFF],
         files: chain,
+    },
+    Case {
+        what: "A Deployment in each namespace leaves its NetworkPolicy and its account",
+        size: 5000,
+        commands: &[DIFF],
+        files: relabelled,
+    },
+    Case {
+        what: "New NetworkPolicies beside as many, in one namespace",
+        size: 5000,
+        commands: &[DIFF],
+        files: network_policies,
+    },
+    Case {
+        what: "Edited policies, each with edited params",
+        size: 2000,
+        commands: &[DIFF, "lint -f FROM"],
+        files: params,
     },
 ];
 
@@ -174,6 +192,67 @@ fn chain(size: usize) -> [Vec<Value>; 2] {
         links.chain([part(0, "get"), bound]).collect(),
         vec![part(0, "get,list")],
     ]
+}
+
+fn network_policy(key: &str, app: &str) -> Value {
+    with_spec(
+        "NetworkPolicy",
+        key,
+        json!({"podSelector": {"matchLabels": {"app": app}}}),
+    )
+}
+
+fn relabelled(size: usize) -> [Vec<Value>; 2] {
+    let deployment = |n: usize, app: &str| {
+        let pod = json!({"serviceAccountName": app, "containers": [{"name": "web"}]});
+        let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod});
+        with_spec(
+            "Deployment",
+            &format!("n{n}/web"),
+            json!({"template": template}),
+        )
+    };
+    let each = (0..size).flat_map(|n| {
+        let key = format!("n{n}/web");
+        let bound = binding(&key, "view", &[&format!("ServiceAccount n{n}/other")]);
+        [deployment(n, "web"), network_policy(&key, "web"), bound]
+    });
+    [
+        namespaces(size).chain(each).collect(),
+        (0..size).map(|n| deployment(n, "other")).collect(),
+    ]
+}
+
+fn network_policies(size: usize) -> [Vec<Value>; 2] {
+    ["old", "new"].map(|age| {
+        let apps = (0..size).map(|n| format!("{age}-{n}"));
+        apps.map(|app| network_policy(&format!("n0/{app}"), &app))
+            .collect()
+    })
+}
+
+fn params(size: usize) -> [Vec<Value>; 2] {
+    let each = |n: usize, limit: &str| {
+        let name = format!("p{n}");
+        let policy = json!({
+            "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+            "matchConstraints": pod_rules(),
+            "validations": [{"expression": format!("params.data.limit != '{limit}-{n}'")}],
+        });
+        let reference = json!({"name": name, "namespace": "n0", "parameterNotFoundAction": "Deny"});
+        let bound =
+            json!({"policyName": name, "validationActions": ["Deny"], "paramRef": reference});
+        [
+            with_spec("ValidatingAdmissionPolicy", &name, policy),
+            with_spec("ValidatingAdmissionPolicyBinding", &name, bound),
+            object(
+                "ConfigMap",
+                &format!("n0/{name}"),
+                json!({"data": {"limit": limit}}),
+            ),
+        ]
+    };
+    ["3", "4"].map(|limit| (0..size).flat_map(|n| each(n, limit)).collect())
 }
 
 /// User and system time in milliseconds.

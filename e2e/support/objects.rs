@@ -14,6 +14,7 @@ pub fn object(kind: &str, place: &str, mut body: Value) -> Value {
         "ValidatingPolicy" | "PolicyException" => "policies.kyverno.io/v1",
         "ManifestWork" => "work.open-cluster-management.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "NetworkPolicy" => "networking.k8s.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         _ if kind.starts_with("Validating") => "admissionregistration.k8s.io/v1",
         _ => "rbac.authorization.k8s.io/v1",
