@@ -284,6 +284,8 @@ fn why_malformed(value: &Value) -> Option<&'static str> {
         Some("apiVersion: missing, or not a string")
     } else if text_of(value, "kind").is_empty() {
         Some("kind: missing, or not a string")
+    } else if !text_of(value, "kind").is_ascii() || !text_of(value, "apiVersion").is_ascii() {
+        Some("apiVersion or kind: has a character that is not ASCII; type it again")
     } else if !metadata["name"].is_string() && !metadata["generateName"].is_string() {
         Some("metadata.name: missing, or not a string; quote a name such as no or 010")
     } else if !metadata["namespace"].is_string() && !metadata["namespace"].is_null() {

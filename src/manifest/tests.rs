@@ -83,6 +83,13 @@ fn slips_are_not_passed_over() {
     );
 }
 
+#[test]
+fn a_character_that_only_looks_right_is_named() {
+    let cause = |text| read(text, true).1.concat();
+    assert!(cause("apiVersion:\u{a0}v1\nkind: Namespace\n").contains("no-break space"));
+    assert!(cause("{apiVersion: v1, kind: Ｐｏｄ, metadata: {name: a}}").contains("not ASCII"));
+}
+
 /// Why a manifest of this type is set aside, if it is.
 fn slip(api_version: &str, kind: &str) -> Option<String> {
     let mut files = Files::of_text(&crate::testing::object(api_version, kind, "a", ""));

@@ -21,12 +21,26 @@ pub fn documents(text: &str, detail: Detail, budget: &mut Budget) -> Vec<Parsed>
             budget.add_share_of(part);
             let mut builder = Builder::new(part, start, detail, budget);
             if let Err(fault) = builder.read_into(&mut parsed) {
-                parsed.push(Err(fault));
+                parsed.push(Err(no_break_space(part, start, fault.0).unwrap_or(fault)));
             }
         }
         start = end;
     }
     parsed
+}
+
+/// Text that is copied from a web page often has one for a space, and the parser then stumbles on
+/// that line or the next.
+fn no_break_space(part: &str, start: usize, stumble: usize) -> Option<Fault> {
+    let before = part.get(..stumble.checked_sub(start)?)?;
+    let at = before.rfind('\u{a0}')?;
+    let is_near = before[at..].matches('\n').count() <= 1;
+    is_near.then(|| {
+        (
+            start + at,
+            "a no-break space is no space to YAML; type a plain one".into(),
+        )
+    })
 }
 
 /// The offset of each `---` that starts a line, other than the first line, and is a word of its
