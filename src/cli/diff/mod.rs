@@ -112,6 +112,9 @@ pub async fn run(mut args: Args, connection: &Connection) -> Result<Truth> {
         !applied.is_empty() || (deletes && has_any_to_delete),
         "there is no manifest in the input"
     );
+    if applied.is_empty() {
+        output::warn("-f holds no manifest, so everything is taken to be deleted");
+    }
     let mut snapshot = loader.snapshot.clone();
     load::settle(&mut applied, &mut snapshot, &reader);
     earlier.place(&snapshot.catalog, reader.namespace());
