@@ -16,6 +16,8 @@ pub struct Revision {
     /// The top of the working tree.
     top: PathBuf,
     scratch: TempDir,
+    /// The files that have moved since, each before and after, from the top.
+    renames: Vec<[PathBuf; 2]>,
 }
 
 impl Revision {
@@ -34,6 +36,7 @@ impl Revision {
 
         let revision = Self {
             name: name.into(),
+            renames: renames_since(&tree, &top).await?,
             top,
             scratch: TempDir::new()?,
         };
@@ -71,12 +74,63 @@ impl Revision {
             return Ok(Some(path));
         };
         let copy = self.copy().join(below);
-        Ok(copy.exists().then_some(copy))
+        if copy.exists() {
+            return Ok(Some(copy));
+        }
+        if let Some(old) = self.renamed_to(below) {
+            return Ok(Some(self.copy().join(old)));
+        }
+        // Taken for new, it would hide whatever was dropped on the way.
+        if let Some(gone) = self.gone_beside(below, path.is_dir()) {
+            bail!(
+                "--base: {} has no {}, but it has {}, which is gone; if that is its old name, rename it in a commit of its own",
+                self.name,
+                below.display(),
+                gone.display()
+            );
+        }
+        Ok(None)
+    }
+
+    /// The earlier name of a file, or of a folder whose files moved with it.
+    fn renamed_to(&self, path: &Path) -> Option<&Path> {
+        self.renames.iter().find_map(|[old, new]| {
+            let depth = new.strip_prefix(path).ok()?.components().count();
+            let old = old.ancestors().nth(depth)?;
+            (!self.top.join(old).exists()).then_some(old)
+        })
+    }
+
+    fn gone_beside(&self, path: &Path, is_folder: bool) -> Option<PathBuf> {
+        let parent = path.parent()?;
+        let entries = fs::read_dir(self.copy().join(parent)).ok()?.flatten();
+        let alike = entries.filter(|entry| entry.path().is_dir() == is_folder);
+        let siblings = alike.map(|entry| parent.join(entry.file_name()));
+        siblings.filter(|own| !self.top.join(own).exists()).min()
     }
 
     pub fn without_own_paths(&self, message: &str) -> String {
         message.replace(&format!("{}/", self.copy().display()), "")
     }
+}
+
+async fn renames_since(tree: &str, top: &Path) -> Result<Vec<[PathBuf; 2]>> {
+    // Unlike `git diff`, it leaves the index as it is.
+    let args = [
+        "diff-index",
+        "--find-renames",
+        "--diff-filter=R",
+        "--name-status",
+        "-z",
+        tree,
+    ];
+    let listed = git(at(top).args(args)).await?;
+    let fields: Vec<&str> = listed.split('\0').collect();
+    let (renames, _) = fields.as_chunks();
+    Ok(renames
+        .iter()
+        .map(|[_status, old, new]| [old.into(), new.into()])
+        .collect())
 }
 
 fn real(path: &Path) -> Result<PathBuf> {
