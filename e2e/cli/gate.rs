@@ -100,6 +100,33 @@ fn a_folder_that_the_revision_lacks_is_all_new() {
 }
 
 #[test]
+fn a_folder_that_was_renamed_is_followed_or_asked_about() {
+    let folder = committed(OVERLAYS);
+    folder.run("mv", "prod production").ok();
+    let untracked = folder.inforce("diff -f production --base HEAD");
+    assert!(
+        untracked.code == 2 && untracked.err.contains("it has prod, which is gone"),
+        "{untracked:?}"
+    );
+    folder.run("git", "add --all").ok();
+    assert_eq!(
+        folder.inforce("diff -f production --base HEAD").ok(),
+        "No change in effect.\n"
+    );
+}
+
+#[test]
+fn an_edit_that_renders_only_on_some_clusters_is_not_passed() {
+    let folder = committed(CHART);
+    folder.write("== chart/templates/later.yaml\n{{- if .Release.IsUpgrade }}\nkind: ClusterRoleBinding\n{{- end }}\n");
+    let output = folder.inforce("diff -f chart --base HEAD");
+    assert!(
+        output.code == 2 && output.err.contains("chart/templates/later.yaml"),
+        "{output:?}"
+    );
+}
+
+#[test]
 fn what_from_holds_is_on_both_sides() {
     let role = role("platform", &[rule("get", "", "secrets")]);
     let folder = committed(&format!("{OVERLAYS}== platform.json\n{role}\n"));

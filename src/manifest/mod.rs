@@ -48,6 +48,8 @@ pub struct Files {
     pub broken: Vec<Broken>,
     /// They are no mistake, but nothing is known of what they give.
     pub templates: Vec<Broken>,
+    /// A chart's templates that give more on some clusters, or on an upgrade.
+    pub held_back: Vec<Broken>,
     pub passed_over: PassedOver,
     /// The names of those that were rendered.
     pub charts: Vec<String>,
@@ -76,6 +78,16 @@ impl Manifest {
     /// Whether it is in the namespace that the command gave it, for want of one of its own.
     pub fn is_defaulted(&self) -> bool {
         !self.key.is_cluster() && Key::of(&self.value).is_cluster()
+    }
+
+    /// For a kind whose CRD is not at hand.
+    fn seems_cluster_scoped(&self) -> bool {
+        let is_gatekeepers =
+            ["constraints.gatekeeper.sh", "templates.gatekeeper.sh"].contains(&self.group());
+        let is_named_so = ["Cluster", "Global"]
+            .iter()
+            .any(|word| self.kind().contains(word));
+        is_gatekeepers || (is_named_so && self.kind().ends_with("Policy"))
     }
 
     /// `file:line`.
@@ -183,7 +195,7 @@ impl Files {
         for manifest in &mut self.manifests {
             let resource = catalog.by_kind(manifest.group(), manifest.kind());
             let resource = resource.or_else(|| known.by_kind(manifest.group(), manifest.kind()));
-            if resource.is_some_and(|resource| !resource.namespaced) {
+            if resource.map_or_else(|| manifest.seems_cluster_scoped(), |own| !own.namespaced) {
                 manifest.key.namespace = Default::default();
             } else if manifest.key.is_cluster() {
                 manifest.key.namespace = namespace.into();

@@ -8,7 +8,7 @@ use crate::base::{Name, text::join};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PassedOver {
-    /// Files with template actions, outside any chart.
+    /// Files with template actions outside any chart, and those that a chart renders only elsewhere.
     pub templates: usize,
     /// Objects of kinds that the command does not read.
     pub other_kinds: usize,
@@ -73,6 +73,18 @@ pub(super) fn is_template(text: &str) -> bool {
         pattern(r"\{\{-?\s*([.$]|/\*|(if|range|with|end|define|include|template)\s)|\{%-?\s")
     });
     ACTION.is_match(text)
+}
+
+/// Whether a chart's template asks about the cluster or the release, and gave fewer objects than it
+/// describes.
+pub(super) fn is_held_back(template: &str, rendered_objects: usize) -> bool {
+    static CONDITION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\{\{-?\s*(else )?(if|range|with)\s[^}]*(\.Capabilities\.|\.Release\.Is|\blookup )",
+        )
+    });
+    let described = template.lines().filter(|line| line.starts_with("kind:"));
+    CONDITION.is_match(template) && described.count() > rendered_objects
 }
 
 /// Whether text that does not parse may have been meant as a manifest. One with NULs is UTF-16 with

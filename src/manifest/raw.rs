@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{
     Broken, Detail, File, Files,
-    passed_over::{is_template, kinds_in, may_hold_manifest},
+    passed_over::{is_held_back, is_template, kinds_in, may_hold_manifest},
 };
 use crate::{
     catalog::Resource,
@@ -66,6 +66,19 @@ impl Files {
             all.passed_over += parsed.passed_over;
         }
         all
+    }
+
+    /// Notes a chart's template if some of it was not rendered for want of a cluster.
+    pub fn note_template(&mut self, template: Raw, rendered_objects: usize) {
+        let file = template.into_file();
+        if is_held_back(&file.text, rendered_objects) {
+            self.passed_over.templates += 1;
+            let cause = "it renders more on some clusters, or on an upgrade; render the chart with --api-versions or --is-upgrade, and compare that";
+            self.held_back.push(Broken {
+                kinds: kinds_in(&file.text),
+                ..Broken::new(&file, 0, cause)
+            });
+        }
     }
 
     fn with_file(mut self, decoded: &Decoded, detail: Detail, budget: &mut Budget) -> Self {

@@ -119,6 +119,9 @@ pub async fn run(mut args: Args, connection: &Connection) -> Result<Truth> {
     load::settle(&mut applied, &mut snapshot, &reader);
     earlier.place(&snapshot.catalog, reader.namespace());
     gaps.extend(applied.gaps().into_iter().chain(earlier.gaps()));
+    if args.base.is_some() || !args.before.is_empty() {
+        gaps.extend(diff::held_back_edits([&earlier, &applied]));
+    }
 
     let deleted = if args.prune {
         let mut kept = args.load.base(args.settings.get());

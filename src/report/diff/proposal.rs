@@ -1,13 +1,13 @@
 //! The two snapshots that `diff` compares, and what must be read to build them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Id, Objects, Sides};
 use crate::{
-    base::{Gaps, Name, SyncState},
+    base::{Gap, Gaps, Name, SyncState},
     effective::{FINDERS, Section},
     guardrail,
-    manifest::{Manifest, applied_over},
+    manifest::{Files, Manifest, applied_over},
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
 };
@@ -212,4 +212,31 @@ pub fn gaps(side: &Snapshot) -> Gaps {
         .filter(|&kind| *side.state(kind) != SyncState::NotFetched)
         .collect();
     side.gaps(&fetched, &Scope::All)
+}
+
+/// The templates that changed, that may give policy, and that were not rendered whole.
+pub fn held_back_edits(sides: [&Files; 2]) -> Gaps {
+    let is_policy = |kind: &str| {
+        [
+            "Binding",
+            "Configuration",
+            "Policy",
+            "Role",
+            "Authentication",
+            "Exception",
+        ]
+        .iter()
+        .any(|end| kind.ends_with(end))
+    };
+    let [old, new] = sides.map(|files| {
+        let templates = files.held_back.iter().filter(|own| own.may_be(is_policy));
+        templates
+            .map(|own| (&own.file.text, own))
+            .collect::<BTreeMap<_, _>>()
+    });
+    let changed = old
+        .iter()
+        .chain(&new)
+        .filter(|(text, _)| old.contains_key(*text) != new.contains_key(*text));
+    changed.map(|(_, template)| Gap::new(template)).collect()
 }

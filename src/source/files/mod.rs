@@ -53,8 +53,11 @@ impl Input<'_> {
         tree.keep_one_root_for_each(self.paths)?;
         let mut bytes = Bytes::new(self.revision);
         let mut raw = aside(|| tree.read_loose(&mut bytes))?;
+        let mut templates = Vec::new();
         for (root, rendered) in tree.roots.iter().zip(self.render(&tree.roots).await?) {
-            raw.push((root.under, bytes.rendered(root, rendered?)?));
+            let rendered = rendered?;
+            templates.extend(aside(|| root.templates(&rendered, &mut bytes))?);
+            raw.push((root.under, bytes.rendered(root, rendered)?));
         }
         // Of two objects with one name, that of the later path wins.
         raw.sort_by_key(|(position, _)| *position);
@@ -63,6 +66,9 @@ impl Input<'_> {
             Detail::Objects,
         );
         files.passed_over += tree.passed_over();
+        for (template, rendered_objects) in templates {
+            files.note_template(template, rendered_objects);
+        }
         files.charts = tree.roots.iter().filter_map(Root::chart_name).collect();
         Ok(files)
     }

@@ -1,6 +1,7 @@
 //! A kustomization or a chart that no other one includes.
 
 use std::{
+    collections::HashMap,
     fmt,
     path::{Path, PathBuf},
 };
@@ -9,7 +10,11 @@ use anyhow::Result;
 use path_clean::PathClean;
 
 use super::{Bytes, Input, chart, kustomization, parse, tree};
-use crate::{base::Gap, manifest::Sources, yaml::Detail};
+use crate::{
+    base::Gap,
+    manifest::{Raw, Sources},
+    yaml::Detail,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -95,6 +100,34 @@ impl Root {
                 files.map(|entry| entry.path().clean()).collect()
             }
         }
+    }
+
+    /// A chart's templates, each with the number of objects that it gave.
+    pub fn templates(&self, rendered: &[u8], bytes: &mut Bytes) -> Result<Vec<(Raw, usize)>> {
+        if self.tool != Tool::Helm {
+            return Ok(Vec::new());
+        }
+        let rendered = String::from_utf8_lossy(rendered);
+        let mut counts: HashMap<&Path, usize> = HashMap::new();
+        for source in rendered
+            .lines()
+            .filter_map(|line| line.strip_prefix("# Source: "))
+        {
+            // It starts with the chart's name.
+            let (_, below) = source.split_once('/').unwrap_or_default();
+            *counts.entry(Path::new(below)).or_default() += 1;
+        }
+        let mut templates = Vec::new();
+        for path in self
+            .files()
+            .iter()
+            .filter(|own| tree::has_manifest_extension(own))
+        {
+            let below = path.strip_prefix(self.folder.clean()).unwrap_or(path);
+            let raw = bytes.file(path, &self.shown.join(below).clean(), false)?;
+            templates.push((raw, counts.get(below).copied().unwrap_or_default()));
+        }
+        Ok(templates)
     }
 
     pub fn sources(&self, bytes: &mut Bytes) -> Result<Sources> {
