@@ -1,11 +1,14 @@
 //! A policy without what cannot change its effect: wording, the order of sets, and defaults that are
 //! written out. Two policies of one form do the same.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
 use super::{Family, Id};
 use crate::{
-    base::json::{items, without_nulls},
+    base::json::{holds_something, items, without_nulls},
     crd,
     model::{istio, kyverno},
 };
@@ -46,6 +49,14 @@ const SETTINGS: [&str; 3] = [
     "istio.io/dry-run",
 ];
 
+/// Those that decide whether a deployer applies the object at all.
+pub const DELIVERY: [&str; 4] = [
+    "argocd.argoproj.io/hook",
+    "helm.sh/hook",
+    "kustomize.toolkit.fluxcd.io/reconcile",
+    "kustomize.toolkit.fluxcd.io/ssa",
+];
+
 /// What an object says, apart from its type, its metadata and its status.
 pub fn body(object: &Value) -> Value {
     let fields = object.as_object().into_iter().flatten();
@@ -61,7 +72,7 @@ pub fn body(object: &Value) -> Value {
 pub fn form(id: &Id, object: &Value, is_excepted: bool) -> Value {
     let mut form = body(object);
     let metadata = &object["metadata"];
-    for key in SETTINGS {
+    for key in SETTINGS.into_iter().chain(DELIVERY) {
         if let Some(value) = metadata["annotations"]
             .get(key)
             .or(metadata["labels"].get(key))
@@ -87,6 +98,7 @@ pub fn form(id: &Id, object: &Value, is_excepted: bool) -> Value {
     };
     if is_kyverno {
         settle_actions(&mut form);
+        settle_matches(&mut form);
     } else if id.kind == "NetworkPolicy"
         && spec.is_object()
         && items(&spec["policyTypes"]).is_empty()
@@ -125,6 +137,46 @@ fn settle_actions(form: &mut Value) {
     }
 }
 
+/// Writes a rule's only filter as an `any` of one, since Kyverno has three ways to say that.
+fn settle_matches(form: &mut Value) {
+    let rules = form
+        .pointer_mut("/spec/rules")
+        .and_then(Value::as_array_mut);
+    for rule in rules.into_iter().flatten() {
+        for name in ["match", "exclude"] {
+            let Some(block) = rule
+                .get_mut(name)
+                .filter(|own| own["any"].is_null() && holds_something(own))
+            else {
+                continue;
+            };
+            match items(&block["all"]) {
+                [] => *block = json!({"any": [block]}),
+                [only] => *block = json!({"any": [only]}),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// CEL with single spaces between its words. One that may have a comment or a raw string stays.
+fn respaced(expression: &str) -> String {
+    static SPACE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\s+"#)
+            .expect("the pattern is a constant")
+    });
+    if ["//", "'''", "\"\"\"", "\\'", "\\\""]
+        .iter()
+        .any(|sign| expression.contains(sign))
+    {
+        return expression.into();
+    }
+    let spaced = SPACE.replace_all(expression.trim(), |found: &Captures<'_>| {
+        found.get(1).map_or(" ", |text| text.as_str()).to_owned()
+    });
+    spaced.into_owned()
+}
+
 struct Style<'a> {
     id: &'a Id,
     names_rules: bool,
@@ -147,6 +199,7 @@ impl Style<'_> {
                     as_set(reduced)
                 }
             }
+            Value::String(text) if name == "expression" => respaced(text).into(),
             scalar => scalar.clone(),
         }
     }

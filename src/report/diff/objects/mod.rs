@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub use differences::{Difference, differences};
 pub use family::Family;
-pub use form::{body, form};
+pub use form::{DELIVERY, body, form};
 pub use renames::{Forms, Renames};
 
 use crate::{

@@ -1,20 +1,20 @@
-//! Which pods are shut off already, by policies that a change leaves as they are.
+//! Which pods are shut off by a policy, on one side of a change.
 
 use std::{
     cell::OnceCell,
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
 };
 
 use serde_json::Value;
 
-use super::traffic::{MESH_LIST, kept_limits};
+use super::traffic::{MESH_LIST, limits};
 use crate::{
     base::{Labels, Name, field},
-    report::diff::objects::{Family, Sides},
+    report::diff::objects::{Family, Id, Sides},
 };
 
 pub struct Isolation<'a> {
-    sides: &'a Sides<'a>,
+    objects: &'a BTreeMap<&'a Id, &'a Value>,
     /// Istio's policies there hold in every namespace.
     root_namespace: Name,
     /// By the list that the policies are about, and their namespace.
@@ -33,10 +33,10 @@ struct Subjects {
 type Label = (String, String);
 
 impl<'a> Isolation<'a> {
-    pub fn new(sides: &'a Sides<'a>, root_namespace: &str) -> Self {
+    pub fn new(objects: &'a BTreeMap<&'a Id, &'a Value>, root_namespace: &str) -> Self {
         Self {
             root_namespace: root_namespace.into(),
-            sides,
+            objects,
             subjects: OnceCell::new(),
         }
     }
@@ -68,11 +68,8 @@ impl<'a> Isolation<'a> {
 
     fn gather(&self) -> HashMap<&'static str, HashMap<Name, Subjects>> {
         let mut subjects: HashMap<_, HashMap<Name, Subjects>> = HashMap::new();
-        for (id, new) in Sides::of(&self.sides.after, &[Family::Traffic]) {
-            let Some(old) = self.sides.before.get(id) else {
-                continue;
-            };
-            for (list, subject) in kept_limits(id, [old, new]) {
+        for (id, policy) in Sides::of(self.objects, &[Family::Traffic]) {
+            for (list, subject) in limits(id, policy) {
                 let by_namespace = subjects.entry(list).or_default();
                 by_namespace
                     .entry(id.key.namespace.clone())

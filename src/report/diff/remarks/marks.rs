@@ -10,7 +10,7 @@ use crate::{
     base::Labels,
     report::diff::{
         Risk,
-        objects::{Edit, Family, Id},
+        objects::{DELIVERY, Edit, Family, Id},
     },
 };
 
@@ -172,8 +172,24 @@ pub fn are_changed(Edit { id, old, new }: Edit<'_>) -> bool {
     match (id.family(), old, new) {
         (Family::Namespace | Family::Other, Some(old), Some(new)) => marks(old) != marks(new),
         (Family::Namespace, None, Some(new)) => !Marks::of(new).labels.is_empty(),
+        (Family::Other, None, Some(new)) => Pod::of(id, new).is_some(),
         _ => false,
     }
+}
+
+/// The annotations that decide whether a deployer applies the object at all.
+pub fn of_delivery(Edit { old, new, .. }: Edit<'_>) -> Vec<Remark> {
+    let (Some(old), Some(new)) = (old, new) else {
+        return Vec::new();
+    };
+    let [before, after] = [old, new].map(Marks::of);
+    let changed = before
+        .changed(&after)
+        .into_iter()
+        .filter(|(key, _)| DELIVERY.contains(key));
+    changed
+        .map(|own| Remark::new(Risk::Unknown, in_words(own)))
+        .collect()
 }
 
 /// For the object's own metadata.

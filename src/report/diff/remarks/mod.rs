@@ -2,11 +2,13 @@
 
 mod accounts;
 mod admission;
+mod exposure;
 mod isolation;
 mod marks;
 mod namespaces;
 mod others;
 mod params;
+mod predecessors;
 mod selections;
 mod traffic;
 mod wanted;
@@ -31,8 +33,9 @@ use crate::{
 use accounts::Accounts;
 use isolation::Isolation;
 use params::Params;
+use predecessors::Predecessors;
 use selections::Selections;
-use workloads::{Pod, Workloads};
+use workloads::Pod;
 
 /// The end of a sentence about an object that we only recognise.
 const NOT_WORKED_OUT: &str = "has an effect that is not worked out";
@@ -95,8 +98,11 @@ struct Surroundings<'a> {
     forms: Forms<'a>,
     params: Params,
     selections: Selections<'a>,
-    isolation: Isolation<'a>,
-    workloads: Workloads,
+    /// Before the change, and after it.
+    isolation: [Isolation<'a>; 2],
+    predecessors: Predecessors<'a>,
+    /// The namespaces from which an object goes.
+    occupied: BTreeSet<&'a Name>,
     accounts: Accounts<'a>,
 }
 
@@ -120,8 +126,14 @@ impl Remarks {
             forms: Forms::new(sides),
             params: Params::new(sides, &after.settings),
             selections: Selections::new(sides, after),
-            isolation: Isolation::new(sides, mesh::root_namespace(after)),
-            workloads: Workloads::new(&edits),
+            isolation: [&sides.before, &sides.after]
+                .map(|side| Isolation::new(side, mesh::root_namespace(after))),
+            predecessors: Predecessors::new(&edits),
+            occupied: edits
+                .iter()
+                .filter(|own| own.new.is_none())
+                .map(|own| &own.id.key.namespace)
+                .collect(),
             accounts: Accounts::new(sides, before, after),
         };
         for edit in around.forms.without_renames(&edits) {
@@ -131,7 +143,7 @@ impl Remarks {
         all
     }
 
-    fn add(&mut self, edit: Edit<'_>, around: &Surroundings<'_>) {
+    fn add<'a>(&mut self, edit: Edit<'a>, around: &Surroundings<'a>) {
         let (id, family) = (edit.id, edit.id.family());
         let is_in_place = edit.old.is_some() && edit.new.is_some();
         let forms = || [edit.old, edit.new].map(|own| own.map(|own| around.forms.of(id, own)));
@@ -141,13 +153,10 @@ impl Remarks {
             Category::Policy
         };
         let mut remarks = match family {
-            Family::Evaluated => Vec::new(),
+            Family::Evaluated => marks::of_delivery(edit),
             Family::Namespace if edit.new.is_none() && self.gone.contains(&id.key.name) => {
                 category = Category::Namespace;
-                vec![Remark::new(
-                    Risk::Neutral,
-                    "ends it, with all that is in it",
-                )]
+                vec![namespaces::ending(&id.key.name, around)]
             }
             Family::Namespace => {
                 category = Category::Namespace;

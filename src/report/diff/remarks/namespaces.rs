@@ -14,6 +14,14 @@ use crate::{
 
 const POD_SECURITY: &str = "pod-security.kubernetes.io";
 
+pub fn ending(name: &Name, around: &Surroundings<'_>) -> Remark {
+    if around.occupied.contains(name) {
+        Remark::new(Risk::Breaks, "deletes all that is in it")
+    } else {
+        Remark::new(Risk::Neutral, "ends it, and nothing is known to be in it")
+    }
+}
+
 /// Those whose manifests go, and that have nothing left in them.
 pub fn gone(edits: &[Edit<'_>], sides: &Sides<'_>) -> BTreeSet<Name> {
     let removed = edits

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{NOT_WORKED_OUT, Remark, Surroundings, marks};
+use super::{NOT_WORKED_OUT, Remark, Surroundings, exposure, marks};
 use crate::{
     catalog::is_definition,
     report::diff::{
@@ -86,7 +86,11 @@ pub fn remarks(edit: Edit<'_>, around: &Surroundings<'_>) -> Vec<Remark> {
                 "holds a service account's token that never expires",
             )]
         }
-        (_, Some(new)) => marks::of_object(id, old, new, around),
+        (_, Some(new)) => {
+            let mut remarks = marks::of_object(id, old, new, around);
+            remarks.extend(exposure::remarks(edit));
+            remarks
+        }
         (_, None) => Vec::new(),
     }
 }

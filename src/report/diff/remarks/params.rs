@@ -29,9 +29,11 @@ struct Reference {
 #[derive(Default)]
 pub struct Params(BTreeMap<(Name, Name), Vec<Reference>>);
 
-/// Whether policies of the kind can read other objects.
+/// Whether objects of the kind can read other objects.
 pub fn can_read(group: &str, kind: &str) -> bool {
-    group.ends_with(kyverno::GROUP) || (group == vap::GROUP && kind.contains("AdmissionPolicy"))
+    group.ends_with(kyverno::GROUP)
+        || ["helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io"].contains(&group)
+        || (group == vap::GROUP && kind.contains("AdmissionPolicy"))
 }
 
 impl Params {
@@ -40,6 +42,7 @@ impl Params {
         let engines = [
             ("Kyverno", CONFIG.kind().pinned(settings)),
             ("Istio", MESH_CONFIG.kind().pinned(settings)),
+            ("Argo CD", Some(Key::new("", "argocd-rbac-cm"))),
             (
                 "the authenticator of EKS",
                 Some(Key::new("kube-system", "aws-auth")),
@@ -59,6 +62,9 @@ impl Params {
                     Some(kind) => params.add_binding(id, kind, object, &policies),
                     None => params.add_kyverno(id, object),
                 }
+            }
+            for (id, installer) in Sides::of(side, &[Family::Installer]) {
+                params.add_flux(id, installer);
             }
         }
         params
@@ -132,6 +138,24 @@ impl Params {
                 ),
                 _ => {}
             });
+    }
+
+    /// Its values and variables end up in what it installs.
+    fn add_flux(&mut self, id: &Id, installer: &Value) {
+        let spec = Node::root(installer).get("spec");
+        for source in spec
+            .list("valuesFrom")
+            .chain(spec.get("postBuild").list("substituteFrom"))
+        {
+            let [kind, name] = ["kind", "name"].map(|field| source.text_of(field));
+            self.add(
+                &title(&id.object()),
+                kind,
+                name,
+                &id.key.namespace,
+                Selector::default(),
+            );
+        }
     }
 
     fn references(&self, id: &Id) -> impl Iterator<Item = &Reference> {

@@ -55,7 +55,7 @@ pub enum Labelled {
 }
 
 /// What being selected means.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Role {
     Checked,
     Exempt,
@@ -91,6 +91,8 @@ struct Index<'a> {
     mentions: HashMap<&'a str, BTreeSet<Mention<'a>>>,
     /// The keys of selectors that have globs, or that are over annotations.
     patterns: Vec<(&'a str, &'a Id)>,
+    /// The filters that pick objects by name.
+    by_name: Vec<(&'a Id, Role, &'a Value)>,
 }
 
 struct Scope {
@@ -230,6 +232,22 @@ impl<'a> Selections<'a> {
         remarks
     }
 
+    /// The policies that pick out the object by one of its names and not by the other.
+    pub fn by_names(&self, old: Option<&Id>, new: &Id) -> Vec<Remark> {
+        let mut remarks = Vec::new();
+        for &(policy, role, filter) in &self.index().by_name {
+            let is_picked = |id: &Id| {
+                self.only_namespace(policy)
+                    .is_none_or(|home| *home == id.key.namespace)
+                    && picks(filter, id)
+            };
+            if old.is_some_and(is_picked) != is_picked(new) {
+                remarks.push(role.remark(policy, is_picked(new)));
+            }
+        }
+        remarks
+    }
+
     /// `None` for a policy that holds in every namespace.
     fn only_namespace<'p>(&self, policy: &'p Id) -> Option<&'p Name> {
         let home = &policy.key.namespace;
@@ -308,6 +326,15 @@ impl<'a> Index<'a> {
             if is_selector {
                 return self.add_selector(source, path, value, parent);
             }
+            if ["name", "names", "resourceNames"]
+                .iter()
+                .any(|own| value.get(own).is_some())
+                && path
+                    .last()
+                    .is_some_and(|own| *own == "resources" || own.ends_with("esourceRules"))
+            {
+                self.by_name.push((policy, Role::at(policy, path), value));
+            }
             if path.ends_with(&["resources", "annotations"]) {
                 return self
                     .patterns
@@ -364,16 +391,8 @@ impl<'a> Index<'a> {
                 return self.patterns.extend(keys.map(|key| (key, policy)));
             }
         };
-        let is_peer = path.contains(&"from") || path.contains(&"to");
-        let is_override = path.iter().any(|field| field.ends_with("Overrides"));
-        let role = match policy.family() {
-            Family::Admission if is_override || policy.kind.contains("Mutating") => Role::Governed,
-            Family::Admission if path.contains(&"exclude") => Role::Exempt,
-            Family::Admission => Role::Checked,
-            Family::Exception => Role::Exempt,
-            _ if is_peer => Role::Peer,
-            _ => Role::Governed,
-        };
+        let role = Role::at(policy, path);
+        let is_peer = role == Role::Peer;
         let is_of_namespaces = path.last() == Some(&"namespaceSelector");
         let is_evaluated = is_of_namespaces
             && policy.kind.contains("Policy")
@@ -388,6 +407,25 @@ impl<'a> Index<'a> {
             role,
         });
     }
+}
+
+/// A workload's pods are named after it, so a filter of pods may pick it too.
+fn picks(filter: &Value, id: &Id) -> bool {
+    let texts = |field: &str| {
+        items(&filter[field])
+            .iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+    };
+    let allows = |field: &str, text: &str| {
+        texts(field).is_empty() || texts(field).iter().any(|own| glob(own, text))
+    };
+    let mut names = [texts("names"), texts("resourceNames")].concat();
+    names.extend(filter["name"].as_str());
+    let is_named = |name: &str| names.iter().any(|own| glob(own, name));
+    allows("namespaces", &id.key.namespace)
+        && ((allows("kinds", &id.kind) && is_named(&id.key.name))
+            || (allows("kinds", "Pod") && is_named(&format!("{}-0", id.key.name))))
 }
 
 fn reads_namespace(expression: &str) -> bool {
@@ -422,8 +460,33 @@ impl Selection<'_> {
     }
 
     fn remark(&self, is_selected: bool) -> Remark {
-        let policy = title(&self.policy.object());
-        let (risk, text) = match (self.role, is_selected) {
+        let remark = self.role.remark(self.policy, is_selected);
+        match &self.evaluated_as {
+            Some(policy) => remark.with_twin(Twin::Standing(policy.clone())),
+            None => remark,
+        }
+    }
+}
+
+impl Role {
+    /// That of a selector at this path of the policy.
+    fn at(policy: &Id, path: &[&str]) -> Self {
+        let is_override = path.iter().any(|field| field.ends_with("Overrides"));
+        match policy.family() {
+            Family::Admission if is_override || policy.kind.contains("Mutating") => Self::Governed,
+            Family::Admission if path.iter().any(|field| field.starts_with("exclude")) => {
+                Self::Exempt
+            }
+            Family::Admission => Self::Checked,
+            Family::Exception => Self::Exempt,
+            _ if path.contains(&"from") || path.contains(&"to") => Self::Peer,
+            _ => Self::Governed,
+        }
+    }
+
+    fn remark(self, policy: &Id, is_selected: bool) -> Remark {
+        let policy = title(&policy.object());
+        let (risk, text) = match (self, is_selected) {
             (Role::Checked, true) => (Risk::Tightens, format!("comes under {policy}")),
             (Role::Governed, true) => (Risk::Unknown, format!("comes under {policy}")),
             (Role::Checked | Role::Governed, false) => (Risk::Weakens, format!("escapes {policy}")),
@@ -438,9 +501,6 @@ impl Selection<'_> {
                 format!("loses the connections that {policy} allows"),
             ),
         };
-        match &self.evaluated_as {
-            Some(policy) => Remark::new(risk, text).with_twin(Twin::Standing(policy.clone())),
-            None => Remark::new(risk, text),
-        }
+        Remark::new(risk, text)
     }
 }

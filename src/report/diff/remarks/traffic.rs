@@ -80,30 +80,37 @@ impl<'a> Policy<'a> {
     }
 }
 
-/// The lists by which both versions of a policy shut off the same pods, each with those pods.
-pub fn kept_limits(id: &Id, versions: [&Value; 2]) -> Vec<(&'static str, Value)> {
-    let forms = versions.map(|own| form(id, own, false));
-    let [old, new] = forms.each_ref().map(Policy);
-    if [old.action(), new.action()] != [Action::Allow; 2] || old.subject() != new.subject() {
-        return Vec::new();
-    }
-    let lists = new
-        .lists()
-        .filter(|&list| old.lists().any(|own| own == list));
-    lists.map(|list| (list, new.subject().clone())).collect()
+/// The lists by which a policy shuts pods off, each with those pods.
+pub fn limits(id: &Id, object: &Value) -> Vec<(&'static str, Value)> {
+    let form = form(id, object, false);
+    let policy = Policy(&form);
+    let lists = policy.lists().filter(|_| policy.action() == Action::Allow);
+    lists.map(|list| (list, policy.subject().clone())).collect()
 }
 
-pub fn remarks(id: &Id, forms: [Option<Value>; 2], isolation: &Isolation<'_>) -> Vec<Remark> {
+/// A policy that comes is set beside those that were there, and one that goes beside those that will
+/// be.
+pub fn remarks(
+    id: &Id,
+    forms: [Option<Value>; 2],
+    [before, after]: &[Isolation<'_>; 2],
+) -> Vec<Remark> {
     // One that does nothing is as good as none.
     let in_force = |form: &&Value| Policy(form).action() != Action::Nothing;
     match forms.each_ref().map(|form| form.as_ref().filter(in_force)) {
         [Some(old), Some(new)] => {
             let actions = [old, new].map(|form| Policy(form).action());
-            let changed = differences(old, new);
+            let is_still_isolated =
+                |list| after.holds(&id.key.namespace, list, Policy(old).subject()) == Some(true);
+            let is_taken_over = Policy(old).lists().all(is_still_isolated);
+            let mut changed = differences(old, new);
+            changed.retain(|own| {
+                !(is_taken_over && own.field() == "policyTypes" && own.added().is_empty())
+            });
             changed.iter().map(|own| of_edit(own, actions)).collect()
         }
-        [None, Some(new)] => coming_or_going(id, &Policy(new), true, isolation),
-        [Some(old), None] => coming_or_going(id, &Policy(old), false, isolation),
+        [None, Some(new)] => coming_or_going(id, &Policy(new), true, before),
+        [Some(old), None] => coming_or_going(id, &Policy(old), false, after),
         [None, None] if forms[0] == forms[1] => Vec::new(),
         [None, None] => vec![Remark::new(Risk::Neutral, "changes only what is logged").evaluated()],
     }
@@ -154,10 +161,12 @@ fn coming_or_going(
             (Action::Allow, Some(true)) if allows => opens(),
             (Action::Allow, Some(true)) => say(
                 Risk::Neutral,
-                "repeats another policy".into(),
+                "denies what was denied already".into(),
                 "leaves another policy that does the same".into(),
             ),
             (Action::Allow, is_isolated) if !allows || is_isolated == Some(false) => isolates(),
+            // It takes in whichever pods were shut off.
+            (Action::Allow, None) if is_coming && policy.subject().is_null() => opens(),
             (Action::Allow, _) => {
                 let text =
                     format!("changes which {traffic} {pods} are allowed, beside other policies");

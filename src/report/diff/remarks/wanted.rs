@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    marks,
+    exposure, marks,
     others::is_token,
     params::{self, Params},
     selections,
@@ -27,6 +27,7 @@ pub fn may_be_read(sides: &Sides<'_>, snapshot: &Snapshot) -> impl Fn(&Id, &Valu
             || Pod::of(id, object).is_some()
             || params.may_read(id)
             || marks::has_cloud_identity(object)
+            || exposure::may_expose(id, object)
             || is_token(id, object)
             || is_definition(object)
     }
@@ -51,7 +52,8 @@ pub fn wants_neighbours(
         Family::Exception if exceptions => true,
         Family::Traffic if accounts || siblings.contains(kind) => true,
         Family::Other => accounts && group.is_empty() && kind == "ServiceAccount",
-        Family::Namespace | Family::Installer => false,
+        Family::Installer => readers && params::can_read(group, kind),
+        Family::Namespace => false,
         _ => selectors && selections::can_select(group, kind),
     }
 }

@@ -25,6 +25,16 @@ const ENGINES: [&str; 3] = [
     "kyverno-admission-controller",
 ];
 
+/// What the flags start with that keep Flux's tenants apart.
+const LOCKDOWN_FLAGS: [&str; 4] = [
+    "--default-service-account",
+    "--insecure-kubeconfig-",
+    "--no-cross-namespace-refs",
+    "--no-remote-bases",
+];
+/// Istio takes traffic from this user or group for its own proxy's, and lets it out untouched.
+const PROXY_ID: u64 = 1337;
+
 /// What bears on policy in a workload's pods.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pod {
@@ -56,6 +66,17 @@ fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     items(&spec["initContainers"])
         .iter()
         .chain(items(&spec["containers"]))
+}
+
+/// Without their tags and digests.
+pub fn images<'a>(id: &Id, object: &'a Value) -> BTreeSet<&'a str> {
+    let containers = template(id, object)
+        .into_iter()
+        .flat_map(|own| containers(&own["spec"]));
+    let images = containers.filter_map(|own| own["image"].as_str()?.rsplit('/').next());
+    images
+        .filter_map(|image| image.split([':', '@']).next())
+        .collect()
 }
 
 impl Pod {
@@ -102,6 +123,11 @@ fn privileges(spec: &Value) -> BTreeSet<String> {
         let held = [
             (*get("privileged") == true, "a privileged container"),
             (*get("runAsUser") == 0, "the user root"),
+            (
+                container["name"] != "istio-proxy"
+                    && (*get("runAsUser") == PROXY_ID || *get("runAsGroup") == PROXY_ID),
+                "the id of Istio's proxy",
+            ),
             (get("procMount") == "Unmasked", "an unmasked /proc"),
             (
                 get("seccompProfile")["type"] == "Unconfined",
@@ -160,7 +186,7 @@ fn restraints(spec: &Value) -> BTreeSet<&'static str> {
             all("capabilities", |own| {
                 items(&own["drop"]).iter().any(|own| own == "ALL")
             }),
-            "the dropping of all capabilities",
+            "capabilities.drop: ALL",
         ),
         (
             all("seccompProfile", |own| {
@@ -176,40 +202,23 @@ fn restraints(spec: &Value) -> BTreeSet<&'static str> {
         .collect()
 }
 
-/// The pods of the workloads that go, by namespace. A new one with the same pods is only a new name.
-pub struct Workloads(BTreeSet<(Name, Pod)>);
-
-impl Workloads {
-    pub fn new(edits: &[Edit<'_>]) -> Self {
-        let gone = edits.iter().filter(|edit| edit.new.is_none());
-        let pods = gone
-            .filter_map(|edit| Some((edit.id.key.namespace.clone(), Pod::of(edit.id, edit.old?)?)));
-        Self(pods.collect())
-    }
-}
-
 pub fn changes_account(Edit { id, old, new }: Edit<'_>) -> bool {
     let [old, new] = [old, new].map(|own| Pod::of(id, own?));
     new.is_some_and(|new| new.account != old.unwrap_or_else(Pod::plain).account)
 }
 
-pub fn remarks(edit: Edit<'_>, around: &Surroundings<'_>) -> Vec<Remark> {
+pub fn remarks<'a>(edit: Edit<'a>, around: &Surroundings<'a>) -> Vec<Remark> {
     let Edit { id, old, new } = edit;
     let mut remarks = of_engine(edit);
     let (Some(object), Some(after)) = (new, new.and_then(|own| Pod::of(id, own))) else {
         return remarks;
     };
-    let before = old.map(|own| Pod::of(id, own).unwrap_or_else(Pod::plain));
-    if before.is_none()
-        && around
-            .workloads
-            .0
-            .contains(&(id.key.namespace.clone(), after.clone()))
-    {
-        return remarks;
-    }
-    let is_new = before.is_none();
-    let before = before.unwrap_or_else(Pod::plain);
+    let earlier = old
+        .map(|old| (id, old))
+        .or_else(|| around.predecessors.of(id, object));
+    let before = earlier
+        .and_then(|(id, old)| Pod::of(id, old))
+        .unwrap_or_else(Pod::plain);
     remarks.extend(only_in(
         &after.privileges,
         &before.privileges,
@@ -223,7 +232,7 @@ pub fn remarks(edit: Edit<'_>, around: &Surroundings<'_>) -> Vec<Remark> {
         "no longer runs with",
     ));
     if before.account != after.account {
-        let old = (!is_new).then_some(&*before.account);
+        let old = earlier.map(|_| &*before.account);
         remarks.extend(around.accounts.remark(
             &id.key.namespace,
             old,
@@ -232,25 +241,41 @@ pub fn remarks(edit: Edit<'_>, around: &Surroundings<'_>) -> Vec<Remark> {
         ));
     }
     remarks.extend(before.marks.switched(&after.marks));
-    if !is_new {
-        remarks.extend(only_in(
-            &before.restraints,
-            &after.restraints,
-            Risk::Weakens,
-            "no longer has",
-        ));
-        remarks.extend(only_in(
-            &after.restraints,
-            &before.restraints,
-            Risk::Tightens,
-            "now has",
-        ));
+    let (selections, marks) = (&around.selections, [&before.marks, &after.marks]);
+    let Some((old_id, old)) = earlier else {
+        // Policies are meant to hold for a new one, so only what it is let off is of note.
+        let mut selected = selections.by_selectors(Labelled::Pod, id, marks);
+        selected.extend(selections.by_names(None, id));
         remarks.extend(
-            around
-                .selections
-                .remarks(Labelled::Pod, id, [&before.marks, &after.marks]),
+            selected
+                .into_iter()
+                .filter(|own| own.clause.risk == Risk::Weakens),
         );
-        remarks.extend(marks::of_object(id, old, object, around));
+        return remarks;
+    };
+    remarks.extend(only_in(
+        &before.restraints,
+        &after.restraints,
+        Risk::Weakens,
+        "no longer has",
+    ));
+    remarks.extend(only_in(
+        &after.restraints,
+        &before.restraints,
+        Risk::Tightens,
+        "now has",
+    ));
+    remarks.extend(selections.remarks(Labelled::Pod, id, marks));
+    remarks.extend(marks::of_object(id, Some(old), object, around));
+    if old_id != id {
+        remarks.extend(selections.by_names(Some(old_id), id));
+    }
+    if old_id.key.namespace != id.key.namespace {
+        let text = format!(
+            "moves from {}, and so out from under that namespace's policies",
+            old_id.key.namespace
+        );
+        remarks.push(Remark::new(Risk::Unknown, text));
     }
     remarks
 }
@@ -266,30 +291,30 @@ fn only_in<T: Ord + Display>(
 }
 
 fn of_engine(Edit { id, old, new }: Edit<'_>) -> Vec<Remark> {
-    let Some(old) = old.filter(|_| ENGINES.iter().any(|engine| id.key.name.starts_with(engine)))
-    else {
+    let Some(old) = old else {
         return Vec::new();
     };
-    let flags = |object| -> BTreeSet<&str> {
+    let is_engine = ENGINES.iter().any(|engine| id.key.name.starts_with(engine));
+    let Some(new) = new.filter(|new| new["spec"]["replicas"] != 0) else {
+        let stops = is_engine && old["spec"]["replicas"] != 0;
+        return Vec::from_iter(
+            stops.then(|| Remark::new(Risk::Weakens, "stops an engine that enforces policy")),
+        );
+    };
+    let [old, new] = [old, new].map(|object| -> BTreeSet<&str> {
         let containers = template(id, object)
             .into_iter()
             .flat_map(|own| containers(&own["spec"]));
-        containers
+        let flags = containers
             .flat_map(|own| items(&own["args"]))
-            .filter_map(Value::as_str)
+            .filter_map(Value::as_str);
+        flags
+            .filter(|flag| is_engine || LOCKDOWN_FLAGS.iter().any(|start| flag.starts_with(start)))
             .collect()
-    };
-    match new.filter(|new| new["spec"]["replicas"] != 0) {
-        None if old["spec"]["replicas"] == 0 => Vec::new(),
-        None => vec![Remark::new(
-            Risk::Weakens,
-            "stops an engine that enforces policy",
-        )],
-        Some(new) => {
-            let changed = some_of(&flags(old) ^ &flags(new), 3, ", ");
-            let text = (!changed.is_empty())
-                .then(|| format!("changes the flags of an engine that enforces policy: {changed}"));
-            Vec::from_iter(text.map(|text| Remark::new(Risk::Unknown, text)))
-        }
-    }
+    });
+    let changes = [
+        only_in(&old, &new, Risk::Unknown, "drops the flag"),
+        only_in(&new, &old, Risk::Unknown, "gains the flag"),
+    ];
+    changes.into_iter().flatten().collect()
 }

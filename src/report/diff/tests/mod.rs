@@ -186,7 +186,7 @@ fn a_namespace_that_goes_with_all_that_is_in_it_is_one_change() {
     let diff = diff(&(CLUSTER.to_owned() + &tenant), CLUSTER);
     assert_eq!(
         Vec::from_iter(diff.changes.iter().map(|own| own.risk)),
-        [Risk::Neutral]
+        [Risk::Breaks]
     );
 }
 

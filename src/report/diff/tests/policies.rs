@@ -205,7 +205,7 @@ fn other_engines_policies_are_reported() {
     assert_edits(
         OTHERS,
         "
-        Action: deny | Action: dryrun | weakens | K8sRequiredLabels default/owner goes from Deny to dryrun
+        Action: deny | Action: dryrun | weakens | K8sRequiredLabels owner goes from Deny to dryrun
         excludedNamespaces: [a] | excludedNamespaces: [a, b] | weakens | covers fewer requests
         message: hi | message: ho | unknown | parameters.message
         rego: deny | rego: allow | unknown | ConstraintTemplate
@@ -224,4 +224,43 @@ fn what_may_be_a_password_is_never_shown() {
     let diff = diff(&world, &edited(&world, &[("hunter2", "hunter3")]));
     assert_eq!(diff.causes.len(), 2);
     assert!(!serde_json::json!(diff).to_string().contains("hunter"));
+}
+
+#[test]
+fn a_deny_all_that_is_split_in_two_weakens_nothing() {
+    let policy = |name, types| {
+        object(
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            name,
+            &format!("spec: {{policyTypes: [{types}]}}"),
+        )
+    };
+    let split = policy("shop/deny", "Ingress") + &policy("shop/out", "Egress");
+    assert_eq!(
+        said(&policy("shop/deny", "Ingress, Egress"), &split),
+        ["neutral: NetworkPolicy shop/out denies what was denied already"]
+    );
+}
+
+#[test]
+fn another_way_to_write_a_match_or_an_expression_changes_nothing() {
+    let policy = |filter, expression| {
+        let spec = format!(
+            "spec: {{rules: [{{name: r, match: {filter}, validate: {{cel: {{expressions: [{{expression: \"{expression}\"}}]}}}}}}]}}"
+        );
+        object("kyverno.io/v1", "ClusterPolicy", "p", &spec)
+    };
+    let old = policy("{resources: {kinds: [Pod]}}", "a == 'b c'");
+    assert_eq!(
+        said(
+            &old,
+            &policy("{any: [{resources: {kinds: [Pod]}}]}", "a  ==\\n 'b c'")
+        ),
+        NONE
+    );
+    assert_ne!(
+        said(&old, &policy("{resources: {kinds: [Pod]}}", "a == 'b  c'")),
+        NONE
+    );
 }

@@ -36,12 +36,17 @@ fn edits_of_a_workload_are_reported_where_they_bear_on_policy() {
         serviceAccountName: reader | serviceAccountName: trusted | unknown | AuthorizationPolicy shop/callers names trusted
         {app: web, | {app: web2, | weakens! | escapes AuthorizationPolicy shop/callers
         {app: web, | {db-client: 'true', app: web, | weakens! | gains the connections that NetworkPolicy shop/db allows
-        {app: web, | {zone: dmz, app: web, | unknown | GlobalNetworkPolicy default/zones may look for
+        {app: web, | {zone: dmz, app: web, | unknown | GlobalNetworkPolicy zones may look for
         {app: web, | {sidecar.istio.io/inject: 'false', app: web, | weakens | takes pods out of the mesh
         {labels: {app | {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '80'}, labels: {app | unknown | excludeInboundPorts
         containers: [ | hostNetwork: true, containers: [ | weakens | runs with hostNetwork
         runAsNonRoot: true | runAsNonRoot: true, privileged: true | weakens | a privileged container
         runAsNonRoot: true | | weakens | no longer has runAsNonRoot
+        runAsNonRoot: true | runAsNonRoot: true, runAsUser: 1337 | weakens | the id of Istio's proxy
+        name: c, | name: c, args: [--no-cross-namespace-refs=false], | unknown | gains the flag --no-cross
+        front, namespace: shop | front, namespace: other | unknown | moves from shop
+        name: callers, | name: callers, annotations: {helm.sh/hook: test}, | unknown | sets helm.sh/hook to test
+        name: readers, | name: readers, annotations: {argocd.argoproj.io/hook: Skip}, | unknown | hook to Skip
         note: a | note: b | |
         note: a | eks.amazonaws.com/role-arn: admin | unknown | ServiceAccount shop/idle sets",
     );
@@ -91,5 +96,65 @@ fn an_engine_that_is_scaled_to_nothing_weakens() {
     assert_edits(
         &engine,
         "\nreplicas: 2 | replicas: 0 | weakens! | stops an engine",
+    );
+}
+
+#[test]
+fn a_new_name_hides_nothing_that_changes_with_it() {
+    let renamed = edited(
+        SHOP,
+        &[
+            ("name: front", "name: back"),
+            ("{app: web, v", "{app: back, v"),
+            ("app:1", "back:1"),
+        ],
+    );
+    assert_eq!(
+        said(SHOP, &renamed),
+        ["weakens: Deployment shop/back escapes AuthorizationPolicy shop/callers"]
+    );
+}
+
+#[test]
+fn a_workload_that_is_let_off_by_its_name_or_label_weakens() {
+    let spec = "spec: {match: {any: [{resources: {kinds: [Pod], names: [legacy-*]}}]}}";
+    let world = SHOP.to_owned() + &object("kyverno.io/v2", "PolicyException", "shop/e", spec);
+    assert_edits(
+        &world,
+        "\nname: front | name: legacy-front | weakens | becomes exempt, by PolicyException shop/e",
+    );
+    let spec = "spec: {template: {metadata: {labels: {db-client: 'true'}}, spec: {containers: [{name: c}]}}}";
+    assert_eq!(
+        said(
+            SHOP,
+            &(SHOP.to_owned() + &object("batch/v1", "Job", "shop/job", spec))
+        ),
+        ["weakens: Job shop/job gains the connections that NetworkPolicy shop/db allows"]
+    );
+}
+
+#[test]
+fn plain_objects_that_open_the_cluster_or_feed_a_deployer_are_reported() {
+    let world = "
+{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: ClusterIP, ports: [{port: 1}]}}
+---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, spec: {nfs: {path: /}}}
+---
+{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: door, annotations: {a.io/whitelist-source-range: 10.0.0.0/8}}}
+---
+{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps}, spec: {postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: vars}, data: {ROLE: view}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-rbac-cm}, data: {policy.default: readonly}}";
+    assert_edits(
+        world,
+        "
+        port: 1 | port: 2 | |
+        ClusterIP | LoadBalancer | weakens! | reached from outside the cluster
+        nfs | hostPath | weakens! | offers the host's /
+        10.0.0.0/8 | 0.0.0.0/0 | unknown | whitelist-source-range
+        ROLE: view | ROLE: admin | unknown | which Kustomization default/apps reads
+        readonly | admin | unknown | which Argo CD reads",
     );
 }
