@@ -1,5 +1,5 @@
 //! Our CEL against the API server's: each line of `fixtures/expressions.cel` must give the same
-//! text, or fail in both.
+//! text, or fail in both, and each of `fixtures/edges.cel` the same verdict.
 
 use serde_json::{Value, json};
 
@@ -61,6 +61,69 @@ async fn the_libraries_agree_with_the_server() {
         "{theirs}"
     );
     assert!(differences.is_empty(), "{differences:#?}");
+}
+
+/// A policy that holds only this expression, and a ConfigMap that meets only that policy.
+fn probe(index: usize, expression: &str) -> ([Value; 2], Value) {
+    let labels = json!({"p": index.to_string()});
+    let policy = json!({
+        "matchConstraints": {"objectSelector": {"matchLabels": labels}},
+        "validations": [{"expression": expression, "message": "is false"}],
+    });
+    let data = json!({
+        "a": "x", "bad": "(", "look": "(?!a)", "star": "*a", "day": "1d", "num": "5", "junk": "5sx",
+        "empty": "", "date": "2020-01-01", "spaced": "2020-01-01 00:00:00Z",
+    });
+    let deny = json!({"validationActions": ["Deny"]});
+    let body = json!({"metadata": {"labels": labels}, "data": data});
+    (
+        native(&format!("p{index}"), policy, deny),
+        object("ConfigMap", &format!("default/c{index}"), body),
+    )
+}
+
+fn outcome(refusal: Option<&str>) -> &'static str {
+    match refusal {
+        None => "true",
+        Some(message) if message.ends_with("is false") => "false",
+        Some(_) => "an error",
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_edge_of_the_language_gives_the_servers_verdict_or_none() {
+    let cluster = Cluster::bare("");
+    let lines = include_str!("fixtures/edges.cel").lines();
+    let (mut expressions, mut policies, mut objects) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, expression) in lines.chain(["false"]).enumerate() {
+        let (policy, object) = probe(index, expression);
+        if cluster.admin.dry_create(&policy[0]).await.0 == 201 {
+            expressions.push(expression);
+            policies.extend(policy);
+            objects.push(object);
+        }
+    }
+    cluster.put_all(&policies).await;
+    let last = objects.last().unwrap();
+    until(422, async || cluster.admin.dry_create(last).await.0).await;
+
+    let from = cluster.file(&list(&policies));
+    let args = format!("preflight -f - -o json --from {from} --as admin --as-group system:masters");
+    let report = cluster.inforce(&args, &list(&objects)).json();
+    let (mut differences, mut unknown) = (Vec::new(), Vec::new());
+    for (index, expression) in expressions.iter().enumerate() {
+        let (_, reply) = cluster.admin.dry_create(&objects[index]).await;
+        let theirs = outcome(reply["message"].as_str());
+        let admission = &report["objects"][index]["admission"];
+        let ours = outcome(admission["messages"][0].as_str());
+        if admission["unknown"] != json!([]) {
+            unknown.push(expression);
+        } else if ours != theirs {
+            differences.push(format!("{expression} is {theirs}, not {ours}"));
+        }
+    }
+    assert!(differences.is_empty(), "{differences:#?}");
+    assert!(unknown.len() * 20 < expressions.len(), "{unknown:#?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -65,6 +65,8 @@ mod operator;
 #[cfg(feature = "cli")]
 mod policy;
 #[cfg(feature = "cli")]
+mod quantity;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
 mod schema;

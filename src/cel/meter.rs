@@ -17,7 +17,7 @@ use ::cel::{
 };
 use regex::Regex;
 
-use super::Fault;
+use super::{Fault, unknown};
 use crate::rbac::Question;
 
 pub const CHECK_COST: u64 = 350_000;
@@ -48,6 +48,8 @@ pub struct Meter {
     /// The variables that were read.
     pub read: BTreeSet<usize>,
     pub patterns: HashMap<String, Regex>,
+    /// Whether a bound value has an [unknown](super::unknown) field.
+    pub has_unknowns: bool,
 }
 
 impl Meter {
@@ -167,22 +169,35 @@ fn last_int(call: &FunctionContext<'_, '_>) -> u64 {
         .map_or(0, |int| int.inner().unsigned_abs())
 }
 
-type Passed<'a, 'v> = Result<CowVal<'a, 'v>, ExecutionError>;
+pub type Passed<'a, 'v> = Result<CowVal<'a, 'v>, ExecutionError>;
 
-/// Passes on a value that is about to be copied or searched.
+pub fn charge_copy(value: &dyn Val) -> Result<(), ExecutionError> {
+    charge(text_bytes(value) / 10 + length(value), deep_bytes(value, 0))
+}
+
+pub fn charge_text(value: &dyn Val) -> Result<(), ExecutionError> {
+    charge(0, text_bytes(value))
+}
+
+/// Passes on a value that is about to be copied.
 pub fn weigh<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let value = call.args.swap_remove(0);
-    charge(
-        text_bytes(&*value) / 10 + length(&*value),
-        deep_bytes(&*value, 0),
-    )?;
+    charge_copy(&*value)?;
     Ok(value)
 }
 
-/// Passes on a value that is only indexed or measured, which costs nothing unless it is text.
-pub fn weigh_text<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
+/// Passes on a value that is about to be compared, searched or printed.
+pub fn inspect<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
+    let value = weigh(call)?;
+    unknown::check_whole(&*value)?;
+    Ok(value)
+}
+
+/// Passes on a value that is only measured, which costs nothing unless it is text.
+pub fn measure<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let value = call.args.swap_remove(0);
-    charge(0, text_bytes(&*value))?;
+    charge_text(&*value)?;
+    unknown::check_keys(&*value)?;
     Ok(value)
 }
 
@@ -190,6 +205,7 @@ pub fn weigh_text<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> 
 pub fn enter_loop<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let step = last_int(call);
     let range = call.args.swap_remove(0);
+    unknown::check_keys(&*range)?;
     let steps = length(&*range) * step;
     charge(steps, deep_bytes(&*range, 0) + steps * VALUE_BYTES)?;
     Ok(range)

@@ -3,7 +3,9 @@
 //!
 //! See <https://kubernetes.io/docs/reference/using-api/cel/>.
 
+mod access;
 mod authorizer;
+mod dialect;
 mod library;
 pub mod lint;
 mod meter;
@@ -14,6 +16,7 @@ mod scope;
 mod tests;
 mod tree;
 mod two_variables;
+pub mod unknown;
 
 use std::{
     collections::BTreeSet,

@@ -12,8 +12,10 @@ use ::cel::{
 };
 
 use super::{
-    CompileError, Declared, Expression, Reads, library, result_type,
-    tree::{call, children, dotted, ident, int, is_ident, text, wrap},
+    CompileError, Declared, Expression, Reads, dialect, library, result_type,
+    tree::{
+        call, children, dotted, ident, int, is_ident, is_null, literal_text, select, text, wrap,
+    },
     two_variables,
 };
 use crate::base::text::{did_you_mean, nearest};
@@ -39,9 +41,27 @@ const SHALLOW: &[&str] = &[
     op::LOGICAL_OR,
     op::LOGICAL_NOT,
     op::NOT_STRICTLY_FALSE,
+    op::INDEX,
+    op::OPT_INDEX,
+    op::OPT_SELECT,
+    "@isNone",
+    "@measure",
 ];
-/// Operators and functions that only index or measure their operands.
-const INDEXING: &[&str] = &[op::INDEX, op::OPT_INDEX, op::OPT_SELECT, "size"];
+/// Those that may copy their operands, but do not read what is in them.
+const COPYING: &[&str] = &[
+    op::ADD,
+    op::IN,
+    "@merge",
+    "@pairs",
+    "@unwrapped",
+    "dyn",
+    "first",
+    "hasValue",
+    "last",
+    "optional.of",
+    "type",
+    "value",
+];
 
 pub fn too_deep() -> CompileError {
     CompileError::Unsupported(
@@ -113,11 +133,16 @@ impl Pass<'_> {
         }
         self.nodes += 1;
         two_variables::expand(expr)?;
+        dialect::make_lazy(expr);
         if let Some(plainer) = self.in_plainer_terms(expr) {
             *expr = plainer;
         }
         match &mut expr.expr {
-            Expr::Ident(name) => self.check_name(name),
+            Expr::Ident(name) => {
+                // A leading dot only says that the name is a global one.
+                *name = name.trim_start_matches('.').into();
+                self.check_name(name)
+            }
             Expr::Select(select) => match (self.global(&select.operand), select.field.as_str()) {
                 (Some("variables"), name) => {
                     *expr = self.guarded_variable(name, select.test)?;
@@ -132,17 +157,17 @@ impl Pass<'_> {
                     expr.expr = Expr::Ident(name.into());
                     self.check_name(name)
                 }
-                _ => self.visit(&mut select.operand, depth + 1),
-            },
-            Expr::Call(call) => {
-                self.visit_call(call, depth)?;
-                // Unlike `.` and `[]`, the optional forms copy what they find, so their result is
-                // charged.
-                if [op::OPT_SELECT, op::OPT_INDEX].contains(&call.func_name.as_str()) {
-                    wrap("@weigh", expr);
+                _ => {
+                    self.visit(&mut select.operand, depth + 1)?;
+                    let function = if select.test { "@has" } else { "@get" };
+                    *expr = call(
+                        function,
+                        vec![take(&mut select.operand), text(&select.field)],
+                    );
+                    Ok(())
                 }
-                Ok(())
-            }
+            },
+            Expr::Call(call) => self.visit_call(call, depth),
             Expr::Comprehension(comprehension) => self.visit_comprehension(comprehension, depth),
             Expr::List(_) | Expr::Map(_) => {
                 for child in children(expr) {
@@ -159,20 +184,14 @@ impl Pass<'_> {
 
     /// For the forms that the crate does not resolve.
     fn in_plainer_terms(&self, expr: &IdedExpr) -> Option<IdedExpr> {
-        let type_of = |maker, sample| Some(call("type", vec![call(maker, vec![text(sample)])]));
         match &expr.expr {
-            Expr::Select(_) if !self.is_local("google") => match dotted(expr, 2)?.as_str() {
-                "google.protobuf.Duration" => type_of("duration", "0s"),
-                "google.protobuf.Timestamp" => type_of("timestamp", "1970-01-01T00:00:00Z"),
-                _ => None,
-            },
+            Expr::Select(_) if !self.is_local("google") && !self.is_local("net") => {
+                dialect::named_type(expr)
+            }
             // A variable that is declared is always there.
             Expr::Call(own) if own.func_name == op::OPT_SELECT => match &own.args[..] {
                 [operand, field] if self.global(operand) == Some("variables") => {
-                    let Expr::Literal(LiteralValue::String(name)) = &field.expr else {
-                        return None;
-                    };
-                    let variable = super::tree::select(operand.clone(), name.inner());
+                    let variable = select(operand.clone(), literal_text(field)?);
                     Some(call("optional.of", vec![variable]))
                 }
                 _ => None,
@@ -274,11 +293,7 @@ impl Pass<'_> {
         let is_operator = name.contains(|c: char| !c.is_alphanumeric() && c != '_' && c != '.');
         if !is_operator && !library::has(&name) {
             let why = self.unknown("function", &name, library::names());
-            return Err(if library::is_only_in_kubernetes(&name) {
-                CompileError::Unsupported(why)
-            } else {
-                CompileError::Undeclared(why)
-            });
+            return Err(CompileError::Undeclared(why));
         }
         if name == "namespace"
             && let [namespace] = call.args.as_slice()
@@ -292,24 +307,15 @@ impl Pass<'_> {
                 None => self.visit(operand, depth + 1)?,
             }
         }
-        match name.as_str() {
-            // The crate's versions are not metered, so ours stand in for them.
-            "matches" | "replace" | "join" => call.func_name = format!("@{name}"),
-            "format" => {
-                for list in &mut call.args {
-                    wrap("@formatArguments", list);
-                }
-            }
-            _ => {}
-        }
+        dialect::redirect(call);
         Ok(())
     }
 
     fn note_namespace(&mut self, argument: &IdedExpr) {
         let is_own = dotted(argument, 2).as_deref() == Some("namespaceObject.metadata.name")
             && !self.is_local("namespaceObject");
-        if let Expr::Literal(LiteralValue::String(name)) = &argument.expr {
-            self.reads.namespaces.insert(name.inner().into());
+        if let Some(name) = literal_text(argument) {
+            self.reads.namespaces.insert(name.into());
         } else if !is_own {
             self.reads.namespaces.insert("*".into());
         }
@@ -350,12 +356,15 @@ fn weigher_of_operands(call: &CallExpr) -> Option<&'static str> {
             .args
             .first()
             .is_some_and(|left| is_ident(left, "@result"));
-    if appends || SHALLOW.contains(&name) {
+    let tests_null = [op::EQUALS, op::NOT_EQUALS].contains(&name) && call.args.iter().any(is_null);
+    if appends || tests_null || SHALLOW.contains(&name) {
         None
-    } else if INDEXING.contains(&name) {
-        Some("@weighText")
-    } else {
+    } else if name == "size" {
+        Some("@measure")
+    } else if COPYING.contains(&name) {
         Some("@weigh")
+    } else {
+        Some("@inspect")
     }
 }
 

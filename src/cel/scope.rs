@@ -17,6 +17,7 @@ use ::cel::{
 use super::{
     Authorizer, CompileError, Expression, STACK_BYTES, library,
     meter::{CHECK_COST, METER, Meter, Stop, VariableState, WORK_LIMIT},
+    unknown,
 };
 use crate::{
     base::{Name, text::clip},
@@ -91,7 +92,8 @@ impl<'a> Scope<'a> {
     }
 
     pub fn bind(&mut self, name: &str, value: &serde_json::Value) {
-        self.context.add_variable_as_val(name, from_json(value));
+        let value = from_json(value, &mut self.meter.has_unknowns);
+        self.context.add_variable_as_val(name, value);
     }
 
     pub fn bind_authorizer(&mut self, authorizer: Authorizer, request: Option<Action>) {
@@ -217,7 +219,7 @@ fn explain(error: ExecutionError) -> Fault {
     })
 }
 
-fn from_json(value: &serde_json::Value) -> Box<dyn Val> {
+fn from_json(value: &serde_json::Value, has_unknowns: &mut bool) -> Box<dyn Val> {
     use serde_json::Value as Json;
     match value {
         Json::Null => Box::new(CelNull),
@@ -228,12 +230,16 @@ fn from_json(value: &serde_json::Value) -> Box<dyn Val> {
         },
         Json::String(text) => Box::new(CelString::from(text.clone())),
         Json::Array(items) => Box::new(CelList::from(
-            items.iter().map(from_json).collect::<Vec<_>>(),
+            items
+                .iter()
+                .map(|item| from_json(item, has_unknowns))
+                .collect::<Vec<_>>(),
         )),
         Json::Object(fields) => {
+            *has_unknowns |= fields.contains_key(unknown::KEY);
             let entries = fields
                 .iter()
-                .map(|(key, field)| (CelMapKey::from(key.clone()), from_json(field)));
+                .map(|(key, field)| (CelMapKey::from(key.clone()), from_json(field, has_unknowns)));
             Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
         }
     }

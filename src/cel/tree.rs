@@ -4,7 +4,9 @@ use std::mem::take;
 
 use ::cel::{
     IdedExpr,
-    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SelectExpr},
+    common::ast::{
+        CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue, SelectExpr,
+    },
 };
 
 pub fn node(expr: Expr) -> IdedExpr {
@@ -41,6 +43,31 @@ pub fn select(operand: IdedExpr, field: &str) -> IdedExpr {
 
 pub fn ident(name: &str) -> IdedExpr {
     node(Expr::Ident(name.into()))
+}
+
+/// `body`, with `name` standing for the value: a loop over nothing, whose accumulator is the name.
+pub fn bind(name: &str, value: IdedExpr, body: IdedExpr) -> IdedExpr {
+    node(Expr::Comprehension(Box::new(ComprehensionExpr {
+        iter_range: node(Expr::List(ListExpr::new(Vec::new()))),
+        iter_var: "@unused".into(),
+        iter_var2: None,
+        accu_var: name.into(),
+        accu_init: value,
+        loop_cond: boolean(false),
+        loop_step: boolean(false),
+        result: body,
+    })))
+}
+
+pub fn literal_text(expr: &IdedExpr) -> Option<&str> {
+    match &expr.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
+}
+
+pub fn is_null(expr: &IdedExpr) -> bool {
+    expr.expr == Expr::Literal(LiteralValue::Null)
 }
 
 pub fn is_ident(expr: &IdedExpr, wanted: &str) -> bool {

@@ -4,12 +4,12 @@ use std::mem::take;
 
 use ::cel::{
     IdedExpr,
-    common::ast::{ComprehensionExpr, Expr, ListExpr, operators as op},
+    common::ast::{Expr, operators as op},
 };
 
 use super::{
     CompileError, parse,
-    tree::{boolean, call, children, ident, int, is_ident, node},
+    tree::{bind, boolean, call, children, ident, int, is_ident},
 };
 
 const PAIR: &str = "__pair";
@@ -43,13 +43,15 @@ pub fn expand(expr: &mut IdedExpr) -> Result<(), CompileError> {
             macro_call.func_name
         )));
     };
-    let with_names = |inner: &mut IdedExpr| bind(first, 0, bind(second, 1, take(inner)));
+    let half = |index| call(op::INDEX, vec![ident(PAIR), int(index)]);
+    let with_names =
+        |inner: &mut IdedExpr| bind(first, half(0), bind(second, half(1), take(inner)));
     let (filter, body) = match rest {
         [body] => (boolean(true), with_names(body)),
         [filter, body] => (with_names(filter), with_names(body)),
         _ => return Ok(()),
     };
-    let pairs = call("@pairs", vec![take(range)]);
+    let pairs = call("@pairs", vec![call("@measure", vec![take(range)])]);
     let mut expanded = parse(template)?;
     fill(
         &mut expanded,
@@ -71,19 +73,4 @@ fn fill(expr: &mut IdedExpr, holes: &mut [(&str, IdedExpr)]) {
     for child in children(expr) {
         fill(child, holes);
     }
-}
-
-/// `body`, with `name` standing for one half of the pair: a loop over nothing, whose accumulator is
-/// the name.
-fn bind(name: &str, half: i64, body: IdedExpr) -> IdedExpr {
-    node(Expr::Comprehension(Box::new(ComprehensionExpr {
-        iter_range: node(Expr::List(ListExpr::new(Vec::new()))),
-        iter_var: "@unused".into(),
-        iter_var2: None,
-        accu_var: name.into(),
-        accu_init: call(op::INDEX, vec![ident(PAIR), int(half)]),
-        loop_cond: boolean(false),
-        loop_step: boolean(false),
-        result: body,
-    })))
 }

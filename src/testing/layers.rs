@@ -14,7 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["access"],
     // The library ends here.
     &["login", "yaml"],
-    &["finding"],
+    &["finding", "quantity"],
     &["cel"],
     &["manifest", "schema"],
     &["crd"],

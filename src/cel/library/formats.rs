@@ -1,7 +1,10 @@
 //! Named string formats: `format.dns1123Label().validate(text)`.
 
+use std::sync::LazyLock;
+
 use ::cel::Value;
-use k8s_openapi::jiff::{Timestamp, civil::Date};
+use k8s_openapi::jiff::civil::Date;
+use regex::Regex;
 
 use super::{Called, Function, get, opaque, opaque_types, optional, url};
 use crate::base::names::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
@@ -30,7 +33,7 @@ const FORMATS: &[(&str, Test)] = &[
     }),
     ("format.qualifiedName", is_qualified_name),
     ("format.labelValue", is_label_value),
-    ("format.uri", |text| url::parse(text).is_some()),
+    ("format.uri", |text| url::is_url(text)),
     ("format.uuid", is_uuid),
     ("format.byte", is_base64),
     ("format.date", is_date),
@@ -110,10 +113,13 @@ fn is_date(text: &str) -> bool {
     text.len() == DATE_LENGTH && text.parse::<Date>().is_ok()
 }
 
-/// The parser also takes a space after the date, which Kubernetes does not.
 fn is_datetime(text: &str) -> bool {
-    matches!(text.as_bytes().get(DATE_LENGTH), Some(b'T' | b't'))
-        && text.parse::<Timestamp>().is_ok()
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        let time = r"(?i)^t([01][0-9]|2[0-3])(:[0-5][0-9]){2}(.[0-9]+)?(z|[+-][0-9]{2}:[0-9]{2})$";
+        Regex::new(time).expect("the pattern is a constant")
+    });
+    text.split_at_checked(DATE_LENGTH)
+        .is_some_and(|(date, time)| is_date(date) && TIME.is_match(time))
 }
 
 /// A prefix may end in a dash, since something will be appended.

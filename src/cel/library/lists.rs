@@ -4,15 +4,18 @@ use std::{cmp::Ordering, collections::HashMap, sync::Arc};
 
 use ::cel::{
     Value::{self, List},
-    objects::Map,
+    objects::{Map, OptionalValue},
 };
 
-use super::{Called, Function, optional};
-use crate::cel::meter::{charge, error};
+use super::{Called, Function, get, optional};
+use crate::cel::meter::{charge, error, give_up};
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("isSorted", is_sorted),
     ("sum", sum),
+    ("@sumOfSome", sum_of_some),
+    ("optional.unwrap", unwrap),
+    ("unwrapOpt", unwrap),
     ("first", |args| end(args, <[Value]>::first)),
     ("last", |args| end(args, <[Value]>::last)),
     ("min", |args| extreme(args, Ordering::Less)),
@@ -26,13 +29,36 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
 
 fn is_sorted(args: &[Value]) -> Called {
     let [List(items)] = args else { return None };
-    // Items that cannot be compared are an error even after a pair that is out of order, so there
-    // is no early exit.
-    let mut sorted = true;
-    for pair in items.windows(2) {
-        sorted &= pair[0].partial_cmp(&pair[1])?.is_le();
+    if items.iter().any(|item| {
+        matches!(
+            item,
+            List(_) | Value::Map(_) | Value::Null | Value::Opaque(_)
+        )
+    }) {
+        return None;
     }
-    Some(Ok(sorted.into()))
+    // The server passes over a pair of different types.
+    Some(Ok(items
+        .is_sorted_by(|one, next| one.partial_cmp(next) != Some(Ordering::Greater))
+        .into()))
+}
+
+fn unwrap(args: &[Value]) -> Called {
+    let [List(items)] = args else { return None };
+    let optionals: Vec<&OptionalValue> = items.iter().map(get).collect::<Option<_>>()?;
+    let values: Vec<Value> = optionals
+        .iter()
+        .filter_map(|own| own.value().cloned())
+        .collect();
+    Some(Ok(values.into()))
+}
+
+/// For a list that need not be of ints, so that the zero of its type is not known.
+fn sum_of_some(args: &[Value]) -> Called {
+    match args {
+        [List(items)] if items.is_empty() => Some(Err(give_up("the sum of an empty list"))),
+        _ => sum(args),
+    }
 }
 
 fn end(args: &[Value], pick: fn(&[Value]) -> Option<&Value>) -> Called {

@@ -3,9 +3,12 @@
 //! They follow
 //! <https://github.com/kubernetes/kubernetes/tree/master/staging/src/k8s.io/apiserver/pkg/cel/library>.
 
+mod conversions;
 mod formats;
 mod lists;
 mod network;
+mod patterns;
+mod printing;
 mod quantity;
 mod semver;
 mod text;
@@ -25,14 +28,16 @@ use ::cel::{
     objects::{Opaque, OptionalValue},
 };
 
-use super::{authorizer, meter};
+use super::{access, authorizer, meter};
 
 /// `None` if the function has no overload for these arguments. A method's receiver comes first.
 pub type Called = Option<ResolveResult>;
 pub type Function = fn(&[Value]) -> Called;
 
-const LIBRARIES: [&[(&str, Function)]; 8] = [
+const LIBRARIES: [&[(&str, Function)]; 10] = [
     authorizer::FUNCTIONS,
+    conversions::FUNCTIONS,
+    printing::FUNCTIONS,
     formats::FUNCTIONS,
     lists::FUNCTIONS,
     network::FUNCTIONS,
@@ -65,13 +70,9 @@ pub fn has(name: &str) -> bool {
     names().any(|known| known == name)
 }
 
-/// Kubernetes 1.34 takes these functions too, and we do not.
-pub fn is_only_in_kubernetes(name: &str) -> bool {
-    ["unwrap", "unwrapOpt"].contains(&name)
-}
-
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
+    env.set_error_on_duplicate_map_keys(false);
     // These names are the crate's, so ours must join them as overloads.
     let declared = [
         env.add_extension(::cel::extensions::strings),
@@ -117,7 +118,14 @@ pub static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
         );
     }
     add(&mut context, "@weigh", Box::new(meter::weigh));
-    add(&mut context, "@weighText", Box::new(meter::weigh_text));
+    add(&mut context, "@inspect", Box::new(meter::inspect));
+    add(&mut context, "@measure", Box::new(meter::measure));
+    add(&mut context, "@get", Box::new(access::get));
+    add(&mut context, "@find", Box::new(access::find));
+    add(&mut context, "@has", Box::new(access::has));
+    add(&mut context, "@isIn", Box::new(access::is_in));
+    add(&mut context, "@isNone", Box::new(access::is_none));
+    add(&mut context, "@unwrapped", Box::new(access::unwrapped));
     add(&mut context, "@loop", Box::new(meter::enter_loop));
     add(&mut context, "@ready", Box::new(meter::ready));
     context

@@ -1,18 +1,13 @@
 //! Regular expressions, and the string functions whose result can be far larger than their input.
 
-use std::{cell::LazyCell, collections::BTreeSet};
-
 use ::cel::{
     ExecutionError, ResolveResult,
     Value::{self, Int, List, String as Text},
 };
 use regex::{Regex, RegexBuilder};
 
-use super::{Called, Function};
-use crate::{
-    base::text::join,
-    cel::meter::{METER, charge, error, give_up},
-};
+use super::{Called, Function, patterns};
+use crate::cel::meter::{METER, charge, error, give_up};
 
 const MAX_PATTERN_PROGRAM: usize = 1 << 20;
 
@@ -22,7 +17,16 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("findAll", find_all),
     ("@replace", replace),
     ("@join", join_strings),
-    ("@formatArguments", format_arguments),
+    ("@indexOf", |args| {
+        position(args, |text, part, start| {
+            Some(start + text[start..].find(part)?)
+        })
+    }),
+    ("@lastIndexOf", |args| {
+        position(args, |text, part, start| {
+            text[..text.floor_char_boundary(start + part.len())].rfind(part)
+        })
+    }),
 ];
 
 fn is_match(pattern: &Regex, text: &str) -> ResolveResult {
@@ -70,21 +74,24 @@ fn join_strings(args: &[Value]) -> Called {
     Some(charge(0, growth).map(|()| texts.join(separator).into()))
 }
 
-/// Kubernetes' `format` quotes the strings inside a list or map, and the crate's does not. So those
-/// arguments are turned into text before the crate sees them.
-fn format_arguments(args: &[Value]) -> Called {
-    let [List(items)] = args else { return None };
-    let formatted: Result<Vec<_>, _> = items.iter().map(format_argument).collect();
-    Some(formatted.map(Value::from))
-}
-
-fn format_argument(argument: &Value) -> ResolveResult {
-    match argument {
-        List(_) | Value::Map(_) => quoted(argument)
-            .map(Value::from)
-            .ok_or_else(|| give_up("format() of this list or map")),
-        _ => Ok(argument.clone()),
+/// A search from an offset. `find` counts in bytes, and CEL in characters.
+fn position(args: &[Value], find: fn(&str, &str, usize) -> Option<usize>) -> Called {
+    let [Text(text), Text(part), Int(offset)] = args else {
+        return None;
+    };
+    if part.is_empty() {
+        return Some(Ok(Int(*offset)));
     }
+    let Ok(offset) = usize::try_from(*offset) else {
+        return Some(Err(error("index out of range")));
+    };
+    let found = text
+        .char_indices()
+        .nth(offset)
+        .and_then(|(start, _)| find(text, part, start));
+    Some(Ok(Int(
+        found.map_or(-1, |at| text[..at].chars().count() as i64)
+    )))
 }
 
 /// Splits off an optional last argument that limits a count; a negative one is no limit.
@@ -96,37 +103,6 @@ fn with_limit(args: &[Value], required: usize) -> Option<(&[Value], usize)> {
     }
 }
 
-fn quoted(value: &Value) -> Option<String> {
-    Some(match value {
-        Text(text) => format!("{text:?}"),
-        Int(number) => number.to_string(),
-        Value::UInt(number) => number.to_string(),
-        Value::Float(number) => format!("{number:.6}"),
-        Value::Bool(flag) => flag.to_string(),
-        Value::Null => "null".into(),
-        List(items) => {
-            let items: Vec<String> = items.iter().map(quoted).collect::<Option<_>>()?;
-            format!("[{}]", items.join(", "))
-        }
-        Value::Map(map) => {
-            let entries = map
-                .map
-                .iter()
-                .map(|(key, item)| Some((quoted(&key.into())?, quoted(item)?)));
-            let mut entries = entries.collect::<Option<Vec<_>>>()?;
-            entries.sort();
-            format!(
-                "{{{}}}",
-                join(
-                    entries.iter().map(|(key, item)| format!("{key}:{item}")),
-                    ", "
-                )
-            )
-        }
-        _ => return None,
-    })
-}
-
 fn search(args: &[Value], find: impl Fn(&Regex, &str) -> ResolveResult) -> Called {
     let [Text(text), Text(pattern)] = args else {
         return None;
@@ -134,7 +110,11 @@ fn search(args: &[Value], find: impl Fn(&Regex, &str) -> ResolveResult) -> Calle
     let steps = (text.len() as u64 + 1) * (pattern.len() as u64 + 1);
     Some(
         charge(steps / 40, steps)
-            .and_then(|()| compile(as_in_go(pattern, text)))
+            .and_then(|()| {
+                patterns::translate(pattern, text)
+                    .map_err(|why| error(format!("error parsing regexp: {why}")))
+            })
+            .and_then(compile)
             .and_then(|pattern| find(&pattern, text)),
     )
 }
@@ -144,65 +124,12 @@ fn compile(pattern: String) -> Result<Regex, ExecutionError> {
         return Ok(known);
     }
     charge(0, MAX_PATTERN_PROGRAM as u64)?;
-    // The two dialects differ at the edges, so a pattern that we refuse is not known to be wrong.
     let built = RegexBuilder::new(&pattern)
         .size_limit(MAX_PATTERN_PROGRAM)
         .build();
-    let regex = built.map_err(|cause| match cause {
-        regex::Error::Syntax(text) if text.contains("unclosed") || text.contains("look-around") => {
-            error("invalid regular expression")
-        }
-        _ => give_up("the regular expression is too large, or in a dialect that we lack"),
+    let regex = built.map_err(|_| {
+        give_up("the regular expression is too large, or in a dialect that we lack")
     })?;
     METER.with_borrow_mut(|meter| meter.patterns.insert(pattern, regex.clone()));
     Ok(regex)
-}
-
-/// In Go the Perl classes are ASCII, and an escaped `<` or `>` is just that character.
-///
-/// Go keeps a Unicode class once, where we compile it anew for each repetition. So that it stays
-/// small, it is narrowed to what can occur in this text.
-fn as_in_go(pattern: &str, text: &str) -> String {
-    let alphabet = LazyCell::new(|| blocks_of(text));
-    let mut translated = String::new();
-    let mut chars = pattern.chars();
-    while let Some(c) = chars.next() {
-        if c != '\\' {
-            translated.push(c);
-            continue;
-        }
-        match chars.next() {
-            Some('d') => translated.push_str("[0-9]"),
-            Some('D') => translated.push_str("[^0-9]"),
-            Some('w') => translated.push_str("[0-9A-Za-z_]"),
-            Some('W') => translated.push_str("[^0-9A-Za-z_]"),
-            Some('s') => translated.push_str(r"[\t\n\f\r ]"),
-            Some('S') => translated.push_str(r"[^\t\n\f\r ]"),
-            Some('b') => translated.push_str(r"(?-u:\b)"),
-            Some(sign @ ('p' | 'P')) => {
-                let rest = chars.as_str();
-                let length = match rest.chars().next() {
-                    Some('{') => rest.find('}').map_or(rest.len(), |close| close + 1),
-                    letter => letter.map_or(0, char::len_utf8),
-                };
-                let (name, rest) = rest.split_at(length);
-                translated += &format!(r"[\{sign}{name}&&{}]", *alphabet);
-                chars = rest.chars();
-            }
-            Some(angle @ ('<' | '>')) => translated.push(angle),
-            Some(other) => translated.extend(['\\', other]),
-            None => translated.push('\\'),
-        }
-    }
-    translated
-}
-
-/// A class of the blocks of 128 characters that the text uses. Most texts give the same one.
-fn blocks_of(text: &str) -> String {
-    let used = text.chars().map(|c| u32::from(c) & !0x7f);
-    let starts: BTreeSet<u32> = used.chain([0]).collect();
-    let ranges = starts
-        .iter()
-        .map(|start| format!(r"\x{{{start:x}}}-\x{{{:x}}}", start | 0x7f));
-    format!("[{}]", join(ranges, ""))
 }

@@ -190,7 +190,7 @@ fn other_kinds_are_checked_too() {
         ),
         (
             "admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy",
-            "validations: [{expression: 'odd(1)'}, {expression: '[optional.of(1)].unwrapOpt() == [1]'}]",
+            "validations: [{expression: 'odd(1)'}, {expression: 'a.B{c: 1} == 1'}]",
             "policy-schema spec, cel-invalid spec.validations[0].expression, cel-unsupported spec.validations[1].expression",
         ),
         (

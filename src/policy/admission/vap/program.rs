@@ -146,9 +146,7 @@ impl<'a> Program<'a> {
         params: &Value,
         oracle: &SharedOracle,
     ) -> Vec<Outcome> {
-        let namespace = request
-            .namespace
-            .map_or(Value::Null, |namespace| namespace.to_json());
+        let namespace = request.namespace_object();
         let new_scope = || self.scope(Scope::BUDGET, request, params, &namespace);
         let mut rules = authorized(new_scope(), request, oracle);
         // Messages and annotations are evaluated afresh, with no authorizer.

@@ -11,6 +11,7 @@ use crate::policy::admission::resources::{has, resource_covers};
 use crate::{
     base::{Key, Labels, Name, Selector, field},
     catalog::Resource,
+    cel::unknown,
     model::{
         core::Namespace,
         vap::{self, MatchResources, ResourceRule},
@@ -160,6 +161,20 @@ impl Request<'_> {
             .name(&self.key.name)
     }
 
+    /// The `namespaceObject` of CEL expressions.
+    pub(super) fn namespace_object(&self) -> Value {
+        let Some(namespace) = self.namespace else {
+            return Value::Null;
+        };
+        let mut object = namespace.to_json();
+        for field in ["creationTimestamp", "resourceVersion", "uid"] {
+            object["metadata"][field] = "".into();
+            let why = format!("the namespace's {field} is not known");
+            unknown::mark(&mut object["metadata"], field, &why);
+        }
+        object
+    }
+
     /// The `request` of CEL expressions. Empty fields are absent, as on the wire.
     pub(super) fn to_json(&self) -> Value {
         let Resource {
@@ -179,6 +194,9 @@ impl Request<'_> {
             version,
             resource: plural,
         };
+        // The server adds this group after the user's own.
+        let mut groups = self.who.groups().to_vec();
+        groups.sort_by_key(|group| group == "system:authenticated");
         let request = AdmissionRequest {
             kind,
             request_kind: kind,
@@ -199,7 +217,7 @@ impl Request<'_> {
             user_info: UserInfo {
                 username: self.who.name(),
                 uid: self.who.uid(),
-                groups: self.who.groups(),
+                groups: &groups,
                 extra: self.who.extra(),
             },
         };
