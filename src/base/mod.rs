@@ -7,6 +7,8 @@ mod key;
 mod labels;
 mod memo;
 pub mod names;
+#[cfg(feature = "cli")]
+mod pattern;
 pub mod rate;
 mod sync;
 pub mod text;
@@ -20,5 +22,7 @@ pub use labels::{
     Labels, Requirement, Selector, SelectorIndex, requirements, selects, show_labels,
 };
 pub use memo::Memo;
+#[cfg(feature = "cli")]
+pub use pattern::pattern;
 pub use sync::SyncState;
 pub use truth::{Gap, Gaps, Truth};

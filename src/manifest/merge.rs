@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The manifest, with those fields of the live object that no earlier apply had set. Lists are
 /// replaced whole.

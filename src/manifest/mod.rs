@@ -19,10 +19,10 @@ use crate::{
     finding::ObjectRef,
     yaml::{self, Budget, Detail, File, Span},
 };
-pub use merge::applied_over;
+pub use merge::{LAST_APPLIED, applied_over};
 pub use passed_over::PassedOver;
 pub use raw::Raw;
-pub use sources::Sources;
+pub use sources::{SOURCE_COMMENT, Sources};
 
 /// One object, and where it was written.
 #[derive(Clone)]

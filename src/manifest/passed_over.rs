@@ -4,7 +4,7 @@ use std::{fmt, ops::AddAssign, sync::LazyLock};
 
 use regex::Regex;
 
-use crate::base::{Name, text::join};
+use crate::base::{Name, pattern, text::join};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PassedOver {
@@ -60,10 +60,6 @@ impl fmt::Display for PassedOver {
             });
         f.write_str(&join(phrases, ", "))
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is a constant")
 }
 
 /// Whether text that does not parse has an action of Go's templates or Jinja's. Kyverno's variables

@@ -9,7 +9,7 @@ use super::{Files, Manifest, Raw};
 use crate::yaml::{File, Step};
 
 /// What Helm writes above each document.
-const SOURCE_COMMENT: &str = "# Source: ";
+pub const SOURCE_COMMENT: &str = "# Source: ";
 
 pub type Place = (Arc<File>, Range<usize>);
 

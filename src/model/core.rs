@@ -5,7 +5,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::base::{Key, Labels, Name, Read, field};
+use crate::{
+    base::{Key, Labels, Name, Read, field},
+    manifest::LAST_APPLIED,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Namespace {
@@ -52,7 +55,7 @@ impl Read for Namespace {
         let mut labels: Labels = field(object, "metadata.labels")?;
         labels.insert(NAME_LABEL.into(), key.name.to_string());
         let mut annotations: Labels = field(object, "metadata.annotations")?;
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.remove(LAST_APPLIED);
         let terminating = !object["metadata"]["deletionTimestamp"].is_null();
         Ok(Self {
             name: key.name.clone(),

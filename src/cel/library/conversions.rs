@@ -10,7 +10,10 @@ use ::cel::{
 use regex::Regex;
 
 use super::{Called, Function};
-use crate::cel::meter::{error, give_up};
+use crate::{
+    base::pattern,
+    cel::meter::{error, give_up},
+};
 
 pub const FUNCTIONS: &[(&str, Function)] = &[
     ("@for.bool", |args| prepare(args, for_bool)),
@@ -34,10 +37,6 @@ fn refuse(what: &str) -> ResolveResult {
     Err(error(format!(
         "type conversion error from 'string' to '{what}'"
     )))
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is a constant")
 }
 
 fn for_bool(value: &Value) -> Called {

@@ -7,7 +7,10 @@ use k8s_openapi::jiff::civil::Date;
 use regex::Regex;
 
 use super::{Called, Function, get, opaque, opaque_types, optional, url};
-use crate::base::names::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
+use crate::base::{
+    names::{is_dns_label, is_dns_subdomain, is_dns1035_label, is_label_value, is_qualified_name},
+    pattern,
+};
 
 #[derive(Debug, PartialEq, Eq)]
 struct Format(&'static str);
@@ -76,10 +79,6 @@ fn validate(args: &[Value]) -> Called {
     Some(Ok(optional(Some(vec![complaint].into()))))
 }
 
-fn is_dns1035_label(text: &str) -> bool {
-    is_dns_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase())
-}
-
 /// Five groups of hexadecimal digits. Each dash between them may be left out.
 fn is_uuid(text: &str) -> bool {
     let mut rest = text;
@@ -116,7 +115,7 @@ fn is_date(text: &str) -> bool {
 fn is_datetime(text: &str) -> bool {
     static TIME: LazyLock<Regex> = LazyLock::new(|| {
         let time = r"(?i)^t([01][0-9]|2[0-3])(:[0-5][0-9]){2}(.[0-9]+)?(z|[+-][0-9]{2}:[0-9]{2})$";
-        Regex::new(time).expect("the pattern is a constant")
+        pattern(time)
     });
     text.split_at_checked(DATE_LENGTH)
         .is_some_and(|(date, time)| is_date(date) && TIME.is_match(time))

@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 use regex::Regex;
 
 use super::{Function, method, opaque_types, parser, tester};
+use crate::base::pattern;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Url {
@@ -114,7 +115,7 @@ fn split(text: &str) -> Option<Url> {
         let url = r"(?x)^(?:(?<scheme>[A-Za-z][A-Za-z0-9+.-]*):)?
             (?://(?<user>[A-Za-z0-9._:~!$&'()*+,;=%@-]*@)?(?<host>\[[^\]/]*\]|[^:/?\#@\ \\^`{|}%\[]*)(?<port>:[0-9]*)?)?
             (?<path>/[^?]*)?(?<opaque>[^?]*)(?:\?(?<query>.*))?$";
-        Regex::new(url).expect("the pattern is a constant")
+        pattern(url)
     });
     if text == "*" {
         return Some(Url {

@@ -16,6 +16,7 @@ use crate::{
 
 pub const GROUP: &str = "security.istio.io";
 pub const REVISION_LABEL: &str = "istio.io/rev";
+pub const DRY_RUN_ANNOTATION: &str = "istio.io/dry-run";
 
 /// A policy. A mode of `None` is unset, and inherits.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,16 +85,22 @@ impl Read for Attachable {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let mut targets: Vec<Target> = field(object, "spec.targetRefs")?;
         targets.extend(field::<Option<Target>>(object, "spec.targetRef")?);
-        let dry_run = object["metadata"]["annotations"]["istio.io/dry-run"].as_str();
         Ok(Self {
             revision: revision(object),
             selector: field(object, "spec.selector.matchLabels")?,
             targets,
             action: field(object, "spec.action")?,
-
-            dry_run: matches!(dry_run, Some("true" | "True" | "TRUE" | "t" | "T" | "1")),
+            dry_run: is_dry_run(&object["metadata"]["annotations"][DRY_RUN_ANNOTATION]),
         })
     }
+}
+
+/// Istio reads the annotation's value as Go reads a bool.
+pub fn is_dry_run(annotation: &Value) -> bool {
+    matches!(
+        annotation.as_str(),
+        Some("true" | "True" | "TRUE" | "t" | "T" | "1")
+    )
 }
 
 /// The YAML under the key `mesh` of Istio's ConfigMap.

@@ -12,7 +12,7 @@ use path_clean::PathClean;
 use super::{Bytes, Input, chart, kustomization, parse, tree};
 use crate::{
     base::Gap,
-    manifest::{Raw, Sources},
+    manifest::{Raw, SOURCE_COMMENT, Sources},
     yaml::Detail,
 };
 
@@ -111,7 +111,7 @@ impl Root {
         let mut counts: HashMap<&Path, usize> = HashMap::new();
         for source in rendered
             .lines()
-            .filter_map(|line| line.strip_prefix("# Source: "))
+            .filter_map(|line| line.strip_prefix(SOURCE_COMMENT))
         {
             // It starts with the chart's name.
             let (_, below) = source.split_once('/').unwrap_or_default();

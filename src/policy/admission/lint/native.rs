@@ -7,7 +7,7 @@ use std::{collections::HashSet, sync::LazyLock};
 use super::resource_rules;
 use crate::{
     base::{
-        names::{is_dns_label, is_dns_subdomain, is_qualified_name},
+        names::{is_dns_subdomain, is_dns1035_label, is_qualified_name},
         split_api_version,
     },
     catalog::Catalog,
@@ -104,16 +104,13 @@ pub fn check_binding(findings: &mut Findings, root: &Node<'_>, catalog: &Catalog
 }
 
 fn check_param_kind(findings: &mut Findings, kind: &Node<'_>) {
-    fn is_word(text: &str) -> bool {
-        is_dns_label(text) && text.starts_with(char::is_alphabetic)
-    }
     if !kind.value.is_object() {
         return;
     }
     findings.require(Rule::PolicySchema, kind, &["apiVersion", "kind"]);
     let is_api_version = |text: &str| {
         let (group, version) = split_api_version(text);
-        (group.is_empty() || is_dns_subdomain(group)) && is_word(version)
+        (group.is_empty() || is_dns_subdomain(group)) && is_dns1035_label(version)
     };
     check_spelling(
         findings,
@@ -124,7 +121,7 @@ fn check_param_kind(findings: &mut Findings, kind: &Node<'_>) {
     check_spelling(
         findings,
         &kind.get("kind"),
-        |text| is_word(&text.to_lowercase()),
+        |text| is_dns1035_label(&text.to_lowercase()),
         "kind",
     );
 }

@@ -8,7 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::{Family, Id};
 use crate::{
-    base::json::{holds_something, items, without_nulls},
+    base::{
+        json::{holds_something, items, without_nulls},
+        pattern,
+    },
     crd,
     model::{istio, kyverno},
 };
@@ -46,7 +49,7 @@ const ORDERED: [&str; 6] = [
 const SETTINGS: [&str; 3] = [
     kyverno::AUTOGEN_ANNOTATION,
     istio::REVISION_LABEL,
-    "istio.io/dry-run",
+    istio::DRY_RUN_ANNOTATION,
 ];
 
 /// Those that decide whether a deployer applies the object at all.
@@ -161,10 +164,8 @@ fn settle_matches(form: &mut Value) {
 
 /// CEL with single spaces between its words. One that may have a comment or a raw string stays.
 fn respaced(expression: &str) -> String {
-    static SPACE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\s+"#)
-            .expect("the pattern is a constant")
-    });
+    static SPACE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\s+"#));
     if ["//", "'''", "\"\"\"", "\\'", "\\\""]
         .iter()
         .any(|sign| expression.contains(sign))

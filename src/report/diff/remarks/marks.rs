@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Pod, Remark, Surroundings, selections::Labelled};
 use crate::{
     base::Labels,
+    manifest::LAST_APPLIED,
     report::diff::{
         Risk,
         objects::{DELIVERY, Edit, Family, Id},
@@ -73,7 +74,7 @@ impl Marks {
             })
             .collect::<Labels>()
         });
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.remove(LAST_APPLIED);
         Self {
             labels,
             annotations,

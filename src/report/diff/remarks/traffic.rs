@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     base::{json::items, show_labels},
+    model::istio::{DRY_RUN_ANNOTATION, is_dry_run},
     report::diff::{
         Risk,
         objects::{Difference, Id, differences, form},
@@ -34,13 +35,7 @@ struct Policy<'a>(&'a Value);
 impl<'a> Policy<'a> {
     fn action(&self) -> Action {
         match self.0["spec"]["action"].as_str() {
-            _ if matches!(
-                self.0["istio.io/dry-run"].as_str(),
-                Some("true" | "True" | "TRUE" | "t" | "T" | "1")
-            ) =>
-            {
-                Action::Nothing
-            }
+            _ if is_dry_run(&self.0[DRY_RUN_ANNOTATION]) => Action::Nothing,
             None => Action::Allow,
             Some("DENY") => Action::Deny,
             Some("AUDIT") => Action::Nothing,
