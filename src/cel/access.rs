@@ -25,7 +25,7 @@ pub fn get<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
         Some(name) => ExecutionError::no_such_key(name.inner()),
         None => error("no such key or index"),
     };
-    unknown::check_value(&*container, key)?;
+    unknown::check_field(&*container, key)?;
     match container {
         CowVal::Borrowed(container) => look_up(container, key)?.ok_or_else(missing),
         CowVal::Owned(container) => {
@@ -41,7 +41,7 @@ pub fn find<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Passed<'a, 'v> {
     let (Some(container), key) = (inside(&*call.args[0]), &*call.args[1]) else {
         return Ok(CowVal::owned(CelOptional::none()));
     };
-    unknown::check_value(container, key)?;
+    unknown::check_field(container, key)?;
     let Some(found) = look_up(container, key)? else {
         return Ok(CowVal::owned(CelOptional::none()));
     };
@@ -104,7 +104,7 @@ fn look_up<'b, 'v>(
     match indexer.get(key) {
         Ok(found) => Ok(Some(found)),
         Err(ExecutionError::NoSuchKey(_) | ExecutionError::IndexOutOfBounds(_)) => {
-            unknown::check_absence(container, key).map(|()| None)
+            unknown::check_field(container, key).map(|()| None)
         }
         Err(_) => Err(error("unsupported type of index")),
     }

@@ -14,8 +14,6 @@ use super::meter::{METER, give_up};
 
 /// Under this key an object lists its unknown fields, each with the reason. No real key has a NUL.
 pub(super) const KEY: &str = "\0unknown";
-/// Stands for every field that the object lacks.
-pub const ANY_FIELD: &str = "*";
 
 /// If the object has the field, it is known to be set, but not to what.
 pub fn mark(object: &mut Value, field: &str, why: &str) {
@@ -46,14 +44,9 @@ fn stop_at(object: &dyn Val, is_meant: impl Fn(&str) -> bool) -> Result<(), Exec
     }
 }
 
-/// Before a field that is set is read.
-pub(super) fn check_value(object: &dyn Val, field: &dyn Val) -> Result<(), ExecutionError> {
+/// Before a field is read, or taken to be absent.
+pub(super) fn check_field(object: &dyn Val, field: &dyn Val) -> Result<(), ExecutionError> {
     stop_at(object, |own| text(field) == Some(own))
-}
-
-/// Before a field is taken to be absent.
-pub(super) fn check_absence(object: &dyn Val, field: &dyn Val) -> Result<(), ExecutionError> {
-    stop_at(object, |own| own == ANY_FIELD || text(field) == Some(own))
 }
 
 /// Before the fields are counted or looped over.
