@@ -69,6 +69,22 @@ impl Catalog {
         self.documents.is_some()
     }
 
+    /// Whether a resource that it lacks in this group, or with `*` in any, does not exist. With no
+    /// cluster, any group with a dot may have CRDs that we were not shown.
+    pub fn knows_all_of(&self, group: &str) -> bool {
+        if self.is_live() {
+            return !self
+                .stale_groups
+                .iter()
+                .any(|stale| group == "*" || stale == group);
+        }
+        let is_built_in = Self::built_in()
+            .resources
+            .iter()
+            .any(|own| own.group == group);
+        is_built_in || !(group.contains('.') || group == "*")
+    }
+
     pub fn by_kind(&self, group: &str, kind: &str) -> Option<&Resource> {
         self.resources
             .iter()

@@ -18,6 +18,11 @@ impl Path {
         )
     }
 
+    pub fn field(mut self, name: &str) -> Self {
+        self.0.push(Step::Field(name.into()));
+        self
+    }
+
     pub fn index(mut self, index: usize) -> Self {
         self.0.push(Step::Index(index));
         self

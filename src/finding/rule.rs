@@ -64,6 +64,8 @@ rules! {
         PolicyNotReady "policy-not-ready" Warning "Kyverno reports that the policy is not Ready.", "See the policy's status, and Kyverno's log.";
         ExceptionWithoutPolicy "exception-without-policy" Warning "An exception names a policy or rule that does not exist.", "Correct the name (namespace/name for a Policy), or delete the exception.";
         ExceptionIgnored "exception-ignored" Warning "Kyverno accepts no exceptions from this namespace.", "See Kyverno's --enablePolicyException and --exceptionNamespace.";
+        ExceptionMissesAutogen "exception-misses-autogen" Warning "An exception lists a pod controller, but not the copy of the rule that checks it.", "Add the autogen rule to ruleNames.";
+        ExceptionOperations "exception-operations-ignored" Warning "Kyverno does not read the `operations` of an exception, so it exempts them all.", "Test request.operation in spec.conditions instead.";
         ExceptionExpired "exception-expired" Info "An exception has expired.", "Delete it.";
     }
     "Kyverno: the policy" {

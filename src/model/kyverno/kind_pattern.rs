@@ -120,6 +120,17 @@ impl KindPattern {
         })
     }
 
+    /// A kind that the catalog lacks may still have a CRD that we were not shown.
+    pub fn is_known_to_be_absent(&self, catalog: &Catalog) -> bool {
+        let group = if is_glob(&self.group) {
+            "*"
+        } else {
+            &self.group
+        };
+        self.resources(catalog).next().is_none()
+            && (catalog.knows_all_of(group) || self.kind.starts_with(char::is_lowercase))
+    }
+
     /// `None` if the kind is unknown, or names resources of both scopes.
     pub fn is_namespaced(&self, catalog: &Catalog) -> Option<bool> {
         let mut scopes = self.resources(catalog).map(|resource| resource.namespaced);

@@ -2,22 +2,32 @@
 
 use anyhow::{Result, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AUTOGEN_ANNOTATION, KindPattern, Linted, for_lint};
+use super::{AUTOGEN_ANNOTATION, KindPattern, Linted, for_lint, glob};
 use crate::base::{
     Key, Labels, Memo, Name, Read, Selector, field,
     json::{holds_something, items},
 };
 
-const DEFAULT_CONTROLLERS: &str = "DaemonSet,Deployment,Job,StatefulSet,CronJob";
+/// The kinds for which Kyverno can copy a Pod rule.
+pub const CONTROLLERS: [&str; 7] = [
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+];
 
 /// A ClusterPolicy or a Policy.
 #[derive(Debug, PartialEq)]
 pub struct Policy {
     pub spec: Spec,
-    autogen: Option<Name>,
+    /// The annotation that narrows those kinds.
+    pub autogen: Option<Name>,
     /// Kyverno says that it is not ready. A policy that Kyverno has not seen yet is taken to become
     /// so.
     pub unready: bool,
@@ -58,12 +68,22 @@ impl From<Value> for Present {
     }
 }
 
-/// A patch that only removes fields is all nulls, and so looks empty.
-fn is_mutation<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Present, D::Error> {
-    let mutate = Value::deserialize(deserializer)?;
-    Ok(Present(
-        holds_something(&mutate) || mutate["patchStrategicMerge"].is_object(),
-    ))
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Value")]
+pub struct Mutate {
+    pub is_present: bool,
+    pub has_json_patch: bool,
+}
+
+impl From<Value> for Mutate {
+    fn from(mutate: Value) -> Self {
+        let mut patches = items(&mutate["foreach"]).iter().chain([&mutate]);
+        Self {
+            // A patch that only removes fields is all nulls, and so looks empty.
+            is_present: holds_something(&mutate) || mutate["patchStrategicMerge"].is_object(),
+            has_json_patch: patches.any(|own| holds_something(&own["patchesJson6902"])),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -110,8 +130,7 @@ pub struct Rule {
     pub cel_preconditions: Present,
     pub validate: Option<Validate>,
     pub verify_images: Vec<Validate>,
-    #[serde(deserialize_with = "is_mutation")]
-    pub mutate: Present,
+    pub mutate: Mutate,
     pub generate: Present,
 }
 
@@ -159,12 +178,13 @@ pub struct Resources {
     pub namespace_selector: Option<GlobSelector>,
 }
 
-impl Policy {
-    /// The kinds for which Kyverno copies its Pod rules.
-    pub fn controllers(&self) -> impl Iterator<Item = &str> {
-        let listed = self.autogen.as_deref().unwrap_or(DEFAULT_CONTROLLERS);
-        let kinds = listed.split(',').map(str::trim);
-        kinds.filter(|&kind| kind != "none")
+impl Resources {
+    pub fn narrows_operations(&self) -> bool {
+        let is_listed = |wanted: &&str| self.operations.iter().any(|own| own == wanted);
+        !self.operations.is_empty()
+            && !["CREATE", "UPDATE", "DELETE", "CONNECT"]
+                .iter()
+                .all(is_listed)
     }
 }
 
@@ -219,9 +239,20 @@ impl Exempted {
         (!namespace.is_empty()).then_some(namespace)
     }
 
-    pub fn names(&self, policy: &Key) -> bool {
+    pub fn names_rule(&self, rule: &str) -> bool {
+        self.rule_names.iter().any(|pattern| glob(pattern, rule))
+    }
+
+    fn names(&self, policy: &Key) -> bool {
         // The first test is cheap, and spares most policies the building of a key.
         self.policy_name.ends_with(policy.name.as_str()) && self.policy() == *policy
+    }
+}
+
+impl Exception {
+    pub fn names(&self, policy: &Key, rule: &str) -> bool {
+        let mut exempted = self.exceptions.iter();
+        exempted.any(|own| own.names(policy) && own.names_rule(rule))
     }
 }
 

@@ -21,6 +21,9 @@ const EXEMPTING_KEYS: [&str; 5] = [
     "matchConditions",
 ];
 
+/// How Go's flags spell it.
+const GO_TRUE: [&str; 6] = ["1", "t", "T", "true", "True", "TRUE"];
+
 /// Kyverno's ConfigMap.
 #[derive(Debug, Default, PartialEq)]
 pub struct Config {
@@ -38,11 +41,12 @@ pub struct ResourceFilter {
 }
 
 impl ResourceFilter {
-    /// Reads `[kind,namespace,name][kind,namespace,name]`. A part that is left out is empty.
+    /// Reads `[kind,namespace,name][kind,namespace,name]`. A part that is left out is empty, and as
+    /// in Kyverno none is trimmed.
     fn parse_all(text: &str) -> Vec<Self> {
         let mut filters = Vec::new();
         for (inside, _) in text.split('[').filter_map(|rest| rest.split_once(']')) {
-            let mut parts = inside.split(',').map(str::trim);
+            let mut parts = inside.split(',');
             filters.push(Self {
                 kind: parts.next().unwrap_or_default().into(),
                 namespace: parts.next().unwrap_or_default().into(),
@@ -90,7 +94,8 @@ fn first_exempting_setting(config_map: &Value, webhook: &Value) -> Option<&'stat
 /// The flags of Kyverno's admission controller.
 #[derive(Debug, PartialEq)]
 pub struct Controller {
-    /// Where exceptions count: `*` for anywhere, `None` if they are switched off.
+    /// Where exceptions count: `*` for anywhere, empty if no flag says, and `None` if they are
+    /// switched off.
     pub exception_namespace: Option<Name>,
     pub service_account: Option<Name>,
     pub background_user: Option<Name>,
@@ -100,30 +105,35 @@ pub struct Controller {
 impl Read for Controller {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let pod = &object["spec"]["template"]["spec"];
-        let exceptions_on = flag(pod, "enablePolicyException").is_some_and(|value| value == "true");
+        let exceptions_on = flag(pod, "enablePolicyException")
+            .is_some_and(|(value, _)| value.is_none_or(|value| GO_TRUE.contains(&value)));
+        let text = |name| {
+            flag(pod, name)
+                .and_then(|(own, next)| own.or(next))
+                .map(Name::new)
+        };
         Ok(Self {
-            exception_namespace: if exceptions_on {
-                flag(pod, "exceptionNamespace")
-            } else {
-                None
-            },
+            exception_namespace: exceptions_on
+                .then(|| text("exceptionNamespace").unwrap_or_default()),
             service_account: pod["serviceAccountName"].as_str().map(Name::new),
-            background_user: flag(pod, "backgroundServiceAccountName"),
-            reports_user: flag(pod, "reportsServiceAccountName"),
+            background_user: text("backgroundServiceAccountName"),
+            reports_user: text("reportsServiceAccountName"),
         })
     }
 }
 
-/// The last value that any container gives the flag. With no `=`, that is `true`.
-fn flag(pod: &Value, wanted: &str) -> Option<Name> {
+/// Of the flag's last use in any container, what follows its `=`, and the next argument.
+fn flag<'a>(pod: &'a Value, wanted: &str) -> Option<(Option<&'a str>, Option<&'a str>)> {
     let args = items(&pod["containers"])
         .iter()
         .flat_map(|container| items(&container["args"]));
+    let mut next = None;
     for arg in args.filter_map(Value::as_str).rev() {
-        let (name, value) = arg.split_once('=').unwrap_or((arg, "true"));
-        if name.trim_start_matches('-') == wanted {
-            return Some(value.into());
+        let (name, value) = arg.split_once('=').unzip();
+        if name.unwrap_or(arg).trim_start_matches('-') == wanted {
+            return Some((value, next));
         }
+        next = Some(arg);
     }
     None
 }

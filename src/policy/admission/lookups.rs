@@ -26,7 +26,7 @@ impl NamesResources for CelPolicy {
 
 impl NamesResources for kyverno::Policy {
     fn is_redefined(&self, redefined: &Redefined, _: &Catalog) -> bool {
-        let mut kinds: Vec<_> = self.controllers().map(KindPattern::from).collect();
+        let mut kinds: Vec<_> = kyverno::CONTROLLERS.map(KindPattern::from).into();
         gather_kinds(&self.manifest["spec"], &mut kinds);
         let is_redefined =
             |kind: &KindPattern| kind.is_wildcard() || redefined.includes(&kind.kind);

@@ -13,7 +13,7 @@ const ENFORCE: Option<FailureAction> = Some(FailureAction::Enforce);
 
 /// `None` for a rule of no type.
 pub fn of_rule(spec: &Spec, rule: &Rule, namespace: &Namespace) -> Option<Action> {
-    if rule.mutate.0 {
+    if rule.mutate.is_present {
         Some(Action::Mutate)
     } else if rule.generate.0 {
         Some(Action::Generate)

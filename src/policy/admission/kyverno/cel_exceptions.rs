@@ -55,7 +55,11 @@ pub fn cut(
         let filed = index
             .by_policy
             .get(&(kind.name().into(), name.clone(), conditional));
-        let honoured = exceptions::honoured_among(snapshot, filed.map_or(&[], Vec::as_slice));
+        let honoured = exceptions::honoured_among(
+            snapshot,
+            CEL_EXCEPTIONS.kind(),
+            filed.map_or(&[], Vec::as_slice),
+        );
         // The others of its sort could take no more.
         let first = honoured
             .iter()

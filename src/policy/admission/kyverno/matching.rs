@@ -5,13 +5,18 @@ use crate::{
     catalog::Catalog,
     model::{
         core::Namespace,
-        kyverno::{Filter, GlobSelector, KindPattern, Match, Resources, glob},
+        kyverno::{Exception, Filter, GlobSelector, KindPattern, Match, Resources, glob},
     },
     policy::admission::Coverage,
 };
 
-/// CREATE, UPDATE, DELETE and CONNECT.
-const OPERATIONS: usize = 4;
+/// Kyverno matches an exception with code of its own, which reads no `operations`, and for a
+/// Namespace no `namespaceSelector`.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Rule,
+    Exception,
+}
 
 /// The requests of one kind in one namespace.
 #[derive(Clone, Copy)]
@@ -23,13 +28,23 @@ pub struct Requests<'a> {
 
 impl Requests<'_> {
     pub fn selected_by(&self, block: &Match) -> Coverage {
-        let by_filter = |filter: &Filter| self.selected_by_filter(filter);
+        self.selected_by_block(block, Owner::Rule)
+    }
+
+    pub fn exempted_by(&self, exception: &Exception) -> Coverage {
+        let is_conditional = exception.conditions.0 || exception.pod_security.0;
+        self.selected_by_block(&exception.r#match, Owner::Exception)
+            .and(Coverage::all_or_some(!is_conditional))
+    }
+
+    fn selected_by_block(&self, block: &Match, owner: Owner) -> Coverage {
+        let by_filter = |filter: &Filter| self.selected_by_filter(filter, owner);
         let by_any = block.any.iter().map(by_filter).reduce(Coverage::or);
         let by_lists = by_any.or_else(|| block.all.iter().map(by_filter).reduce(Coverage::and));
         by_lists.unwrap_or_else(|| by_filter(&block.flat))
     }
 
-    fn selected_by_filter(&self, filter: &Filter) -> Coverage {
+    fn selected_by_filter(&self, filter: &Filter, owner: Owner) -> Coverage {
         if *filter == Filter::default() {
             return Coverage::None("its match is empty".into());
         }
@@ -37,7 +52,7 @@ impl Requests<'_> {
         let in_namespace =
             resources.namespaces.is_empty() || is_among(self.namespace, &resources.namespaces);
         let by_object = match self.kind.kind.as_str() {
-            "Namespace" => self.of_the_namespace_itself(resources),
+            "Namespace" => self.of_the_namespace_itself(resources, owner),
             _ => self.of_objects_in_it(resources),
         };
         let by_requester = filter.subjects.0 || filter.roles.0 || filter.cluster_roles.0;
@@ -52,7 +67,7 @@ impl Requests<'_> {
                 "it selects objects by annotation",
             ))
             .and(Coverage::partly_if(
-                (1..OPERATIONS).contains(&resources.operations.len()),
+                owner == Owner::Rule && resources.narrows_operations(),
                 "it selects by operation",
             ))
             .and(Coverage::partly_if(by_requester, "it selects by requester"))
@@ -71,13 +86,12 @@ impl Requests<'_> {
         }
     }
 
-    fn of_the_namespace_itself(&self, resources: &Resources) -> Coverage {
+    fn of_the_namespace_itself(&self, resources: &Resources, owner: Owner) -> Coverage {
         let names = names(resources);
         let is_named = names.is_empty() || is_among(self.namespace, &names);
         let is_selected = selector_matches(resources.selector.as_ref(), &self.namespace.labels);
-        let has_no_namespace_selector = resources.namespace_selector.is_none();
         Coverage::only_if(
-            has_no_namespace_selector,
+            owner == Owner::Exception || resources.namespace_selector.is_none(),
             "a namespaceSelector never matches a Namespace itself",
         )
         .and(Coverage::only_if(

@@ -1,19 +1,23 @@
 //! Where Kyverno's policies apply, and which of its objects do nothing.
 
 mod action;
+mod autogen;
 mod cel_exceptions;
 mod cel_policies;
 mod config;
+mod exception_findings;
 mod exceptions;
 mod findings;
 mod matching;
 mod policies;
 mod reach;
+#[cfg(test)]
+mod tests;
 
 use k8s_openapi::jiff::Timestamp;
 
 pub use cel_exceptions::next_expiry;
-pub use exceptions::FINDER as EXCEPTION_FINDER;
+pub use exception_findings::FINDER as EXCEPTION_FINDER;
 pub use findings::{CEL_LINT_FINDER, LINT_FINDER, READINESS_FINDER, lint_inputs, wanted_schemas};
 
 use super::Applicability;

@@ -1,14 +1,14 @@
 //! Where ClusterPolicies and Policies apply. Each rule is followed one matched kind at a time.
 
-use smol_str::format_smolstr;
-
-use super::{EXCEPTIONS, POLICIES, action, config, exceptions, key_namespace, matching::Requests};
+use super::{
+    EXCEPTIONS, POLICIES, action, autogen, config, exceptions, key_namespace, matching::Requests,
+};
 use crate::{
-    base::{Key, Name},
+    base::Key,
     crd::effective_policy::Action,
     model::{
         core::Namespace,
-        kyverno::{Exception, KindPattern, Policy, Resources, Rule, glob},
+        kyverno::{Exception, KindPattern, Policy, Rule},
     },
     policy::admission::{Applicability, Coverage},
     snapshot::Snapshot,
@@ -16,7 +16,7 @@ use crate::{
 
 pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
     let mut exceptions = snapshot.reaching(&EXCEPTIONS, &namespace.labels);
-    exceptions.retain(|(key, _)| exceptions::is_honoured(snapshot, key));
+    exceptions.retain(|(key, _)| exceptions::is_honoured(snapshot, EXCEPTIONS.kind(), key));
     let mut applicabilities = Vec::new();
     for table in POLICIES {
         for (key, policy) in snapshot.within(table, key_namespace(table.kind(), namespace)) {
@@ -26,6 +26,7 @@ pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applic
                 exceptions: &exceptions,
                 key,
                 policy,
+                controllers: autogen::controllers(policy),
             }
             .parts();
             applicabilities.push(Applicability {
@@ -45,6 +46,7 @@ struct Placed<'a> {
     exceptions: &'a [(&'a Key, &'a Exception)],
     key: &'a Key,
     policy: &'a Policy,
+    controllers: Vec<&'static str>,
 }
 
 impl Placed<'_> {
@@ -125,19 +127,35 @@ impl Placed<'_> {
             }
             per_kind.push(self.less_exemptions(selected.clone(), &rule.name, kind));
             if kind.kind == "Pod" {
-                let copies = autogen(self.policy, rule);
-                per_kind.extend(
-                    copies.map(|(name, kind)| self.less_exemptions(selected.clone(), &name, &kind)),
-                );
+                let copies = autogen::copies(rule, &self.controllers).into_iter();
+                let of_copies = copies
+                    .filter(|copy| !self.is_skipped_as_usual(&copy.kind))
+                    .map(|copy| self.less_exemptions(selected.clone(), &copy.rule, &copy.kind));
+                per_kind.extend(of_copies);
             }
         }
         Coverage::across(per_kind)
     }
 
+    /// Kyverno's chart filters ReplicaSets out. If that counted, every Pod rule would be partial.
+    fn is_skipped_as_usual(&self, kind: &KindPattern) -> bool {
+        kind.kind == "ReplicaSet"
+            && self.admits()
+            && matches!(
+                config::admitted(self.snapshot, self.namespace, kind),
+                Coverage::Exempt(_)
+            )
+    }
+
     fn selected_by(&self, rule: &Rule, kind: &KindPattern) -> Coverage {
         let in_scope =
             kind.kind == "Namespace" || kind.is_namespaced(&self.snapshot.catalog) != Some(false);
+        let may_exist = !kind.is_known_to_be_absent(&self.snapshot.catalog);
         let matched = Coverage::only_if(in_scope, "it matches only cluster-scoped kinds")
+            .and(Coverage::only_if(
+                may_exist,
+                "it names a kind that does not exist",
+            ))
             .and(self.requests(kind).selected_by(&rule.r#match));
         let excluded = self.requests(kind).selected_by(&rule.exclude);
         let of_any_kind = rule
@@ -158,52 +176,11 @@ impl Placed<'_> {
             coverage = coverage.and(config::admitted(self.snapshot, self.namespace, kind));
         }
         for (key, exception) in self.exceptions {
-            let of_this_policy = exception
-                .exceptions
-                .iter()
-                .filter(|exempted| exempted.names(self.key));
-            if of_this_policy
-                .flat_map(|exempted| &exempted.rule_names)
-                .any(|pattern| glob(pattern, rule))
-            {
-                let is_conditional = exception.conditions.0 || exception.pod_security.0;
-                let matched = self.requests(kind).selected_by(&exception.r#match);
-                coverage = exceptions::cut(
-                    coverage,
-                    key,
-                    &matched.and(Coverage::all_or_some(!is_conditional)),
-                );
+            if exception.names(self.key, rule) {
+                let share = self.requests(kind).exempted_by(exception);
+                coverage = exceptions::cut(coverage, key, &share);
             }
         }
         coverage
     }
-}
-
-/// The copies of a Pod rule that Kyverno makes for pod controllers: their names, and their kinds.
-fn autogen<'a>(
-    policy: &'a Policy,
-    rule: &'a Rule,
-) -> impl Iterator<Item = (Name, KindPattern)> + 'a {
-    let mut filters = rule.r#match.filters().chain(rule.exclude.filters());
-    let is_copied = !rule.generate.0 && filters.all(|filter| takes_plain_pods(&filter.resources));
-    policy.controllers().filter(move |_| is_copied).map(|kind| {
-        let prefix = if kind == "CronJob" {
-            "autogen-cronjob"
-        } else {
-            "autogen"
-        };
-        (format_smolstr!("{prefix}-{}", rule.name), kind.into())
-    })
-}
-
-fn takes_plain_pods(resources: &Resources) -> bool {
-    let picks_objects = resources.name.is_some()
-        || !resources.names.is_empty()
-        || resources.selector.is_some()
-        || resources.annotations.0;
-    !picks_objects
-        && resources
-            .kinds
-            .iter()
-            .all(|kind| kind.kind == "Pod" && kind.subresource.is_empty())
 }

@@ -4,7 +4,7 @@ use crate::{
     base::{Requirement, requirements},
     model::{
         core::NAME_LABEL,
-        kyverno::{Exception, Exempted, Filter, is_glob},
+        kyverno::{Exception, Exempted, Filter, glob, is_glob},
     },
     snapshot::Reach,
 };
@@ -32,7 +32,12 @@ fn of_filter(filter: &Filter) -> Vec<Requirement<'_>> {
     if !names.is_empty() {
         required.push((NAME_LABEL, names.iter().map(|name| name.as_str()).collect()));
     }
-    if let Some(selector) = &filter.resources.namespace_selector {
+    let kinds = &filter.resources.kinds;
+    let takes_namespaces = kinds.is_empty() || kinds.iter().any(|own| glob(&own.kind, "Namespace"));
+    // The selector is not read for a write to the Namespace itself.
+    if let Some(selector) = &filter.resources.namespace_selector
+        && !takes_namespaces
+    {
         required.extend(requirements(&selector.globs));
         required.extend(
             selector
@@ -71,7 +76,7 @@ mod tests {
                 for (key, exception) in snapshot.all(&EXCEPTIONS) {
                     let home = exception.exceptions[0].policy().namespace;
                     let takes = (home.is_empty() || home == namespace.name)
-                        && !requests.selected_by(&exception.r#match).is_none();
+                        && !requests.exempted_by(exception).is_none();
                     let reaches = reaching.contains(&(key, exception));
                     assert!(reaches || !takes, "{exception:?} in {namespace:?}");
                     spared += usize::from(!reaches);

@@ -99,7 +99,7 @@ fn why_absent(rule: &Node<'_>, name: &str, catalog: &Catalog) -> Option<String> 
     let in_groups = catalog.resources.iter().filter(is_in_groups);
     let named: Vec<&Resource> = in_groups.filter(|own| own.plural == plural).collect();
     let Some(first) = named.first() else {
-        let is_known = |group: Node<'_>| knows_all_of(catalog, group.text());
+        let is_known = |group: Node<'_>| catalog.knows_all_of(group.text());
         if !groups.items().all(is_known) && plural == plural.to_lowercase() {
             return None;
         }
@@ -135,19 +135,4 @@ fn meant_by(name: &str) -> Option<String> {
         .ok()
         .or_else(|| catalog.resolve(nearest(name, plurals)?).ok())?;
     Some(format!("{}, in the group {:?}", meant.plural, meant.group))
-}
-
-/// With no cluster, any group with a dot may have CRDs that we were not shown.
-fn knows_all_of(catalog: &Catalog, group: &str) -> bool {
-    if catalog.is_live() {
-        return !catalog
-            .stale_groups
-            .iter()
-            .any(|stale| group == "*" || stale == group);
-    }
-    let is_built_in = Catalog::built_in()
-        .resources
-        .iter()
-        .any(|own| own.group == group);
-    is_built_in || !(group.contains('.') || group == "*")
 }
