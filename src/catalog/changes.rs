@@ -4,13 +4,17 @@ use foldhash::HashSet;
 
 use super::{Catalog, Resource};
 
-/// Every name, in lower case, of the resources that came, went or changed.
-pub struct Redefined(HashSet<String>);
+pub struct Redefined {
+    /// Every name, in lower case, of the resources that came, went or changed.
+    names: HashSet<String>,
+    /// Other groups are stale, so what is known to be absent has changed.
+    pub doubts_differ: bool,
+}
 
 impl Redefined {
     /// Whether this kind, plural or short name may now stand for something else.
     pub fn includes(&self, name: &str) -> bool {
-        self.0.contains(&name.to_ascii_lowercase())
+        self.names.contains(&name.to_ascii_lowercase())
     }
 
     /// Whether any name that leads to this resource may have led elsewhere before.
@@ -19,7 +23,7 @@ impl Redefined {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.names.is_empty()
     }
 }
 
@@ -37,8 +41,9 @@ impl Catalog {
         }
         let names = gone.into_iter().chain(come).flat_map(Resource::names);
         let names = names.filter(|name| !name.is_empty());
-        Some(Redefined(
-            names.map(|name| name.to_ascii_lowercase()).collect(),
-        ))
+        Some(Redefined {
+            names: names.map(|name| name.to_ascii_lowercase()).collect(),
+            doubts_differ: self.stale_groups != old.stale_groups,
+        })
     }
 }

@@ -30,14 +30,15 @@ impl NamesResources for kyverno::Policy {
         gather_kinds(&self.manifest["spec"], &mut kinds);
         let is_redefined =
             |kind: &KindPattern| kind.is_wildcard() || redefined.includes(&kind.kind);
-        !redefined.is_empty() && kinds.iter().any(is_redefined)
+        redefined.doubts_differ || (!redefined.is_empty() && kinds.iter().any(is_redefined))
     }
 }
 
 fn has_rule_for(constraints: &MatchResources, redefined: &Redefined) -> bool {
     let rules = constraints.resource_rules.iter();
     let mut resources = rules.flat_map(|rule| &rule.resources);
-    resources.any(|resource| resource.split('/').any(|part| redefined.includes(part)))
+    redefined.doubts_differ
+        || resources.any(|resource| resource.split('/').any(|part| redefined.includes(part)))
 }
 
 /// From every `kind` and `kinds`, wherever it stands, so that none that lint looks up is missed.

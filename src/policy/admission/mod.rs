@@ -3,6 +3,7 @@
 
 mod coverage;
 pub mod defaults;
+mod existence;
 pub mod kyverno;
 pub mod lint;
 mod lookups;

@@ -1,6 +1,6 @@
 //! How far `matchConstraints` and `matchResources` reach into a namespace.
 
-use super::Coverage;
+use super::{Coverage, existence::why_absent};
 use crate::{
     base::Name,
     catalog::Catalog,
@@ -113,6 +113,10 @@ impl Target<'_> {
     }
 
     fn within(&self, namespace: &Namespace, catalog: &Catalog) -> Coverage {
+        if let Some(why) = why_absent(self.rule, &[self.group.into()], self.resource, catalog) {
+            let why = format!("its rule for {} matches nothing: {why}", self.resource);
+            return Coverage::None(why.into());
+        }
         let names = &self.rule.resource_names;
         if self.is_namespaces() {
             let named = names.is_empty() || names.contains(&namespace.name);

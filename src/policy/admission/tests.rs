@@ -305,3 +305,47 @@ fn kinds_are_split_as_kyverno_splits_them() {
     ];
     assert_eq!(spellings.map(parts), expected);
 }
+
+/// A ValidatingAdmissionPolicy with one rule, bound to deny.
+fn native(rule: &str, spec: &str) -> [String; 2] {
+    let version = "admissionregistration.k8s.io/v1";
+    let spec = format!("spec: {{matchConstraints: {{resourceRules: [{{{rule}}}]}}, {spec}}}");
+    let binding = "spec: {policyName: p, validationActions: [Deny]}";
+    [
+        object(version, "ValidatingAdmissionPolicy", "p", &spec),
+        object(version, "ValidatingAdmissionPolicyBinding", "p", binding),
+    ]
+}
+
+#[test]
+fn a_rule_that_no_request_can_match_is_not_in_force() {
+    let cases = [
+        ("''", "v1", "CREATE", "pods", "Deny Full"),
+        ("''", "v1", "CREATE", "pod", ""),
+        ("''", "v1", "CREATE", "pod, services", "Deny Full"),
+        ("''", "v1", "CREATE", "deployments", ""),
+        ("apps", "v1beta1", "CREATE", "deployments", ""),
+        ("''", "v1", "CREATE", "pods/exec", ""),
+        ("''", "v1", "CONNECT", "pods/exec", "Deny Full"),
+        ("''", "v1", "CONNECT", "pods", ""),
+        ("example.com", "v1", "CREATE", "widgets", "Deny Full"),
+    ];
+    for (group, version, operation, resources, expected) in cases {
+        let rule = format!(
+            "apiGroups: [{group}], apiVersions: [{version}], operations: [{operation}], resources: [{resources}]"
+        );
+        let objects = native(&rule, "validations: [{expression: 'false'}]");
+        assert_eq!(applicability(&objects), expected, "{rule}");
+    }
+}
+
+const PODS: &str = "apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]";
+
+#[test]
+fn a_policy_with_no_validation_denies_nothing() {
+    let objects = native(
+        PODS,
+        "auditAnnotations: [{key: a, valueExpression: \"'b'\"}]",
+    );
+    assert_eq!(applicability(&objects), "Audit Full");
+}

@@ -234,7 +234,7 @@ fn other_kinds_are_checked_too() {
 }
 
 fn cel_policy(kind: &str, rule: &str, spec: &str) -> String {
-    let constraints = format!("{{resourceRules: [{{operations: [CREATE], {rule}}}]}}");
+    let constraints = format!("{{resourceRules: [{{operations: [UPDATE], {rule}}}]}}");
     format!(
         "{{apiVersion: policies.kyverno.io/v1, kind: {kind}, metadata: {{name: p}}, spec: {{matchConstraints: {constraints}, {spec}}}}}"
     )

@@ -2,11 +2,15 @@
 
 use std::collections::HashSet;
 
+use serde::Deserialize;
+
 use super::native::{check_spelling, check_unique};
 use crate::{
-    base::text::nearest,
-    catalog::{Catalog, Resource},
+    base::json::without_nulls,
+    catalog::Catalog,
     finding::{Findings, Node, Rule},
+    model::vap::ResourceRule,
+    policy::admission::existence::why_absent,
     schema::{check_selector, is_path_segment},
 };
 
@@ -76,9 +80,12 @@ fn check_wildcards(findings: &mut Findings, resources: &Node<'_>) {
 
 /// Warns of each resource that a rule names in vain.
 pub fn check_existence(findings: &mut Findings, criteria: &Node<'_>, catalog: &Catalog) {
-    for rule in criteria.list("resourceRules") {
-        for resource in rule.list("resources").filter(Node::is_set) {
-            if let Some(why) = why_absent(&rule, resource.text(), catalog) {
+    for written in criteria.list("resourceRules") {
+        let Ok(rule) = ResourceRule::deserialize(&*without_nulls(written.value)) else {
+            continue;
+        };
+        for resource in written.list("resources").filter(Node::is_set) {
+            if let Some(why) = why_absent(&rule, &rule.api_groups, resource.text(), catalog) {
                 findings.flag(
                     Rule::UnknownResource,
                     &resource,
@@ -87,52 +94,4 @@ pub fn check_existence(findings: &mut Findings, criteria: &Node<'_>, catalog: &C
             }
         }
     }
-}
-
-fn why_absent(rule: &Node<'_>, name: &str, catalog: &Catalog) -> Option<String> {
-    let (plural, subresource) = name.split_once('/').unwrap_or((name, "*"));
-    let [groups, versions] = ["apiGroups", "apiVersions"].map(|field| rule.get(field));
-    if plural == "*" || !groups.is_set() || !versions.is_set() {
-        return None;
-    }
-    let is_in_groups = |own: &&Resource| lists(&groups, "*") || lists(&groups, &own.group);
-    let in_groups = catalog.resources.iter().filter(is_in_groups);
-    let named: Vec<&Resource> = in_groups.filter(|own| own.plural == plural).collect();
-    let Some(first) = named.first() else {
-        let is_known = |group: Node<'_>| catalog.knows_all_of(group.text());
-        if !groups.items().all(is_known) && plural == plural.to_lowercase() {
-            return None;
-        }
-        return Some(match meant_by(plural) {
-            Some(meant) => format!("did you mean {meant}?"),
-            None => format!("these groups have no {plural}"),
-        });
-    };
-    let serves = |own: &&Resource| {
-        versions
-            .items()
-            .any(|version| version.text() == "*" || own.serves(version.text()))
-    };
-    let has_subresource = |own: &&Resource| own.subresources.iter().any(|own| own == subresource);
-    if !named.iter().any(serves) {
-        Some(format!(
-            "the versions of {plural} are {}",
-            first.versions.join(", ")
-        ))
-    } else if subresource != "*" && !named.iter().any(has_subresource) {
-        Some(format!("{plural} has no subresource {subresource}"))
-    } else {
-        None
-    }
-}
-
-/// Only among Kubernetes' own, so that a status does not change with every new CRD.
-fn meant_by(name: &str) -> Option<String> {
-    let catalog = Catalog::built_in();
-    let plurals = catalog.resources.iter().map(|own| own.plural.as_str());
-    let meant = catalog
-        .resolve(name)
-        .ok()
-        .or_else(|| catalog.resolve(nearest(name, plurals)?).ok())?;
-    Some(format!("{}, in the group {:?}", meant.plural, meant.group))
 }

@@ -93,7 +93,13 @@ pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec
         let mut widest: BTreeMap<Action, Coverage> = BTreeMap::new();
         for (_, binding) in bindings.get(&key.name).into_iter().flatten() {
             let coverage = coverage(policy, binding, namespace, &snapshot.catalog);
-            for &action in &binding.validation_actions {
+            // With nothing to fail, it only writes its annotations to the audit log.
+            let actions = if policy.validations.is_empty() {
+                &[Action::Audit]
+            } else {
+                &binding.validation_actions[..]
+            };
+            for &action in actions {
                 let known = widest.entry(action).or_insert_with(|| coverage.clone());
                 *known = known.clone().or(coverage.clone());
             }
