@@ -393,6 +393,51 @@ spec:
               truncated:
                 description: Whether a list was cut. `inforce explain` prints all of it.
                 type: boolean
+              webhookCount:
+                description: How many webhooks there are. Absent when they could not be listed.
+                format: uint
+                minimum: 0.0
+                nullable: true
+                type: integer
+              webhooks:
+                default: []
+                description: The admission webhooks that select this namespace. What they do to a request is not known.
+                items:
+                  description: An admission webhook that selects this namespace.
+                  properties:
+                    configuration:
+                      description: The name of that object.
+                      type: string
+                    coverage:
+                      description: Full, or Partial when it also depends on the request.
+                      enum:
+                      - Full
+                      - Partial
+                      type: string
+                    failurePolicy:
+                      description: While the webhook is down, Fail refuses its requests, and Ignore lets them through.
+                      enum:
+                      - Fail
+                      - Ignore
+                      type: string
+                    kind:
+                      description: MutatingWebhookConfiguration or ValidatingWebhookConfiguration.
+                      type: string
+                    name:
+                      description: The webhook's own name.
+                      type: string
+                    reason:
+                      description: Why the coverage is partial.
+                      nullable: true
+                      type: string
+                  required:
+                  - configuration
+                  - coverage
+                  - failurePolicy
+                  - kind
+                  - name
+                  type: object
+                type: array
             required:
             - admission
             - admissionCount

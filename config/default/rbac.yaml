@@ -24,7 +24,13 @@ rules:
   resources: [roles, clusterroles, rolebindings, clusterrolebindings]
   verbs: [list, watch]
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  - validatingwebhookconfigurations
+  - mutatingadmissionpolicies
+  - mutatingadmissionpolicybindings
+  - mutatingwebhookconfigurations
   verbs: [list, watch]
 - apiGroups: [security.istio.io]
   resources: [peerauthentications, authorizationpolicies, requestauthentications]

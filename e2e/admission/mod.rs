@@ -3,6 +3,7 @@
 mod coverage;
 mod findings;
 mod webhook;
+mod webhooks;
 
 use serde_json::{Value, json};
 

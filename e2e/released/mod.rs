@@ -12,6 +12,7 @@ mod library;
 mod schema;
 mod served;
 mod stored;
+mod upgrade;
 
 use serde_json::Value;
 

@@ -166,6 +166,7 @@ pub async fn converged(cluster: &Cluster) {
             "mtls",
             "attached",
             "admission",
+            "webhooks",
             "executors",
             "guardrails",
             "findings",

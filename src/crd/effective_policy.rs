@@ -63,6 +63,12 @@ pub struct EffectivePolicyStatus {
     pub admission: Vec<Admission>,
     /// How many admission entries there are.
     pub admission_count: usize,
+    /// The admission webhooks that select this namespace. What they do to a request is not known.
+    #[serde(default)]
+    pub webhooks: Vec<Webhook>,
+    /// How many webhooks there are. Absent when they could not be listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook_count: Option<usize>,
     /// The Executors of this namespace, those that lack a right first.
     pub executors: Vec<ExecutorSummary>,
     /// How many Executors there are.
@@ -239,6 +245,40 @@ impl fmt::Display for Coverage {
     }
 }
 
+/// An admission webhook that selects this namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Webhook {
+    /// MutatingWebhookConfiguration or ValidatingWebhookConfiguration.
+    pub kind: String,
+    /// The name of that object.
+    pub configuration: String,
+    /// The webhook's own name.
+    pub name: String,
+    /// While the webhook is down, Fail refuses its requests, and Ignore lets them through.
+    pub failure_policy: FailurePolicy,
+    /// Full, or Partial when it also depends on the request.
+    pub coverage: Coverage,
+    /// Why the coverage is partial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+impl fmt::Display for FailurePolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// The counts of one Executor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -326,6 +366,7 @@ impl EffectivePolicyStatus {
                 .is_some_and(|mtls| cap(&mut mtls.workloads)),
             cap(&mut self.attached),
             cap(&mut self.admission),
+            cap(&mut self.webhooks),
             cap(&mut self.executors),
             cap(&mut self.guardrails),
             cap(&mut self.findings),

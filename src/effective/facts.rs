@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{FINDERS, Section};
 use crate::{
     base::{Gap, Gaps},
-    crd::effective_policy::{Admission, Attached, ExecutorSummary, FindingEntry, Mtls},
+    crd::effective_policy::{Admission, Attached, ExecutorSummary, FindingEntry, Mtls, Webhook},
     finding::{Finding, ObjectRef, Rule},
     model::core::Namespace,
     policy::{
@@ -72,6 +72,10 @@ impl<'a> Facts<'a> {
         })
     }
 
+    pub fn webhooks(&self) -> Vec<Webhook> {
+        admission::webhooks::selecting(self.context.snapshot, self.namespace)
+    }
+
     pub fn executors(&self) -> &[ExecutorSummary] {
         self.executors
             .get_or_init(|| executor::summaries(self.context, &self.namespace.name))
@@ -101,6 +105,7 @@ impl<'a> Facts<'a> {
             Section::Mtls => json!(self.mtls()),
             Section::Attached => json!(self.attached_entries()),
             Section::Admission => json!(self.admission()),
+            Section::Webhooks => json!(self.webhooks()),
             Section::Executors => json!(self.executors()),
             Section::Findings => json!(self.finding_entries()),
         }
@@ -135,7 +140,9 @@ impl<'a> Facts<'a> {
     /// nothing.
     pub fn unanswered(&self, section: Section) -> Gaps {
         match section {
-            Section::Mtls | Section::Attached | Section::Admission => Gaps::new(),
+            Section::Mtls | Section::Attached | Section::Admission | Section::Webhooks => {
+                Gaps::new()
+            }
             Section::Executors => {
                 let unchecked = self
                     .executors()

@@ -10,9 +10,10 @@ use crate::{
     snapshot::{CLUSTER_FINDINGS_NAMESPACE, Inputs},
 };
 
-pub static FINDERS: [&Finder; 7] = [
+pub static FINDERS: [&Finder; 8] = [
     &mesh::FINDER,
     &vap::FINDER,
+    &kyverno::REGISTRATION_FINDER,
     &kyverno::READINESS_FINDER,
     &kyverno::EXCEPTION_FINDER,
     &kyverno::LINT_FINDER,

@@ -22,15 +22,17 @@ pub enum Section {
     Mtls,
     Attached,
     Admission,
+    Webhooks,
     Executors,
     Findings,
 }
 
 impl Section {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Mtls,
         Self::Attached,
         Self::Admission,
+        Self::Webhooks,
         Self::Executors,
         Self::Findings,
     ];
@@ -40,6 +42,7 @@ impl Section {
             Self::Mtls => "mtls",
             Self::Attached => "attached",
             Self::Admission => "admission",
+            Self::Webhooks => "webhooks",
             Self::Executors => "executors",
             Self::Findings => "findings",
         }
@@ -50,6 +53,7 @@ impl Section {
             Self::Mtls => mesh::mtls_inputs(),
             Self::Attached => mesh::attached_inputs(),
             Self::Admission => admission::inputs(),
+            Self::Webhooks => admission::webhooks::inputs(),
             Self::Executors => executor::inputs(authority),
             Self::Findings => {
                 Inputs::union(FINDERS.iter().map(|finder| (finder.inputs)(authority)))

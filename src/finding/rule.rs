@@ -61,6 +61,7 @@ rules! {
         BindingWithoutPolicy "binding-without-policy" Warning "A binding names a ValidatingAdmissionPolicy that does not exist.", "Correct policyName, or delete the binding.";
         PolicyWithoutBinding "policy-without-binding" Warning "No binding names this ValidatingAdmissionPolicy.", "Add a ValidatingAdmissionPolicyBinding.";
         UnknownResource "unknown-resource" Warning "A resource rule names no resource that exists, so it matches nothing.", "Write the plural, in lower case, with its own group and version: see `kubectl api-resources`.";
+        KyvernoNotRegistered "kyverno-not-registered" Warning "The API server sends Kyverno no request, so none of its policies is enforced.", "See whether Kyverno's admission controller runs. It registers its webhooks itself.";
         PolicyNotReady "policy-not-ready" Warning "Kyverno reports that the policy is not Ready.", "See the policy's status, and Kyverno's log.";
         ExceptionWithoutPolicy "exception-without-policy" Warning "An exception names a policy or rule that does not exist.", "Correct the name (namespace/name for a Policy), or delete the exception.";
         ExceptionIgnored "exception-ignored" Warning "Kyverno accepts no exceptions from this namespace.", "See Kyverno's --enablePolicyException and --exceptionNamespace.";

@@ -4,7 +4,7 @@ pub mod core;
 pub mod istio;
 pub mod kyverno;
 mod settings;
-
 pub mod vap;
+pub mod webhook;
 
 pub use settings::Settings;

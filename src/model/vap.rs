@@ -1,4 +1,5 @@
-//! ValidatingAdmissionPolicies and their bindings.
+//! ValidatingAdmissionPolicies and their bindings. Of the mutating kinds we read only what they share
+//! with these.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -6,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     base::{Key, Name, Read, Selector, field, json::names},
-    crd::effective_policy::Action,
+    crd::effective_policy::{Action, FailurePolicy},
 };
 
 pub const GROUP: &str = "admissionregistration.k8s.io";
@@ -21,13 +22,6 @@ pub struct Policy {
     pub variables: Vec<Named>,
     pub validations: Vec<Validation>,
     pub audit_annotations: Vec<AuditAnnotation>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum FailurePolicy {
-    #[default]
-    Fail,
-    Ignore,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]

@@ -11,7 +11,7 @@ use crate::{
     crd::{
         effective_policy::{Admission, EffectivePolicyStatus},
         guardrail::Verdict,
-        status::{Condition, ready},
+        status::Condition,
     },
     effective::{Facts, Section},
     model::core::Namespace,
@@ -97,7 +97,7 @@ pub fn explain(context: Context<'_>, namespace: &Namespace, pod: &Pod) -> Explai
     gaps.extend(unanswered(&facts, &status));
     status.conditions = vec![Condition {
         last_transition_time: Time(context.now),
-        ..ready(&gaps)
+        ..status::readiness(context.snapshot, &gaps)
     }];
 
     let mut chain = Vec::new();
@@ -138,20 +138,36 @@ fn unanswered(facts: &Facts<'_>, status: &EffectivePolicyStatus) -> Gaps {
     gaps
 }
 
-/// What was assumed, and where else to look.
+/// What was assumed or left out in working out which admission policies apply.
+pub fn admission_notes(snapshot: &Snapshot, namespace: &Namespace) -> Vec<String> {
+    let mut notes = Vec::new();
+    if namespace.implied {
+        notes.push(format!(
+            "Namespace {} itself was not read, so it is taken to have no labels.",
+            namespace.name
+        ));
+    }
+    notes.extend(kyverno::assumptions(snapshot).into_iter().map(String::from));
+    let withheld = admission::withheld(snapshot);
+    notes.extend(withheld.iter().map(|gap| format!("Left out: {gap}.")));
+    notes
+}
+
+/// The same, and where else to look.
 fn notes(
     snapshot: &Snapshot,
     namespace: &Namespace,
     status: &EffectivePolicyStatus,
 ) -> Vec<String> {
     let name = &namespace.name;
-    let mut notes = Vec::new();
-    if namespace.implied {
+    let mut notes = admission_notes(snapshot, namespace);
+    // Where findings about the whole cluster are shown, one says so.
+    if name != CLUSTER_FINDINGS_NAMESPACE && kyverno::is_idle_in(snapshot, name) {
         notes.push(format!(
-            "Namespace {name} itself was not read, so it is taken to have no labels."
+            "{}, so none of its policies is enforced.",
+            kyverno::NOT_REGISTERED
         ));
     }
-    notes.extend(kyverno::assumptions(snapshot).into_iter().map(String::from));
     let has_cluster_policy = status
         .admission
         .iter()

@@ -103,6 +103,19 @@ impl Snapshot {
         in_namespace(&self.rows(table.kind()).objects, namespace).filter_map(typed)
     }
 
+    /// The readable objects that a scope takes in.
+    pub fn in_scope<'a, T: Body>(
+        &'a self,
+        table: &'static Table<T>,
+        scope: &Scope,
+    ) -> Box<dyn Iterator<Item = &'a T> + 'a> {
+        match table.kind().narrow(scope) {
+            Scope::All => Box::new(self.all(table).map(|(_, object)| object)),
+            Scope::Cluster => Box::new(std::iter::empty()),
+            Scope::Namespace(name) => Box::new(self.within(table, &name).map(|(_, object)| object)),
+        }
+    }
+
     /// The one object of a table that is [pinned](Table::pinned) to a name.
     pub fn only<T: Body>(&self, table: &'static Table<T>) -> Option<&T> {
         self.all(table).next().map(|(_, object)| object)

@@ -11,7 +11,7 @@ use crate::{
     guardrail,
     kube_io::Target,
     model::{Settings, istio, kyverno},
-    policy::executor::ocm::MANIFEST_WORKS,
+    policy::{admission::vap, executor::ocm::MANIFEST_WORKS},
     report::status,
     snapshot::{Authority, Kind},
 };
@@ -53,6 +53,8 @@ fn versions(kind: Kind) -> &'static [&'static str] {
         (kyverno::CEL_GROUP, _) if kind.name().starts_with("Namespaced") => &["v1", "v1beta1"],
         (kyverno::CEL_GROUP, _) => &["v1", "v1beta1", "v1alpha1"],
         (crd::GROUP, _) => &["v1alpha1"],
+        // Kubernetes 1.34 serves these only behind a feature gate.
+        _ if vap::MUTATING.kinds().contains(&kind) => &["v1", "v1beta1", "v1alpha1"],
         _ if kind == MANIFEST_WORKS.kind() => &["v1"],
         _ => &[],
     }

@@ -31,15 +31,23 @@ authorizationpolicies.security.istio.io: |
 requestauthentications.security.istio.io: |
   spec: {<|selector: {matchLabels: {app: web}}>}
 
-validatingadmissionpolicies.admissionregistration.k8s.io: |
+validatingadmissionpolicies.admissionregistration.k8s.io: &native |
   spec:
     matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [<pods|nodes>]}]}
     validations: [{expression: "true"}]
-validatingadmissionpolicybindings.admissionregistration.k8s.io: |
+mutatingadmissionpolicies.admissionregistration.k8s.io: *native
+validatingadmissionpolicybindings.admissionregistration.k8s.io: &binding |
   spec:
     policyName: <a|b>
     validationActions: [<Deny|Warn>]
     matchResources: {namespaceSelector: {matchLabels: {<|env: prod>}}}
+mutatingadmissionpolicybindings.admissionregistration.k8s.io: *binding
+validatingwebhookconfigurations.admissionregistration.k8s.io: &webhooks |
+  webhooks:
+    - name: <validate.kyverno.svc|validate.kyverno.svc|check.example.com>
+      namespaceSelector: {matchLabels: {<|env: prod>}}
+      rules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [<pods|nodes>]}]
+mutatingwebhookconfigurations.admissionregistration.k8s.io: *webhooks
 
 configmaps/kyverno: |
   data: {resourceFilters: "[*,$NS,*]"}

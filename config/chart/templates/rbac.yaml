@@ -13,7 +13,12 @@ rules:
   resources: [roles, clusterroles, rolebindings, clusterrolebindings]
   verbs: [list, watch]
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resources:
+  {{- range list "validating" "mutating" }}
+  - {{ . }}admissionpolicies
+  - {{ . }}admissionpolicybindings
+  - {{ . }}webhookconfigurations
+  {{- end }}
   verbs: [list, watch]
 - apiGroups: [security.istio.io]
   resources: [peerauthentications, authorizationpolicies, requestauthentications]

@@ -1,6 +1,6 @@
 //! `explain` for people.
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
 use crate::{
     base::{Labels, selects, show_labels, text::join},
@@ -8,12 +8,15 @@ use crate::{
     crd::{
         effective_policy::{
             Admission, Attached, ExecutorSummary, FindingEntry, GuardrailResult, Mode, Mtls,
-            MtlsSummary,
+            MtlsSummary, Webhook,
         },
         guardrail::Verdict,
     },
     finding::Severity,
-    policy::mesh::chain::{Level, Step},
+    policy::{
+        admission::kyverno::NOT_REGISTERED,
+        mesh::chain::{Level, Step},
+    },
     report::explain::{Explained, PolicyEntry},
 };
 
@@ -28,6 +31,7 @@ pub fn namespace(page: &mut Page, explained: &Explained, labels: Option<&Labels>
         status.attached.iter().filter(attaches).map(attached),
     );
     section(page, "Admission", status.admission.iter().map(admission));
+    section(page, "Webhooks", status.webhooks.iter().map(webhook));
     section(page, "Executors", status.executors.iter().map(executor));
     section(page, "Guardrails", status.guardrails.iter().map(guardrail));
     findings(page, &status.findings);
@@ -179,12 +183,21 @@ fn admission(entry: &Admission) -> [Cell; 4] {
         indented(entry.action),
         plain(&entry.kind),
         plain(&entry.name),
-        coverage(entry),
+        coverage(entry.reason.as_deref()),
     ]
 }
 
-fn coverage(entry: &Admission) -> Cell {
-    match &entry.reason {
+fn webhook(entry: &Webhook) -> [Cell; 4] {
+    [
+        indented(entry.kind.trim_end_matches("WebhookConfiguration")),
+        plain(format_args!("{}/{}", entry.configuration, entry.name)),
+        plain(format_args!("failurePolicy {}", entry.failure_policy)),
+        coverage(entry.reason.as_deref()),
+    ]
+}
+
+fn coverage(why_partial: Option<&str>) -> Cell {
+    match why_partial {
         Some(why) => plain(format_args!("partial: {why}")),
         None => plain("full"),
     }
@@ -245,7 +258,7 @@ fn findings(page: &mut Page, findings: &[FindingEntry]) {
     }
 }
 
-pub fn overview(page: &mut Page, items: &[Explained]) {
+pub fn overview(page: &mut Page, items: &[Explained], is_kyverno_idle: bool) {
     page.header([
         "NAMESPACE",
         "MTLS",
@@ -272,9 +285,14 @@ pub fn overview(page: &mut Page, items: &[Explained]) {
             plain(status.finding_count),
         ]);
     }
+    if is_kyverno_idle {
+        page.note(format_args!(
+            "{NOT_REGISTERED}, so none of its policies is enforced."
+        ));
+    }
 }
 
-pub fn policies(page: &mut Page, policies: &[PolicyEntry]) {
+pub fn policies(page: &mut Page, policies: &[PolicyEntry], notes: &BTreeSet<String>) {
     for PolicyEntry {
         namespace,
         kind,
@@ -294,7 +312,10 @@ pub fn policies(page: &mut Page, policies: &[PolicyEntry]) {
             None => page.line([subject, styled(GOOD, "applies")]),
         }
         for entry in admission {
-            page.row([indented(entry.action), coverage(entry)]);
+            page.row([indented(entry.action), coverage(entry.reason.as_deref())]);
         }
+    }
+    for note in notes {
+        page.note(note);
     }
 }

@@ -2,6 +2,8 @@
 
 mod draw;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context as _, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
@@ -21,7 +23,7 @@ use crate::{
         admission::{self, kyverno},
     },
     report::{
-        explain::{Explained, Pod, PolicyEntry, explain, explain_policy},
+        explain::{Explained, Pod, PolicyEntry, admission_notes, explain, explain_policy},
         status,
     },
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
@@ -69,6 +71,8 @@ struct Overview<'a> {
 #[derive(Serialize)]
 struct Policies<'a> {
     policies: &'a [PolicyEntry],
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    notes: &'a BTreeSet<String>,
 }
 
 fn parse_labels(text: &str) -> Result<Labels, String> {
@@ -195,7 +199,7 @@ async fn everything(
             })?;
         }
         items => report(format, Sorted(Overview { items }), &gaps, |page| {
-            draw::overview(page, items)
+            draw::overview(page, items, kyverno::is_idle(snapshot))
         })?,
     }
     Ok(Truth::Yes.unless(&gaps))
@@ -220,20 +224,26 @@ fn policy_only(
     let inputs = admission::inputs();
     let now = Timestamp::now();
     let mut policies = Vec::new();
+    let mut notes = BTreeSet::new();
     for namespace in namespaces(snapshot, scope) {
         gaps.extend(inputs.gaps(snapshot, &namespace.name));
         policies.extend(explain_policy(snapshot, namespace, policy, now));
+        notes.extend(admission_notes(snapshot, namespace));
     }
-    if policies.is_empty() && gaps.is_empty() {
+    // A policy that was not found may be of a kind that could not be listed.
+    if !policies.is_empty() {
+        gaps = &gaps - &admission::withheld(snapshot);
+    } else if gaps.is_empty() {
         bail!("there is no admission policy {policy} at cluster scope or in this namespace");
     }
     report(
         format,
         Sorted(Policies {
             policies: &policies,
+            notes: &notes,
         }),
         &gaps,
-        |page| draw::policies(page, &policies),
+        |page| draw::policies(page, &policies, &notes),
     )?;
     Ok(Truth::from(policies.iter().any(|entry| entry.applies)).unless(&gaps))
 }

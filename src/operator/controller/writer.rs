@@ -1,7 +1,7 @@
 //! Every write to our resources: only when something changed, only while we lead, and never over a
 //! newer version.
 
-use std::time::Duration;
+use std::{sync::Once, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use http::{Method, Request, header};
@@ -18,6 +18,7 @@ use tokio::{
     sync::RwLock,
     time::{Instant, timeout},
 };
+use tracing::warn;
 
 use super::Work;
 use crate::{
@@ -128,6 +129,15 @@ impl Writer {
             return Ok(Written::NotNeeded);
         }
         let mut written = self.apply_status(work, published, status).await;
+        if written.as_ref().is_err_and(is_undeclared) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| warn!("the CRDs are older than this version; apply its crds/"));
+            // The server drops from a patch the fields that it refuses in an apply.
+            let fields = vec![("/status", json!(status))];
+            written = self
+                .patch(work, published, Precondition::Unchanged, fields)
+                .await;
+        }
         for smaller in abridgements {
             if written.as_ref().is_err_and(is_too_large) {
                 let fields = vec![("/status", json!(smaller))];
@@ -290,6 +300,11 @@ fn is_too_large(error: &anyhow::Error) -> bool {
     };
     let says = |words| status.message.contains(words);
     status.code == 413 || says("request is too large") || says("message larger than max")
+}
+
+/// Helm does not upgrade CRDs, and a status that could not be written would go stale.
+fn is_undeclared(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Failure::Answered(status)) if status.message.contains("field not declared in schema"))
 }
 
 fn status_url(work: &Work) -> String {

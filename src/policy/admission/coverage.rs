@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::crd::effective_policy;
+
 pub type Why = Cow<'static, str>;
 
 /// How many of the requests in a namespace something selects.
@@ -60,6 +62,15 @@ impl Coverage {
 
     pub fn is_none(&self) -> bool {
         matches!(self, Self::None(_))
+    }
+
+    /// As a status says it, with the reason. `None` if it is not listed there.
+    pub fn published(self) -> Option<(effective_policy::Coverage, Option<String>)> {
+        match self {
+            Self::Full => Some((effective_policy::Coverage::Full, None)),
+            Self::Partial(why) => Some((effective_policy::Coverage::Partial, Some(why.into()))),
+            Self::Exempt(_) | Self::None(_) => None,
+        }
     }
 
     /// The narrower of the two. Between equals, the first reason stays.

@@ -8,6 +8,7 @@ use crate::{
     model::{
         kyverno::{self, CelPolicy, KindPattern},
         vap::{self, MatchResources},
+        webhook::Configuration,
     },
     snapshot::NamesResources,
 };
@@ -15,6 +16,13 @@ use crate::{
 impl NamesResources for vap::Policy {
     fn is_redefined(&self, redefined: &Redefined, _: &Catalog) -> bool {
         has_rule_for(&self.match_constraints, redefined)
+    }
+}
+
+impl NamesResources for Configuration {
+    fn is_redefined(&self, redefined: &Redefined, _: &Catalog) -> bool {
+        let mut webhooks = self.webhooks.iter();
+        webhooks.any(|webhook| has_rule_for(&webhook.criteria, redefined))
     }
 }
 

@@ -12,14 +12,15 @@ mod resources;
 #[cfg(test)]
 mod tests;
 pub mod vap;
+pub mod webhooks;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    base::Name,
-    crd::effective_policy::{self, Action, Admission},
+    base::{Gaps, Name, SyncState},
+    crd::effective_policy::{Action, Admission},
     model::core::Namespace,
     snapshot::{Input, Inputs, NAMESPACES, Place, Snapshot},
 };
@@ -31,13 +32,26 @@ pub fn inputs() -> Inputs {
         .and(kyverno::inputs())
 }
 
+/// The gaps that we have no right to fill, of the kinds that the rights written for 0.1.0 do not
+/// cover. So that those rights still do, a status or a command names these and goes on. A guardrail
+/// or a preflight that rests on one is unknown.
+pub fn withheld(snapshot: &Snapshot) -> Gaps {
+    let kinds = webhooks::KINDS.into_iter().chain(vap::MUTATING.kinds());
+    let refusal = |kind| match snapshot.state(kind) {
+        SyncState::Forbidden(gap) => Some(gap.clone()),
+        _ => None,
+    };
+    kinds.filter_map(refusal).collect()
+}
+
 /// Every cluster-wide policy and each of the namespace's own, whether it applies or not.
 pub fn applicabilities(
     snapshot: &Snapshot,
     namespace: &Namespace,
     now: Timestamp,
 ) -> Vec<Applicability> {
-    let mut applicabilities = vap::applicabilities(snapshot, namespace);
+    let mut applicabilities = vap::applicabilities(snapshot, vap::VALIDATING, namespace);
+    applicabilities.extend(vap::applicabilities(snapshot, vap::MUTATING, namespace));
     applicabilities.extend(pod_security::applicabilities(namespace));
     applicabilities.extend(kyverno::applicabilities(snapshot, namespace, now));
     applicabilities
@@ -68,11 +82,7 @@ impl Applicability {
             by_action.entry(*action).or_default().push(coverage.clone());
         }
         by_action.into_iter().filter_map(|(action, parts)| {
-            let (coverage, reason) = match Coverage::across(parts) {
-                Coverage::Full => (effective_policy::Coverage::Full, None),
-                Coverage::Partial(why) => (effective_policy::Coverage::Partial, Some(why.into())),
-                Coverage::Exempt(_) | Coverage::None(_) => return None,
-            };
+            let (coverage, reason) = Coverage::across(parts).published()?;
             Some(Admission {
                 action,
                 kind: self.kind.into(),

@@ -349,3 +349,10 @@ fn a_policy_with_no_validation_denies_nothing() {
     );
     assert_eq!(applicability(&objects), "Audit Full");
 }
+
+#[test]
+fn a_mutating_admission_policy_is_listed_once_it_is_bound() {
+    let [policy, binding] = native(PODS, "").map(|own| own.replace("Validating", "Mutating"));
+    assert_eq!(applicability(std::slice::from_ref(&policy)), "");
+    assert_eq!(applicability(&[policy, binding]), "Mutate Full");
+}

@@ -8,6 +8,7 @@ use crate::{
     effective::{FINDERS, Section},
     guardrail,
     manifest::{Files, Manifest, applied_over},
+    policy::admission,
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
 };
@@ -185,7 +186,7 @@ fn readers(snapshot: &Snapshot) -> impl Iterator<Item = Inputs> {
     let authority = Authority::LocalRbac;
     let sections = Section::ALL
         .into_iter()
-        .filter(|&section| section != Section::Findings);
+        .filter(|section| !matches!(section, Section::Findings | Section::Webhooks));
     let sections = sections.map(move |section| section.inputs(authority).clone());
     let finders = FINDERS.iter().map(move |finder| (finder.inputs)(authority));
     let guardrails = guardrail::all(snapshot).map(move |guardrail| {
@@ -211,7 +212,7 @@ pub fn gaps(side: &Snapshot) -> Gaps {
         .copied()
         .filter(|&kind| *side.state(kind) != SyncState::NotFetched)
         .collect();
-    side.gaps(&fetched, &Scope::All)
+    &side.gaps(&fetched, &Scope::All) - &admission::withheld(side)
 }
 
 /// The templates that changed, that may give policy, and that were not rendered whole.

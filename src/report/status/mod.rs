@@ -11,15 +11,15 @@ use std::sync::LazyLock;
 use smol_str::format_smolstr;
 
 use crate::{
-    base::{Gaps, Name},
+    base::{Gaps, Name, text::join},
     crd::{
         effective_policy::{EffectivePolicyStatus, ExecutorSummary, Summary},
         guardrail::Verdict,
-        status::ready,
+        status::{Condition, ready},
     },
     effective::{Facts, Section},
     guardrail,
-    policy::Context,
+    policy::{Context, admission},
     snapshot::{Affected, Authority, Inputs, Kind, RBAC, Snapshot},
 };
 
@@ -71,7 +71,17 @@ pub fn gaps(facts: &Facts<'_>) -> Gaps {
     for guardrail in guardrail::selecting(snapshot, facts.namespace) {
         gaps.extend(guardrail.access_inputs(authority).gaps(snapshot, namespace));
     }
-    gaps
+    &gaps - &admission::withheld(snapshot)
+}
+
+/// `Ready`, whose message also names what we had no right to read, and did without.
+pub fn readiness(snapshot: &Snapshot, gaps: &Gaps) -> Condition {
+    let mut condition = ready(gaps);
+    let withheld = admission::withheld(snapshot);
+    if gaps.is_empty() && !withheld.is_empty() {
+        condition.message += &format!(", but {}", join(withheld, "; "));
+    }
+    condition
 }
 
 /// The status, with its lists whole.
@@ -84,6 +94,7 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
     let mut executors = facts.executors().to_vec();
     executors.sort_by_key(worst_first);
     let findings = facts.finding_entries();
+    let webhooks = facts.webhooks();
 
     let authorized = executors
         .iter()
@@ -105,6 +116,11 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
         attached: facts.attached_entries(),
         admission_count: facts.admission().len(),
         admission: facts.admission().to_vec(),
+        webhook_count: facts
+            .gaps(Section::Webhooks)
+            .is_empty()
+            .then_some(webhooks.len()),
+        webhooks,
         executor_count: executors.len(),
         executors,
         guardrail_count: guardrails.len(),
@@ -112,7 +128,7 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
         finding_count: findings.len(),
         findings,
         truncated: false,
-        conditions: vec![ready(&gaps(facts))],
+        conditions: vec![readiness(facts.context.snapshot, &gaps(facts))],
     }
 }
 

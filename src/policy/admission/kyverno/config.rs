@@ -1,6 +1,6 @@
-//! What Kyverno's ConfigMap keeps from reaching any policy.
+//! What the way that Kyverno is set up keeps from reaching any policy.
 
-use super::CONFIG;
+use super::{CONFIG, registration};
 use crate::{
     model::{
         core::Namespace,
@@ -12,6 +12,9 @@ use crate::{
 
 /// How many of the namespace's requests of one kind are let through to admission.
 pub fn admitted(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) -> Coverage {
+    if registration::is_missing(snapshot) {
+        return Coverage::Exempt(registration::NOT_REGISTERED.into());
+    }
     let Some(config) = snapshot.only(&CONFIG) else {
         return Coverage::Full;
     };

@@ -11,6 +11,7 @@ mod findings;
 mod matching;
 mod policies;
 mod reach;
+mod registration;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use k8s_openapi::jiff::Timestamp;
 pub use cel_exceptions::next_expiry;
 pub use exception_findings::FINDER as EXCEPTION_FINDER;
 pub use findings::{CEL_LINT_FINDER, LINT_FINDER, READINESS_FINDER, lint_inputs, wanted_schemas};
+pub use registration::{FINDER as REGISTRATION_FINDER, NOT_REGISTERED, is_idle, is_idle_in};
 
 use super::Applicability;
 use crate::{
@@ -105,6 +107,7 @@ pub(super) fn inputs() -> Inputs {
         Input::new(Place::Own, policy_kinds()),
     ])
     .and(exceptions::honoured_inputs())
+    .and(registration::inputs())
     .and(Inputs::union(POLICIES.map(Inputs::resources_named_by)))
     .and(Inputs::union(
         CEL_POLICIES.iter().map(Inputs::resources_named_by),

@@ -1,6 +1,6 @@
 //! Policies and bindings that do nothing, for want of each other.
 
-use super::{BINDINGS, KINDS, POLICIES, inputs, is_bound};
+use super::{BINDINGS, KINDS, POLICIES, VALIDATING, inputs, is_bound};
 use crate::{
     base::Key,
     finding::{Finding, Path, Rule},
@@ -51,7 +51,7 @@ fn bindings_without_policy(snapshot: &Snapshot) -> impl Iterator<Item = Finding>
 fn policies_without_binding(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
     let unbound = snapshot
         .keys(POLICIES.kind())
-        .filter(|key| !is_bound(snapshot, &key.name));
+        .filter(|key| !is_bound(snapshot, VALIDATING, &key.name));
     let message = "does nothing: no binding names it";
     unbound.map(move |key| {
         Finding::new(

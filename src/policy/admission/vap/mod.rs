@@ -1,4 +1,5 @@
-//! ValidatingAdmissionPolicies: where they apply, and the API server's verdict on a request.
+//! Kubernetes' own admission policies: where they apply, and the verdict of the validating ones on a
+//! request.
 //!
 //! <https://kubernetes.io/docs/reference/access-authn-authz/validating-admission-policy/>
 
@@ -40,17 +41,63 @@ pub static BINDINGS: Table<Binding> = Table::cluster(
 );
 static KINDS: [Kind; 2] = [POLICIES.kind(), BINDINGS.kind()];
 
-/// Whatever the namespace.
+static MUTATING_POLICIES: Table<Policy> = Table::cluster(
+    GROUP,
+    "MutatingAdmissionPolicy",
+    "mutatingadmissionpolicies",
+);
+static MUTATING_BINDINGS: Table<Binding> = Table::cluster(
+    GROUP,
+    "MutatingAdmissionPolicyBinding",
+    "mutatingadmissionpolicybindings",
+);
+
+/// A kind of policy, and the kind that binds it.
+#[derive(Clone, Copy)]
+pub struct Pair {
+    policies: &'static Table<Policy>,
+    bindings: &'static Table<Binding>,
+}
+
+pub static VALIDATING: Pair = Pair {
+    policies: &POLICIES,
+    bindings: &BINDINGS,
+};
+pub static MUTATING: Pair = Pair {
+    policies: &MUTATING_POLICIES,
+    bindings: &MUTATING_BINDINGS,
+};
+
+impl Pair {
+    pub fn kinds(self) -> [Kind; 2] {
+        [self.policies.kind(), self.bindings.kind()]
+    }
+
+    fn actions<'a>(self, policy: &Policy, binding: &'a Binding) -> &'a [Action] {
+        if self.policies.kind() == MUTATING_POLICIES.kind() {
+            &[Action::Mutate]
+        } else if policy.validations.is_empty() {
+            // With nothing to fail, it only writes its annotations to the audit log.
+            &[Action::Audit]
+        } else {
+            &binding.validation_actions
+        }
+    }
+}
+
+/// Of the validating ones, whatever the namespace.
 pub fn inputs() -> Inputs {
     Inputs::from([Input::new(Place::Anywhere, KINDS)])
 }
 
 pub(super) fn applicability_inputs() -> Inputs {
-    Inputs::from([
-        Input::new(Place::Anywhere, [POLICIES.kind()]),
-        Input::reaching(Place::Anywhere, &BINDINGS),
-    ])
-    .and(Inputs::resources_named_by(&POLICIES))
+    Inputs::union([VALIDATING, MUTATING].map(|Pair { policies, bindings }| {
+        Inputs::from([
+            Input::new(Place::Anywhere, [policies.kind()]),
+            Input::reaching(Place::Anywhere, bindings),
+        ])
+        .and(Inputs::resources_named_by(policies))
+    }))
 }
 
 impl Reach for Binding {
@@ -62,8 +109,8 @@ impl Reach for Binding {
 /// The names of the policies that have a binding.
 struct BoundPolicies(BTreeSet<Name>);
 
-fn is_bound(snapshot: &Snapshot, policy: &Name) -> bool {
-    let bound = snapshot.index(&BINDINGS, |bindings| {
+fn is_bound(snapshot: &Snapshot, pair: Pair, policy: &Name) -> bool {
+    let bound = snapshot.index(pair.bindings, |bindings| {
         let names = bindings.iter().map(|(_, own)| own.policy_name.clone());
         BoundPolicies(names.collect())
     });
@@ -84,28 +131,27 @@ fn by_policy<'a>(
     by_policy
 }
 
-pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
-    let bindings = by_policy(snapshot.reaching(&BINDINGS, &namespace.labels));
+pub(super) fn applicabilities(
+    snapshot: &Snapshot,
+    pair: Pair,
+    namespace: &Namespace,
+) -> Vec<Applicability> {
+    let bindings = by_policy(snapshot.reaching(pair.bindings, &namespace.labels));
     let mut applicabilities = Vec::new();
-    for (key, policy) in snapshot.all(&POLICIES) {
+    for (key, policy) in snapshot.all(pair.policies) {
         // Bindings add up, so one that covers everything is not lessened by another that covers a
         // part.
         let mut widest: BTreeMap<Action, Coverage> = BTreeMap::new();
         for (_, binding) in bindings.get(&key.name).into_iter().flatten() {
             let coverage = coverage(policy, binding, namespace, &snapshot.catalog);
-            // With nothing to fail, it only writes its annotations to the audit log.
-            let actions = if policy.validations.is_empty() {
-                &[Action::Audit]
-            } else {
-                &binding.validation_actions[..]
-            };
-            for &action in actions {
+            for &action in pair.actions(policy, binding) {
                 let known = widest.entry(action).or_insert_with(|| coverage.clone());
                 *known = known.clone().or(coverage.clone());
             }
         }
         if widest.is_empty() {
-            let has_binding = Coverage::only_if(is_bound(snapshot, &key.name), "it has no binding");
+            let has_binding =
+                Coverage::only_if(is_bound(snapshot, pair, &key.name), "it has no binding");
             let coverage = has_binding
                 .and(resources::by_own_selectors(
                     &policy.match_constraints,
@@ -116,7 +162,7 @@ pub(super) fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec
         }
         let parts = widest.into_iter().collect();
         applicabilities.push(Applicability {
-            kind: POLICIES.kind().name(),
+            kind: pair.policies.kind().name(),
             name: key.name.clone(),
             parts,
         });

@@ -8,7 +8,8 @@ use crate::{
     cel::{
         self, Authorizer, CompileError, Declared, Expression, Fault, Scope, ServiceAccountGroups,
     },
-    model::vap::{FailurePolicy, Policy, Validation},
+    crd::effective_policy::FailurePolicy,
+    model::vap::{Policy, Validation},
     rbac::SharedOracle,
 };
 

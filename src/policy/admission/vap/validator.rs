@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     base::{Gap, Key, Labels, Name, Truth, field},
-    crd::effective_policy::Action,
-    model::vap::{Binding, FailurePolicy, ParamKind, Policy},
+    crd::effective_policy::{Action, FailurePolicy},
+    model::vap::{Binding, ParamKind, Policy},
     rbac::SharedOracle,
     snapshot::Snapshot,
 };

@@ -51,6 +51,8 @@ pub fn compare(
             Section::Mtls => Comparison::modes,
             Section::Attached => Comparison::attached,
             Section::Admission => Comparison::admission,
+            // Comparing the objects tells what becomes of a webhook, and of what it selects.
+            Section::Webhooks => continue,
             Section::Findings => Comparison::findings,
             Section::Executors => {
                 executors::compare(
