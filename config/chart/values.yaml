@@ -45,6 +45,8 @@ istio:
   revision: default
 kyverno:
   namespace: kyverno
+  # RELEASE-kyverno, if Kyverno's Helm release has another name.
+  configMap: kyverno
 
 # Serves SubjectAccessReviews from the cache, at the Service <release>-api.
 reviews:

@@ -55,7 +55,7 @@ rules:
 # By name, and not in a Role, because the namespaces of Istio and Kyverno may not exist yet.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [istio, kyverno]
+  resourceNames: [istio, "kyverno"]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [deployments]

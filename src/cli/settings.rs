@@ -19,6 +19,9 @@ pub struct Args {
     /// The namespace of Kyverno's controllers and its ConfigMap
     #[arg(long, value_name = "NS", default_value_t = Settings::default().kyverno_namespace)]
     kyverno_namespace: Name,
+    /// The name of that ConfigMap. Commands other than run follow Kyverno's Deployment instead
+    #[arg(long, value_name = "NAME", default_value_t = Settings::default().kyverno_config_map)]
+    kyverno_config_map: Name,
 }
 
 impl Args {
@@ -28,6 +31,7 @@ impl Args {
             istio_namespace: self.istio_namespace.clone(),
             revision: self.revision.clone(),
             kyverno_namespace: self.kyverno_namespace.clone(),
+            kyverno_config_map: self.kyverno_config_map.clone(),
         }
     }
 }

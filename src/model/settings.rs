@@ -11,6 +11,7 @@ pub struct Settings {
     /// `istio.io/rev` label.
     pub revision: Name,
     pub kyverno_namespace: Name,
+    pub kyverno_config_map: Name,
 }
 
 impl Default for Settings {
@@ -20,6 +21,7 @@ impl Default for Settings {
             istio_namespace: "istio-system".into(),
             revision: "default".into(),
             kyverno_namespace: "kyverno".into(),
+            kyverno_config_map: "kyverno".into(),
         }
     }
 }

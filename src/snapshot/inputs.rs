@@ -13,7 +13,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Kind, NamesResources, RBAC, Reach, Scope, Snapshot, Table};
-use crate::base::{Gaps, Key, Name, SelectorIndex};
+use crate::base::{Gap, Gaps, Key, Name, SelectorIndex};
 
 /// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this
 /// namespace's alone.
@@ -202,6 +202,7 @@ type Lookup = Arc<dyn for<'a> Fn(&Snapshot, &'a Snapshot) -> Vec<&'a Key> + Send
 pub struct Inputs {
     inputs: Vec<Input>,
     lookups: Vec<Lookup>,
+    checks: Vec<fn(&Snapshot) -> Option<Gap>>,
     reports_unreadable: bool,
 }
 
@@ -259,10 +260,19 @@ impl Inputs {
         }
     }
 
+    /// A gap that shows only in what the objects say. What the check reads must be an input too.
+    pub fn checked_by(check: fn(&Snapshot) -> Option<Gap>) -> Self {
+        Self {
+            checks: vec![check],
+            ..Self::default()
+        }
+    }
+
     pub fn and(mut self, other: impl Into<Self>) -> Self {
         let other = other.into();
         self.inputs.extend(other.inputs);
         self.lookups.extend(other.lookups);
+        self.checks.extend(other.checks);
         self.reports_unreadable |= other.reports_unreadable;
         self
     }
@@ -309,7 +319,11 @@ impl Inputs {
     }
 
     pub fn gaps(&self, snapshot: &Snapshot, namespace: &str) -> Gaps {
-        let mut gaps = Gaps::new();
+        let mut gaps: Gaps = self
+            .checks
+            .iter()
+            .filter_map(|check| check(snapshot))
+            .collect();
         for (input, scope) in self.applying(snapshot, namespace) {
             gaps.extend(match input.reads {
                 Reads::Objects => snapshot.gaps(&input.kinds, &scope),

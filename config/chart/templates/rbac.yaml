@@ -37,7 +37,7 @@ rules:
 # By name, and not in a Role, because the namespaces of Istio and Kyverno may not exist yet.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [istio{{ if ne .Values.istio.revision "default" }}-{{ .Values.istio.revision }}{{ end }}, kyverno]
+  resourceNames: [istio{{ if ne .Values.istio.revision "default" }}-{{ .Values.istio.revision }}{{ end }}, {{ default "kyverno" .Values.kyverno.configMap | quote }}]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [deployments]

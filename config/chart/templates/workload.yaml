@@ -45,6 +45,9 @@ spec:
         - --istio-namespace={{ .Values.istio.namespace }}
         - --revision={{ .Values.istio.revision }}
         - --kyverno-namespace={{ .Values.kyverno.namespace }}
+        {{- if ne (default "kyverno" .Values.kyverno.configMap) "kyverno" }}
+        - --kyverno-config-map={{ .Values.kyverno.configMap }}
+        {{- end }}
         {{- if not .Values.namespaceMetrics }}
         - --no-namespace-metrics
         {{- end }}

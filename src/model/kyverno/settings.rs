@@ -97,6 +97,7 @@ pub struct Controller {
     /// Where exceptions count: `*` for anywhere, empty if no flag says, and `None` if they are
     /// switched off.
     pub exception_namespace: Option<Name>,
+    pub config_map: Option<Name>,
     pub service_account: Option<Name>,
     pub background_user: Option<Name>,
     pub reports_user: Option<Name>,
@@ -115,11 +116,21 @@ impl Read for Controller {
         Ok(Self {
             exception_namespace: exceptions_on
                 .then(|| text("exceptionNamespace").unwrap_or_default()),
+            config_map: variable(pod, "INIT_CONFIG").map(Name::new),
             service_account: pod["serviceAccountName"].as_str().map(Name::new),
             background_user: text("backgroundServiceAccountName"),
             reports_user: text("reportsServiceAccountName"),
         })
     }
+}
+
+fn variable<'a>(pod: &'a Value, name: &str) -> Option<&'a str> {
+    let mut variables = items(&pod["containers"])
+        .iter()
+        .flat_map(|container| items(&container["env"]));
+    variables.rfind(|own| own["name"] == name)?["value"]
+        .as_str()
+        .filter(|own| !own.is_empty())
 }
 
 /// Of the flag's last use in any container, what follows its `=`, and the next argument.

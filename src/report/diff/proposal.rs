@@ -8,7 +8,7 @@ use crate::{
     effective::{FINDERS, Section},
     guardrail,
     manifest::{Files, Manifest, applied_over},
-    policy::admission,
+    policy::admission::{self, kyverno},
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
 };
@@ -150,6 +150,11 @@ impl Proposal {
             &Vec::from_iter(self.applied().filter(is_read)),
             kinds(),
         );
+        if kyverno::follow_config_name(&mut after) {
+            let config = [kyverno::CONFIG.kind()];
+            after.set_state(config[0], SyncState::Live);
+            after.propose(&before, &Vec::from_iter(self.applied()), &config);
+        }
         // Files need not name their namespaces, so one that appears only now may well have been
         // there all along.
         if !before.catalog.is_live() {

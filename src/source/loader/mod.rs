@@ -16,6 +16,7 @@ use crate::{
     login::Login,
     manifest::{Files, Manifest},
     model::Settings,
+    policy::admission::kyverno,
     rbac::{Identity, SharedOracle},
     schema::{GroupVersion, Schemas},
     snapshot::{Authority, Kind, Scope, Snapshot},
@@ -49,6 +50,9 @@ impl Loader {
     /// Adds to the snapshot those manifests that are of these kinds.
     pub fn files(mut snapshot: Snapshot, files: Files, kinds: &[Kind]) -> Self {
         snapshot.load(&files.manifests, kinds);
+        if kyverno::follow_config_name(&mut snapshot) {
+            snapshot.load(&files.manifests, &[kyverno::CONFIG.kind()]);
+        }
         let unparsed = files.gaps_among(|broken| {
             kinds.iter().any(|kind| {
                 let pinned = kind.pinned(&snapshot.settings);
@@ -109,6 +113,7 @@ impl Loader {
                 };
                 self.snapshot.set_state_in(kind, &scope, state);
             }
+            kyverno::follow_config_name(&mut self.snapshot);
         }
     }
 

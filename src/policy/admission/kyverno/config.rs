@@ -1,7 +1,10 @@
 //! What the way that Kyverno is set up keeps from reaching any policy.
 
-use super::{CONFIG, registration};
+use std::sync::Arc;
+
+use super::{CONFIG, CONTROLLER, registration};
 use crate::{
+    base::{Gap, Name, SyncState},
     model::{
         core::Namespace,
         kyverno::{KindPattern, glob},
@@ -9,6 +12,31 @@ use crate::{
     policy::admission::Coverage,
     snapshot::Snapshot,
 };
+
+/// The ConfigMap that Kyverno reads, if ours is another. Its chart names it after the release.
+fn other_name(snapshot: &Snapshot) -> Option<&Name> {
+    let name = snapshot.only(&CONTROLLER)?.config_map.as_ref()?;
+    (*name != snapshot.settings.kyverno_config_map).then_some(name)
+}
+
+/// The operator cannot follow the name, since its rights name the ConfigMap too.
+pub(super) fn misnamed(snapshot: &Snapshot) -> Option<Gap> {
+    let name = other_name(snapshot)?;
+    Some(Gap::new(format_args!(
+        "Kyverno reads the ConfigMap {name}; give that name in --kyverno-config-map, or in the chart's kyverno.configMap"
+    )))
+}
+
+/// Returns whether the name changed. [`CONFIG`] is then to be read again.
+pub fn follow_config_name(snapshot: &mut Snapshot) -> bool {
+    let Some(name) = other_name(snapshot).cloned() else {
+        return false;
+    };
+    Arc::make_mut(&mut snapshot.settings).kyverno_config_map = name;
+    snapshot.replace(&[CONFIG.kind()], Vec::new());
+    snapshot.set_state(CONFIG.kind(), SyncState::NotFetched);
+    true
+}
 
 /// How many of the namespace's requests of one kind are let through to admission.
 pub fn admitted(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) -> Coverage {

@@ -18,6 +18,7 @@ mod tests;
 use k8s_openapi::jiff::Timestamp;
 
 pub use cel_exceptions::next_expiry;
+pub use config::follow_config_name;
 pub use exception_findings::FINDER as EXCEPTION_FINDER;
 pub use findings::{CEL_LINT_FINDER, LINT_FINDER, READINESS_FINDER, lint_inputs, wanted_schemas};
 pub use registration::{FINDER as REGISTRATION_FINDER, NOT_REGISTERED, is_idle, is_idle_in};
@@ -35,7 +36,12 @@ use crate::{
 };
 
 pub static CONFIG: Table<Config> = Table::namespaced("", "ConfigMap", "configmaps")
-    .pinned(|settings| Key::new(settings.kyverno_namespace.clone(), "kyverno"))
+    .pinned(|settings| {
+        Key::new(
+            settings.kyverno_namespace.clone(),
+            settings.kyverno_config_map.clone(),
+        )
+    })
     .beside(&[GROUP, CEL_GROUP]);
 pub static CONTROLLER: Table<Controller> = Table::namespaced("apps", "Deployment", "deployments")
     .pinned(|settings| {
@@ -108,6 +114,7 @@ pub(super) fn inputs() -> Inputs {
     ])
     .and(exceptions::honoured_inputs())
     .and(registration::inputs())
+    .and(Inputs::checked_by(config::misnamed))
     .and(Inputs::union(POLICIES.map(Inputs::resources_named_by)))
     .and(Inputs::union(
         CEL_POLICIES.iter().map(Inputs::resources_named_by),

@@ -183,3 +183,15 @@ fn a_rule_for_a_kind_that_cannot_exist_is_not_in_force() {
         assert_eq!(standing(&[policy(&rules)]), expected, "{kind}");
     }
 }
+
+#[test]
+fn a_config_map_of_another_name_is_a_gap_until_it_is_followed() {
+    let mut cluster = snapshot(&controller("env: [{name: INIT_CONFIG, value: platform}]"));
+    let gaps = super::inputs().gaps(&cluster, "shop");
+    assert!(join(gaps, "").starts_with("Kyverno reads the ConfigMap platform;"));
+    assert!(super::follow_config_name(&mut cluster));
+    assert_eq!(
+        super::CONFIG.kind().pinned(&cluster.settings).unwrap().name,
+        "platform"
+    );
+}
