@@ -75,6 +75,8 @@ mod snapshot;
 #[cfg(feature = "cli")]
 mod source;
 #[cfg(feature = "cli")]
+mod storage;
+#[cfg(feature = "cli")]
 mod yaml;
 
 #[cfg(feature = "internals")]

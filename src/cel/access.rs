@@ -104,7 +104,7 @@ fn look_up<'b, 'v>(
     match indexer.get(key) {
         Ok(found) => Ok(Some(found)),
         Err(ExecutionError::NoSuchKey(_) | ExecutionError::IndexOutOfBounds(_)) => {
-            unknown::check_field(container, key).map(|()| None)
+            unknown::check_absence(container, key).map(|()| None)
         }
         Err(_) => Err(error("unsupported type of index")),
     }

@@ -15,6 +15,14 @@ use super::meter::{METER, give_up};
 /// Under this key an object lists its unknown fields, each with the reason. No real key has a NUL.
 pub(super) const KEY: &str = "\0unknown";
 
+/// Stands for every field that an object lacks.
+const ABSENT: &str = "\0absent";
+
+/// Of the fields that the object lacks, any may be set.
+pub fn mark_absent(object: &mut Value, why: &str) {
+    mark(object, ABSENT, why);
+}
+
 /// If the object has the field, it is known to be set, but not to what.
 pub fn mark(object: &mut Value, field: &str, why: &str) {
     if object.is_object() {
@@ -44,7 +52,12 @@ fn stop_at(object: &dyn Val, is_meant: impl Fn(&str) -> bool) -> Result<(), Exec
     }
 }
 
-/// Before a field is read, or taken to be absent.
+/// Before a field is taken to be absent.
+pub(super) fn check_absence(object: &dyn Val, field: &dyn Val) -> Result<(), ExecutionError> {
+    stop_at(object, |own| own == ABSENT || text(field) == Some(own))
+}
+
+/// Before a field is read.
 pub(super) fn check_field(object: &dyn Val, field: &dyn Val) -> Result<(), ExecutionError> {
     stop_at(object, |own| text(field) == Some(own))
 }

@@ -1,7 +1,6 @@
 //! Manifests as people have them, read as kubectl reads them. Every command takes its files through
 //! here.
 
-mod merge;
 mod passed_over;
 mod raw;
 mod sources;
@@ -19,10 +18,12 @@ use crate::{
     finding::ObjectRef,
     yaml::{self, Budget, Detail, File, Span},
 };
-pub use merge::{LAST_APPLIED, applied_over};
 pub use passed_over::PassedOver;
 pub use raw::Raw;
 pub use sources::{SOURCE_COMMENT, Sources};
+
+/// Where `kubectl apply` keeps the manifest that it applied.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// One object, and where it was written.
 #[derive(Clone)]
@@ -88,6 +89,18 @@ impl Manifest {
             .iter()
             .any(|word| self.kind().contains(word));
         is_gatekeepers || (is_named_so && self.kind().ends_with("Policy"))
+    }
+
+    /// With the namespace that the command gave it, or with none if its kind has none.
+    pub fn placed(&self) -> Value {
+        let mut object = self.value.clone();
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+            if !self.key.is_cluster() {
+                metadata.insert("namespace".into(), self.key.namespace.as_str().into());
+            }
+        }
+        object
     }
 
     /// `file:line`.

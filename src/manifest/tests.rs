@@ -277,15 +277,3 @@ fn many_files_share_one_allowance_for_their_aliases() {
     let files = parse_all(&[&*ten_mebibytes; 20]);
     assert_eq!((files.manifests.len(), files.broken.len()), (6, 14));
 }
-
-#[test]
-fn apply_keeps_what_others_set_and_drops_what_it_no_longer_sets() {
-    let last = json!({"metadata": {"labels": {"mine": "1"}}}).to_string();
-    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": last});
-    let live = json!({"metadata": {"uid": "u", "annotations": annotations, "labels": {"mine": "1", "theirs": "1"}}});
-    let applied = applied_over(&live, &json!({"metadata": {"labels": {"new": "1"}}}));
-    assert_eq!(
-        applied["metadata"]["labels"],
-        json!({"new": "1", "theirs": "1"})
-    );
-}

@@ -1,6 +1,13 @@
 //! Resource quantities such as `500m` and `1Gi`, read and written as `k8s.io/apimachinery` does.
 
-use std::{cmp::Ordering, ops::Neg, str::FromStr};
+use std::{
+    cmp::Ordering,
+    ops::{Add, Neg},
+    str::FromStr,
+};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 const NANOS: i128 = 1_000_000_000;
 const FINEST: i32 = -9;
@@ -39,6 +46,10 @@ impl Quantity {
         multiples as f64 * 10f64.powi(scale)
     }
 
+    pub fn millis(self) -> f64 {
+        (self.nanos / 1_000_000) as f64
+    }
+
     pub fn checked_add(self, other: Self) -> Option<Self> {
         let scale = match self.scale.zip(other.scale) {
             Some((own, _)) if other.nanos == 0 => Some(own),
@@ -49,6 +60,76 @@ impl Quantity {
             nanos: self.nanos.checked_add(other.nanos)?,
             scale,
         })
+    }
+}
+
+/// As the API server writes it back: `1024Mi` is `1Gi`, and `0.5` is `500m`.
+pub fn canonical(text: &str) -> Option<String> {
+    let written = Written::parse(text)?;
+    let nanos = text.parse::<Quantity>().ok()?.nanos;
+    if nanos == 0 {
+        return Some("0".into());
+    }
+    if written.passes_for_canonical() {
+        return Some(text.into());
+    }
+    let is_binary = matches!(written.suffix, Suffix::PowerOfTwo(_));
+    if is_binary && nanos % NANOS == 0 && nanos.abs() >= 1024 * NANOS {
+        let (number, steps) = divided(nanos / NANOS, 1024, BINARY_SUFFIXES.len());
+        return Some(format!("{number}{}", BINARY_SUFFIXES[steps]));
+    }
+    let (number, steps) = divided(nanos, 1000, DECIMAL_SUFFIXES.len());
+    let has_exponent = text.contains(['e', 'E']) && text.ends_with(|c: char| c.is_ascii_digit());
+    Some(match FINEST + 3 * steps as i32 {
+        exponent if has_exponent && exponent != 0 => format!("{number}e{exponent}"),
+        _ => format!("{number}{}", DECIMAL_SUFFIXES[steps]),
+    })
+}
+
+/// What is left after fewer than `limit` exact divisions, and how many there were.
+fn divided(mut number: i128, divisor: i128, limit: usize) -> (i128, usize) {
+    let mut steps = 0;
+    while number % divisor == 0 && steps + 1 < limit {
+        number /= divisor;
+        steps += 1;
+    }
+    (number, steps)
+}
+
+impl Quantity {
+    /// A manifest may give one as a number.
+    pub fn from_json(value: &Value) -> Option<Self> {
+        text_of(value)?.parse().ok()
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_json(&Value::deserialize(deserializer)?)
+            .ok_or_else(|| de::Error::custom("expected a quantity, such as 500m or 1Gi"))
+    }
+}
+
+impl Default for Quantity {
+    fn default() -> Self {
+        0.into()
+    }
+}
+
+/// No quota comes near the point where it saturates.
+impl Add for Quantity {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.checked_add(other).unwrap_or(self.max(other))
+    }
+}
+
+pub fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.trim().into()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
     }
 }
 
@@ -147,6 +228,15 @@ impl<'a> Written<'a> {
             fraction,
             suffix: Suffix::parse(suffix)?,
         })
+    }
+
+    /// Kubernetes then keeps the text, even one such as `1.500`.
+    fn passes_for_canonical(&self) -> bool {
+        let digits = format!("{}{}", self.integer, self.fraction);
+        matches!(self.suffix, Suffix::PowerOfTen(_))
+            && self.scale().is_some_and(|scale| scale % 3 == 0)
+            && self.integer.contains(|c| c != '0')
+            && !digits.ends_with("000")
     }
 
     /// `None` if it does not fit.

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{Additional, Anchor, Document, Schema, anchor};
@@ -11,6 +12,7 @@ use crate::{
         text::{did_you_mean, join},
     },
     finding::{Findings, Node, Rule},
+    quantity::{self, NotHeld, Quantity},
 };
 
 /// What the checked value is.
@@ -84,6 +86,9 @@ impl Document {
             findings.flag(reading.rule(Rule::PolicySchema), node, message);
         }
         if reading == Reading::Object {
+            if let Some(why) = schema.why_misspelt(node.value) {
+                findings.flag(Rule::MalformedPolicy, node, why);
+            }
             for name in &schema.required {
                 if node.value[name.as_str()].is_null() {
                     findings.flag(Rule::PolicySchema, node, format!("{name} is required"));
@@ -119,24 +124,43 @@ impl Document {
         }
     }
 
-    /// Follows a `$ref`, which Kubernetes wraps in an `allOf` of one when the field has a
-    /// description of its own.
-    fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
-        let reference = &schema.all_of.first().unwrap_or(schema).reference;
-        let name = reference.rsplit('/').next().unwrap_or_default();
-        self.named(name).unwrap_or(schema)
+    pub(super) fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
+        self.named(schema.referent()).unwrap_or(schema)
     }
 }
 
 impl Schema {
-    fn of_field(&self, name: &str) -> Option<&Self> {
-        match (
-            self.properties.get(name),
-            self.additional_properties.as_deref(),
-        ) {
-            (Some(schema), _) | (None, Some(Additional::Schema(schema))) => Some(schema),
+    /// The name in its `$ref`, which Kubernetes wraps in an `allOf` of one when the field has a
+    /// description of its own.
+    pub(super) fn referent(&self) -> &str {
+        let reference = &self.all_of.first().unwrap_or(self).reference;
+        reference.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The message does not repeat the value, which may be a Secret's.
+    fn why_misspelt(&self, value: &Value) -> Option<&'static str> {
+        let is_malformed = |text: String| text.parse::<Quantity>() == Err(NotHeld::Malformed);
+        let is_base64 = |text: &str| {
+            BASE64_STANDARD
+                .decode(text.replace(['\r', '\n'], ""))
+                .is_ok()
+        };
+        match self.format.as_str() {
+            "quantity" if quantity::text_of(value).is_none_or(is_malformed) => {
+                Some("expected a quantity, such as 500m or 1Gi")
+            }
+            "byte" if !value.as_str().is_some_and(is_base64) => Some("expected base64"),
             _ => None,
         }
+    }
+
+    pub(super) fn of_field(&self, name: &str) -> Option<&Self> {
+        self.properties
+            .get(name)
+            .or(match &self.additional_properties {
+                Some(Additional::Schema(schema)) => Some(schema),
+                _ => None,
+            })
     }
 
     fn lists_every_field(&self) -> bool {

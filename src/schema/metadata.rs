@@ -21,6 +21,7 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub enum Naming {
     Subdomain,
+    Label,
     /// Anything that fits in one part of a URL, as in RBAC.
     PathSegment,
 }
@@ -34,34 +35,60 @@ fn has_placeholder(text: &str) -> bool {
     text.contains("${")
 }
 
+fn require(
+    findings: &mut Findings,
+    is_valid: fn(&str) -> bool,
+    at: &Node<'_>,
+    text: &str,
+    what: &str,
+) {
+    if !is_valid(text) && !has_placeholder(text) {
+        findings.flag(
+            Rule::PolicySchema,
+            at,
+            format!("{text:?} is not a valid {what}"),
+        );
+    }
+}
+
 pub fn check_metadata(findings: &mut Findings, metadata: &Node<'_>, naming: Naming) {
     SHAPE.check_as(findings, metadata, "Metadata");
-    let mut require = |is_valid: fn(&str) -> bool, at: &Node<'_>, text: &str, what: &str| {
-        if !is_valid(text) && !has_placeholder(text) {
-            findings.flag(
-                Rule::PolicySchema,
-                at,
-                format!("{text:?} is not a valid {what}"),
-            );
-        }
-    };
     let [name, namespace] = ["name", "namespace"].map(|field| metadata.get(field));
     if name.is_set() || !metadata.has("generateName") {
         let is_name = match naming {
             Naming::Subdomain => is_dns_subdomain,
+            Naming::Label => is_dns_label,
             Naming::PathSegment => |text: &str| !text.is_empty() && is_path_segment(text),
         };
-        require(is_name, &name, name.text(), "name");
+        require(findings, is_name, &name, name.text(), "name");
     }
     if namespace.is_set() {
-        require(is_dns_label, &namespace, namespace.text(), "namespace");
+        require(
+            findings,
+            is_dns_label,
+            &namespace,
+            namespace.text(),
+            "namespace",
+        );
     }
+    check_labels(findings, metadata);
+}
+
+/// The labels and the annotations.
+pub fn check_labels(findings: &mut Findings, metadata: &Node<'_>) {
     for (key, value) in metadata.get("labels").fields() {
-        require(is_qualified_name, &value, key, "label key");
-        require(is_label_value, &value, value.text(), "label value");
+        require(findings, is_qualified_name, &value, key, "label key");
+        require(
+            findings,
+            is_label_value,
+            &value,
+            value.text(),
+            "label value",
+        );
     }
     for (key, value) in metadata.get("annotations").fields() {
         require(
+            findings,
             is_qualified_name,
             &value,
             &key.to_lowercase(),

@@ -5,6 +5,7 @@ mod check;
 mod custom;
 mod metadata;
 mod schemas;
+mod shape;
 mod table;
 
 use std::collections::BTreeMap;
@@ -17,16 +18,22 @@ use crate::{base::Name, catalog::Resource};
 pub use anchor::{Anchor, anchor};
 pub use check::{Reading, check_top_level};
 pub use custom::Definition;
-pub use metadata::{Naming, check_metadata, check_selector, is_path_segment};
+pub use metadata::{Naming, check_labels, check_metadata, check_selector, is_path_segment};
 pub use schemas::{GroupVersion, Schemas};
+pub use shape::Shape;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Schema {
     r#type: Name,
+    format: Name,
+    default: Option<Value>,
+    /// For a list that an apply merges: the field that tells its items apart, or empty for scalars.
+    #[serde(skip)]
+    merge_key: Option<Name>,
     properties: BTreeMap<Name, Schema>,
     items: Option<Box<Schema>>,
-    additional_properties: Option<Box<Additional>>,
+    additional_properties: Option<Additional>,
     required: Vec<Name>,
     r#enum: Vec<Value>,
     #[serde(rename = "$ref")]
@@ -41,7 +48,7 @@ pub struct Schema {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Additional {
-    Schema(Schema),
+    Schema(Box<Schema>),
     Any(serde::de::IgnoredAny),
 }
 

@@ -12,8 +12,9 @@ type Rows<'a> = BTreeMap<&'a str, &'a str>;
 
 impl Document {
     /// Each line is `Name = field:type field!:type`, where `!` marks a required field. A type is
-    /// `text` (the default), `bool`, `int`, `any`, `[type]`, `{type}`, a name, or `a|b` for a
-    /// choice. `+Name` takes in that name's fields.
+    /// `text` (the default), `bool`, `int`, `number`, `bytes`, `quantity`, `any`, `[type]`, `{type}`,
+    /// a name, or `a|b` for a choice. After it may come `@key` for a list that an apply merges, and
+    /// `=default` in JSON. `+Name` takes in that name's fields.
     pub fn from_table(table: &'static str) -> Self {
         let rows: Rows<'_> = table
             .lines()
@@ -50,7 +51,19 @@ fn add_field(object: &mut Schema, field: &str) {
         object.required.push(required.into());
         name = required;
     }
-    object.properties.insert(name.into(), parse_type(type_text));
+    let (type_text, default) = split_off(type_text, '=');
+    let (type_text, merge_key) = split_off(type_text, '@');
+    let schema = Schema {
+        default: default.and_then(|json| serde_json::from_str(json).ok()),
+        merge_key: merge_key.map(Name::new),
+        ..parse_type(type_text)
+    };
+    object.properties.insert(name.into(), schema);
+}
+
+fn split_off(text: &str, mark: char) -> (&str, Option<&str>) {
+    let (head, tail) = text.split_once(mark).unzip();
+    (head.unwrap_or(text), tail)
 }
 
 fn parse_type(text: &str) -> Schema {
@@ -61,15 +74,15 @@ fn parse_type(text: &str) -> Schema {
         };
     }
     if let Some(value) = between('{', text, '}') {
-        let values = Additional::Schema(parse_type(value));
+        let values = Additional::Schema(Box::new(parse_type(value)));
         return Schema {
-            additional_properties: Some(Box::new(values)),
+            additional_properties: Some(values),
             ..of_type("object")
         };
     }
     if text.contains('|') {
         return Schema {
-            r#enum: text.split('|').map(Value::from).collect(),
+            r#enum: text.split_terminator('|').map(Value::from).collect(),
             ..of_type("string")
         };
     }
@@ -78,6 +91,15 @@ fn parse_type(text: &str) -> Schema {
         "text" => of_type("string"),
         "bool" => of_type("boolean"),
         "int" => of_type("integer"),
+        "number" => of_type("number"),
+        "bytes" => Schema {
+            format: "byte".into(),
+            ..of_type("string")
+        },
+        "quantity" => Schema {
+            format: "quantity".into(),
+            ..Schema::default()
+        },
         name => Schema {
             reference: name.into(),
             ..Schema::default()

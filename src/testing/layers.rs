@@ -17,6 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["finding", "quantity"],
     &["cel"],
     &["manifest", "schema"],
+    &["storage"],
     &["crd"],
     &["model"],
     &["snapshot"],

@@ -7,10 +7,11 @@ use crate::{
     base::{Gap, Gaps, Name, SyncState},
     effective::{FINDERS, Section},
     guardrail,
-    manifest::{Files, Manifest, applied_over},
+    manifest::{Files, Manifest},
     policy::admission::{self, kyverno},
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
+    storage::merge::applied_over,
 };
 
 /// What is applied, and what is deleted with it.

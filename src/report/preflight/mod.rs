@@ -15,13 +15,14 @@ pub use outcome::Outcome;
 use crate::{
     base::{Gap, Gaps, Truth, split_api_version},
     catalog::Resource,
-    manifest::{Manifest, applied_over},
+    manifest::Manifest,
     policy::admission::{
         defaults,
         vap::{self, ParamScope, Params, Request, Validator},
     },
     rbac::{self, Identity, RbacWrite, SharedOracle, escalation::Checker},
     snapshot::{Authority, Input, Inputs, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
+    storage::merge::applied_over,
 };
 
 pub const NOT_EVALUATED: [&str; 4] = [

@@ -46,6 +46,14 @@ impl<'a> Definition<'a> {
         }
     }
 
+    pub fn has_status_subresource(self) -> bool {
+        self.has_status_subresource
+    }
+
+    pub fn fill_defaults(self, object: &mut Value) {
+        fill_defaults(object, self.schema);
+    }
+
     pub fn check(self, findings: &mut Findings, manifest: &Value) {
         check_names(findings, &Node::root(manifest), self.schema, true);
         let mut stored = manifest.clone();
