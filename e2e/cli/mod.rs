@@ -5,6 +5,7 @@ mod gate;
 mod input;
 mod lint;
 mod outputs;
+mod preflight;
 mod repositories;
 mod rights;
 mod unix;

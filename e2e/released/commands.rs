@@ -4,7 +4,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{INPUTS, assert_none, compare::losses, from_yaml, recorded};
+use super::{
+    INPUTS, assert_none,
+    compare::{ANY_TEXT, losses},
+    from_yaml, recorded,
+};
 use crate::support::*;
 
 fn documents(args: &str, printed: &str) -> Vec<Value> {
@@ -20,9 +24,14 @@ fn documents(args: &str, printed: &str) -> Vec<Value> {
     documents.map(from_yaml).collect()
 }
 
+/// The release named a fix after its rules, so that none could replace an earlier one.
+fn with_any_name_of_a_fix(recorded: Value) -> Value {
+    serde_json::from_str(&recorded.to_string().replace("preflight-3b2ab298", ANY_TEXT)).unwrap()
+}
+
 fn assert_runs_are_kept(name: &str) {
     let mut lost = Vec::new();
-    for released in recorded(name).as_array().unwrap() {
+    for released in with_any_name_of_a_fix(recorded(name)).as_array().unwrap() {
         let args = released["args"].as_str().unwrap();
         let output = run(
             command(INFORCE, args).current_dir(Path::new(ROOT).join(INPUTS)),

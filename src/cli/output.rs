@@ -263,7 +263,7 @@ pub fn manifests(objects: impl IntoIterator<Item = impl Serialize>) -> Result<()
 
 /// If the YAML would not read back as it was meant, or would hold an active character, JSON is
 /// written instead: it is YAML too.
-fn yaml(data: &impl Serialize) -> Result<String> {
+pub fn yaml(data: &impl Serialize) -> Result<String> {
     let json = escape_json_controls(&serde_json::to_string_pretty(data)?) + "\n";
     let mut options = serde_saphyr::SerializerOptions::default();
     options.prefer_block_scalars = false;

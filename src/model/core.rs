@@ -56,7 +56,8 @@ impl Read for Namespace {
         labels.insert(NAME_LABEL.into(), key.name.to_string());
         let mut annotations: Labels = field(object, "metadata.annotations")?;
         annotations.remove(LAST_APPLIED);
-        let terminating = !object["metadata"]["deletionTimestamp"].is_null();
+        let terminating = !object["metadata"]["deletionTimestamp"].is_null()
+            || object["status"]["phase"] == "Terminating";
         Ok(Self {
             name: key.name.clone(),
             labels,

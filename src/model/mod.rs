@@ -3,6 +3,7 @@
 pub mod core;
 pub mod istio;
 pub mod kyverno;
+pub mod limits;
 mod settings;
 pub mod vap;
 pub mod webhook;

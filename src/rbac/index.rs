@@ -168,10 +168,6 @@ impl Rbac {
         self.roles.get(key)
     }
 
-    pub fn binding(&self, key: &Key) -> Option<&Arc<Binding>> {
-        self.bindings.get(key)
-    }
-
     pub fn roles(&self) -> impl Iterator<Item = &Arc<Role>> {
         self.roles.values()
     }

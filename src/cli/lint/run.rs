@@ -1,9 +1,6 @@
 //! Lints each part of the input, alone or against a cluster.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
@@ -162,13 +159,12 @@ async fn read_published(
     published: &mut BTreeMap<GroupVersion, Value>,
     linted: &mut Linted,
 ) {
-    let Some(openapi) = loader.openapi() else {
-        return;
-    };
-    let mut wanted = BTreeSet::from_iter(wanted);
-    wanted.retain(|group_version| !published.contains_key(group_version));
-    for group_version in wanted {
-        match openapi.fetch_whole(&group_version).await {
+    let missing: Vec<_> = wanted
+        .into_iter()
+        .filter(|own| !published.contains_key(own))
+        .collect();
+    for (group_version, document) in loader.whole_schemas(missing).await {
+        match document {
             Ok(document) => _ = published.insert(group_version, document),
             Err(gap) => _ = linted.gaps.insert(gap),
         }

@@ -64,6 +64,10 @@ impl Coverage {
         matches!(self, Self::None(_))
     }
 
+    pub fn takes_any(&self) -> bool {
+        matches!(self, Self::Full | Self::Partial(_))
+    }
+
     /// As a status says it, with the reason. `None` if it is not listed there.
     pub fn published(self) -> Option<(effective_policy::Coverage, Option<String>)> {
         match self {

@@ -1,17 +1,21 @@
-//! Which admission policies apply in a namespace, with which action; and what the native ones make
-//! of a request.
+//! Which admission policies apply in a namespace, with which action; and what admission makes of
+//! one request.
 
 mod coverage;
-pub mod defaults;
 mod existence;
 pub mod kyverno;
+pub mod limit_range;
 pub mod lint;
 mod lookups;
-mod pod_security;
+pub mod pod_security;
+pub mod quota;
+mod request;
 mod resources;
 #[cfg(test)]
 mod tests;
+pub mod unasked;
 pub mod vap;
+mod verdict;
 pub mod webhooks;
 
 use std::collections::BTreeMap;
@@ -25,11 +29,21 @@ use crate::{
     snapshot::{Input, Inputs, NAMESPACES, Place, Snapshot},
 };
 use coverage::Coverage;
+pub use request::{Options, Request};
+pub use verdict::{Failure, Verdict};
 
 pub fn inputs() -> Inputs {
     Inputs::from([Input::new(Place::Own, [NAMESPACES.kind()])])
         .and(vap::applicability_inputs())
         .and(kyverno::inputs())
+}
+
+/// What decides the fate of a request in a namespace, or with no name of one outside any.
+pub fn request_inputs() -> Inputs {
+    let limits = [quota::QUOTAS.kind(), limit_range::LIMIT_RANGES.kind()];
+    inputs()
+        .and(webhooks::inputs())
+        .and([Input::new(Place::Own, limits)])
 }
 
 /// The gaps that we have no right to fill, of the kinds that the rights written for 0.1.0 do not

@@ -31,6 +31,13 @@ pub struct Registered<'a> {
     pub webhook: &'a Webhook,
 }
 
+impl Registered<'_> {
+    /// Whether it is the one that enforces Guardrails.
+    pub fn is_ours(&self) -> bool {
+        self.webhook.name == "validate.inforce.dev"
+    }
+}
+
 pub fn inputs() -> Inputs {
     Inputs::from([
         Input::new(Place::Own, [NAMESPACES.kind()]),

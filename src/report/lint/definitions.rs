@@ -50,46 +50,59 @@ impl<'a> Definitions<'a> {
         manifests
             .iter()
             .filter(is_custom)
-            .map(group_version)
+            .map(|manifest| group_version(manifest.api_version()))
             .collect()
     }
 
     pub fn of(&self, manifest: &Manifest, catalog: &Catalog) -> Option<Definition<'a>> {
+        self.of_kind(manifest.api_version(), manifest.kind(), catalog)
+    }
+
+    pub fn of_kind(
+        &self,
+        api_version: &str,
+        kind: &str,
+        catalog: &Catalog,
+    ) -> Option<Definition<'a>> {
         static OURS: LazyLock<Vec<Value>> =
             LazyLock::new(|| crd::definitions().map(|own| json!(own)).into());
-        let GroupVersion { group, version } = group_version(manifest);
-        if let Some(crd) = self.crds.get(&(group.clone(), manifest.kind().into())) {
-            return Definition::in_crd(crd, &version);
+        let (group, version) = split_api_version(api_version);
+        if let Some(crd) = self.crds.get(&(group.into(), kind.into())) {
+            return Definition::in_crd(crd, version);
         }
-        self.as_published(manifest, catalog).or_else(|| {
+        self.as_published(api_version, kind, catalog).or_else(|| {
             let mut ours = OURS.iter().filter(|_| group == crd::GROUP);
-            let crd = ours.find(|own| own["spec"]["names"]["kind"] == manifest.kind())?;
-            Definition::in_crd(crd, &version)
+            let crd = ours.find(|own| own["spec"]["names"]["kind"] == kind)?;
+            Definition::in_crd(crd, version)
         })
     }
 
-    fn as_published(&self, manifest: &Manifest, catalog: &Catalog) -> Option<Definition<'a>> {
-        let document = self.published.get(&group_version(manifest))?;
-        let schema = document["components"]["schemas"]
-            .as_object()?
-            .values()
-            .find(|schema| {
-                let tag = &schema["x-kubernetes-group-version-kind"][0];
-                tag["kind"] == manifest.kind() && tag["group"] == manifest.group()
-            })?;
+    fn as_published(
+        &self,
+        api_version: &str,
+        kind: &str,
+        catalog: &Catalog,
+    ) -> Option<Definition<'a>> {
+        let (group, _) = split_api_version(api_version);
+        let document = self.published.get(&group_version(api_version))?;
+        let mut schemas = document["components"]["schemas"].as_object()?.values();
+        let schema = schemas.find(|schema| {
+            let tag = &schema["x-kubernetes-group-version-kind"][0];
+            tag["kind"] == kind && tag["group"] == group
+        })?;
         // An aggregated API refers to other schemas, where a CRD's is whole. It validates in code.
         let spec = &schema["properties"]["spec"];
         if spec.get("$ref").is_some() || spec["allOf"][0].get("$ref").is_some() {
             return None;
         }
-        let resource = catalog.by_kind(manifest.group(), manifest.kind())?;
+        let resource = catalog.by_kind(group, kind)?;
         let has_status = resource.subresources.iter().any(|own| own == "status");
         Some(Definition::published(schema, has_status))
     }
 }
 
-fn group_version(manifest: &Manifest) -> GroupVersion {
-    let (group, version) = split_api_version(manifest.api_version());
+fn group_version(api_version: &str) -> GroupVersion {
+    let (group, version) = split_api_version(api_version);
     GroupVersion {
         group: group.into(),
         version: version.into(),

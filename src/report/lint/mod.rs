@@ -45,7 +45,17 @@ pub fn check(
     Some(findings.finish())
 }
 
-/// The same for a manifest, with what the API server would refuse in it. `None` if nothing was
+/// What the server, or the engine that reads an object of the right shape, refuses in it.
+pub fn errors(object: &Value, key: &Key, catalog: &Catalog) -> Vec<Finding> {
+    let mut of_rbac = Findings::default();
+    rbac::check(&mut of_rbac, &Node::root(object));
+    let mut found = check(object, key, catalog, None).unwrap_or_else(|| of_rbac.finish());
+    // Its CRD has had its say on which fields there are.
+    found.retain(|own| own.severity == Severity::Error && own.rule != Rule::UnknownField);
+    found
+}
+
+/// The same as [`check`] for a manifest, with what the API server would refuse in it. `None` if nothing was
 /// checked.
 pub fn check_manifest(
     manifest: &Manifest,

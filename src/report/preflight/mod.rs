@@ -1,43 +1,61 @@
 //! Whether an apply would go through, and the least RBAC that would make it.
+//!
+//! Each write is [judged](judge) in the [world] that the earlier ones leave. A dry run sees only the
+//! cluster as it is, so where there is one the write is judged a second time, in that cluster. The
+//! server then has the last word on all that the two judgements share, and what only the first shows
+//! is what the order adds.
 
+mod admit;
 mod executor;
 mod fix;
+mod judge;
 mod outcome;
+mod reads;
+mod rights;
+mod trial;
+mod world;
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
 pub use executor::executor_for;
-pub use outcome::Outcome;
+pub use fix::{Escalated, Fix, Grants, Supplied};
+pub use outcome::{Cause, Outcome};
+pub use reads::Reads;
+pub use trial::{Reply, Stage, Trial};
 
+use super::{lint::Definitions, status, webhook};
 use crate::{
-    base::{Gap, Gaps, Truth, split_api_version},
-    catalog::Resource,
+    base::{Gap, Gaps, Truth, text::some_of},
+    guardrail::{self, GUARDRAILS},
     manifest::Manifest,
-    policy::admission::{
-        defaults,
-        vap::{self, ParamScope, Params, Request, Validator},
-    },
-    rbac::{self, Identity, RbacWrite, SharedOracle, escalation::Checker},
-    snapshot::{Authority, Input, Inputs, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
-    storage::merge::applied_over,
+    policy::admission,
+    rbac::{self, Identity, SharedOracle},
+    snapshot::{Authority, Input, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
+    storage::{Method, pods},
 };
+use world::World;
 
-pub const NOT_EVALUATED: [&str; 4] = [
-    "admission webhooks",
-    "Kyverno rules",
-    "schema validation and most server defaulting",
-    "Pod Security and quotas",
+/// Without a dry run.
+const NOT_EVALUATED: [&str; 2] = [
+    "the finer points of the server's validation",
+    "what the server's own configuration adds, such as Pod Security defaults and exemptions",
 ];
 
-/// How the objects are written, which decides the verbs.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Method {
-    Apply,
-    ServerSide,
-    Replace,
+pub struct Apply<'a> {
+    pub who: &'a Identity,
+    pub method: Method,
+    pub manifests: &'a [Manifest],
+    pub snapshot: &'a Snapshot,
+    pub definitions: Definitions<'a>,
+    pub reads: Reads,
+    /// One for each manifest, or why the server was not asked. `None` for files.
+    pub trials: Option<Result<Vec<Trial>, Gap>>,
+    /// The N of the server's version 1.N.
+    pub server_minor: Option<u32>,
+    pub now: Timestamp,
 }
 
 #[derive(Serialize)]
@@ -46,220 +64,149 @@ pub struct Preflight<'a> {
     pub allowed: Truth,
     user: &'a str,
     pub objects: Vec<Outcome>,
-    not_evaluated: [&'static str; 4],
-}
-
-impl<'a> Preflight<'a> {
-    pub fn new(who: &'a Identity, objects: Vec<Outcome>, gaps: &Gaps) -> Self {
-        let allowed = Truth::all(objects.iter().map(|object| object.allowed.clone())).unless(gaps);
-        Self {
-            allowed,
-            user: who.name(),
-            objects,
-            not_evaluated: NOT_EVALUATED,
-        }
-    }
+    /// Whether the objects were sent to the server.
+    pub dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_no_dry_run: Option<Gap>,
+    pub not_evaluated: Vec<String>,
+    /// What the files do not say, and was taken for granted.
+    pub assumed: BTreeSet<String>,
 }
 
 /// Every kind that a preflight may read.
 pub fn kinds() -> Vec<Kind> {
-    inputs(Authority::LocalRbac, false).kinds()
+    let mut kinds = status::kinds(Authority::LocalRbac).to_vec();
+    let others = admission::request_inputs().kinds().into_iter();
+    kinds.extend(others.filter(|kind| !status::kinds(Authority::LocalRbac).contains(kind)));
+    kinds
 }
 
-/// What a write in a namespace is judged by.
-fn inputs(authority: Authority, hands_out_rights: bool) -> Inputs {
-    let own = [
-        Input::new(Place::Own, [NAMESPACES.kind()]),
-        Input::access(authority, Place::Own),
-    ];
-    let inputs = vap::inputs().and(own);
-    // The escalation check reads roles itself.
-    if hands_out_rights {
-        inputs.and([Input::new(Place::Own, RBAC)])
-    } else {
-        inputs
-    }
-}
-
-/// What is read to judge these manifests.
+/// What is read to judge these manifests, as far as the snapshot shows.
 pub fn selections(
     snapshot: &Snapshot,
     manifests: &[Manifest],
     authority: Authority,
 ) -> Vec<(Kind, Scope)> {
-    let inputs = inputs(
-        authority,
-        manifests
-            .iter()
-            .any(|manifest| manifest.group() == rbac::GROUP),
-    );
-    let namespaces: BTreeSet<&str> = manifests
-        .iter()
-        .map(|manifest| manifest.key.namespace.as_str())
-        .collect();
+    let mut inputs = admission::request_inputs().and([Input::access(authority, Place::Own)]);
+    // The escalation check reads roles itself.
+    if manifests.iter().any(|own| own.group() == rbac::GROUP) {
+        inputs = inputs.and([Input::new(Place::Own, RBAC)]);
+    }
+    let namespaces: BTreeSet<&str> = manifests.iter().map(home_of).collect();
     let mut selections: Vec<_> = namespaces
         .iter()
         .flat_map(|name| inputs.selections(snapshot, name))
         .collect();
-    let written = manifests
+
+    let guarded: Vec<Kind> = kinds()
+        .into_iter()
+        .filter(|&kind| webhook::is_guarded(kind))
+        .collect();
+    if manifests
         .iter()
-        .filter(|manifest| manifest.kind() == NAMESPACES.kind().name());
-    selections.extend(written.map(|namespace| (NAMESPACES.kind(), Scope::of(&namespace.key.name))));
+        .any(|own| !snapshot.tables_of(own, &guarded).is_empty())
+    {
+        let enforced = guardrail::all(snapshot).filter(|own| own.is_enforced());
+        let read = enforced.flat_map(|own| own.inputs(Authority::LocalRbac).kinds());
+        selections.extend(
+            read.chain([GUARDRAILS.kind()])
+                .map(|kind| (kind, Scope::All)),
+        );
+    }
     selections
 }
 
-/// One object as it would be written.
-struct Write<'a> {
-    manifest: &'a Manifest,
-    target: Result<Target<'a>, Gap>,
-    object: Value,
-    rbac_write: Option<RbacWrite>,
+fn is_namespace(manifest: &Manifest) -> bool {
+    manifest.group().is_empty() && manifest.kind() == NAMESPACES.kind().name()
 }
 
-struct Target<'a> {
-    resource: &'a Resource,
-    live: Option<Value>,
-}
-
-pub struct Apply<'a> {
-    who: &'a Identity,
-    method: Method,
-    writes: Vec<Write<'a>>,
-    snapshot: &'a Snapshot,
-    /// The snapshot with the manifests in it, for the namespaces and kinds that arrive together.
-    arriving: &'a Snapshot,
-    validator: Validator<'a>,
+/// The namespace whose policies judge it. For a Namespace that is itself.
+fn home_of(manifest: &Manifest) -> &str {
+    if is_namespace(manifest) {
+        &manifest.key.name
+    } else {
+        &manifest.key.namespace
+    }
 }
 
 impl<'a> Apply<'a> {
-    pub fn new(
-        who: &'a Identity,
-        method: Method,
-        snapshot: &'a Snapshot,
-        arriving: &'a Snapshot,
-    ) -> Self {
-        Self {
-            who,
-            method,
-            writes: Vec::new(),
-            snapshot,
-            arriving,
-            validator: Validator::new(snapshot),
-        }
-    }
-
-    /// Adds a manifest, with its live version.
-    pub fn add(&mut self, manifest: &'a Manifest, live: Result<Option<Value>, Gap>) {
-        let resource = self
-            .arriving
-            .catalog
-            .of_manifest(manifest.api_version(), manifest.kind())
-            .map_err(Gap::new);
-        let mut target = resource.and_then(|resource| {
-            Ok(Target {
-                resource,
-                live: live?,
-            })
-        });
-        let written = match &target {
-            Ok(Target {
-                live: Some(live), ..
-            }) if self.method != Method::Replace => applied_over(live, &manifest.value),
-            _ => manifest.value.clone(),
-        };
-        let object = defaults::as_stored(&manifest.key, written);
-        let rbac_write = RbacWrite::of(&object, &manifest.key.namespace).unwrap_or_else(|error| {
-            target = Err(Gap::new(format_args!("{}: {error:#}", manifest.place())));
-            None
-        });
-        self.writes.push(Write {
-            manifest,
-            target,
-            object,
-            rbac_write,
-        });
-    }
-
-    fn request<'r>(&'r self, write: &'r Write<'_>) -> Result<Request<'r>, Gap> {
-        let Target { resource, live } = write.target.as_ref().map_err(Gap::clone)?;
-        Ok(Request {
-            who: self.who,
-            resource,
-            version: split_api_version(write.manifest.api_version()).1,
-            key: &write.manifest.key,
-            object: &write.object,
-            old_object: live.as_ref(),
-            namespace: self.arriving.namespace(&write.manifest.key.namespace),
-        })
-    }
-
-    /// The params that [`check`](Self::check) will look for.
-    pub fn wanted_params(&self) -> BTreeSet<ParamScope> {
-        let requests = self
-            .writes
-            .iter()
-            .filter_map(|write| self.request(write).ok());
-        requests
-            .flat_map(|request| self.validator.params_for(&request))
-            .collect()
-    }
-
-    pub fn check(&self, params: &Params, oracle: &SharedOracle) -> Vec<Outcome> {
-        let rbac_writes = self
-            .writes
-            .iter()
-            .filter_map(|write| write.rbac_write.as_ref());
-        let mut checker = Checker::new(self.who, &self.snapshot.rbac, rbac_writes);
-        checker.creates_by_name = self.method == Method::ServerSide;
-        let mut outcomes = Vec::new();
-        for write in &self.writes {
-            let request = match self.request(write) {
-                Ok(request) => request,
-                Err(gap) => {
-                    outcomes.push(Outcome::unknown(write.manifest, gap));
-                    continue;
-                }
-            };
-            let admission = self.validator.validate(&request, params, oracle);
-            let mut outcome = Outcome::new(write.manifest, request.operation(), admission);
-            outcome.check_access(&request, self.method, &**oracle);
-            if let Some(rbac_write) = &write.rbac_write {
-                outcome.check_escalation(&checker, &**oracle, &self.snapshot.rbac, rbac_write);
+    /// `gaps` are those of the files, which could overturn any answer.
+    pub fn check(&self, oracle: &SharedOracle, gaps: &Gaps) -> Preflight<'a> {
+        let today = World::for_dry_run(self, oracle);
+        let mut world = World::new(self, oracle);
+        let mut judged = Vec::new();
+        for (index, manifest) in self.manifests.iter().enumerate() {
+            let mut write = world.judge(manifest);
+            if let Some(trial) = self.trial(index) {
+                write.settle(&today.judge(manifest).outcome, trial);
             }
-            if self.lacks_namespace(&request) {
-                outcome.errors.push(format!(
-                    "namespace {} does not exist",
-                    request.key.namespace
+            world.enter(&write);
+            judged.push(write);
+        }
+
+        // A controller tries again until its pods are admitted, so they meet all that the apply leaves.
+        world.settle_down();
+        let mut pods_not_put_to = Gaps::new();
+        for (index, write) in judged.iter_mut().enumerate() {
+            let Some(started) = write.stored.as_ref().and_then(pods::started_by) else {
+                continue;
+            };
+            let mut verdict =
+                world.judge_pod(&started.pod, &started.controller, &mut write.outcome);
+            if let Some(trial) = self.trial(index).filter(|_| write.outcome.is_accepted()) {
+                let alone = |sender: &Identity| {
+                    today.judge_pod(&started.pod, sender, &mut write.outcome.clone())
+                };
+                pods_not_put_to.extend(trial.settle_pods(
+                    &mut verdict,
+                    alone,
+                    write.outcome.is_new(),
                 ));
             }
-            outcomes.push(outcome.conclude());
+            write.outcome.pods = Some(verdict);
         }
-        outcomes
+        self.conclude(
+            judged.into_iter().map(|own| own.outcome).collect(),
+            &pods_not_put_to,
+            gaps,
+        )
     }
 
-    /// Files need not name their namespaces, but a cluster has to have them.
-    fn lacks_namespace(&self, request: &Request<'_>) -> bool {
-        let was_read = self
-            .snapshot
-            .unlisted_in(NAMESPACES.kind(), &Scope::of(&request.key.namespace))
-            .is_none();
-        self.snapshot.catalog.is_live()
-            && was_read
-            && request.namespace.is_some_and(|namespace| namespace.implied)
+    fn trial(&self, index: usize) -> Option<&Trial> {
+        self.trials.as_ref()?.as_ref().ok()?.get(index)
     }
 
-    /// The namespaces whose labels a policy may have matched, though files do not give them.
-    pub fn guessed_namespaces(&self) -> BTreeSet<&str> {
-        if self.snapshot.catalog.is_live() || self.snapshot.count(vap::BINDINGS.kind()) == 0 {
-            return BTreeSet::new();
+    fn conclude(
+        &self,
+        mut objects: Vec<Outcome>,
+        pods_not_put_to: &Gaps,
+        gaps: &Gaps,
+    ) -> Preflight<'a> {
+        objects.iter_mut().for_each(Outcome::conclude);
+        let mut not_evaluated = Vec::new();
+        if objects.iter().any(|own| own.dry_run.is_none()) {
+            not_evaluated.extend(NOT_EVALUATED.map(String::from));
         }
-        let namespaces = self
-            .writes
-            .iter()
-            .filter_map(|write| self.arriving.namespace(&write.manifest.key.namespace));
-        namespaces
-            .filter(|namespace| namespace.implied)
-            .map(|namespace| namespace.name.as_str())
-            .collect()
+        if !pods_not_put_to.is_empty() {
+            not_evaluated.push(format!(
+                "for pods that could not be sent, {}",
+                some_of(pods_not_put_to, 3, "; ")
+            ));
+        }
+        Preflight {
+            allowed: Truth::all(objects.iter().map(|own| own.allowed.clone())).unless(gaps),
+            user: self.who.name(),
+            dry_run: matches!(self.trials, Some(Ok(_))),
+            why_no_dry_run: self
+                .trials
+                .as_ref()
+                .and_then(|own| own.as_ref().err().cloned()),
+            not_evaluated,
+            assumed: objects
+                .iter()
+                .flat_map(|own| own.assumed.iter().cloned())
+                .collect(),
+            objects,
+        }
     }
 }

@@ -1,192 +1,142 @@
 //! What stands in the way of one write.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser::SerializeStruct};
 
-use super::Method;
 use crate::{
     base::{Gap, Name, Truth},
     manifest::Manifest,
-    policy::admission::vap::{Request, Verdict},
-    rbac::{
-        Action, Oracle, Rbac, RbacWrite, Rule,
-        escalation::{Cause, Checker, Escalation},
-        rights::rule_for,
-    },
+    policy::admission::Verdict,
+    rbac::Rule,
 };
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub kind: String,
     pub namespace: Name,
     pub name: Name,
+    /// `None` if it is not known whether the object exists.
     pub operation: Option<&'static str>,
+    /// kubectl would send nothing.
+    pub unchanged: bool,
     pub allowed: Truth,
     pub access: Check,
     pub escalation: Check,
     pub admission: Verdict,
+    /// What admission makes of a workload's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<Verdict>,
     /// What else stands in the way.
-    pub errors: Vec<String>,
-    /// The rules that would supply what is missing, each with its namespace.
+    pub errors: Vec<Error>,
+    /// What else might.
+    pub unknown: Vec<Gap>,
+    /// Whether the server accepted a dry run. `None` if the verdict is ours alone.
+    pub dry_run: Option<bool>,
+    /// Why it is, though there were dry runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_no_dry_run: Option<Gap>,
     #[serde(skip)]
+    pub(super) assumed: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Check {
+    pub missing: Vec<String>,
+    pub unknown: Vec<Gap>,
+    /// The rules that would supply what is missing, each with its namespace.
     pub(super) fix: Vec<(Name, Rule)>,
 }
 
-#[derive(Serialize)]
-pub struct Check {
-    pub allowed: Truth,
-    pub missing: Vec<String>,
-    pub unknown: Vec<Gap>,
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Error {
+    pub message: String,
+    #[serde(skip)]
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    /// The object itself is at fault.
+    Invalid,
+    /// It does not fit what is there, or not there.
+    State,
+    /// It needs an earlier object that is refused.
+    Earlier,
 }
 
 impl Check {
-    fn new(allowed: Truth) -> Self {
-        Self {
-            allowed,
-            missing: Vec::new(),
-            unknown: Vec::new(),
-        }
+    pub fn allowed(&self) -> Truth {
+        Truth::from(self.missing.is_empty()).and(Truth::Yes.unless(&self.unknown))
     }
 
-    fn add_missing(&mut self, right: String) {
-        self.allowed = Truth::No;
-        self.missing.push(right);
+    pub fn has_fix(&self) -> bool {
+        !self.fix.is_empty()
     }
+}
 
-    fn add_unknown(&mut self, gap: Gap) {
-        self.allowed = self.allowed.clone().and(Truth::Unknown(gap.clone()));
-        self.unknown.push(gap);
+impl Serialize for Check {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Check", 3)?;
+        fields.serialize_field("allowed", &self.allowed())?;
+        fields.serialize_field("missing", &self.missing)?;
+        fields.serialize_field("unknown", &self.unknown)?;
+        fields.end()
     }
 }
 
 impl Outcome {
-    pub(super) fn new(manifest: &Manifest, operation: &'static str, admission: Verdict) -> Self {
+    pub(super) fn new(manifest: &Manifest) -> Self {
         Self {
             kind: manifest.kind().into(),
             namespace: manifest.key.namespace.clone(),
             name: manifest.key.name.clone(),
-            operation: Some(operation),
+            operation: None,
+            unchanged: false,
             allowed: Truth::Yes,
-            access: Check::new(Truth::Yes),
-            escalation: Check::new(Truth::Yes),
-            admission,
+            access: Check::default(),
+            escalation: Check::default(),
+            admission: Verdict::default(),
+            pods: None,
             errors: Vec::new(),
-            fix: Vec::new(),
+            unknown: Vec::new(),
+            dry_run: None,
+            why_no_dry_run: None,
+            assumed: Vec::new(),
         }
     }
 
-    /// Of a write that cannot be put as a request at all.
-    pub(super) fn unknown(manifest: &Manifest, gap: Gap) -> Self {
-        let unknown = Truth::Unknown(gap.clone());
-        let mut outcome = Self::new(manifest, "", Verdict::new(unknown.clone()));
-        outcome.operation = None;
-        outcome.escalation.allowed = unknown;
-        outcome.access.add_unknown(gap);
-        outcome.conclude()
+    pub(super) fn refuse(&mut self, cause: Cause, message: String) {
+        self.errors.push(Error { message, cause });
     }
 
-    pub(super) fn conclude(self) -> Self {
-        let parts = [
-            &self.access.allowed,
-            &self.escalation.allowed,
-            &self.admission.allowed,
-        ];
-        let allowed = Truth::all(parts.into_iter().cloned()).and(self.errors.is_empty().into());
-        Self { allowed, ..self }
+    /// For a write that cannot be put as a request at all, so that no part of it passes for checked.
+    pub(super) fn give_up(&mut self, gap: Gap) {
+        self.access.unknown.push(gap.clone());
+        self.escalation.unknown.push(gap.clone());
+        self.admission.undecided.push(gap);
     }
 
-    pub(super) fn check_access(
-        &mut self,
-        request: &Request<'_>,
-        method: Method,
-        oracle: &dyn Oracle,
-    ) {
-        let is_named = !request.key.name.is_empty();
-        let verbs = if is_named {
-            verbs(method, request.old_object.is_some())
-        } else {
-            &["create"]
-        };
-        for &verb in verbs {
-            // Server-side apply creates through the object's own URL.
-            let url_of = if method == Method::ServerSide && is_named {
-                "patch"
-            } else {
-                verb
-            };
-            let action = Action {
-                verb: verb.into(),
-                ..request.resource.action(url_of, "", request.key)
-            };
-            match oracle.allows(request.who, action.clone()) {
-                Truth::Yes => {}
-                Truth::No => {
-                    self.access.add_missing(action.to_string());
-                    self.fix
-                        .push((request.key.namespace.clone(), rule_for(&action)));
-                }
-                Truth::Unknown(why) => self
-                    .access
-                    .add_unknown(Gap::new(format_args!("{action}: {why}"))),
-            }
-        }
+    pub(super) fn is_new(&self) -> bool {
+        self.operation == Some("CREATE")
     }
 
-    pub(super) fn check_escalation(
-        &mut self,
-        checker: &Checker<'_>,
-        oracle: &dyn Oracle,
-        rbac: &Rbac,
-        write: &RbacWrite,
-    ) {
-        if let RbacWrite::Binding(new) = write
-            && rbac
-                .binding(&new.key)
-                .is_some_and(|old| old.role != new.role)
-        {
-            self.errors
-                .push("roleRef cannot be changed; delete the binding first".into());
-        }
-        let Err(escalation) = checker.check(write, oracle) else {
-            return;
-        };
-        if let Cause::Unknown(_) = escalation.cause {
-            return self.escalation.add_unknown(Gap::new(&escalation.cause));
-        }
-        self.escalation.add_missing(escalation.cause.to_string());
-        let namespace = escalation.override_right.namespace.clone();
-        self.fix.extend(
-            narrowest_fix(write, *escalation)
-                .into_iter()
-                .map(|rule| (namespace.clone(), rule)),
-        );
+    pub(super) fn is_accepted(&self) -> bool {
+        self.dry_run == Some(true)
     }
-}
 
-fn verbs(method: Method, exists: bool) -> &'static [&'static str] {
-    match (method, exists) {
-        (Method::Apply, false) => &["get", "create"],
-        (Method::Apply, true) => &["get", "patch"],
-        (Method::ServerSide, false) => &["patch", "create"],
-        (Method::ServerSide, true) => &["patch"],
-        (Method::Replace, false) => &["create"],
-        (Method::Replace, true) => &["get", "update"],
+    /// Whether the server would store the object, whatever becomes of its pods.
+    pub fn is_stored(&self) -> Truth {
+        Truth::all([
+            self.access.allowed(),
+            self.escalation.allowed(),
+            self.errors.is_empty().into(),
+            self.admission.allowed(),
+            Truth::Yes.unless(&self.unknown),
+        ])
     }
-}
 
-/// Holding the rules is the narrower grant, unless it is every right there is, or no Role can hold
-/// them.
-fn narrowest_fix(
-    write: &RbacWrite,
-    Escalation {
-        override_right,
-        cause,
-    }: Escalation,
-) -> Vec<Rule> {
-    let takes_every_right = matches!(write, RbacWrite::Role(role) if role.is_aggregated());
-    let fits =
-        |rule: &Rule| override_right.namespace.is_empty() || rule.non_resource_urls.is_empty();
-    match cause {
-        Cause::Missing(rules) if !takes_every_right && rules.iter().all(fits) => rules,
-        _ => vec![rule_for(&override_right)],
+    pub(super) fn conclude(&mut self) {
+        self.allowed = Truth::all(self.pods.iter().map(Verdict::allowed)).and(self.is_stored());
     }
 }

@@ -72,7 +72,7 @@ pub struct View<'a> {
 
 /// Whether guardrails judge a write of this kind. They never judge their own, so that a bad one can
 /// be removed.
-fn is_guarded(kind: Kind) -> bool {
+pub fn is_guarded(kind: Kind) -> bool {
     RBAC.contains(&kind) || kind == NAMESPACES.kind() || kind == PEER_AUTHENTICATIONS.kind()
 }
 
@@ -117,6 +117,25 @@ pub fn decide(write: &Write, view: View<'_>) -> Decision {
     if is_judged {
         guardrails::judge([before, after], view, write.may_be_blocked(), &mut decision);
     }
+    decision
+}
+
+/// What the guardrails alone make of a write, from the snapshots before and after it.
+pub fn judge_guardrails(before: &Snapshot, after: &Snapshot, now: Timestamp) -> Decision {
+    let oracles = [before, after].map(|side| side.rbac.to_oracle());
+    let sides = [
+        Context::local(before, &oracles[0], now),
+        Context::local(after, &oracles[1], now),
+    ];
+    let view = View {
+        snapshot: before,
+        is_awake: true,
+        now,
+        passes: &Passes::default(),
+        is_wanted: &|| true,
+    };
+    let mut decision = Decision::default();
+    guardrails::judge(sides, view, true, &mut decision);
     decision
 }
 

@@ -144,7 +144,14 @@ impl Cluster {
         };
         let mut objects = Vec::new();
         let listed = collection
-            .list(&self.client, |_, object| objects.push(object))
+            .list(&self.client, |_, mut object| {
+                // A list of a built-in kind states it only once.
+                if let Some(fields) = object.as_object_mut() {
+                    fields.insert("apiVersion".into(), resource.api_version().into());
+                    fields.insert("kind".into(), resource.kind.as_str().into());
+                }
+                objects.push(object);
+            })
             .await;
         listed.map_err(|failure| {
             Gap::new(format_args!(
@@ -153,6 +160,19 @@ impl Cluster {
             ))
         })?;
         Ok(objects)
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// The N of its version 1.N.
+    pub async fn minor_version(&self) -> Option<u32> {
+        let version = self.request("/version".into()).await.ok()?;
+        let minor = version["emulationMinor"]
+            .as_str()
+            .or(version["minor"].as_str())?;
+        minor.trim_end_matches('+').parse().ok()
     }
 
     pub fn openapi(&self) -> OpenApi {

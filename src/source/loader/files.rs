@@ -8,7 +8,6 @@ use crate::{
     base::{Key, Name},
     catalog::Resource,
     manifest::Manifest,
-    policy::admission::defaults::as_stored,
 };
 
 pub struct Objects {
@@ -42,7 +41,7 @@ impl Objects {
                 .collect()
         });
         let manifest = index.get(&(resource.group.clone(), resource.kind.clone(), key.clone()))?;
-        Some(as_stored(key, manifest.value.clone()))
+        Some(manifest.placed())
     }
 
     pub fn list(&self, resource: &Resource, namespace: &str) -> Vec<Value> {
@@ -51,8 +50,6 @@ impl Objects {
                 && manifest.group() == resource.group
                 && manifest.key.namespace == namespace
         });
-        listed
-            .map(|manifest| as_stored(&manifest.key, manifest.value.clone()))
-            .collect()
+        listed.map(Manifest::placed).collect()
     }
 }

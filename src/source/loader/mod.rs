@@ -9,17 +9,18 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::openapi::OpenApi;
+use super::{dry_run::DryRun, openapi::OpenApi};
 use crate::{
     base::{Gap, Key, SyncState, split_api_version},
     catalog::Resource,
     login::Login,
     manifest::{Files, Manifest},
     model::Settings,
-    policy::admission::kyverno,
+    policy::admission::{kyverno, vap::Lookup},
     rbac::{Identity, SharedOracle},
     schema::{GroupVersion, Schemas},
     snapshot::{Authority, Kind, Scope, Snapshot},
+    storage::Method,
 };
 use cluster::Cluster;
 use files::Objects;
@@ -169,11 +170,75 @@ impl Loader {
         Some(self.openapi()?.fetch(wanted).await)
     }
 
-    pub fn openapi(&self) -> Option<OpenApi> {
+    /// With every keyword, which is what checking a custom resource takes. Files have none.
+    pub async fn whole_schemas(
+        &self,
+        wanted: impl IntoIterator<Item = GroupVersion>,
+    ) -> Vec<(GroupVersion, Result<Value, Gap>)> {
+        let mut documents = Vec::new();
+        if let Some(openapi) = self.openapi() {
+            for group_version in BTreeSet::from_iter(wanted) {
+                let document = openapi.fetch_whole(&group_version).await;
+                documents.push((group_version, document));
+            }
+        }
+        documents
+    }
+
+    fn openapi(&self) -> Option<OpenApi> {
         match &self.origin {
             Origin::Files(_) => None,
             Origin::Cluster(cluster) => Some(cluster.openapi()),
         }
+    }
+
+    /// Files have no server to send one to.
+    pub fn dry_run(&self, method: Method) -> Option<DryRun<'_>> {
+        let Origin::Cluster(cluster) = &self.origin else {
+            return None;
+        };
+        Some(DryRun {
+            client: cluster.client(),
+            catalog: &self.snapshot.catalog,
+            method,
+        })
+    }
+
+    /// The N of the server's version 1.N.
+    pub async fn minor_version(&self) -> Option<u32> {
+        match &self.origin {
+            Origin::Files(_) => None,
+            Origin::Cluster(cluster) => cluster.minor_version().await,
+        }
+    }
+
+    /// One object, or with no name all in a namespace.
+    pub async fn look_up(
+        &self,
+        lookups: impl IntoIterator<Item = Lookup>,
+    ) -> Vec<(Lookup, Result<Vec<Value>, Gap>)> {
+        let find = async |Lookup {
+                              api_version,
+                              kind,
+                              key,
+                          }: &Lookup| {
+            let resource = self.snapshot.catalog.of_manifest(api_version, kind)?;
+            if key.name.is_empty() {
+                return self.list(resource, &key.namespace).await;
+            }
+            let (_, version) = split_api_version(api_version);
+            Ok(Vec::from_iter(
+                self.get(resource, Some(version), key).await?,
+            ))
+        };
+        let finds = lookups.into_iter().map(async |lookup| {
+            let found = find(&lookup).await;
+            (lookup, found)
+        });
+        stream::iter(finds)
+            .buffered(CONCURRENT_READS)
+            .collect()
+            .await
     }
 
     /// The identity behind the kubeconfig.

@@ -10,7 +10,9 @@ use crate::{
         core::Namespace,
         kyverno::{CelPolicy, KindPattern},
     },
-    policy::admission::{Applicability, Coverage, resources},
+    policy::admission::{
+        Applicability, Coverage, Request, request::Selected, resources, unasked::Unasked,
+    },
     snapshot::{Kind, Snapshot},
 };
 
@@ -51,6 +53,43 @@ pub fn applicabilities(
     applicabilities
 }
 
+/// Those that may refuse or change the request.
+pub fn selecting(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    request: &Request<'_>,
+    written: &KindPattern,
+    now: Timestamp,
+) -> Vec<Unasked> {
+    let admitted = config::admitted(snapshot, namespace, written);
+    let mut found = Vec::new();
+    for table in &CEL_POLICIES {
+        let kind = table.kind();
+        for (key, policy) in snapshot.within(table, key_namespace(kind, namespace)) {
+            let (runs, actions) = effect(kind, policy);
+            let mutates = actions.contains(&Action::Mutate);
+            let coverage = as_a_whole(policy, runs).and(admitted.clone());
+            if (mutates || actions.contains(&Action::Deny))
+                && request.selected_by(&policy.match_constraints, false) != Selected::No
+                && cel_exceptions::cut(coverage, snapshot, kind, &key.name, now).takes_any()
+            {
+                found.push(Unasked::policy(kind.object(key), mutates));
+            }
+        }
+    }
+    found
+}
+
+fn as_a_whole(policy: &CelPolicy, runs: Runs) -> Coverage {
+    let stand_in = "the native policy that Kyverno made from it stands in for it";
+    Coverage::only_if(!policy.off_cluster, "its evaluation mode is not Kubernetes")
+        .and(Coverage::only_if(
+            policy.admission || runs == Runs::InBackground,
+            "admission is off",
+        ))
+        .and(Coverage::only_if(!policy.generated, stand_in))
+}
+
 fn effect(kind: Kind, policy: &CelPolicy) -> (Runs, &[Action]) {
     match kind.name().trim_start_matches("Namespaced") {
         "DeletingPolicy" => (Runs::InBackground, &[Action::Delete]),
@@ -79,15 +118,7 @@ fn coverage(
             &KindPattern::from(resource.map_or("*", |resource| &resource.kind)),
         )
     };
-    Coverage::only_if(!policy.off_cluster, "its evaluation mode is not Kubernetes")
-        .and(Coverage::only_if(
-            policy.admission || runs == Runs::InBackground,
-            "admission is off",
-        ))
-        .and(Coverage::only_if(
-            !policy.generated,
-            "the native policy that Kyverno made from it stands in for it",
-        ))
+    as_a_whole(policy, runs)
         .and(resources::coverage(
             &policy.match_constraints,
             None,

@@ -46,7 +46,8 @@ pub fn admitted(snapshot: &Snapshot, namespace: &Namespace, kind: &KindPattern) 
     let Some(config) = snapshot.only(&CONFIG) else {
         return Coverage::Full;
     };
-    if !config.namespace_selector.matches(&namespace.labels) {
+    // No selector keeps out a request that is in no namespace.
+    if !namespace.name.is_empty() && !config.namespace_selector.matches(&namespace.labels) {
         return Coverage::Exempt(
             "the webhooks selector in Kyverno's ConfigMap leaves this namespace out".into(),
         );

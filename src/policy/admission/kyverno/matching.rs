@@ -7,7 +7,7 @@ use crate::{
         core::Namespace,
         kyverno::{Exception, Filter, GlobSelector, KindPattern, Match, Resources, glob},
     },
-    policy::admission::Coverage,
+    policy::admission::{Coverage, Request, request::labels},
 };
 
 /// Kyverno matches an exception with code of its own, which reads no `operations`, and for a
@@ -24,6 +24,8 @@ pub struct Requests<'a> {
     pub kind: &'a KindPattern,
     pub namespace: &'a Namespace,
     pub catalog: &'a Catalog,
+    /// The one request that is asked about, if it is only one.
+    pub only: Option<&'a Request<'a>>,
 }
 
 impl Requests<'_> {
@@ -66,11 +68,21 @@ impl Requests<'_> {
                 resources.annotations.0,
                 "it selects objects by annotation",
             ))
-            .and(Coverage::partly_if(
-                owner == Owner::Rule && resources.narrows_operations(),
-                "it selects by operation",
-            ))
+            .and(self.by_operations(resources, owner))
             .and(Coverage::partly_if(by_requester, "it selects by requester"))
+    }
+
+    fn by_operations(&self, resources: &Resources, owner: Owner) -> Coverage {
+        match self.only {
+            _ if owner == Owner::Exception || !resources.narrows_operations() => Coverage::Full,
+            Some(request) => Coverage::all_or_nothing(
+                resources
+                    .operations
+                    .iter()
+                    .any(|own| own == request.operation()),
+            ),
+            None => Coverage::Partial("it selects by operation".into()),
+        }
     }
 
     fn by_kinds(&self, kinds: &[KindPattern]) -> Coverage {
@@ -111,7 +123,23 @@ impl Requests<'_> {
             resources.namespace_selector.as_ref(),
             &self.namespace.labels,
         );
-        Coverage::only_if(is_selected, "its namespaceSelector does not match")
+        let by_namespace = Coverage::only_if(is_selected, "its namespaceSelector does not match");
+        if let Some(request) = self.only {
+            let is_named = !by_name || names.iter().any(|name| glob(name, &request.key.name));
+            let is_labelled =
+                selector_matches(resources.selector.as_ref(), &labels(request.object));
+            // A generated name is only a sample.
+            let may_be_named = by_name && request.object["metadata"]["generateName"].is_string();
+            let by_name = if may_be_named {
+                Coverage::SOME
+            } else {
+                Coverage::all_or_nothing(is_named)
+            };
+            return by_namespace
+                .and(by_name)
+                .and(Coverage::all_or_nothing(is_labelled));
+        }
+        by_namespace
             .and(Coverage::partly_if(by_name, "it selects objects by name"))
             .and(Coverage::partly_if(
                 resources.selector.is_some(),

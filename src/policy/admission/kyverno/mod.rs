@@ -21,15 +21,18 @@ pub use cel_exceptions::next_expiry;
 pub use config::follow_config_name;
 pub use exception_findings::FINDER as EXCEPTION_FINDER;
 pub use findings::{CEL_LINT_FINDER, LINT_FINDER, READINESS_FINDER, lint_inputs, wanted_schemas};
-pub use registration::{FINDER as REGISTRATION_FINDER, NOT_REGISTERED, is_idle, is_idle_in};
+pub use registration::{
+    FINDER as REGISTRATION_FINDER, NOT_REGISTERED, is_idle, is_idle_in, stands_for_policies,
+};
 
-use super::Applicability;
+use super::{Applicability, Request, unasked::Unasked};
 use crate::{
     base::Key,
     model::{
         core::Namespace,
         kyverno::{
-            CEL_GROUP, CelException, CelPolicy, Config, Controller, Exception, GROUP, Policy,
+            CEL_GROUP, CelException, CelPolicy, Config, Controller, Exception, GROUP, KindPattern,
+            Policy,
         },
     },
     snapshot::{Input, Inputs, Kind, Place, Snapshot, Table},
@@ -129,6 +132,31 @@ pub(super) fn applicabilities(
     let mut applicabilities = policies::applicabilities(snapshot, namespace);
     applicabilities.extend(cel_policies::applicabilities(snapshot, namespace, now));
     applicabilities
+}
+
+/// The policies that may refuse or change the request. We run none of their rules.
+pub(super) fn selecting(
+    snapshot: &Snapshot,
+    request: &Request<'_>,
+    now: Timestamp,
+) -> Vec<Unasked> {
+    // A Namespace is matched as if it were inside itself.
+    let outside = Namespace {
+        labels: request.namespace_labels().unwrap_or_default().into_owned(),
+        ..Namespace::implied(request.namespace_attribute())
+    };
+    let namespace = request.namespace.unwrap_or(&outside);
+    let kind = KindPattern {
+        group: request.resource.group.clone(),
+        version: request.version.into(),
+        kind: request.resource.kind.clone(),
+        subresource: Default::default(),
+    };
+    let mut found = policies::selecting(snapshot, namespace, request, &kind);
+    found.extend(cel_policies::selecting(
+        snapshot, namespace, request, &kind, now,
+    ));
+    found
 }
 
 /// What was assumed for want of Kyverno's own settings.

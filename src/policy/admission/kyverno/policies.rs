@@ -10,37 +10,74 @@ use crate::{
         core::Namespace,
         kyverno::{Exception, KindPattern, Policy, Rule},
     },
-    policy::admission::{Applicability, Coverage},
-    snapshot::Snapshot,
+    policy::admission::{Applicability, Coverage, Request, unasked::Unasked},
+    snapshot::{Kind, Snapshot},
 };
 
 pub fn applicabilities(snapshot: &Snapshot, namespace: &Namespace) -> Vec<Applicability> {
+    each_placed(snapshot, namespace, None, |placed| {
+        Some(Applicability {
+            kind: placed.kind.name(),
+            name: placed.key.name.clone(),
+            parts: placed.parts(),
+        })
+    })
+}
+
+/// Those with a rule that may refuse or change the request.
+pub fn selecting(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    request: &Request<'_>,
+    kind: &KindPattern,
+) -> Vec<Unasked> {
+    each_placed(snapshot, namespace, Some(request), |placed| {
+        let spec = &placed.policy.spec;
+        let acts = |rule: &&Rule| {
+            matches!(
+                action::of_rule(spec, rule, namespace),
+                Some(Action::Deny | Action::Mutate)
+            ) && placed.sees(rule, kind)
+        };
+        let rules: Vec<&Rule> = spec.rules.iter().filter(acts).collect();
+        // Verifying an image also pins it to its digest.
+        let mutates = rules
+            .iter()
+            .any(|rule| rule.mutate.is_present || !rule.verify_images.is_empty());
+        (!rules.is_empty()).then(|| Unasked::policy(placed.kind.object(placed.key), mutates))
+    })
+}
+
+fn each_placed<T>(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    only: Option<&Request<'_>>,
+    judge: impl Fn(Placed<'_>) -> Option<T>,
+) -> Vec<T> {
     let mut exceptions = snapshot.reaching(&EXCEPTIONS, &namespace.labels);
     exceptions.retain(|(key, _)| exceptions::is_honoured(snapshot, EXCEPTIONS.kind(), key));
-    let mut applicabilities = Vec::new();
+    let mut judged = Vec::new();
     for table in POLICIES {
         for (key, policy) in snapshot.within(table, key_namespace(table.kind(), namespace)) {
-            let parts = Placed {
+            judged.extend(judge(Placed {
                 snapshot,
                 namespace,
+                only,
                 exceptions: &exceptions,
+                kind: table.kind(),
                 key,
                 policy,
                 controllers: autogen::controllers(policy),
-            }
-            .parts();
-            applicabilities.push(Applicability {
-                kind: table.kind().name(),
-                name: key.name.clone(),
-                parts,
-            });
+            }));
         }
     }
-    applicabilities
+    judged
 }
 
 /// One policy in one namespace.
 struct Placed<'a> {
+    only: Option<&'a Request<'a>>,
+    kind: Kind,
     snapshot: &'a Snapshot,
     namespace: &'a Namespace,
     exceptions: &'a [(&'a Key, &'a Exception)],
@@ -84,6 +121,20 @@ impl Placed<'_> {
         parts
     }
 
+    /// Whether the rule, or a copy of it, may run on a request of this kind.
+    fn sees(&self, rule: &Rule, kind: &KindPattern) -> bool {
+        let copies = autogen::copies(rule, &self.controllers).into_iter();
+        let of_copies = copies
+            .filter(|copy| copy.kind.covers(kind))
+            .map(|copy| (copy.rule, "Pod".into()));
+        let mut forms = of_copies.chain([(rule.name.clone(), kind.clone())]);
+        let runs = self.admits() && !self.as_a_whole().is_none();
+        runs && forms.any(|(name, matched)| {
+            self.less_exemptions(self.selected_by(rule, &matched), &name, kind)
+                .takes_any()
+        })
+    }
+
     fn as_a_whole(&self) -> Coverage {
         let Policy {
             spec,
@@ -110,6 +161,7 @@ impl Placed<'_> {
             kind,
             namespace: self.namespace,
             catalog: &self.snapshot.catalog,
+            only: self.only,
         }
     }
 
@@ -148,8 +200,9 @@ impl Placed<'_> {
     }
 
     fn selected_by(&self, rule: &Rule, kind: &KindPattern) -> Coverage {
-        let in_scope =
-            kind.kind == "Namespace" || kind.is_namespaced(&self.snapshot.catalog) != Some(false);
+        let in_scope = self.only.is_some()
+            || kind.kind == "Namespace"
+            || kind.is_namespaced(&self.snapshot.catalog) != Some(false);
         let may_exist = !kind.is_known_to_be_absent(&self.snapshot.catalog);
         let matched = Coverage::only_if(in_scope, "it matches only cluster-scoped kinds")
             .and(Coverage::only_if(

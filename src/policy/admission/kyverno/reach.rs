@@ -72,6 +72,7 @@ mod tests {
                     kind: &"Pod".into(),
                     namespace,
                     catalog: &snapshot.catalog,
+                    only: None,
                 };
                 for (key, exception) in snapshot.all(&EXCEPTIONS) {
                     let home = exception.exceptions[0].policy().namespace;

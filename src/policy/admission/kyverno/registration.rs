@@ -37,12 +37,17 @@ pub(super) fn inputs() -> Inputs {
 }
 
 /// Whether it is one through which Kyverno's policies see requests. Others guard the policies.
-pub fn serves_policies(registered: &Registered<'_>) -> bool {
+fn serves_policies(registered: &Registered<'_>) -> bool {
     let names = ["validate.kyverno.svc", "mutate.kyverno.svc"];
     registered.configuration.starts_with("kyverno-resource-")
         || names
             .iter()
             .any(|name| registered.webhook.name.contains(name))
+}
+
+/// Whether the policies that we have say all that this webhook does.
+pub fn stands_for_policies(snapshot: &Snapshot, registered: &Registered<'_>) -> bool {
+    serves_policies(registered) && has_policies(snapshot, &Scope::All)
 }
 
 pub(super) fn is_missing(snapshot: &Snapshot) -> bool {

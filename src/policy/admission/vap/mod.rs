@@ -3,9 +3,9 @@
 //!
 //! <https://kubernetes.io/docs/reference/access-authn-authz/validating-admission-policy/>
 
+mod conversion;
 mod findings;
 mod program;
-mod request;
 #[cfg(test)]
 mod tests;
 mod validator;
@@ -13,11 +13,10 @@ mod validator;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use findings::FINDER;
-pub use program::NAMES;
-pub use request::Request;
-pub use validator::{ParamScope, Params, Validator, Verdict};
+pub use program::{NAMES, may_hold};
+pub use validator::{Lookup, Validator};
 
-use super::{Applicability, Coverage, resources};
+use super::{Applicability, Coverage, Request, request::Selected, resources, unasked::Unasked};
 use crate::{
     base::{Key, Name, Requirement},
     catalog::Catalog,
@@ -26,6 +25,7 @@ use crate::{
         core::Namespace,
         vap::{Binding, GROUP, Policy},
     },
+    rbac::SharedOracle,
     snapshot::{Input, Inputs, Kind, Place, Reach, Snapshot, Table},
 };
 
@@ -86,7 +86,7 @@ impl Pair {
 }
 
 /// Of the validating ones, whatever the namespace.
-pub fn inputs() -> Inputs {
+fn inputs() -> Inputs {
     Inputs::from([Input::new(Place::Anywhere, KINDS)])
 }
 
@@ -168,6 +168,32 @@ pub(super) fn applicabilities(
         });
     }
     applicabilities
+}
+
+/// The MutatingAdmissionPolicies that may change the request.
+pub(super) fn mutating(
+    snapshot: &Snapshot,
+    request: &Request<'_>,
+    oracle: &SharedOracle,
+) -> Vec<Unasked> {
+    let mut names = BTreeSet::new();
+    for (_, binding) in snapshot
+        .all(&MUTATING_BINDINGS)
+        .filter(|_| !request.is_exempt())
+    {
+        let key = Key::cluster(binding.policy_name.clone());
+        let selects = |policy: &Policy| {
+            request.selected_by(&policy.match_constraints, false) != Selected::No
+                && request.selected_by(&binding.match_resources, true) != Selected::No
+                && (policy.param_kind.is_some()
+                    || may_hold(&policy.match_conditions, request, oracle))
+        };
+        if snapshot.get(&MUTATING_POLICIES, &key).is_some_and(selects) {
+            names.insert(key);
+        }
+    }
+    let unasked = |key| Unasked::policy(MUTATING_POLICIES.kind().object(key), true);
+    names.iter().map(unasked).collect()
 }
 
 fn coverage(

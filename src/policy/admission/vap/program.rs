@@ -1,15 +1,18 @@
 //! One policy's expressions, compiled, and what they make of a request.
 
+use std::{cell::LazyCell, sync::Arc};
+
 use serde_json::Value;
 
-use super::Request;
 use crate::{
     base::{Gap, Name},
     cel::{
         self, Authorizer, CompileError, Declared, Expression, Fault, Scope, ServiceAccountGroups,
+        Variables,
     },
     crd::effective_policy::FailurePolicy,
-    model::vap::{Policy, Validation},
+    model::vap::{Named, Policy, Validation},
+    policy::admission::Request,
     rbac::SharedOracle,
 };
 
@@ -26,8 +29,8 @@ const MAX_MESSAGE_BYTES: usize = 5 * 1024;
 
 type Compiled = Result<Expression, CompileError>;
 
-pub struct Program<'a> {
-    policy: &'a Policy,
+pub struct Program {
+    policy: Arc<Policy>,
     conditions: Vec<Compiled>,
     variables: Vec<(Name, Compiled)>,
     validations: Vec<CompiledValidation>,
@@ -48,8 +51,29 @@ pub enum Outcome {
     Unknown(Gap),
 }
 
-impl<'a> Program<'a> {
-    pub fn compile(policy: &'a Policy) -> Self {
+/// Whether none of a webhook's or a policy's match conditions is known to be false.
+pub fn may_hold(conditions: &[Named], request: &Request<'_>, oracle: &SharedOracle) -> bool {
+    let declared = Declared {
+        names: NAMES,
+        variables: &[],
+    };
+    let mut scope = LazyCell::new(|| {
+        let scope = scope(
+            &[],
+            Scope::MATCH_CONDITION_BUDGET,
+            request,
+            &Value::Null,
+            &Value::Null,
+        );
+        authorized(scope, request, oracle)
+    });
+    conditions
+        .iter()
+        .all(|own| scope.is_true(&Expression::compile(&own.expression, declared)) != Ok(false))
+}
+
+impl Program {
+    pub fn compile(policy: Arc<Policy>) -> Self {
         let sources = policy
             .variables
             .iter()
@@ -84,11 +108,11 @@ impl<'a> Program<'a> {
             .iter()
             .map(|annotation| Expression::compile(&annotation.value_expression, declared));
         Self {
-            policy,
             conditions: conditions.collect(),
             validations: validations.collect(),
             annotations: annotations.collect(),
             variables,
+            policy,
         }
     }
 
@@ -98,28 +122,18 @@ impl<'a> Program<'a> {
         params: &Value,
         oracle: &SharedOracle,
     ) -> Vec<Outcome> {
-        let conditions = self.scope(Scope::MATCH_CONDITION_BUDGET, request, params, &Value::Null);
+        let conditions = scope(
+            &self.variables,
+            Scope::MATCH_CONDITION_BUDGET,
+            request,
+            params,
+            &Value::Null,
+        );
         match self.matches(authorized(conditions, request, oracle)) {
             Ok(true) => self.validate(request, params, oracle),
             Ok(false) => Vec::new(),
             Err((fault, source)) => Vec::from_iter(self.outcome_of(fault, source, Outcome::Failed)),
         }
-    }
-
-    fn scope(
-        &self,
-        budget: u64,
-        request: &Request<'_>,
-        params: &Value,
-        namespace: &Value,
-    ) -> Scope<'_> {
-        let mut scope = Scope::new(&self.variables, budget);
-        scope.bind("object", request.object);
-        scope.bind("oldObject", request.old_object.unwrap_or(&Value::Null));
-        scope.bind("params", params);
-        scope.bind("request", &request.to_json());
-        scope.bind("namespaceObject", namespace);
-        scope
     }
 
     /// Whether every match condition holds; or a fault, with the source of its expression.
@@ -148,10 +162,10 @@ impl<'a> Program<'a> {
         oracle: &SharedOracle,
     ) -> Vec<Outcome> {
         let namespace = request.namespace_object();
-        let new_scope = || self.scope(Scope::BUDGET, request, params, &namespace);
+        let new_scope = || scope(&self.variables, Scope::BUDGET, request, params, &namespace);
         let mut rules = authorized(new_scope(), request, oracle);
         // Messages and annotations are evaluated afresh, with no authorizer.
-        let mut texts = std::cell::LazyCell::new(new_scope);
+        let mut texts = LazyCell::new(new_scope);
         let mut outcomes = Vec::new();
         for (CompiledValidation { rule, message }, source) in
             self.validations.iter().zip(&self.policy.validations)
@@ -203,6 +217,22 @@ impl<'a> Program<'a> {
             ))),
         }
     }
+}
+
+fn scope<'v>(
+    variables: &'v Variables,
+    budget: u64,
+    request: &Request<'_>,
+    params: &Value,
+    namespace: &Value,
+) -> Scope<'v> {
+    let mut scope = Scope::new(variables, budget);
+    scope.bind("object", request.object);
+    scope.bind("oldObject", request.old_object.unwrap_or(&Value::Null));
+    scope.bind("params", params);
+    scope.bind("request", &request.to_json());
+    scope.bind("namespaceObject", namespace);
+    scope
 }
 
 fn authorized<'s>(mut scope: Scope<'s>, request: &Request<'_>, oracle: &SharedOracle) -> Scope<'s> {

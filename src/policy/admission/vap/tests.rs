@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     base::{Gap, Key},
+    policy::admission::{Options, Verdict},
     rbac::Identity,
     testing::{findings_of, namespace, object, snapshot},
 };
@@ -52,19 +53,21 @@ fn validate(
         object: &json!({"metadata": {"name": "web"}, "spec": {"replicas": 5}}),
         old_object: None,
         namespace: cluster.namespace("shop"),
+        options: Options::default(),
     };
-    let validator = Validator::new(&cluster);
-    let params = validator
-        .params_for(&request)
-        .into_iter()
-        .map(|scope| (scope, found_params.clone()))
-        .collect();
-    validator.validate(&request, &params, &cluster.rbac.to_oracle())
+    let validator = Validator {
+        snapshot: &cluster,
+        params: &|_| found_params.clone(),
+        oracle: &cluster.rbac.to_oracle(),
+    };
+    let mut verdict = Verdict::default();
+    validator.validate(&request, &mut verdict);
+    verdict
 }
 
 fn allowed(policy_spec: &str, binding_spec: &str) -> Option<bool> {
     validate(policy_spec, binding_spec, Ok(Vec::new()))
-        .allowed
+        .allowed()
         .known()
 }
 
@@ -72,8 +75,8 @@ fn allowed(policy_spec: &str, binding_spec: &str) -> Option<bool> {
 fn a_failed_validation_denies_with_its_message() {
     let verdict = validate(AT_MOST_THREE, DENY, Ok(Vec::new()));
     assert_eq!(
-        (verdict.allowed.known(), verdict.messages),
-        (Some(false), vec!["too many".to_owned()])
+        (verdict.allowed().known(), &*verdict.failures[0].message),
+        (Some(false), "too many")
     );
 }
 
@@ -81,7 +84,7 @@ fn a_failed_validation_denies_with_its_message() {
 fn a_binding_that_only_warns_lets_the_request_through() {
     let verdict = validate(AT_MOST_THREE, "validationActions: [Warn]", Ok(Vec::new()));
     assert_eq!(
-        (verdict.allowed.known(), verdict.warnings.len()),
+        (verdict.allowed().known(), verdict.warnings.len()),
         (Some(true), 1)
     );
 }
@@ -127,7 +130,7 @@ fn every_param_must_be_met() {
             .map(|most| json!({"data": {"most": most}}))
             .collect();
         validate(AT_MOST_PARAM, &binding, Ok(params))
-            .allowed
+            .allowed()
             .known()
     };
     assert_eq!([with(&["9"]), with(&["9", "4"])], [Some(true), Some(false)]);
@@ -148,7 +151,7 @@ fn a_param_that_cannot_be_read_is_not_a_missing_one() {
     let binding = format!("{DENY}, paramRef: {{name: limits, parameterNotFoundAction: Allow}}");
     assert_eq!(
         validate(AT_MOST_PARAM, &binding, Err(Gap::new("forbidden")))
-            .allowed
+            .allowed()
             .known(),
         None
     );

@@ -1,303 +1,240 @@
 //! The API server's verdict on a request, from every policy and binding that selects it.
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::OnceLock};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
-use serde::Serialize;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
-    BINDINGS, POLICIES, by_policy,
+    BINDINGS, POLICIES, VALIDATING, by_policy,
+    conversion::Converted,
+    is_bound,
     program::{Outcome, Program},
-    request::{Request, Selected},
 };
 use crate::{
-    base::{Gap, Key, Labels, Name, Truth, field},
+    base::{Gap, Key, Name, split_api_version},
+    catalog::Resource,
     crd::effective_policy::{Action, FailurePolicy},
     model::vap::{Binding, ParamKind, Policy},
+    policy::admission::{
+        Failure, Request, Verdict,
+        request::{Selected, labels},
+    },
     rbac::SharedOracle,
     snapshot::Snapshot,
 };
 
-/// The objects that each scope holds, or why they could not be read.
-pub type Params = BTreeMap<ParamScope, Result<Vec<Value>, Gap>>;
+/// The objects that a lookup finds, or why they could not be read.
+pub type Params<'a> = &'a dyn Fn(&Lookup) -> Result<Vec<Value>, Gap>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ParamScope {
+pub struct Lookup {
     pub api_version: Name,
     pub kind: Name,
-    /// The name is empty when params are found by selector.
+    /// With no name, every object in the namespace.
     pub key: Key,
 }
 
-#[derive(Serialize)]
-pub struct Verdict {
-    pub allowed: Truth,
-    /// Every denial's message. The server would report the first.
-    pub messages: Vec<String>,
-    pub warnings: Vec<String>,
-    pub failures: Vec<Failure>,
-    pub unknown: Vec<Gap>,
-}
-
-#[derive(Serialize)]
-pub struct Failure {
-    pub policy: Name,
-    pub binding: Name,
-    pub action: Action,
-    pub message: String,
-}
-
 pub struct Validator<'a> {
-    snapshot: &'a Snapshot,
-    policies: Vec<Bound<'a>>,
+    pub snapshot: &'a Snapshot,
+    pub params: Params<'a>,
+    pub oracle: &'a SharedOracle,
 }
 
-/// A policy. It is compiled when the first request reaches it.
-struct Bound<'a> {
-    name: &'a Name,
+/// A policy is compiled when the first request reaches it.
+#[derive(Default)]
+struct Programs(Mutex<BTreeMap<Name, Arc<Program>>>);
+
+/// A policy that selects a request.
+struct Selection<'a> {
+    key: &'a Key,
     policy: &'a Policy,
-    program: OnceLock<Program<'a>>,
+    request: &'a Request<'a>,
 }
 
-/// A policy and one of its bindings, which both select a request.
-struct Selection<'s, 'a> {
-    bound: &'s Bound<'a>,
-    binding_name: &'a Name,
-    binding: &'a Binding,
-    selected: Selected,
-}
-
-impl<'a> Validator<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let policies = snapshot.all(&POLICIES).map(|(key, policy)| Bound {
-            name: &key.name,
-            policy,
-            program: OnceLock::new(),
-        });
-        Self {
-            snapshot,
-            policies: policies.collect(),
-        }
-    }
-
-    fn selections(&self, request: &Request<'_>) -> Vec<Selection<'_, 'a>> {
-        if request.is_exempt() {
-            return Vec::new();
-        }
+impl Validator<'_> {
+    pub fn validate(&self, request: &Request<'_>, verdict: &mut Verdict) {
+        let snapshot = self.snapshot;
         let bindings = LazyCell::new(|| {
             by_policy(match request.namespace_labels() {
-                Some(labels) => self.snapshot.reaching(&BINDINGS, &labels),
-                None => self.snapshot.all(&BINDINGS).collect(),
+                Some(labels) => snapshot.reaching(&BINDINGS, &labels),
+                None => snapshot.all(&BINDINGS).collect(),
             })
         });
-        let mut selections = Vec::new();
-        for bound in &self.policies {
-            let by_policy = request.selected_by(&bound.policy.match_constraints, false);
-            if by_policy == Selected::No {
+        for (key, policy) in snapshot.all(&POLICIES).filter(|_| !request.is_exempt()) {
+            let selected = request.selected_by(&policy.match_constraints, false);
+            if selected == Selected::No || !is_bound(snapshot, VALIDATING, &key.name) {
                 continue;
             }
-            for &(binding_name, binding) in bindings.get(bound.name).into_iter().flatten() {
-                let selected = by_policy.min(request.selected_by(&binding.match_resources, true));
-                if selected != Selected::No {
-                    selections.push(Selection {
-                        bound,
-                        binding_name,
-                        binding,
-                        selected,
-                    });
+            let selection = Selection {
+                key,
+                policy,
+                request,
+            };
+            // The server meets this fault before it looks at what the bindings select.
+            let param_resource = match self.param_resource(policy) {
+                Ok(resource) => resource,
+                Err(outcome) => {
+                    selection.record(verdict, &Name::default(), &[], outcome);
+                    continue;
+                }
+            };
+            for &(name, binding) in bindings.get(&key.name).into_iter().flatten() {
+                if request.selected_by(&binding.match_resources, true) == Selected::No {
+                    continue;
+                }
+                let outcomes = self
+                    .params_of(&selection, param_resource, binding)
+                    .and_then(|params| self.evaluate(&selection, selected, &params));
+                for outcome in outcomes.unwrap_or_else(|only| vec![only]) {
+                    selection.record(verdict, name, &binding.validation_actions, outcome);
                 }
             }
         }
-        selections
+        verdict.undecided.dedup();
     }
 
-    /// The params that [`validate`](Self::validate) will look for.
-    pub fn params_for(&self, request: &Request<'_>) -> Vec<ParamScope> {
-        self.selections(request)
+    fn evaluate(
+        &self,
+        selection: &Selection<'_>,
+        selected: Selected,
+        params: &[Value],
+    ) -> Result<Vec<Outcome>, Outcome> {
+        let unknown = |why| Outcome::Unknown(Gap::new(why));
+        let converted = (selected == Selected::Converted).then(|| {
+            Converted::new(selection.request, &selection.policy.match_constraints)
+                .ok_or_else(|| unknown("it would see another version of the object"))
+        });
+        let converted = converted.transpose()?;
+        let request = converted
+            .as_ref()
+            .map_or(*selection.request, |own| own.request(selection.request));
+        let program = self
+            .program(selection.key)
+            .ok_or_else(|| unknown("it is gone"))?;
+        let outcomes = params
             .iter()
-            .filter_map(|selection| self.param_scope(selection, request).ok()?)
-            .collect()
+            .flat_map(|own| program.evaluate(&request, own, self.oracle));
+        Ok(outcomes.collect())
     }
 
-    pub fn validate(
-        &self,
-        request: &Request<'_>,
-        params: &Params,
-        oracle: &SharedOracle,
-    ) -> Verdict {
-        let mut verdict = Verdict::new(Truth::Yes);
-        for selection in self.selections(request) {
-            for outcome in self.outcomes(&selection, request, params, oracle) {
-                verdict.record(&selection, outcome);
-            }
-        }
-        verdict.unknown.dedup();
-        verdict
+    fn program(&self, key: &Key) -> Option<Arc<Program>> {
+        let policy = self.snapshot.shared(&POLICIES, key)?;
+        let programs = self.snapshot.index(&POLICIES, |_| Programs::default());
+        let mut programs = programs.0.lock();
+        let program = programs
+            .entry(key.name.clone())
+            .or_insert_with(|| Program::compile(policy).into());
+        Some(program.clone())
     }
 
-    fn outcomes(
-        &self,
-        selection: &Selection<'_, 'a>,
-        request: &Request<'_>,
-        params: &Params,
-        oracle: &SharedOracle,
-    ) -> Vec<Outcome> {
-        if selection.selected == Selected::Converted {
-            return vec![Outcome::Unknown(Gap::new(
-                "it would see another version of the object",
-            ))];
-        }
-        let Bound {
-            policy, program, ..
-        } = selection.bound;
-        match self.params(selection, request, params) {
-            Ok(found) => {
-                let program = program.get_or_init(|| Program::compile(policy));
-                found
-                    .into_iter()
-                    .flat_map(|params| program.evaluate(request, params, oracle))
-                    .collect()
-            }
-            Err(Outcome::Misconfigured(_)) if policy.failure_policy == FailurePolicy::Ignore => {
-                Vec::new()
-            }
-            Err(outcome) => vec![outcome],
-        }
-    }
-
-    fn param_scope(
-        &self,
-        selection: &Selection<'_, 'a>,
-        request: &Request<'_>,
-    ) -> Result<Option<ParamScope>, Outcome> {
-        let Some(ParamKind { api_version, kind }) = &selection.bound.policy.param_kind else {
+    fn param_resource(&self, policy: &Policy) -> Result<Option<&Resource>, Outcome> {
+        let Some(ParamKind { api_version, kind }) = &policy.param_kind else {
             return Ok(None);
         };
         let catalog = &self.snapshot.catalog;
-        let resource = match catalog.of_manifest(api_version, kind) {
-            Ok(resource) => resource,
-            Err(error) if catalog.is_live() => {
-                return Err(Outcome::Misconfigured(format!(
-                    "failed to configure policy: {error}"
-                )));
-            }
-            Err(error) => return Err(Outcome::Unknown(Gap::new(error))),
-        };
-        let Some(reference) = &selection.binding.param_ref else {
-            return Ok(None);
-        };
-        if !resource.namespaced && !reference.namespace.is_empty() {
-            return Err(misconfigured_binding(
-                "paramRef.namespace must not be set for a cluster-scoped paramKind",
-            ));
-        }
-        let mut namespace = &reference.namespace;
-        if resource.namespaced && namespace.is_empty() {
-            if request.key.is_cluster() {
-                return Err(misconfigured_binding(
-                    "a cluster-scoped request needs paramRef.namespace",
-                ));
-            }
-            namespace = &request.key.namespace;
-        }
-        let key = Key::new(namespace.clone(), reference.name.clone());
-        Ok(Some(ParamScope {
-            api_version: api_version.clone(),
-            kind: kind.clone(),
-            key,
-        }))
+        catalog
+            .of_manifest(api_version, kind)
+            .map(Some)
+            .map_err(|error| {
+                if catalog.knows_all_of(split_api_version(api_version).0) {
+                    Outcome::Misconfigured(format!("failed to configure policy: {error}"))
+                } else {
+                    Outcome::Unknown(Gap::new(error))
+                }
+            })
     }
 
-    fn params<'p>(
+    fn params_of(
         &self,
-        selection: &Selection<'_, 'a>,
-        request: &Request<'_>,
-        params: &'p Params,
-    ) -> Result<Vec<&'p Value>, Outcome> {
-        let (Some(scope), Some(reference)) = (
-            self.param_scope(selection, request)?,
-            &selection.binding.param_ref,
-        ) else {
-            return Ok(vec![&Value::Null]);
+        selection: &Selection<'_>,
+        resource: Option<&Resource>,
+        binding: &Binding,
+    ) -> Result<Vec<Value>, Outcome> {
+        let (Some(resource), Some(kind), Some(reference)) =
+            (resource, &selection.policy.param_kind, &binding.param_ref)
+        else {
+            return Ok(vec![Value::Null]);
         };
-        let listed = match params.get(&scope) {
-            Some(Ok(listed)) => listed,
-            Some(Err(gap)) => {
-                return Err(Outcome::Unknown(Gap::new(format_args!(
-                    "its params are unknown: {gap}"
-                ))));
+        let misconfigured = |why| {
+            Err(Outcome::Misconfigured(format!(
+                "failed to configure binding: {why}"
+            )))
+        };
+        let namespace = match (
+            resource.namespaced,
+            reference.namespace.as_str(),
+            selection.request.namespace_attribute(),
+        ) {
+            (false, "", _) => "",
+            (false, ..) => {
+                return misconfigured(
+                    "paramRef.namespace must not be set for a cluster-scoped paramKind",
+                );
             }
-            None => return Err(Outcome::Unknown(Gap::new("its params were not read"))),
+            (true, "", "") => {
+                return misconfigured("a cluster-scoped request needs paramRef.namespace");
+            }
+            (true, "", namespace) | (true, namespace, _) => namespace,
         };
-        let labels_of =
-            |object: &Value| field::<Labels>(object, "metadata.labels").unwrap_or_default();
-        let found: Vec<&Value> = listed
-            .iter()
-            .filter(|object| reference.selector.matches(&labels_of(object)))
-            .collect();
+        let lookup = Lookup {
+            api_version: kind.api_version.clone(),
+            kind: kind.kind.clone(),
+            key: Key::new(namespace, reference.name.clone()),
+        };
+        let mut found = (self.params)(&lookup).map_err(|gap| {
+            Outcome::Unknown(Gap::new(format_args!("its params are unknown: {gap}")))
+        })?;
+        found.retain(|object| reference.selector.matches(&labels(object)));
         if found.is_empty() && reference.parameter_not_found_action != "Allow" {
-            return Err(misconfigured_binding(
+            return misconfigured(
                 "no params found for policy binding with `Deny` parameterNotFoundAction",
-            ));
+            );
         }
         Ok(found)
     }
 }
 
-fn misconfigured_binding(why: &str) -> Outcome {
-    Outcome::Misconfigured(format!("failed to configure binding: {why}"))
-}
-
-impl Verdict {
-    pub fn new(allowed: Truth) -> Self {
-        Self {
-            allowed,
-            messages: Vec::new(),
-            warnings: Vec::new(),
-            failures: Vec::new(),
-            unknown: Vec::new(),
-        }
+impl Selection<'_> {
+    /// Trouble with params or annotations refuses a request whatever the binding's actions are.
+    fn can_refuse(&self, actions: &[Action]) -> bool {
+        let policy = self.policy;
+        let can_be_misconfigured =
+            policy.param_kind.is_some() || !policy.audit_annotations.is_empty();
+        actions.contains(&Action::Deny)
+            || (can_be_misconfigured && policy.failure_policy == FailurePolicy::Fail)
     }
 
-    fn record(&mut self, selection: &Selection<'_, '_>, outcome: Outcome) {
-        match outcome {
-            Outcome::Failed(message) => {
-                for &action in &selection.binding.validation_actions {
-                    self.fail(selection, action, &message);
-                }
-            }
-            Outcome::Misconfigured(message) => self.fail(selection, Action::Deny, &message),
-            Outcome::Unknown(why) => {
-                let gap = Gap::new(format_args!(
-                    "ValidatingAdmissionPolicy {}: {why}",
-                    selection.bound.name
-                ));
-                self.allowed = self.allowed.clone().and(Truth::Unknown(gap.clone()));
-                self.unknown.push(gap);
-            }
-        }
-    }
-
-    fn fail(&mut self, selection: &Selection<'_, '_>, action: Action, message: &str) {
-        let policy = selection.bound.name.clone();
-        let binding = selection.binding_name.clone();
-        if action == Action::Deny {
-            self.allowed = Truth::No;
-            self.messages.push(message.into());
-        } else if action == Action::Warn {
-            let warning = format!(
-                "Validation failed for ValidatingAdmissionPolicy '{policy}' with binding '{binding}': {message}"
-            );
-            if self.warnings.contains(&warning) {
+    fn record(&self, verdict: &mut Verdict, binding: &Name, actions: &[Action], outcome: Outcome) {
+        let policy = &self.key.name;
+        let (actions, message) = match outcome {
+            Outcome::Failed(message) => (actions, message),
+            Outcome::Misconfigured(_) if self.policy.failure_policy == FailurePolicy::Ignore => {
                 return;
             }
-            self.warnings.push(warning);
+            Outcome::Misconfigured(message) => (&[Action::Deny][..], message),
+            Outcome::Unknown(_) if !self.can_refuse(actions) => return,
+            Outcome::Unknown(why) => {
+                return verdict.undecided.push(Gap::new(format_args!(
+                    "ValidatingAdmissionPolicy {policy}: {why}"
+                )));
+            }
+        };
+        for &action in actions {
+            if action == Action::Warn {
+                let warning = format!(
+                    "Validation failed for ValidatingAdmissionPolicy '{policy}' with binding '{binding}': {message}"
+                );
+                if verdict.warnings.contains(&warning) {
+                    continue;
+                }
+                verdict.warnings.push(warning);
+            }
+            verdict.failures.push(Failure {
+                binding: binding.clone(),
+                action,
+                ..Failure::denial(POLICIES.kind().name(), policy, message.clone())
+            });
         }
-        self.failures.push(Failure {
-            policy,
-            binding,
-            action,
-            message: message.into(),
-        });
     }
 }

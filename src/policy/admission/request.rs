@@ -7,7 +7,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::policy::admission::resources::{has, resource_covers};
+use super::resources::{has, resource_covers};
 use crate::{
     base::{Key, Labels, Name, Selector, field},
     catalog::Resource,
@@ -19,6 +19,7 @@ use crate::{
     rbac::{Action, Identity},
 };
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub who: &'a Identity,
     pub resource: &'a Resource,
@@ -29,6 +30,14 @@ pub struct Request<'a> {
     pub old_object: Option<&'a Value>,
     /// The namespace that the object is in, if it is in one.
     pub namespace: Option<&'a Namespace>,
+    pub options: Options,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// kubectl names one, and then also asks for strict validation. A controller does neither.
+    pub field_manager: Option<&'static str>,
+    pub dry_run: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +49,7 @@ pub enum Selected {
     Yes,
 }
 
-fn labels(object: &Value) -> Labels {
+pub(super) fn labels(object: &Value) -> Labels {
     field(object, "metadata.labels").unwrap_or_default()
 }
 
@@ -51,6 +60,10 @@ impl Request<'_> {
         } else {
             "CREATE"
         }
+    }
+
+    pub fn is_for_pods(&self) -> bool {
+        self.resource.group.is_empty() && self.resource.plural == "pods"
     }
 
     /// The server applies no policy to the policies themselves, so that a bad one can always be
@@ -146,7 +159,7 @@ impl Request<'_> {
     }
 
     /// A Namespace's own name stands as the namespace of a write to it.
-    fn namespace_attribute(&self) -> &str {
+    pub(super) fn namespace_attribute(&self) -> &str {
         if self.resource.is_namespaces() {
             &self.key.name
         } else {
@@ -176,7 +189,7 @@ impl Request<'_> {
     }
 
     /// The `request` of CEL expressions. Empty fields are absent, as on the wire.
-    pub(super) fn to_json(&self) -> Value {
+    pub(super) fn to_json(self) -> Value {
         let Resource {
             group,
             kind,
@@ -205,9 +218,12 @@ impl Request<'_> {
             name: &self.key.name,
             namespace: self.namespace_attribute(),
             operation: self.operation(),
-            dry_run: false,
-            options: Options {
+            dry_run: self.options.dry_run,
+            options: WriteOptions {
                 api_version: "meta.k8s.io/v1",
+                field_manager: self.options.field_manager,
+                field_validation: self.options.field_manager.map(|_| "Strict"),
+                dry_run: self.options.dry_run.then_some(["All"]),
                 kind: if self.old_object.is_some() {
                     "UpdateOptions"
                 } else {
@@ -238,7 +254,7 @@ struct AdmissionRequest<'a> {
     namespace: &'a str,
     operation: &'a str,
     dry_run: bool,
-    options: Options,
+    options: WriteOptions,
     user_info: UserInfo<'a>,
 }
 
@@ -258,9 +274,15 @@ struct GroupVersionResource<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Options {
+struct WriteOptions {
     api_version: &'static str,
     kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field_manager: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field_validation: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dry_run: Option<[&'static str; 1]>,
 }
 
 #[derive(Serialize)]
