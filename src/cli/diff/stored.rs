@@ -6,8 +6,10 @@ use futures::future::join_all;
 
 use crate::{
     base::{Gaps, Key, Name},
+    catalog::Resource,
     report::diff::{self, Id, Objects, Proposal},
     source::Loader,
+    storage::pods::has_pods,
 };
 
 /// Leaves out of the proposal what can have no bearing on policy, and returns how many those are.
@@ -45,6 +47,18 @@ pub async fn read(
 
     let wanted = diff::wants_neighbours(&proposal.objects(stored), &touched, true);
     list(loader, wanted, &mut listed, stored, gaps).await;
+
+    let tightened: Vec<Name> = diff::tightened(&proposal.objects(stored))
+        .into_iter()
+        .cloned()
+        .collect();
+    let resources = loader.snapshot.catalog.resources.iter();
+    let with_pods: Vec<_> = resources
+        .filter(|own| has_pods(&own.group, &own.kind))
+        .collect();
+    for namespace in &tightened {
+        store(loader, &with_pods, namespace, stored, gaps).await;
+    }
     left_out
 }
 
@@ -60,8 +74,23 @@ async fn list(
             is_wanted(&own.group, &own.kind) && listed.insert((own.group.clone(), own.kind.clone()))
         })
         .collect();
-    let lists = join_all(resources.iter().map(|resource| loader.list(resource, ""))).await;
-    for (resource, objects) in resources.into_iter().zip(lists) {
+    store(loader, &resources, "", stored, gaps).await;
+}
+
+async fn store(
+    loader: &Loader,
+    resources: &[&Resource],
+    namespace: &str,
+    stored: &mut Objects<'_>,
+    gaps: &mut Gaps,
+) {
+    let lists = join_all(
+        resources
+            .iter()
+            .map(|resource| loader.list(resource, namespace)),
+    )
+    .await;
+    for (resource, objects) in resources.iter().zip(lists) {
         for object in objects.map_err(|gap| gaps.insert(gap)).unwrap_or_default() {
             let id = Id {
                 group: resource.group.clone(),

@@ -24,7 +24,7 @@ use serde::Serialize;
 pub use causes::Cause;
 pub use objects::{Id, Objects, Sides};
 pub use proposal::{Deleted, Proposal, gaps, held_back_edits};
-pub use remarks::{may_be_read, wants_neighbours, wants_rbac};
+pub use remarks::{may_be_read, tightened, wants_neighbours, wants_rbac};
 
 use crate::{base::Name, finding::ObjectRef, snapshot::Snapshot};
 use causes::{Causes, Clause};

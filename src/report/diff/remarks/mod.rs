@@ -8,6 +8,7 @@ mod marks;
 mod namespaces;
 mod others;
 mod params;
+mod pod_security;
 mod predecessors;
 mod selections;
 mod traffic;
@@ -17,6 +18,7 @@ mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use pod_security::tightened;
 pub use wanted::{may_be_read, wants_neighbours, wants_rbac};
 
 use super::{
@@ -104,6 +106,7 @@ struct Surroundings<'a> {
     /// The namespaces from which an object goes.
     occupied: BTreeSet<&'a Name>,
     accounts: Accounts<'a>,
+    workloads: pod_security::Workloads<'a>,
 }
 
 impl Remarks {
@@ -135,6 +138,7 @@ impl Remarks {
                 .map(|own| &own.id.key.namespace)
                 .collect(),
             accounts: Accounts::new(sides, before, after),
+            workloads: pod_security::Workloads::new(sides),
         };
         for edit in around.forms.without_renames(&edits) {
             all.add(edit, &around);

@@ -59,7 +59,7 @@ fn a_namespaces_labels_switch_engines() {
         "
         injection: enabled | injection: disabled | weakens | Namespace shop takes pods out of the mesh
         istio-injection: enabled, | | weakens | takes pods out of the mesh
-        enforce: baseline | enforce: restricted | tightens | raises Pod Security's enforce level from baseline to restricted
+        enforce: baseline | enforce: restricted | breaks! | raises Pod Security's enforce level from baseline to restricted
         , pod-security.kubernetes.io/enforce: baseline | | weakens | from baseline to privileged
         enforce: baseline | enforce: baseline, pod-security.kubernetes.io/enforce-version: v1.0 | weakens | version from latest to v1.0",
     );
@@ -156,5 +156,21 @@ fn plain_objects_that_open_the_cluster_or_feed_a_deployer_are_reported() {
         10.0.0.0/8 | 0.0.0.0/0 | unknown | whitelist-source-range
         ROLE: view | ROLE: admin | unknown | which Kustomization default/apps reads
         readonly | admin | unknown | which Argo CD reads",
+    );
+}
+
+#[test]
+fn a_tightened_label_names_the_workloads_that_it_would_stop() {
+    let privileged =
+        "spec: {template: {spec: {containers: [{name: c, securityContext: {privileged: true}}]}}}";
+    let world = SHOP.to_owned()
+        + &object("apps/v1", "DaemonSet", "shop/stopped-already", privileged)
+        + &object("apps/v1", "DaemonSet", "other/elsewhere", privileged);
+    assert_eq!(
+        said(&world, &world.replace("baseline", "restricted")),
+        [
+            "breaks: Namespace shop stops Deployment front at its next pod (allowPrivilegeEscalation != false, \
+          unrestricted capabilities, seccompProfile); raises Pod Security's enforce level from baseline to restricted"
+        ]
     );
 }
