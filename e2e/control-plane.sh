@@ -83,7 +83,10 @@ watchdog() {
 
 up() {
   local owner=$1 etcd peer server token authorization=--authorization-mode=RBAC
+  # That plugin refuses every pod until a controller has made the default ServiceAccount.
+  local admission=--disable-admission-plugins=ServiceAccount
   shift
+  [[ $* == *--enable-admission-plugins=ServiceAccount* ]] && admission=--v=0
   [[ $* == *--authorization-mode* ]] && authorization=--v=0
   etcd=http://127.0.0.1:$(port) peer=http://127.0.0.1:$(port) server=$(port) token=$(openssl rand -hex 16)
   start watchdog watchdog "$owner"
@@ -111,8 +114,8 @@ KUBECONFIG
     --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 "--token-auth-file=$dir/tokens.csv" \
     "--tls-cert-file=$dir/serving.crt" "--tls-private-key-file=$dir/serving.key" "--client-ca-file=$dir/ca.crt" \
     --service-account-issuer=https://kubernetes.default.svc "--service-account-key-file=$dir/ca.key" \
-    "--service-account-signing-key-file=$dir/ca.key" --disable-admission-plugins=ServiceAccount \
-    "$authorization" "$@" >"$dir/apiserver.flags"
+    "--service-account-signing-key-file=$dir/ca.key" --allow-privileged \
+    "$admission" "$authorization" "$@" >"$dir/apiserver.flags"
   apiserver
 }
 

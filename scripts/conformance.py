@@ -6,10 +6,13 @@ scripts/conformance.sh starts the cluster that the live cases need. YAML is read
 
 import csv
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,22 @@ from typing import Any
 INFORCE: str = sys.argv[1]
 DATA: Path = Path(sys.argv[2])
 Case = tuple[str, Callable[[], None]]
+
+# Once no bound policy has ConfigMaps for params, the server stops watching them, and never starts again.
+PARAM_KEEPER: str = """
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: keeper, labels: {kept: "true"}}
+spec:
+  paramKind: {apiVersion: v1, kind: ConfigMap}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [nodes]}]}
+  validations: [{expression: "true"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keeper, labels: {kept: "true"}}
+spec: {policyName: keeper, validationActions: [Audit]}
+"""
 
 
 def run(*command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
@@ -119,7 +138,22 @@ def admission(folder: Path, live: bool) -> None:
     try:
         eventually(check)
     finally:
-        kubectl("delete", "validatingadmissionpolicies,validatingadmissionpolicybindings", "--all", "--wait=false")
+        kubectl("delete", "validatingadmissionpolicies,validatingadmissionpolicybindings", "-l", "!kept", "--wait=false")
+
+
+def pod_security(case: dict[str, Any], live: bool) -> None:
+    name = f"case-{case['line']}"
+    namespace = json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": case["labels"]}})
+    with tempfile.NamedTemporaryFile("w") as world:
+        print(namespace, file=world, flush=True)
+        if live:
+            kubectl("create", "-f", world.name)
+        where = [] if live else ["--from", world.name, "--as=admin", "--as-group=system:masters"]
+        _, report = inforce("preflight", "-n", name, "-f", "-", *where, stdin=json.dumps(case["object"]))
+    outcome = report["objects"][0]
+    failures = outcome.get("pods", outcome["admission"])["failures"]
+    checks = [check for failure in failures for check in failure.get("checks", [])]
+    expect((report["allowed"], checks), (case["allowed"], case["checks"]))
 
 
 def operator_reads_real_crds() -> None:
@@ -138,34 +172,48 @@ def operator_reads_real_crds() -> None:
     eventually(check)
 
 
-def cases() -> Iterator[Case]:
-    def each(pattern: str, check: Callable[[Path], None], label: str = "") -> Iterator[Case]:
-        paths = sorted(DATA.glob(pattern))
-        assert paths, f"{DATA} has no {pattern}"
-        return ((f"{path.relative_to(DATA)}{label}", partial(check, path)) for path in paths)
+def each(pattern: str, check: Callable[[Path], None], label: str = "") -> Iterator[Case]:
+    paths = sorted(DATA.glob(pattern))
+    assert paths, f"{DATA} has no {pattern}"
+    return ((f"{path.relative_to(DATA)}{label}", partial(check, path)) for path in paths)
 
+
+def independent_cases() -> Iterator[Case]:
     yield from each("mesh/*.yaml", mesh)
     yield from each("mesh-invalid/*.yaml", mesh_invalid)
     for folder in ("valid", "validating", "reports"):
         yield from each(f"kyverno/{folder}/*.yaml", sound)
     with (DATA / "kyverno/invalid/expected.tsv").open() as table:
         yield from ((f"kyverno/invalid/{row['file']}", partial(invalid, row)) for row in csv.DictReader(table, delimiter="\t"))
+    for line, text in enumerate((DATA / "pod-security/cases.jsonl").read_text().splitlines(), 1):
+        for live, label in ((False, "from files"), (True, "live")):
+            yield f"pod-security:{line} {label}", partial(pod_security, {**json.loads(text), "line": line}, live)
     yield from each("admission/*", partial(admission, live=False), " from files")
+
+
+def cases_with_policies() -> Iterator[Case]:
+    """Each changes what the cluster admits, so they run one at a time, after the others."""
+    kubectl("create", "-f", "-", stdin=PARAM_KEEPER)
     yield from each("admission/*", partial(admission, live=True), " live")
     yield "the operator on the real CRDs", operator_reads_real_crds
 
 
+def passes(case: Case) -> bool:
+    name, check = case
+    try:
+        check()
+    except (AssertionError, KeyError, IndexError) as error:
+        print(f"FAILED {name}: {error!r}", flush=True)
+        return False
+    return True
+
+
 def main() -> int:
-    passed, failed = 0, 0
-    for name, check in cases():
-        try:
-            check()
-            passed += 1
-        except (AssertionError, KeyError, IndexError) as error:
-            print(f"FAILED {name}: {error!r}", flush=True)
-            failed += 1
-    print(f"conformance: {passed} passed, {failed} failed")
-    return 1 if failed else 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(passes, independent_cases()))
+    results += map(passes, cases_with_policies())
+    print(f"conformance: {results.count(True)} passed, {results.count(False)} failed")
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ data=${1:?give the folder of conformance data: make conformance DATA=...}
 source "$(dirname "$0")/with-cluster.sh"
 inforce=${CARGO_TARGET_DIR:-$root/target}/debug/inforce
 
-kubectl apply --server-side --filename "$data/crds" --filename "$root/crds" >/dev/null
+kubectl apply --server-side --filename "$data/crds" --filename "$root/crds" --filename "$root/e2e/crds/kyverno-webhooks.yaml" >/dev/null
 kubectl wait --for condition=Established crd --all >/dev/null
 kubectl create namespace foo >/dev/null
 "$inforce" run --metrics-addr 127.0.0.1:0 2>"$cluster/operator.log" &

@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 /// fields.
 pub fn object(kind: &str, place: &str, mut body: Value) -> Value {
     body["apiVersion"] = match kind {
-        "Namespace" | "ConfigMap" | "Secret" | "ServiceAccount" | "Service" | "Pod" => "v1",
-        "Deployment" => "apps/v1",
+        "Namespace" | "ConfigMap" | "Secret" | "ServiceAccount" | "Service" | "Pod"
+        | "LimitRange" | "ResourceQuota" => "v1",
+        "Deployment" | "DaemonSet" | "StatefulSet" => "apps/v1",
+        "CronJob" | "Job" => "batch/v1",
         "PeerAuthentication" | "AuthorizationPolicy" => "security.istio.io/v1",
         "Executor" | "Guardrail" | "EffectivePolicy" => "inforce.dev/v1alpha1",
         "ClusterPolicy" | "Policy" => "kyverno.io/v1",

@@ -1,4 +1,4 @@
-//! Preflight on a cluster, against real applies.
+//! Missing rights, and the manifests that supply them.
 
 use serde_json::{Value, json};
 
@@ -127,6 +127,38 @@ async fn its_fix_lets_the_apply_through() {
         deployer.fix().await;
         assert_eq!(deployer.apply(), 0);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_second_fix_replaces_the_first_and_keeps_its_access_but_no_escalation() {
+    let cluster = Cluster::bare("");
+    let deployer = Deployer::new(&cluster, "apply").await;
+    let fix = |flag: &str, object: Value| {
+        let fix = deployer.preflight(&[object], flag);
+        cluster.kubectl("apply -f -", &fix.out).ok();
+        fix
+    };
+    let first = fix(
+        "--fix",
+        role("default/reader", &[rule("get", "", "secrets")]),
+    );
+    assert!(
+        first.out.contains("# ESCALATION") && first.err.contains("escalation: this gives"),
+        "{first:#?}"
+    );
+    let second = fix("--fix=access", named("ConfigMap", "default/new"));
+    assert!(
+        second
+            .err
+            .contains("left out as an escalation: get secrets"),
+        "{second:#?}"
+    );
+
+    let roles = cluster.kubectl("get roles -n default -o json", "").json()["items"].take();
+    assert_eq!(roles.as_array().unwrap().len(), 1);
+    let mut granted = column(&roles[0]["rules"], "resources");
+    granted.dedup();
+    assert_eq!(granted, [r#"["configmaps"]"#, r#"["roles"]"#]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
