@@ -1,6 +1,8 @@
 //! Our CEL against the API server's: each line of `fixtures/expressions.cel` must give the same
 //! text, or fail in both, and each of `fixtures/edges.cel` the same verdict.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::{admission::native, support::*};
@@ -40,7 +42,7 @@ async fn the_libraries_agree_with_the_server() {
     let last = format!("'p{}'", probes.len() - 1);
     until(true, async || theirs().contains(&last)).await;
     let ours = cluster
-        .inforce("preflight -f - -o json", &list(&probes))
+        .inforce("preflight -f - -o json --no-dry-run", &list(&probes))
         .json();
     let objects = ours["objects"].as_array().unwrap();
     let warnings = objects
@@ -126,55 +128,90 @@ async fn an_edge_of_the_language_gives_the_servers_verdict_or_none() {
     assert!(unknown.len() * 20 < expressions.len(), "{unknown:#?}");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn policies_see_the_common_defaults() {
-    let cluster = Cluster::bare("");
-    let container = json!({"name": "a", "image": "a:5000/b", "ports": [{"containerPort": 80}], "resources": {"limits": {"cpu": 1}}});
-    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container, {"name": "b", "image": "b:1"}]}});
-    let shown = "string(object.spec.replicas) + object.spec.template.spec.restartPolicy + object.spec.template.spec.containers.map(c, \
-        c.imagePullPolicy + c.resources.?limits.?cpu.orValue('-') + c.?ports[?0].?protocol.orValue('-')).join()";
-    let cases = [
-        (
-            with_spec(
-                "Deployment",
-                "default/d",
-                json!({"selector": {"matchLabels": {"a": "b"}}, "template": template}),
-            ),
-            shown,
-        ),
-        (
-            with_spec("Service", "default/s", json!({"ports": [{"port": 80}]})),
-            "object.spec.type + string(object.spec.ports[0].targetPort)",
-        ),
-        (
-            object("Secret", "default/s", json!({"stringData": {"a": "b"}})),
-            "object.type + object.data.a + string(has(object.stringData))",
-        ),
-    ];
-    for (object, shown) in &cases {
-        let kind = object["kind"].as_str().unwrap().to_lowercase();
-        let rules = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [format!("{kind}s")]}]);
-        let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false", "messageExpression": shown}]});
-        cluster
-            .put_all(&native(
-                &kind,
-                policy,
-                json!({"validationActions": ["Deny"]}),
-            ))
-            .await;
-        until(422, async || cluster.admin.dry_create(object).await.0).await;
-        let theirs = cluster.admin.dry_create(object).await.1["message"]
-            .as_str()
-            .unwrap()
-            .to_owned();
-        let ours = cluster
-            .inforce("preflight -f - -o json", &object.to_string())
-            .json()["objects"][0]["admission"]["messages"][0]
-            .take();
-        assert!(
-            theirs.ends_with(&format!("request: {}", ours.as_str().unwrap()))
-                && !theirs.contains("failed expression"),
-            "{theirs}, {ours}"
-        );
+/// `_` stands for another expression.
+const FORMS: &str = "_ + _ ; _ - _ ; _ * _ ; _ == _ ; _ < _ ; _ && _ ; !_ ; _ ? _ : _ ; _ in _ ; _[_] ; _[?_] ; _.a ; _.?a ; has(_.a) ; \
+    [_] ; [_, _] ; [?_] ; {_: _} ; {'a': _, 'b': _} ; size(_) ; string(_) ; int(_) ; dyn(_) ; type(_) == type(_) ; optional.of(_) ; \
+    _.orValue(_) ; _.or(_) ; _.value() ; _.hasValue() ; _.optMap(x, _) ; _.contains(_) ; _.indexOf(_) ; _.split(_) ; _.join() ; _.sum() ; \
+    _.max() ; _.first() ; _.all(x, _) ; _.all(x, x == _) ; _.map(x, x) ; _.map(x, _) ; _.filter(x, _) ; _.exists(k, v, v == _) ; \
+    _.transformList(k, v, k) ; _.transformMap(k, v, _) ; sets.contains(_, _) ; quantity(_) ; _.isLessThan(_) ; _.getHours() ; \
+    '%s'.format([_]) ; '%d %s'.format([_, _])";
+const LEAVES: &str = "1 ; 2u ; 1.5 ; 'a' ; '1' ; true ; null ; [] ; [1] ; ['a'] ; {} ; {'a': 1} ; object ; object.a ; object.?a ; \
+    optional.none() ; optional.of('a') ; request.name ; request.userInfo ; request.userInfo.groups ; request.dryRun ; \
+    namespaceObject.metadata.labels ; duration('1s') ; quantity('1') ; variables.text ; variables.maybe ; variables.none";
+
+fn random_expression(random: &mut fastrand::Rng, depth: usize) -> String {
+    let mut choose = |all: &'static str| pick(random, &Vec::from_iter(all.split(" ; ")));
+    if depth == 0 {
+        return choose(LEAVES).into();
     }
+    let mut parts = choose(FORMS).split('_');
+    let first = parts.next().unwrap().to_owned();
+    parts.fold(first, |text, rest| {
+        let depth = random.usize(..depth);
+        format!("{text}({}){rest}", random_expression(random, depth))
+    })
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lint_refuses_the_expressions_that_the_server_does() {
+    let cluster = Cluster::bare("");
+    let setting = |name, default| std::env::var(name).map_or(default, |own| own.parse().unwrap());
+    let mut random = fastrand::Rng::with_seed(setting("SEED", 15));
+    let mut expressions =
+        Vec::from_iter(include_str!("fixtures/edges.cel").lines().map(String::from));
+    for _ in 0..setting("COUNT", 300) {
+        let expression = random_expression(&mut random, 2);
+        // The first shows whether it compiles, and the second something of its type.
+        let other = random_expression(&mut random, 0);
+        expressions.extend([
+            format!("[{expression}].size() > 0"),
+            format!("[{expression}, {other}].size() > 0"),
+        ]);
+    }
+    let variables = json!([
+        {"name": "text", "expression": "'a'"}, {"name": "maybe", "expression": "optional.of(1)"}, {"name": "none", "expression": "[]"},
+    ]);
+    let policies = Vec::from_iter(expressions.iter().enumerate().map(|(index, expression)| {
+        let [mut policy, _] = probe(index, expression).0;
+        policy["spec"]["variables"] = variables.clone();
+        policy
+    }));
+
+    let report = cluster
+        .inforce("lint -f - -o json", &list(&policies))
+        .json();
+    let errors = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|own| own["severity"] == "error");
+    let ours: BTreeMap<String, &Value> = errors
+        .map(|own| (text(&own["object"]), &own["message"]))
+        .collect();
+    let mut differences = Vec::new();
+    for (index, policy) in policies.iter().enumerate() {
+        let (code, reply) = cluster.admin.dry_create(policy).await;
+        let ours = ours.get(&format!("ValidatingAdmissionPolicy/p{index}"));
+        // On a few, such as `[?object]`, the server's own checker panics, and there is no reply.
+        if code != 0 && (code == 201) != ours.is_none() {
+            let theirs = text(&reply["message"]);
+            let theirs = theirs
+                .split("failed: ")
+                .last()
+                .unwrap()
+                .lines()
+                .next()
+                .unwrap();
+            differences.push(format!(
+                "{}: the server {theirs}; lint {ours:?}",
+                expressions[index]
+            ));
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert!(
+        (expressions.len() / 5..expressions.len() * 4 / 5).contains(&ours.len()),
+        "{}",
+        ours.len()
+    );
 }

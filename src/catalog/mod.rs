@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 
 pub use changes::Redefined;
-pub use resolve::Target;
+pub use resolve::{Target, is_unserved};
 pub use resource::{Resource, group_version_path, is_definition};
 
 use crate::base::Name;

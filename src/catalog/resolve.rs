@@ -93,6 +93,13 @@ impl Catalog {
             .ok_or_else(|| self.unresolved(text, qualifier.unwrap_or_default(), name))
     }
 
+    /// The resource that a name which is no plural was most likely meant for.
+    pub fn meant_by(&self, name: &str) -> Option<&Resource> {
+        let plurals = self.resources.iter().map(|own| own.plural.as_str());
+        let exactly = self.resolve(name).ok();
+        exactly.or_else(|| self.resolve(nearest(name, plurals)?).ok())
+    }
+
     /// Resolves `RESOURCE[/NAME]`, as `kubectl auth can-i` takes it.
     pub fn target<'a>(&'a self, text: &'a str) -> Result<Target<'a>, Unresolved> {
         let served = |resource, name| Target {
@@ -165,7 +172,7 @@ impl Catalog {
     }
 }
 
-fn is_unserved(group: &str, plural: &str) -> bool {
+pub fn is_unserved(group: &str, plural: &str) -> bool {
     UNSERVED.contains(&plural) && (group.is_empty() || group.ends_with(".k8s.io"))
 }
 

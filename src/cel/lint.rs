@@ -1,17 +1,19 @@
-//! Compiles the CEL in a manifest. There is no type checker, so an ill-typed expression is found
-//! only where its result is evidently of the wrong type.
+//! Compiles the CEL in a manifest, and checks its types as its engine would.
 
-use super::{CompileError, Declared, Expression, compile_variables};
+use super::{
+    CompileError, Declared, Expression,
+    types::{Checked, Environment, Type},
+};
 use crate::{
     base::Name,
-    finding::{Findings, Node, Rule},
+    finding::{Findings, Node, Rule, Severity},
 };
 
 /// Who will run the expressions.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Engine {
     Kubernetes,
-    /// It adds names and functions of its own, so an unknown one is no mistake.
+    /// It adds names, functions and overloads of its own, so an unknown one is no mistake.
     Kyverno,
     /// What we cannot evaluate is then of no use.
     Inforce,
@@ -21,36 +23,44 @@ pub struct Compiler<'a> {
     engine: Engine,
     names: &'a [&'a str],
     variables: Vec<(Name, Result<Expression, CompileError>)>,
+    types: Environment<'a>,
 }
 
 impl<'a> Compiler<'a> {
     /// With no variables.
-    pub fn new(engine: Engine, names: &'a [&'a str]) -> Self {
+    pub fn new(engine: Engine, names: &'a [&'a str], types: Environment<'a>) -> Self {
         Self {
             engine,
             names,
             variables: Vec::new(),
+            types,
         }
     }
 
     /// Checks a list of variables, and lets later expressions read them.
     pub fn with_variables(mut self, findings: &mut Findings, list: &Node<'_>) -> Self {
-        let sources: Vec<_> = list
-            .items()
-            .map(|variable| (variable.text_of("name").into(), variable.get("expression")))
-            .collect();
-        self.variables = compile_variables(
-            sources.iter().map(|(name, node)| (name, node.text())),
-            self.names,
-        );
-        for ((_, node), (_, compiled)) in sources.iter().zip(&self.variables) {
-            if let Err(error) = compiled
-                && node.value.is_string()
-            {
-                self.flag(findings, Rule::CelInvalid, node, error);
+        for variable in list.items() {
+            let (name, node) = (variable.text_of("name"), variable.get("expression"));
+            let compiled = self.compile(node.text());
+            let checked = self.types.declare(name, node.text());
+            match &compiled {
+                Ok(_) => self.flag_mistakes(findings, Rule::CelInvalid, &node, &checked),
+                Err(error) if node.value.is_string() => {
+                    self.flag(findings, Rule::CelInvalid, &node, error)
+                }
+                Err(_) => {}
             }
+            self.variables.push((name.into(), compiled));
         }
         self
+    }
+
+    fn compile(&self, source: &str) -> Result<Expression, CompileError> {
+        let declared = Declared {
+            names: self.names,
+            variables: &self.variables,
+        };
+        Expression::compile(source, declared)
     }
 
     /// `types` are those that the result may have. With none, it may have any.
@@ -70,30 +80,56 @@ impl<'a> Compiler<'a> {
         node: &Node<'_>,
         types: &[&str],
     ) -> Option<Expression> {
-        let declared = Declared {
-            names: self.names,
-            variables: &self.variables,
-        };
-        let compiled = Expression::compile(node.value.as_str()?, declared);
+        let compiled = self.compile(node.value.as_str()?);
         let expression = compiled
             .map_err(|error| self.flag(findings, rule, node, &error))
             .ok()?;
-        if let Some(found) = expression.result
-            && !types.is_empty()
-            && !types.contains(&found)
-        {
-            let cure = match (found, types[0]) {
+        let checked = self.types.check(node.text());
+        self.flag_mistakes(findings, rule, node, &checked);
+        let found = &checked.result;
+        let is_unsure = match found {
+            Type::Unknown => true,
+            // Kyverno keeps more of a variable's type than the server does.
+            Type::Dyn | Type::Free => {
+                self.engine == Engine::Inforce
+                    || (self.engine == Engine::Kyverno && node.text().contains("variables"))
+            }
+            _ => false,
+        };
+        if !is_unsure && !types.is_empty() && !types.contains(&found.name()) {
+            let cure = match (found.name(), types[0]) {
                 ("dyn", "bool") => "; compare it, as in `== true`",
                 ("dyn", _) => "; wrap it in string()",
                 _ => "",
             };
-            let message = format!(
-                "it must give {}, but gives {found}{cure}",
-                types.join(" or ")
+            findings.flag(
+                rule,
+                node,
+                format!(
+                    "it must give {}, but gives {found}{cure}",
+                    types.join(" or ")
+                ),
             );
-            findings.flag(rule, node, message);
         }
         Some(expression)
+    }
+
+    fn flag_mistakes(
+        &self,
+        findings: &mut Findings,
+        rule: Rule,
+        node: &Node<'_>,
+        checked: &Checked<'_>,
+    ) {
+        for mistake in &checked.mistakes {
+            let (severity, rule) = match self.engine {
+                Engine::Kubernetes => (rule.severity(), rule),
+                Engine::Kyverno => return,
+                Engine::Inforce if mistake.is_certain => (Severity::Error, mistake.rule),
+                Engine::Inforce => (Severity::Warning, mistake.rule),
+            };
+            findings.flag_as(severity, rule, node, mistake.to_string());
+        }
     }
 
     fn flag(&self, findings: &mut Findings, rule: Rule, node: &Node<'_>, error: &CompileError) {

@@ -9,13 +9,13 @@ mod dialect;
 mod library;
 pub mod lint;
 mod meter;
-mod result_type;
 mod rewrite;
 mod scope;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod two_variables;
+pub mod types;
 pub mod unknown;
 
 use std::{
@@ -25,6 +25,7 @@ use std::{
 };
 
 pub use ::cel::Value;
+use ::cel::{IdedExpr, common::ast::SourceInfo};
 pub use authorizer::{Authorizer, ServiceAccountGroups};
 pub use scope::{Fault, Scope, Variables};
 
@@ -37,12 +38,10 @@ pub const STACK_BYTES: usize = 48 << 20;
 /// A compiled expression.
 #[derive(Debug)]
 pub struct Expression {
-    tree: ::cel::IdedExpr,
+    tree: IdedExpr,
     /// What the server would charge for one pass over the tree, roughly.
     nodes: u64,
     pub reads: Reads,
-    /// The name of its type, if that is evident.
-    pub result: Option<&'static str>,
 }
 
 /// What an expression can read, from its text alone.
@@ -88,21 +87,39 @@ impl Expression {
             ));
         }
         let compile = || rewrite::prepare(parse(source)?, source, declared);
-        // The parser's depth follows the length of a chain such as `a.b.c`, before any limit of
-        // ours can apply.
-        // A level of nesting takes far more.
-        let levels = source
-            .matches(['(', '[', '{', '?'])
-            .take(rewrite::MAX_DEPTH.into());
-        let stack = (8 << 20) + source.len() * (16 << 10) + levels.count() * (512 << 10);
-        let compiled =
-            stacker::maybe_grow(stack, stack, || catch_unwind(AssertUnwindSafe(compile)));
-        compiled.unwrap_or_else(|_| {
+        on_a_deep_stack(source, compile).unwrap_or_else(|| {
             Err(CompileError::Unsupported(
                 "the parser could not handle the expression".into(),
             ))
         })
     }
+}
+
+/// `None` if the parser panics. Its depth follows the length of a chain such as `a.b.c`, before any
+/// limit of ours can apply, and a level of nesting takes far more.
+fn on_a_deep_stack<T>(source: &str, work: impl FnOnce() -> T) -> Option<T> {
+    let levels = source
+        .matches(['(', '[', '{', '?'])
+        .take(rewrite::MAX_DEPTH.into());
+    let stack = (8 << 20) + source.len() * (16 << 10) + levels.count() * (512 << 10);
+    stacker::maybe_grow(stack, stack, || catch_unwind(AssertUnwindSafe(work))).ok()
+}
+
+/// The line and the column of a byte, with which each message about a place starts.
+fn position(source: &str, offset: usize) -> (usize, usize) {
+    let before = &source[..source.floor_char_boundary(offset)];
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    (before.matches('\n').count() + 1, column)
+}
+
+/// The byte of the source that such a message is about.
+pub fn offset_in(source: &str, message: &str) -> Option<usize> {
+    let mut numbers = message
+        .splitn(3, ':')
+        .map(|own| own.parse::<usize>().ok()?.checked_sub(1));
+    let (line, column) = (numbers.next()??, numbers.next()??);
+    let start: usize = source.split_inclusive('\n').take(line).map(str::len).sum();
+    Some(start + source[start..].char_indices().nth(column)?.0)
 }
 
 /// Whether CEL keeps the word for itself, so that nothing can be named so.
@@ -131,10 +148,16 @@ pub fn compile_variables<'a>(
     variables
 }
 
-fn parse(source: &str) -> Result<::cel::IdedExpr, CompileError> {
+fn parse(source: &str) -> Result<IdedExpr, CompileError> {
+    parse_with_places(source).map(|(tree, _)| tree)
+}
+
+fn parse_with_places(source: &str) -> Result<(IdedExpr, SourceInfo), CompileError> {
     let parser = library::ENV.parser().enable_optional_syntax(true);
     let parser = parser.max_recursion_depth(rewrite::MAX_DEPTH);
-    parser.parse(source).map_err(explain_parse_failure)
+    parser
+        .parse_with_source_info(source)
+        .map_err(explain_parse_failure)
 }
 
 fn explain_parse_failure(failure: ::cel::ParseErrors) -> CompileError {

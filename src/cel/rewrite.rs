@@ -12,7 +12,7 @@ use ::cel::{
 };
 
 use super::{
-    CompileError, Declared, Expression, Reads, dialect, library, result_type,
+    CompileError, Declared, Expression, Reads, dialect, library, position,
     tree::{
         call, children, dotted, ident, int, is_ident, is_null, literal_text, select, text, wrap,
     },
@@ -21,7 +21,7 @@ use super::{
 use crate::base::text::{did_you_mean, nearest};
 
 pub const MAX_DEPTH: u16 = 200;
-const TYPE_NAMES: &[&str] = &[
+pub const TYPE_NAMES: &[&str] = &[
     "bool",
     "bytes",
     "double",
@@ -81,10 +81,8 @@ pub fn prepare(
         nodes: 0,
         reads: Reads::default(),
     };
-    let result = result_type::evident(&tree);
     pass.visit(&mut tree, 0)?;
     Ok(Expression {
-        result,
         tree,
         nodes: pass.nodes,
         reads: pass.reads,
@@ -377,10 +375,7 @@ fn first_use(source: &str, name: &str) -> (usize, usize) {
             !source[..start].ends_with(is_word_char)
                 && !source[start + name.len()..].starts_with(is_word_char)
         });
-    let before = &source[..offset.unwrap_or_default()];
-    let line = before.matches('\n').count() + 1;
-    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-    (line, column)
+    position(source, offset.unwrap_or_default())
 }
 
 fn is_word_char(c: char) -> bool {

@@ -6,13 +6,10 @@ use super::{load::fetching, output::warn};
 use crate::{
     base::{Gaps, Key},
     catalog::{Catalog, Target},
-    rbac::{Action, Identity},
+    rbac::{Action, Identity, VERBS},
     snapshot::{RBAC, Scope},
     source::Loader,
 };
-
-/// Verbs that Kubernetes itself asks about.
-const VERBS: &str = "* get list watch create update patch delete deletecollection proxy use bind escalate impersonate approve sign attest";
 
 #[derive(clap::Args)]
 pub struct Who {
@@ -60,7 +57,7 @@ impl What {
         if target.starts_with('/') {
             return Ok(Action::path(verb, target));
         }
-        if !VERBS.split(' ').any(|known| known == verb) {
+        if !VERBS.contains(&verb.as_str()) {
             warn(format_args!(
                 "{verb:?} is not a verb that Kubernetes uses; it is asked as written"
             ));

@@ -35,6 +35,9 @@ rules! {
         MalformedPolicy "malformed-policy" Error "A value of the wrong type.", "Quote text such as yes or 1.10, and check lists and indentation.";
         PolicySchema "policy-schema" Error "A required field is missing, or a value is not one of those allowed.", "See `kubectl explain` for the field.";
         CelInvalid "cel-invalid" Error "A CEL expression does not compile.", "Correct it at the line and column given.";
+        CelType "cel-type" Warning "A CEL expression reads a field that is not there, or compares with a value that it never has. An error in a Guardrail.", "Correct it at the line and column given.";
+        CelQuestion "cel-authorizer" Warning "An `authorizer` call names a verb or resource that Kubernetes never asks about. An error in a Guardrail, where that is certain.", "Write it as in a Role. Only literals are checked, so string('x') lets one of your own through.";
+        CelCheckUnplaced "cel-check-without-namespace" Warning "An `authorizer` check of a namespaced resource names no namespace, so no RoleBinding counts.", "Add .namespace(...), with '' if all namespaces are meant.";
         CelUnsupported "cel-unsupported" Info "A CEL expression may be sound, but inforce cannot evaluate it.", "Nothing, if the API server takes it; preflight will say that it could not tell.";
         ExecutorInvalid "executor-invalid" Error "An Executor's needs or manifests are malformed.", "See `kubectl explain executor.spec`.";
         ExecutorSecretData "executor-secret-data" Warning "An Executor's manifest holds a Secret's data.", "Keep only apiVersion, kind and metadata; nothing else is read.";
@@ -61,6 +64,7 @@ rules! {
         BindingWithoutPolicy "binding-without-policy" Warning "A binding names a ValidatingAdmissionPolicy that does not exist.", "Correct policyName, or delete the binding.";
         PolicyWithoutBinding "policy-without-binding" Warning "No binding names this ValidatingAdmissionPolicy.", "Add a ValidatingAdmissionPolicyBinding.";
         UnknownResource "unknown-resource" Warning "A resource rule names no resource that exists, so it matches nothing.", "Write the plural, in lower case, with its own group and version: see `kubectl api-resources`.";
+        SelectsNothing "selector-selects-nothing" Warning "A `namespaceSelector` matches no namespace.", "Check its labels, unless the namespaces are yet to come.";
         KyvernoNotRegistered "kyverno-not-registered" Warning "The API server sends Kyverno no request, so none of its policies is enforced.", "See whether Kyverno's admission controller runs. It registers its webhooks itself.";
         PolicyNotReady "policy-not-ready" Warning "Kyverno reports that the policy is not Ready.", "See the policy's status, and Kyverno's log.";
         ExceptionWithoutPolicy "exception-without-policy" Warning "An exception names a policy or rule that does not exist.", "Correct the name (namespace/name for a Policy), or delete the exception.";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     base::Name,
-    cel::{CompileError, Declared, Expression},
+    cel::{CompileError, Declared, Expression, types::Checked},
     crd::guardrail,
     effective::Section,
     snapshot::{Authority, Input, Inputs, Place},
@@ -18,11 +18,25 @@ pub struct Assertion {
     pub name: Name,
     pub(super) message: Option<String>,
     pub(super) expression: Result<Expression, CompileError>,
+    /// Why it cannot mean what it says.
+    pub(super) mistake: Option<String>,
 }
 
 impl Assertion {
-    pub(super) fn compile(spec: &guardrail::Assertion, declared: Declared<'_>) -> Self {
+    pub(super) fn compile(
+        spec: &guardrail::Assertion,
+        declared: Declared<'_>,
+        checked: &Checked<'_>,
+    ) -> Self {
+        let in_variable = checked
+            .flawed_variable
+            .as_ref()
+            .map(|name| format!("the variable {name} has a mistake"));
         Self {
+            mistake: checked
+                .certain_mistake()
+                .map(ToString::to_string)
+                .or(in_variable),
             name: spec.name.clone(),
             message: spec.message.clone(),
             expression: Expression::compile(&spec.expression, declared),

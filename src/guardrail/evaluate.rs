@@ -22,8 +22,24 @@ const MAX_MESSAGE_BYTES: usize = 500;
 const SHOWN_BINDINGS: usize = 5;
 
 impl Guardrail {
-    /// One result for each assertion, in order.
+    /// One result for each assertion, in order. One with a mistake in it is never a pass.
     pub fn evaluate(&self, facts: &Facts<'_>) -> Vec<GuardrailResult> {
+        let mut results = self.evaluate_as_written(facts);
+        for (result, assertion) in results.iter_mut().zip(self.assertions()) {
+            if let Some(mistake) = assertion
+                .mistake
+                .as_ref()
+                .filter(|_| result.result != Verdict::Fail)
+            {
+                result.result = Verdict::Error;
+                result.message = Some(clip(mistake, MAX_MESSAGE_BYTES));
+            }
+        }
+        results
+    }
+
+    /// For the webhook, which must go on refusing what the sound parts of an assertion refuse.
+    pub fn evaluate_as_written(&self, facts: &Facts<'_>) -> Vec<GuardrailResult> {
         let program = self.program();
         let mut scope =
             Scope::new(&program.variables, Scope::BUDGET).handling_at_most(MAX_HANDLED_BYTES);

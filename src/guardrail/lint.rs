@@ -2,14 +2,15 @@
 
 use serde::Deserialize;
 
-use super::NAMES;
+use super::{NAMES, types};
 use crate::{
     base::Selector,
+    catalog::Catalog,
     cel::lint::{Compiler, Engine},
     finding::{Findings, Node, Rule},
 };
 
-pub fn check(findings: &mut Findings, root: &Node<'_>) {
+pub fn check(findings: &mut Findings, root: &Node<'_>, catalog: &Catalog) {
     let spec = root.get("spec");
     let selector = spec.get("namespaceSelector");
     if selector.is_set()
@@ -17,8 +18,8 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
     {
         findings.flag(Rule::SelectorInvalid, &selector, error.to_string());
     }
-    let compiler =
-        Compiler::new(Engine::Inforce, NAMES).with_variables(findings, &spec.get("variables"));
+    let compiler = Compiler::new(Engine::Inforce, NAMES, types::environment(catalog))
+        .with_variables(findings, &spec.get("variables"));
     for assertion in spec.list("assertions") {
         compiler.check(findings, &assertion.get("expression"), &["bool"]);
     }

@@ -6,6 +6,7 @@ pub mod lint;
 pub mod status;
 #[cfg(test)]
 mod tests;
+mod types;
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +17,8 @@ pub use assertion::Assertion;
 
 use crate::{
     base::{Key, Name, Read, Selector, field},
-    cel::{self, CompileError, Declared, Expression},
+    catalog::Catalog,
+    cel::{self, CompileError, Declared, Expression, types::Checked},
     crd::{
         GROUP,
         guardrail::{Enforcement, GuardrailSpec},
@@ -52,6 +54,8 @@ struct Program {
     who: Identity,
     variables: Vec<(Name, Result<Expression, CompileError>)>,
     assertions: Vec<Assertion>,
+    /// What the type checker is sure of, each with its field.
+    mistakes: Vec<String>,
 }
 
 /// What decides which guardrails select a namespace.
@@ -86,12 +90,27 @@ impl Guardrail {
                 names: NAMES,
                 variables: &variables,
             };
-            let assertions = self
-                .spec
-                .assertions
-                .iter()
-                .map(|spec| Assertion::compile(spec, declared))
-                .collect();
+            // Only what Kubernetes itself serves is sure, and it does not change while we run.
+            let catalog = Catalog::built_in();
+            let mut types = types::environment(&catalog);
+            let mut mistakes = Vec::new();
+            let mut note = |list: &str, index: usize, checked: &Checked<'_>| {
+                let found = checked.certain_mistake();
+                mistakes.extend(found.map(|own| format!("spec.{list}[{index}].expression:{own}")));
+            };
+            for (index, variable) in self.spec.variables.iter().enumerate() {
+                note(
+                    "variables",
+                    index,
+                    &types.declare(&variable.name, &variable.expression),
+                );
+            }
+            let mut assertions = Vec::new();
+            for (index, spec) in self.spec.assertions.iter().enumerate() {
+                let checked = types.check(&spec.expression);
+                note("assertions", index, &checked);
+                assertions.push(Assertion::compile(spec, declared, &checked));
+            }
             let subject = self.spec.subject.clone().unwrap_or_default();
             let user = if subject.user.is_empty() {
                 ANYBODY
@@ -102,6 +121,7 @@ impl Guardrail {
                 who: Identity::impersonated(user, &subject.groups),
                 variables,
                 assertions,
+                mistakes,
             }
         })
     }
@@ -123,6 +143,11 @@ impl Guardrail {
 
     pub fn reads_effective(&self) -> bool {
         !assertion::Reads::of(self.assertions()).sections.is_empty()
+    }
+
+    /// `None` if it does not parse.
+    pub fn selector(&self) -> Option<&Selector> {
+        self.selector.as_deref().ok()
     }
 
     pub fn selects(&self, namespace: &Namespace) -> bool {
@@ -171,7 +196,7 @@ impl Guardrail {
         })
     }
 
-    /// Each field that does not compile, with the position and the cause.
+    /// Each field that does not compile or is ill-typed, with the position and the cause.
     pub fn errors(&self) -> Vec<String> {
         let mut errors = Vec::new();
         if let Err(error) = &self.selector {
@@ -187,6 +212,7 @@ impl Guardrail {
                 errors.push(format!("spec.assertions[{index}].expression:{error}"));
             }
         }
+        errors.extend_from_slice(&self.program().mistakes);
         errors
     }
 }

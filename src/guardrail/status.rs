@@ -80,6 +80,13 @@ fn satisfied(status: &GuardrailStatus, is_ready: bool) -> Condition {
             "EvaluationError",
             &format!("could not tell: {}", first_few(status, Verdict::Error)),
         )
+    } else if status.namespaces == 0 {
+        condition(
+            SATISFIED,
+            true,
+            "AllPassed",
+            "holds in 0 namespaces: its namespaceSelector matches none",
+        )
     } else {
         condition(
             SATISFIED,

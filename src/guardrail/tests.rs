@@ -63,6 +63,35 @@ fn each_assertion_has_a_result_of_its_own() {
 }
 
 #[test]
+fn an_assertion_with_a_mistake_is_never_a_pass() {
+    let typos = [
+        "effective.mtls.mode != 'Permissive'",
+        "!has(effective.mtls.sorce)",
+        "!effective.admission.exists(a, a.kind == 'Podsecurity')",
+        &NO_SECRETS.replace("secrets", "secret"),
+        &NO_SECRETS.replace("get", "read"),
+    ];
+    assert_eq!(verdicts(&guarded(&typos, "")), [Error; 5]);
+    let status = summed(typos[0], &Gaps::new(), &[]);
+    assert!(
+        status.conditions[0]
+            .message
+            .starts_with("spec.assertions[0].expression:1:24: ")
+    );
+}
+
+#[test]
+fn a_mistake_in_a_variable_spoils_the_assertions_that_read_it() {
+    let variables =
+        "variables: [{name: named, expression: 'has(namespaceObject.metadata.lables)'}]";
+    let rail = guardrail("rail", variables, &["!variables.named", "true"]);
+    assert_eq!(
+        verdicts(&snapshot(&(namespace("shop", "") + &rail))),
+        [Error, Pass]
+    );
+}
+
+#[test]
 fn a_failure_names_the_binding_behind_it() {
     let results = status_of(
         &guarded(&[NO_SECRETS], &binding("shop/leak", "edit", "jane")),

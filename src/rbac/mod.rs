@@ -51,6 +51,27 @@ pub trait Oracle: Send + Sync {
     }
 }
 
+/// Those that Kubernetes itself asks about.
+pub const VERBS: [&str; 17] = [
+    "*",
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+    "proxy",
+    "use",
+    "bind",
+    "escalate",
+    "impersonate",
+    "approve",
+    "sign",
+    "attest",
+];
+
 pub type SharedOracle = Arc<dyn Oracle>;
 
 impl Oracle for Rbac {

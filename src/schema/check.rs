@@ -163,7 +163,7 @@ impl Schema {
             })
     }
 
-    fn lists_every_field(&self) -> bool {
+    pub(super) fn lists_every_field(&self) -> bool {
         !self.open && !self.properties.is_empty() && self.additional_properties.is_none()
     }
 }

@@ -1,6 +1,7 @@
 //! Checks a value against a schema: one from OpenAPI, from a CRD, or from a terse table.
 
 mod anchor;
+mod cel_type;
 mod check;
 mod custom;
 mod metadata;
@@ -16,6 +17,7 @@ use serde_json::Value;
 use crate::{base::Name, catalog::Resource};
 
 pub use anchor::{Anchor, anchor};
+pub use cel_type::resource_type;
 pub use check::{Reading, check_top_level};
 pub use custom::Definition;
 pub use metadata::{Naming, check_labels, check_metadata, check_selector, is_path_segment};

@@ -1,6 +1,6 @@
 //! The OpenAPI documents that were asked of a cluster.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use super::Document;
 use crate::{
@@ -24,6 +24,16 @@ impl GroupVersion {
     }
 }
 
+/// As an `apiVersion`.
+impl fmt::Display for GroupVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group.as_str() {
+            "" => f.write_str(&self.version),
+            group => write!(f, "{group}/{}", self.version),
+        }
+    }
+}
+
 /// Each document, or why it could not be had.
 #[derive(Default)]
 pub struct Schemas(pub BTreeMap<GroupVersion, Result<Arc<Document>, Gap>>);
@@ -33,8 +43,7 @@ impl Schemas {
         match self.0.get(wanted) {
             Some(fetched) => fetched.as_deref().map_err(Gap::clone),
             None => Err(Gap::new(format_args!(
-                "the schemas of {}/{} are not read yet",
-                wanted.group, wanted.version
+                "the schemas of {wanted} are not read yet"
             ))),
         }
     }

@@ -2,11 +2,13 @@
 
 use std::sync::LazyLock;
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Document, Reading, Schema};
+use super::{Components, Document, Reading, Schema};
 use crate::{
     base::split_api_version,
+    catalog::Resource,
     finding::{Findings, Node},
 };
 
@@ -34,6 +36,10 @@ impl Shape<'static> {
         };
         BUILT_IN.shape_named(&format!("{package}.{kind}"))
     }
+
+    pub fn metadata() -> Option<Self> {
+        Self::built_in("meta/v1", "ObjectMeta")
+    }
 }
 
 impl Document {
@@ -45,7 +51,27 @@ impl Document {
         })
     }
 
-    pub fn shape<'a>(&'a self, declared: &'a Schema) -> Shape<'a> {
+    /// Of a kind in a cluster's OpenAPI.
+    pub fn shape_of(&self, resource: &Resource) -> Option<Shape<'_>> {
+        let schema = self.of(resource)?;
+        let (name, _) = self
+            .components
+            .schemas
+            .iter()
+            .find(|(_, own)| std::ptr::eq(*own, schema))?;
+        self.shape_named(name)
+    }
+
+    /// One that holds only this schema, which refers to no other.
+    pub fn of_one(name: &str, schema: &Value) -> Self {
+        let schema = Schema::deserialize(schema).ok();
+        let schemas = schema.map(|own| (name.into(), own)).into_iter().collect();
+        Self {
+            components: Components { schemas },
+        }
+    }
+
+    fn shape<'a>(&'a self, declared: &'a Schema) -> Shape<'a> {
         Shape {
             document: self,
             declared,
@@ -59,6 +85,10 @@ impl<'a> Shape<'a> {
     /// The name of its type, such as `PodSpec`. Empty if it has none.
     pub fn name(self) -> &'a str {
         self.name.rsplit('.').next().unwrap_or_default()
+    }
+
+    pub(super) fn schema(self) -> &'a Schema {
+        self.schema
     }
 
     /// A named field, or any value of a map.

@@ -64,10 +64,7 @@ pub fn decode(mut object: Value, typing: Typing<'_>) -> Value {
         decode_value(&mut object, shape);
         return object;
     }
-    if let (Some(metadata), Some(shape)) = (
-        object.get_mut("metadata"),
-        Shape::built_in("meta/v1", "ObjectMeta"),
-    ) {
+    if let (Some(metadata), Some(shape)) = (object.get_mut("metadata"), Shape::metadata()) {
         decode_value(metadata, shape);
     }
     if let Typing::Custom(definition) = typing {

@@ -102,10 +102,11 @@ fn snippet(located: &Located) -> String {
     let rest = &text[at..text.floor_char_boundary(at + CONTEXT_BYTES)];
     let rest = rest.split(['\r', '\n']).next().unwrap_or_default();
     // An item or a document has no key to point at, so the rest of its first line is marked.
-    let marked = if range.len() > 1 {
-        &rest[..rest.floor_char_boundary(range.len())]
-    } else {
+    let is_item = range.is_empty() || (range.len() == 1 && rest.starts_with(['{', '[', '-']));
+    let marked = if is_item {
         rest
+    } else {
+        &rest[..rest.floor_char_boundary(range.len())]
     };
     let [before, marked, rest] =
         [&text[start..at], marked, rest].map(|part| part.replace(is_active, " "));

@@ -13,13 +13,13 @@ use crate::{
     finding::{Finding, Rule},
     manifest::Files,
     model::Settings,
-    policy::{Context, admission::lint::wanted_schemas},
+    policy::Context,
     report::{
         lint::{self, Among, Arriving, Definitions, Found, Linted},
         status,
     },
     schema::GroupVersion,
-    snapshot::{Authority, RBAC, Scope, Snapshot},
+    snapshot::{Authority, Kind, NAMESPACES, RBAC, Scope, Snapshot},
     source::{Loader, files::Part, kinds},
 };
 
@@ -89,8 +89,8 @@ impl<'a> Run<'a> {
             let catalog = self.place(files, &loader.snapshot.catalog);
             fetching(read_inputs(&mut loader, files, linted)).await;
             let snapshot = &loader.snapshot;
-            let values = files.manifests.iter().map(|manifest| &manifest.value);
-            let schemas = fetching(loader.schemas(wanted_schemas(values, &snapshot.catalog))).await;
+            let wanted = lint::wanted_schemas(&files.manifests, &snapshot.catalog);
+            let schemas = fetching(loader.schemas(wanted)).await;
             linted
                 .gaps
                 .extend(schemas.iter().flat_map(|schemas| schemas.gaps().cloned()));
@@ -140,12 +140,16 @@ async fn read_inputs(loader: &mut Loader, files: &Files, linted: &mut Linted) {
     let mut wanted = kinds.clone();
     // What the files' bindings grant depends on the cluster's roles. The server still answers
     // without them, so a refusal is no gap.
-    let has_rbac = files
-        .manifests
-        .iter()
-        .any(|own| !loader.snapshot.tables_of(own, &RBAC).is_empty());
-    if has_rbac && !kinds.is_empty() {
+    let has_any = |kinds: &[Kind]| {
+        let mut manifests = files.manifests.iter();
+        manifests.any(|own| !loader.snapshot.tables_of(own, kinds).is_empty())
+    };
+    if has_any(&RBAC) && !kinds.is_empty() {
         wanted.extend(RBAC);
+    }
+    // Nor is it one if a selector cannot be tried out, which could only give a warning.
+    if has_any(&lint::selectors::kinds()) {
+        wanted.push(NAMESPACES.kind());
     }
     loader
         .need(|_| wanted.iter().map(|&kind| (kind, Scope::All)).collect())

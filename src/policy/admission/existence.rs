@@ -1,7 +1,7 @@
 //! Whether any request can be of a resource that a rule names.
 
 use crate::{
-    base::{Name, text::nearest},
+    base::Name,
     catalog::{Catalog, Resource},
     model::vap::ResourceRule,
 };
@@ -26,8 +26,12 @@ pub fn why_absent(
         if may_have_a_crd && plural == plural.to_lowercase() {
             return None;
         }
-        return Some(match meant_by(plural) {
-            Some(meant) => format!("did you mean {meant}?"),
+        // Only among Kubernetes' own, so that a status does not change with every new CRD.
+        return Some(match Catalog::built_in().meant_by(plural) {
+            Some(meant) => format!(
+                "did you mean {}, in the group {:?}?",
+                meant.plural, meant.group
+            ),
             None => format!("these groups have no {plural}"),
         });
     };
@@ -60,15 +64,4 @@ fn why_never_requested(rule: &ResourceRule, name: &str, subresource: &str) -> Op
     let is_selected = operations.iter().any(|own| has(&rule.operations, own));
     (!is_selected && !rule.operations.is_empty())
         .then(|| format!("a request for {name} is a {}", operations.join(" or ")))
-}
-
-/// Only among Kubernetes' own, so that a status does not change with every new CRD.
-fn meant_by(name: &str) -> Option<String> {
-    let catalog = Catalog::built_in();
-    let plurals = catalog.resources.iter().map(|own| own.plural.as_str());
-    let meant = catalog
-        .resolve(name)
-        .ok()
-        .or_else(|| catalog.resolve(nearest(name, plurals)?).ok())?;
-    Some(format!("{}, in the group {:?}", meant.plural, meant.group))
 }

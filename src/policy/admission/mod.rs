@@ -38,6 +38,16 @@ pub fn inputs() -> Inputs {
         .and(kyverno::inputs())
 }
 
+/// The `kind` of each entry that a status can have.
+pub fn listed_kinds() -> Vec<&'static str> {
+    let native = [vap::VALIDATING, vap::MUTATING].map(|pair| pair.kinds()[0]);
+    let kinds = native.into_iter().chain(kyverno::policy_kinds());
+    kinds
+        .map(|kind| kind.name())
+        .chain([pod_security::KIND])
+        .collect()
+}
+
 /// What decides the fate of a request in a namespace, or with no name of one outside any.
 pub fn request_inputs() -> Inputs {
     let limits = [quota::QUOTAS.kind(), limit_range::LIMIT_RANGES.kind()];

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use super::{caret, selectors};
 use crate::{
     base::{Gap, Gaps, Truth},
     effective::FINDERS,
@@ -109,6 +110,15 @@ pub fn in_context(context: Context<'_>, manifests: &[Manifest], among: Among) ->
             .filter(|finder| !matches!(finder.looks_at, LooksAt::Manifest));
         found.extend(finders.flat_map(|finder| (finder.find)(context, home)));
     }
+    for manifest in manifests {
+        let kinds = context
+            .snapshot
+            .tables_of(manifest, &selectors::kinds())
+            .into_iter();
+        found.extend(kinds.filter_map(|kind| {
+            selectors::selecting_nothing(context.snapshot, kind, &manifest.key)
+        }));
+    }
     for finding in &mut found {
         let misses_another = matches!(
             finding.rule,
@@ -177,11 +187,13 @@ impl Linted {
             if finding.rule == Rule::CheckFailed {
                 self.gaps.insert(Gap::new(&finding.message));
             }
-            let place = match sources {
+            let (file, field) = match sources {
                 Some(sources) => sources.locate(manifest, &finding.path.0),
                 None => (manifest.file.clone(), manifest.span.locate(&finding.path.0)),
             };
-            add(finding, place);
+            let range = caret::in_expression(&finding, &manifest.value, &file.text, &field)
+                .unwrap_or(field);
+            add(finding, (file, range));
         }
         self.has_unparsed |= !files.broken.is_empty();
         if ignored.contains(&Rule::Unreadable) {

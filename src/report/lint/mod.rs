@@ -1,11 +1,14 @@
 //! Validates policies. It reports every finding, each at a path that exists in the manifest.
 
 mod arriving;
+mod caret;
 mod definitions;
 mod files;
 mod rbac;
+pub mod selectors;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use serde_json::Value;
 
@@ -23,6 +26,7 @@ use crate::{
 pub use arriving::Arriving;
 pub use definitions::Definitions;
 pub use files::{Among, Found, Linted, Located, in_context, inputs};
+pub use typed::wanted_schemas;
 
 /// Every finding in an object that the API server has validated. `None` if no rule is about its
 /// kind.
@@ -37,7 +41,7 @@ pub fn check(
     let mut findings = Findings::about(ObjectRef::new(kind, key));
     match (group, kind) {
         (crd::GROUP, "Executor") => executor::lint::check(&mut findings, &root),
-        (crd::GROUP, "Guardrail") => guardrail::lint::check(&mut findings, &root),
+        (crd::GROUP, "Guardrail") => guardrail::lint::check(&mut findings, &root, catalog),
         _ if mesh::lint::check(&mut findings, &root) => {}
         _ if admission::lint::check(&mut findings, &root, catalog, cluster) => {}
         _ => return None,
@@ -84,6 +88,13 @@ pub fn check_manifest(
         .filter(|own| !is_explained(own))
         .collect();
     found.extend(unexplained);
+    let mut ill_typed = typed::check(manifest, definitions, catalog, cluster);
+    ill_typed.retain(|new| {
+        found
+            .iter()
+            .all(|own| own.path != new.path || own.severity != Severity::Error)
+    });
+    found.extend(ill_typed);
     Some(found)
 }
 

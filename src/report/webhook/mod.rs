@@ -100,6 +100,11 @@ pub fn decide(write: &Write, view: View<'_>) -> Decision {
 
     let is_judged = kinds.iter().copied().any(is_guarded) && has_enforced_guardrails(snapshot);
     let finders = relation_finders(&kinds);
+    if kinds.contains(&GUARDRAILS.kind()) && write.may_be_blocked() {
+        let after = write.after(snapshot, &kinds);
+        let found = lint::selectors::selecting_nothing(&after, GUARDRAILS.kind(), &write.key());
+        decision.warn_of_new(write, Vec::new(), Vec::from_iter(found));
+    }
     if !is_judged && finders.is_empty() {
         return decision;
     }

@@ -109,7 +109,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn evaluate(&self, context: Context<'_>, namespace: &Namespace) -> Vec<GuardrailResult> {
-        let mut results = self.guardrail.evaluate(&Facts::new(context, namespace));
+        let mut results = self
+            .guardrail
+            .evaluate_as_written(&Facts::new(context, namespace));
         results.retain(|own| own.result != Verdict::Pass);
         results
     }

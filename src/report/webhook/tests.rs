@@ -420,3 +420,27 @@ fn no_pass_is_remembered_that_read_the_effective_policy() {
     let weaken = write("", &peer_authentication("n7/off", "DISABLE"));
     assert_eq!(allowed_after(&cluster, &cluster, &weaken), Some(false));
 }
+
+#[test]
+fn a_guardrail_that_selects_nothing_is_warned_of() {
+    let selecting = |label: &str| {
+        let spec = format!("namespaceSelector: {{matchLabels: {{env: {label}}}}}");
+        outcome(
+            &cluster("Deny"),
+            "",
+            &testing::guardrail("new", &spec, &["true"]),
+        )
+    };
+    assert_eq!([selecting("prod"), selecting("prd")], [ALLOWED, WARNED]);
+}
+
+#[test]
+fn a_stored_assertion_with_a_mistake_still_refuses_what_it_refused() {
+    let flawed = guarded_by(&format!(
+        "{NO_SECRETS} && !has(namespaceObject.metadata.lables)"
+    ));
+    assert_eq!(
+        outcome(&flawed, "", &binding("n0/leak", "edit", "jane")),
+        REFUSED
+    );
+}

@@ -7,6 +7,7 @@ mod rules;
 
 use serde_json::Value;
 
+use super::Document;
 use crate::{
     base::{
         json::items,
@@ -44,6 +45,11 @@ impl<'a> Definition<'a> {
             schema,
             has_status_subresource,
         }
+    }
+
+    /// With the schema under this name.
+    pub fn to_document(self, name: &str) -> Document {
+        Document::of_one(name, self.schema)
     }
 
     pub fn has_status_subresource(self) -> bool {

@@ -103,7 +103,7 @@ pub static CEL_EXCEPTIONS: Table<CelException> =
     Table::namespaced(CEL_GROUP, "PolicyException", "policyexceptions");
 static EXCEPTION_KINDS: [Kind; 2] = [EXCEPTIONS.kind(), CEL_EXCEPTIONS.kind()];
 
-fn policy_kinds() -> impl Iterator<Item = Kind> {
+pub(super) fn policy_kinds() -> impl Iterator<Item = Kind> {
     POLICIES
         .map(Table::kind)
         .into_iter()

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::resource_rules;
+use super::{resource_rules, types};
 use crate::{
     catalog::Catalog,
     cel::lint::{Compiler, Engine},
@@ -34,6 +34,10 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
          Patch = expression",
     )
 });
+
+fn compiler<'a>() -> Compiler<'a> {
+    Compiler::new(Engine::Kyverno, NAMES, types::of_kyverno())
+}
 
 fn kind_of<'a>(root: &Node<'a>) -> &'a str {
     root.text_of("kind").trim_start_matches("Namespaced")
@@ -67,8 +71,7 @@ pub fn check(findings: &mut Findings, root: &Node<'_>, catalog: &Catalog) {
     SHAPE.check_as(findings, &constraints, "Resources");
     resource_rules::check_existence(findings, &constraints, catalog);
 
-    let compiler =
-        Compiler::new(Engine::Kyverno, NAMES).with_variables(findings, &spec.get("variables"));
+    let compiler = compiler().with_variables(findings, &spec.get("variables"));
     check_validations(findings, &spec, &compiler);
     // Only a mutation's match conditions are compiled after its variables, and then not if they
     // are copied into a MutatingAdmissionPolicy.
@@ -97,8 +100,7 @@ fn check_each(findings: &mut Findings, list: &Node<'_>, compiler: &Compiler<'_>,
 
 /// The `validate.cel` of a ClusterPolicy's rule.
 pub fn check_block(findings: &mut Findings, block: &Node<'_>) {
-    let compiler =
-        Compiler::new(Engine::Kyverno, NAMES).with_variables(findings, &block.get("variables"));
+    let compiler = compiler().with_variables(findings, &block.get("variables"));
     for entry in block
         .list("expressions")
         .chain(block.list("auditAnnotations"))
@@ -125,7 +127,7 @@ fn check_validations(findings: &mut Findings, spec: &Node<'_>, compiler: &Compil
 
 /// Conditions that can read no variables.
 pub fn check_conditions(findings: &mut Findings, conditions: &Node<'_>, rule: Rule) {
-    let compiler = Compiler::new(Engine::Kyverno, NAMES);
+    let compiler = compiler();
     for condition in conditions.items() {
         compiler.check_as(findings, rule, &condition.get("expression"), &["bool"]);
     }

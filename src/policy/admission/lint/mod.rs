@@ -4,6 +4,7 @@ mod cel_policies;
 mod kyverno;
 mod native;
 mod resource_rules;
+pub mod types;
 
 use std::collections::BTreeSet;
 

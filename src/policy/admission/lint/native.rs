@@ -4,7 +4,7 @@
 
 use std::{collections::HashSet, sync::LazyLock};
 
-use super::resource_rules;
+use super::{resource_rules, types};
 use crate::{
     base::{
         names::{is_dns_subdomain, is_dns1035_label, is_qualified_name},
@@ -56,7 +56,7 @@ pub fn check_policy(findings: &mut Findings, root: &Node<'_>, catalog: &Catalog)
 
     let mut names = NAMES.to_vec();
     names.retain(|&name| name != "params" || spec.has("paramKind"));
-    let compiler = Compiler::new(Engine::Kubernetes, &names);
+    let compiler = Compiler::new(Engine::Kubernetes, &names, types::of_server(catalog));
     check_match_conditions(findings, &spec.get("matchConditions"), &compiler);
     for variable in spec.list("variables") {
         findings.require(Rule::PolicySchema, &variable, &["name", "expression"]);
