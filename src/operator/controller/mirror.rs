@@ -24,7 +24,7 @@ use crate::{
         PUBLISHED,
         ocm::{MANIFEST_WORKS, ManifestWork},
     },
-    snapshot::Snapshot,
+    snapshot::{NAMESPACES, Snapshot},
     source::LiveSnapshot,
 };
 
@@ -86,7 +86,10 @@ impl Controller {
         let mut reported = HashMap::new();
         loop {
             let works = hub.live.synced(&[MANIFEST_WORKS.kind()]).await;
-            let own = self.live().synced(&[PUBLISHED.kind()]).await;
+            let own = self
+                .live()
+                .synced(&[PUBLISHED.kind(), NAMESPACES.kind()])
+                .await;
             // Works that cannot be listed are not known to be gone.
             if works.unlisted(&[MANIFEST_WORKS.kind()]).is_empty()
                 && own.is_live(&[PUBLISHED.kind()])
@@ -176,7 +179,7 @@ impl Controller {
             }
             object.metadata.resource_version =
                 Some(existing.published.resource_version.to_string());
-        } else if own.namespace(&key.namespace).is_none() {
+        } else if own.is_live(&[NAMESPACES.kind()]) && own.namespace(&key.namespace).is_none() {
             bail!("the executor's namespace {} does not exist", key.namespace);
         }
         self.shared.writer.put(kind, key, &object).await?;
