@@ -245,6 +245,47 @@ fn a_quota_is_unknown_until_its_usage_is_known_or_does_not_matter() {
 }
 
 #[test]
+fn a_stateful_set_is_refused_for_a_claim_that_would_be() {
+    let range = manifest(
+        "v1",
+        "LimitRange",
+        "spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 5Gi}}]}",
+    );
+    let spec = |size: &str| {
+        format!(
+            "spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: {size}}}}}}}"
+        )
+    };
+    let set = |size: &str| {
+        let claims = format!(
+            "volumeClaimTemplates: [{{metadata: {{name: data}}, {}}}], selector:",
+            spec(size)
+        );
+        deployment(POD)
+            .replace("Deployment", "StatefulSet")
+            .replace("selector:", &claims)
+    };
+    assert_says(&[SHOP, &range], &[&set("5Gi")], 0, "ok: ");
+    assert_says(&[SHOP, &range], &[&set("6Gi")], 1, "the claim data-a-0: ");
+    let kept =
+        manifest("v1", "PersistentVolumeClaim", &spec("6Gi")).replace("name: a", "name: data-a-0");
+    assert_says(&[SHOP, &range, &kept], &[&set("6Gi")], 0, "ok: ");
+}
+
+#[test]
+fn a_node_port_outside_the_usual_range_is_unknown() {
+    let service = |port: u16| {
+        manifest(
+            "v1",
+            "Service",
+            &format!("spec: {{type: NodePort, ports: [{{port: 80, nodePort: {port}}}]}}"),
+        )
+    };
+    assert_says(&[SHOP], &[&service(30000)], 0, "ok: ");
+    assert_says(&[SHOP], &[&service(8080)], 2, "30000-32767");
+}
+
+#[test]
 fn a_quota_on_memory_refuses_a_pod_that_names_none() {
     let quota = manifest(
         "v1",

@@ -10,9 +10,10 @@ const JANE: &str = "--as jane";
 const REPLACE: &str = "--method replace";
 const SERVER_SIDE: &str = "--method server-side";
 const DRY: &str = "apply --dry-run=server";
+const DRY_SERVER_SIDE: &str = "apply --server-side --dry-run=server";
 
 /// A folder, our flags, kubectl's, and its exit code.
-const CASES: [(&str, &str, &str, i32); 28] = [
+const CASES: [(&str, &str, &str, i32); 36] = [
     ("binding-before-role", JANE, "apply --as jane", 1),
     ("cel-has-on-null", "", DRY, 0),
     ("cel-orvalue-eager", "", DRY, 0),
@@ -22,15 +23,19 @@ const CASES: [(&str, &str, &str, i32); 28] = [
     ("field-manager", "", DRY, 1),
     ("generate-name", REPLACE, "create --dry-run=server", 0),
     ("hpa-equivalent", "", DRY, 1),
+    ("image-with-space", "", DRY, 1),
     ("last-applied", "", DRY, 0),
     ("mutating-policy", "", DRY, 0),
     ("namespace-after-object", "", "apply", 1),
+    ("netpol-bare-address", "", DRY, 1),
     ("netpol-policytypes", "", DRY, 0),
+    ("node-port-twice", "", "apply", 1),
     ("omitempty-empty-map", "", DRY, 1),
     ("omitempty-false", "", DRY, 0),
     ("param-arrives", "", "apply", 0),
     ("param-for-namespace", "", DRY, 0),
     ("param-kind-missing", "", DRY, 1),
+    ("pod-before-account", "", "apply", 1),
     ("pod-default-sa", "", DRY, 1),
     ("quantity-canonical", "", DRY, 0),
     (
@@ -40,18 +45,12 @@ const CASES: [(&str, &str, &str, i32); 28] = [
         0,
     ),
     ("self-grant", JANE, "apply --as jane", 0),
-    (
-        "ssa-conflict",
-        SERVER_SIDE,
-        "apply --server-side --dry-run=server",
-        1,
-    ),
-    (
-        "ssa-removed-security",
-        SERVER_SIDE,
-        "apply --server-side --dry-run=server",
-        1,
-    ),
+    ("ssa-conflict", SERVER_SIDE, DRY_SERVER_SIDE, 1),
+    ("ssa-default-conflict", SERVER_SIDE, DRY_SERVER_SIDE, 1),
+    ("ssa-new-forms", SERVER_SIDE, DRY_SERVER_SIDE, 0),
+    ("ssa-recreate", SERVER_SIDE, DRY_SERVER_SIDE, 1),
+    ("ssa-removed-security", SERVER_SIDE, DRY_SERVER_SIDE, 1),
+    ("ssa-takes-over", SERVER_SIDE, DRY_SERVER_SIDE, 0),
     ("terminating-namespace", "", DRY, 1),
     ("three-checks", "", DRY, 1),
     ("update-immutable-containers", "", DRY, 0),
@@ -61,7 +60,14 @@ const CASES: [(&str, &str, &str, i32); 28] = [
 /// Only the server can run a mutation.
 const UNKNOWN_WITHOUT_DRY_RUN: [&str; 1] = ["mutating-policy"];
 /// Nor do these files say which CRDs there are, or who manages a field.
-const UNKNOWN_FROM_FILES: [&str; 3] = ["mutating-policy", "param-kind-missing", "ssa-conflict"];
+const UNKNOWN_FROM_FILES: [&str; 6] = [
+    "mutating-policy",
+    "param-kind-missing",
+    "ssa-conflict",
+    "ssa-default-conflict",
+    "ssa-new-forms",
+    "ssa-takes-over",
+];
 
 /// With each policy confined to the case's namespace, so that all can share a cluster.
 fn world_of(case: &str, file: &str) -> Vec<Value> {

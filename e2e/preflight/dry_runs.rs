@@ -254,6 +254,51 @@ async fn a_tenant_who_may_list_no_policy_gets_a_definite_answer() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_tenant_is_told_what_its_yes_does_not_cover() {
+    let tenant = Tenant::new().await;
+    tenant.cluster.put(&named("Namespace", "shop")).await;
+    let workload = || deployment("shop/web", plain_pod());
+    until(0, async || tenant.preflight("", workload()).code).await;
+    let report = tenant.preflight("-o json", workload()).json();
+    assert_eq!(
+        report["objects"][0]["pods"]["allowed"],
+        Value::Null,
+        "{report}"
+    );
+    assert!(
+        tenant
+            .preflight("", workload())
+            .out
+            .contains("whether its pods would start is not known")
+    );
+
+    let two = ["shop/a", "shop/b"].map(|place| named("ConfigMap", place));
+    let said = preflight(
+        &tenant.cluster,
+        &format!("--kubeconfig {}", tenant.kubeconfig),
+        &two,
+    );
+    assert!(
+        said.code == 0 && said.out.contains("together fit a quota"),
+        "{said:#?}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_label_that_the_apply_removes_refuses_no_pod() {
+    let cluster = Cluster::bare("");
+    cluster
+        .kubectl("apply -f -", &restricted("shop").to_string())
+        .ok();
+    let objects = [
+        named("Namespace", "shop"),
+        deployment("shop/web", plain_pod()),
+    ];
+    let said = preflight(&cluster, "", &objects);
+    assert_eq!(said.code, 0, "{said:#?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_does_not_repeat_a_secret() {
     let cluster = Cluster::bare("");
     let secret = object(

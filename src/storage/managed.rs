@@ -5,13 +5,13 @@
 
 use serde_json::Value;
 
+use super::merge::last_applied;
 use crate::{
     base::json::items,
     finding::{Node, Path},
 };
 
 pub(super) const KUBECTL: &str = "kubectl";
-/// The server lets kubectl take over what it had applied from the client's side.
 pub(super) const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 
 /// The entries of kubectl's own applies, and those of everybody else.
@@ -21,29 +21,32 @@ fn entries(stored: &Value) -> Option<(Vec<&Value>, Vec<&Value>)> {
 }
 
 /// The object less what only kubectl's last apply holds. `None` if it does not say who holds what.
-pub fn released(stored: &Value) -> Option<Value> {
+pub fn released(stored: &Value, manifest: &Value) -> Option<Value> {
     let (ours, theirs) = entries(stored)?;
     let theirs: Vec<&Value> = theirs.iter().map(|entry| &entry["fieldsV1"]).collect();
     let mut released = stored.clone();
     for entry in ours {
-        release(&mut released, &entry["fieldsV1"], &theirs);
+        release(&mut released, manifest, &entry["fieldsV1"], &theirs);
     }
     Some(released)
 }
 
-fn release(value: &mut Value, ours: &Value, theirs: &[&Value]) {
+/// A field that the manifest no longer names takes its defaults with it.
+fn release(value: &mut Value, manifest: &Value, ours: &Value, theirs: &[&Value]) {
     for (member, below) in members(ours) {
         let theirs: Vec<&Value> = theirs.iter().filter_map(|own| own.get(member)).collect();
-        let goes = theirs.is_empty() && (is_leaf(below) || below.get(".").is_some());
+        let named = member_of(manifest, member);
+        let goes =
+            theirs.is_empty() && (is_leaf(below) || below.get(".").is_some() || named.is_null());
         match (&mut *value, member.strip_prefix("f:")) {
             (Value::Object(fields), Some(name)) if goes => _ = fields.remove(name),
             (Value::Object(fields), Some(name)) => fields
                 .get_mut(name)
                 .into_iter()
-                .for_each(|field| release(field, below, &theirs)),
+                .for_each(|field| release(field, named, below, &theirs)),
             (Value::Array(list), None) => match position(list, member) {
                 Some(index) if goes => _ = list.remove(index),
-                Some(index) => release(&mut list[index], below, &theirs),
+                Some(index) => release(&mut list[index], named, below, &theirs),
                 None => {}
             },
             _ => {}
@@ -56,12 +59,13 @@ fn release(value: &mut Value, ours: &Value, theirs: &[&Value]) {
 pub fn conflicts<'a>(stored: &'a Value, applied: &Value) -> Option<Vec<(Path, &'a str)>> {
     let (_, theirs) = entries(stored)?;
     let mut conflicts = Vec::new();
+    let last = last_applied(stored).unwrap_or_default();
     for entry in theirs
         .into_iter()
-        .filter(|own| own["manager"] != CLIENT_SIDE && own["subresource"] != "status")
+        .filter(|own| own["subresource"] != "status")
     {
         let manager = entry["manager"].as_str().unwrap_or_default();
-        let changed = changed(&Node::root(stored), applied, &entry["fieldsV1"]);
+        let changed = changed(&Node::root(stored), applied, &last, &entry["fieldsV1"]);
         conflicts.extend(changed.into_iter().map(|path| (path, manager)));
     }
     Some(conflicts)
@@ -77,24 +81,35 @@ pub fn overwrites(stored: &Value, applied: &Value) -> bool {
     }
 }
 
-fn changed(stored: &Node<'_>, applied: &Value, held: &Value) -> Vec<Path> {
+/// The server lets kubectl take over a value that it `last` applied from the client's side.
+fn changed(stored: &Node<'_>, applied: &Value, last: &Value, held: &Value) -> Vec<Path> {
     if is_leaf(held) {
-        return Vec::from_iter(
-            (!applied.is_null() && stored.value != applied).then(|| stored.path()),
-        );
+        // To hold an empty struct, such as `resources`, is not to hold what is put in it.
+        let is_held = !stored.value.is_null() && !is_leaf(stored.value) && stored.value != last;
+        let is_changed = is_held && !applied.is_null() && stored.value != applied;
+        return Vec::from_iter(is_changed.then(|| stored.path()));
     }
-    let of_member = |(member, below): (&str, &Value)| match member.strip_prefix("f:") {
-        Some(name) => Some(changed(&stored.get(name), &applied[name], below)),
-        None => {
-            let old = stored.items().nth(position(items(stored.value), member)?)?;
-            Some(changed(
-                &old,
-                &applied[position(items(applied), member)?],
-                below,
-            ))
-        }
+    let of_member = |(member, below): (&str, &Value)| {
+        let old = match member.strip_prefix("f:") {
+            Some(name) => stored.get(name),
+            None => stored.items().nth(position(items(stored.value), member)?)?,
+        };
+        Some(changed(
+            &old,
+            member_of(applied, member),
+            member_of(last, member),
+            below,
+        ))
     };
     members(held).filter_map(of_member).flatten().collect()
+}
+
+/// Null if it has none.
+fn member_of<'a>(value: &'a Value, member: &str) -> &'a Value {
+    match member.strip_prefix("f:") {
+        Some(name) => &value[name],
+        None => position(items(value), member).map_or(&Value::Null, |index| &value[index]),
+    }
 }
 
 fn members(set: &Value) -> impl Iterator<Item = (&str, &Value)> {
@@ -112,7 +127,10 @@ fn position(list: &[Value], member: &str) -> Option<usize> {
     let wanted: Value = serde_json::from_str(member.get(2..)?).ok()?;
     list.iter().position(|item| match wanted.as_object() {
         Some(keys) if member.starts_with("k:") => {
-            keys.iter().all(|(name, value)| item[name] == *value)
+            // A manifest may leave out a port's protocol.
+            keys.iter().all(|(name, value)| {
+                item[name] == *value || (item[name].is_null() && value == "TCP")
+            })
         }
         _ => *item == wanted,
     })

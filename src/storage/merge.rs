@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{base::json::items, manifest::LAST_APPLIED, schema::Shape};
 
-/// In these, a change of form leaves nothing of the old form behind.
+/// In these, a client-side change of form leaves nothing of the old form behind.
 const UNIONS: [&str; 2] = ["DeploymentStrategy", "Volume"];
 
 /// The manifest as kubectl sends it, with a copy of itself in an annotation.
@@ -30,7 +30,7 @@ pub fn annotated(manifest: &Value) -> Value {
     annotated
 }
 
-fn last_applied(object: &Value) -> Option<Value> {
+pub(super) fn last_applied(object: &Value) -> Option<Value> {
     serde_json::from_str(object["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()
 }
 
@@ -38,8 +38,10 @@ fn last_applied(object: &Value) -> Option<Value> {
 /// server stored is itself the manifest that was applied.
 pub fn applied_over(stored: &Value, manifest: &Value) -> Value {
     match last_applied(stored) {
-        Some(last) => merge(stored, &last, manifest, shape_of(manifest)),
-        None if is_from_server(stored) => merge(stored, &Value::Null, manifest, shape_of(manifest)),
+        Some(last) => merge(stored, &last, manifest, shape_of(manifest), &UNIONS),
+        None if is_from_server(stored) => {
+            merge(stored, &Value::Null, manifest, shape_of(manifest), &UNIONS)
+        }
         None => manifest.clone(),
     }
 }
@@ -61,15 +63,21 @@ pub fn client_side(stored: &Value, manifest: &Value) -> Option<Value> {
 
 /// `last` is the manifest that was applied before, for an object that does not say who holds what.
 pub fn server_side(stored: &Value, last: &Value, manifest: &Value) -> Value {
-    match managed::released(stored) {
-        Some(released) => merge(&released, &Value::Null, manifest, shape_of(manifest)),
-        None => merge(stored, last, manifest, shape_of(manifest)),
+    match managed::released(stored, manifest) {
+        Some(released) => merge(&released, &Value::Null, manifest, shape_of(manifest), &[]),
+        None => merge(stored, last, manifest, shape_of(manifest), &[]),
     }
 }
 
 /// A three-way merge: a field goes if the new manifest sets it to null, or leaves out what the last
 /// apply set.
-fn merge(stored: &Value, last: &Value, new: &Value, shape: Option<Shape<'_>>) -> Value {
+fn merge(
+    stored: &Value,
+    last: &Value,
+    new: &Value,
+    shape: Option<Shape<'_>>,
+    unions: &[&str],
+) -> Value {
     match (stored, new, shape.and_then(Shape::merge_key)) {
         (Value::Object(stored_fields), Value::Object(new_fields), _) => {
             let mut merged = stored_fields.clone();
@@ -81,18 +89,23 @@ fn merge(stored: &Value, last: &Value, new: &Value, shape: Option<Shape<'_>>) ->
                 } else {
                     merged.insert(
                         name.clone(),
-                        merge(&stored[name], &last[name], value, shape),
+                        merge(&stored[name], &last[name], value, shape, unions),
                     );
                 }
             }
-            if merged != *stored_fields && shape.is_some_and(|own| UNIONS.contains(&own.name())) {
+            if merged != *stored_fields && shape.is_some_and(|own| unions.contains(&own.name())) {
                 merged.retain(|name, _| new_fields.contains_key(name));
             }
             merged.into()
         }
-        (Value::Array(stored), Value::Array(new), Some(key)) => {
-            merge_items(stored, items(last), new, key, shape.and_then(Shape::item))
-        }
+        (Value::Array(stored), Value::Array(new), Some(key)) => merge_items(
+            stored,
+            items(last),
+            new,
+            key,
+            shape.and_then(Shape::item),
+            unions,
+        ),
         _ => new.clone(),
     }
 }
@@ -104,6 +117,7 @@ fn merge_items(
     new: &[Value],
     key: &str,
     shape: Option<Shape<'_>>,
+    unions: &[&str],
 ) -> Value {
     // One port may be listed twice, for TCP and for UDP.
     let identity = |item: &Value| match key {
@@ -118,7 +132,7 @@ fn merge_items(
     let listed = new.iter().map(|item| {
         let [stored, last] =
             [&by_stored, &by_last].map(|own| own.get(&identity(item)).copied().unwrap_or_default());
-        merge(stored, last, item, shape)
+        merge(stored, last, item, shape, unions)
     });
     let is_anothers = |item: &&Value| {
         [&by_last, &by_new]

@@ -28,6 +28,8 @@ pub struct Started {
     /// Who creates it.
     pub controller: Identity,
     pub pod: Value,
+    /// What a StatefulSet's controller creates before that pod.
+    pub claims: Vec<Value>,
 }
 
 /// The kind that owns the pods, and the account of its controller.
@@ -93,10 +95,29 @@ pub fn started_by(workload: &Value) -> Option<Started> {
         "StatefulSet" => first_member(&mut pod, name, &workload["spec"]),
         _ => {}
     }
+    let templates = items(&workload["spec"]["volumeClaimTemplates"]).iter();
     Some(Started {
         controller: Identity::service_account("kube-system", account),
+        claims: templates
+            .filter_map(|own| claim_for(&pod, own, &workload["spec"]["selector"]))
+            .collect(),
         pod,
     })
+}
+
+fn claim_for(pod: &Value, template: &Value, selector: &Value) -> Option<Value> {
+    let (ours, theirs) = (&template["metadata"], &pod["metadata"]);
+    let name = format!("{}-{}", ours["name"].as_str()?, theirs["name"].as_str()?);
+    let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {}, "spec": template["spec"]});
+    let metadata = json!({
+        "name": name, "namespace": theirs["namespace"], "labels": ours["labels"], "annotations": ours["annotations"],
+    });
+    fill(&mut claim["metadata"], metadata);
+    fill(
+        object_at(&mut claim, "metadata.labels"),
+        selector["matchLabels"].clone(),
+    );
+    Some(claim)
 }
 
 fn label(pod: &mut Value, labels: Value) {

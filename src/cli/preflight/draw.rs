@@ -17,6 +17,9 @@ pub fn result(page: &mut Page, who: &Identity, result: &Preflight<'_>) {
     }
     let is_stored = |own: &Outcome| own.is_stored() == Truth::Yes;
     let fate = match result.allowed {
+        Truth::Yes if result.objects.iter().any(|own| !own.untried.is_empty()) => {
+            "would go through, but whether its pods would start is not known"
+        }
         Truth::Yes => "would go through",
         Truth::No if result.objects.iter().all(is_stored) => {
             "would be stored, but its pods would be refused"
@@ -73,6 +76,12 @@ fn object(page: &mut Page, outcome: &Outcome) {
         .pods
         .iter()
         .for_each(|pods| failures(page, "pods", pods));
+    if !outcome.untried.is_empty() && outcome.allowed != Truth::No {
+        page.detail(
+            "pods",
+            "not checked in full, since no dry run could try them",
+        );
+    }
     // The server warns of a template whose pods it will refuse, and of each pod again.
     let has_refused_pods = outcome
         .pods
@@ -142,7 +151,7 @@ fn doubts(outcome: &Outcome) -> Vec<String> {
         .pods
         .iter()
         .flat_map(Verdict::unknown)
-        .filter(|gap| !own.contains(gap));
+        .filter(|gap| !own.contains(gap) && !outcome.untried.contains(gap));
     let of_pods = of_pods.map(|gap| format!("its pods: {gap}"));
     own.iter().map(ToString::to_string).chain(of_pods).collect()
 }

@@ -90,6 +90,9 @@ pub fn print(
             ));
         }
     }
+    if result.allowed == Truth::Yes && fix.manifests.is_empty() {
+        warn("no right is missing, so there is nothing to apply");
+    }
     output::incomplete(&gaps);
     Ok(Truth::from(result.allowed == Truth::Yes).unless(&gaps))
 }

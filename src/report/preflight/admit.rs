@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     base::{Gap, Key, Truth, json::group_and_kind, split_api_version},
+    finding::ObjectRef,
     guardrail::GUARDRAILS,
     manifest::Manifest,
     model::{core::Namespace, limits::Amounts},
@@ -77,21 +78,26 @@ impl World<'_> {
         })
     }
 
-    pub(super) fn judge_pod(
+    /// A pod or a claim, which the workload's controller creates.
+    pub(super) fn judge_dependent(
         &self,
-        pod: &Value,
+        object: &Value,
         controller: &Identity,
         workload: &mut Outcome,
     ) -> Verdict {
-        let Some(resource) = self.snapshot.catalog.by_plural("", "pods") else {
+        let Ok(resource) = self
+            .snapshot
+            .catalog
+            .of_manifest("v1", group_and_kind(object).1)
+        else {
             return Verdict::default();
         };
         let key = Key::new(workload.namespace.clone(), "");
-        let typing = Typing::of(pod, None);
+        let typing = Typing::of(object, None);
         let mut versions = Versions {
             resource,
             typing,
-            new: storage::decode(pod.clone(), typing),
+            new: storage::decode(object.clone(), typing),
             old: None,
         };
         let mut validated = workload.clone();
@@ -256,9 +262,10 @@ impl World<'_> {
                 },
                 name,
             );
+            let is_to_come = self.listed.contains(&ObjectRef::new(kind, &key));
             match self.find(&lookup(api_version, kind, key.clone())) {
                 Ok(found) if !found.is_empty() => {}
-                Ok(_) if self.snapshot.catalog.is_live() => {
+                Ok(_) if is_to_come || self.snapshot.catalog.is_live() => {
                     verdict.failures.push(Failure::denial(
                         kind,
                         name,

@@ -84,6 +84,7 @@ impl<'a> World<'a> {
             old,
         };
         self.check_method(manifest, &versions, outcome);
+        self.check_node_ports(&manifest.key, &versions, outcome);
         let is_sound = self.validate(&manifest.key, &mut versions, outcome);
         if is_sound
             && let Ok(Some(rbac_write)) = RbacWrite::of(&versions.new, &manifest.key.namespace)

@@ -9,7 +9,9 @@ mod admit;
 mod executor;
 mod fix;
 mod judge;
+mod node_ports;
 mod outcome;
+mod pods;
 mod reads;
 mod rights;
 mod trial;
@@ -31,10 +33,10 @@ use crate::{
     base::{Gap, Gaps, Truth, text::some_of},
     guardrail::{self, GUARDRAILS},
     manifest::Manifest,
-    policy::admission,
+    policy::admission::{self, quota::QUOTAS},
     rbac::{self, Identity, SharedOracle},
     snapshot::{Authority, Input, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
-    storage::{Method, pods},
+    storage::Method,
 };
 use world::World;
 
@@ -146,57 +148,63 @@ impl<'a> Apply<'a> {
 
         // A controller tries again until its pods are admitted, so they meet all that the apply leaves.
         world.settle_down();
-        let mut pods_not_put_to = Gaps::new();
         for (index, write) in judged.iter_mut().enumerate() {
-            let Some(started) = write.stored.as_ref().and_then(pods::started_by) else {
-                continue;
-            };
-            let mut verdict =
-                world.judge_pod(&started.pod, &started.controller, &mut write.outcome);
-            if let Some(trial) = self.trial(index).filter(|_| write.outcome.is_accepted()) {
-                let alone = |sender: &Identity| {
-                    today.judge_pod(&started.pod, sender, &mut write.outcome.clone())
-                };
-                pods_not_put_to.extend(trial.settle_pods(
-                    &mut verdict,
-                    alone,
-                    write.outcome.is_new(),
-                ));
+            if let Some(stored) = &write.stored {
+                let tried = self.trial(index).map(|trial| (trial, &today));
+                world.judge_pods(stored, tried, &mut write.outcome);
             }
-            write.outcome.pods = Some(verdict);
         }
-        self.conclude(
-            judged.into_iter().map(|own| own.outcome).collect(),
-            &pods_not_put_to,
-            gaps,
-        )
+        self.conclude(judged.into_iter().map(|own| own.outcome).collect(), gaps)
+    }
+
+    fn has_dry_runs(&self) -> bool {
+        matches!(self.trials, Some(Ok(_)))
+    }
+
+    /// A dry run holds each object to a quota alone. Adding them up takes the quota itself.
+    fn unread_quotas(&self, objects: &[Outcome]) -> Gaps {
+        let mut seen = BTreeSet::new();
+        let added = objects
+            .iter()
+            .filter(|own| own.is_new() && own.is_accepted() && !own.namespace.is_empty());
+        let repeated = added.filter(|own| !seen.insert((&own.namespace, &own.kind)));
+        repeated
+            .flat_map(|own| {
+                self.snapshot
+                    .gaps(&[QUOTAS.kind()], &Scope::of(&own.namespace))
+            })
+            .collect()
     }
 
     fn trial(&self, index: usize) -> Option<&Trial> {
         self.trials.as_ref()?.as_ref().ok()?.get(index)
     }
 
-    fn conclude(
-        &self,
-        mut objects: Vec<Outcome>,
-        pods_not_put_to: &Gaps,
-        gaps: &Gaps,
-    ) -> Preflight<'a> {
+    fn conclude(&self, mut objects: Vec<Outcome>, gaps: &Gaps) -> Preflight<'a> {
         objects.iter_mut().for_each(Outcome::conclude);
         let mut not_evaluated = Vec::new();
         if objects.iter().any(|own| own.dry_run.is_none()) {
             not_evaluated.extend(NOT_EVALUATED.map(String::from));
         }
-        if !pods_not_put_to.is_empty() {
-            not_evaluated.push(format!(
-                "for pods that could not be sent, {}",
-                some_of(pods_not_put_to, 3, "; ")
-            ));
+        let untried = objects
+            .iter()
+            .flat_map(|own| own.untried.iter().cloned())
+            .collect();
+        for (what, gaps) in [
+            ("what else might refuse the pods", untried),
+            (
+                "whether the objects together fit a quota",
+                self.unread_quotas(&objects),
+            ),
+        ] {
+            if !gaps.is_empty() {
+                not_evaluated.push(format!("{what} ({})", some_of(&gaps, 3, "; ")));
+            }
         }
         Preflight {
             allowed: Truth::all(objects.iter().map(|own| own.allowed.clone())).unless(gaps),
             user: self.who.name(),
-            dry_run: matches!(self.trials, Some(Ok(_))),
+            dry_run: self.has_dry_runs(),
             why_no_dry_run: self
                 .trials
                 .as_ref()

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
 use crate::{
-    base::{Gap, Name, Truth},
+    base::{Gap, Gaps, Name, Truth},
     manifest::Manifest,
     policy::admission::Verdict,
     rbac::Rule,
@@ -37,6 +37,10 @@ pub struct Outcome {
     pub why_no_dry_run: Option<Gap>,
     #[serde(skip)]
     pub(super) assumed: Vec<String>,
+    /// What might refuse its pods, though the server accepted the workload. It is among what is
+    /// unknown of the pods, but `allowed` does not cover it.
+    #[serde(skip)]
+    pub untried: Gaps,
 }
 
 #[derive(Clone, Default)]
@@ -103,6 +107,7 @@ impl Outcome {
             dry_run: None,
             why_no_dry_run: None,
             assumed: Vec::new(),
+            untried: Gaps::new(),
         }
     }
 
@@ -138,5 +143,8 @@ impl Outcome {
 
     pub(super) fn conclude(&mut self) {
         self.allowed = Truth::all(self.pods.iter().map(Verdict::allowed)).and(self.is_stored());
+        if let Some(pods) = &mut self.pods {
+            pods.unasked.extend(self.untried.iter().cloned());
+        }
     }
 }

@@ -211,15 +211,13 @@ impl Outcome {
 
 impl Trial {
     /// Of a workload that the server accepted. `alone` judges the pod as a sender would find the
-    /// cluster today. Returns what the pod could not be put to, which is then no longer a doubt: the
-    /// apply itself is known to go through.
-    pub(super) fn settle_pods(
+    /// cluster today. Returns whether the server's reply settles it.
+    pub(super) fn settle_pod(
         &self,
         verdict: &mut Verdict,
         alone: impl FnOnce(&Identity) -> Verdict,
         is_new: bool,
-    ) -> Vec<Gap> {
-        let mut is_settled = true;
+    ) -> bool {
         match &self.pod {
             Some((sender, Reply::Accepted { warnings, .. })) => {
                 accept(verdict, &alone(sender), warnings)
@@ -234,31 +232,20 @@ impl Trial {
                 verdict.warnings.push(format!(
                     "a new pod must wait for an old one to go: {message}"
                 ));
-                is_settled = false;
+                return false;
             }
             Some((sender, Reply::Refused(refusal)))
                 if refusal.is_about_the_pod() && keeps_all_of(verdict, &alone(sender)) =>
             {
                 deny(verdict, &refusal.message);
             }
-            _ => is_settled = false,
+            _ => return false,
         }
-        if is_settled {
-            return Vec::new();
-        }
-        let mut not_put_to = std::mem::take(&mut verdict.unasked);
-        if verdict.denials().next().is_none() {
-            not_put_to.append(&mut verdict.mutators);
-            verdict.undecided.extend(
-                self.pod_security_warning()
-                    .filter(|_| verdict.warnings.is_empty()),
-            );
-        }
-        not_put_to
+        true
     }
 
     /// It does not say whether the level is enforced too.
-    fn pod_security_warning(&self) -> Option<Gap> {
+    pub(super) fn pod_security_warning(&self) -> Option<Gap> {
         let Reply::Accepted { warnings, .. } = &self.write else {
             return None;
         };

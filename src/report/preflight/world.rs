@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Apply, is_namespace, judge::Write, kinds, rights::InOrder};
+use super::{Apply, is_namespace, judge::Write, kinds, node_ports, rights::InOrder};
 use crate::{
     base::{Gap, Key, Name, Truth, split_api_version},
     finding::ObjectRef,
@@ -34,6 +34,8 @@ pub struct World<'a> {
     pub refused: BTreeMap<ObjectRef, Option<RbacWrite>>,
     /// What the writes have added to the usage of each namespace.
     pub charged: BTreeMap<Name, Amounts>,
+    /// The Service that each was given to by a write.
+    pub node_ports: BTreeMap<i64, Key>,
     /// Every object of the apply, written or not.
     pub listed: BTreeSet<ObjectRef>,
     /// The kinds, each with its group, that its CRDs define.
@@ -59,6 +61,7 @@ impl<'a> World<'a> {
             changed: BTreeSet::new(),
             refused: BTreeMap::new(),
             charged: BTreeMap::new(),
+            node_ports: BTreeMap::new(),
             listed: apply.manifests.iter().map(Manifest::object).collect(),
             defined: apply
                 .manifests
@@ -173,6 +176,9 @@ impl<'a> World<'a> {
                 .or_default(),
             write.charge.clone(),
         );
+        let ports = node_ports::of(&manifest.value).into_iter();
+        self.node_ports
+            .extend(ports.map(|port| (port, manifest.key.clone())));
         let of_kind = self
             .written
             .entry((manifest.group().into(), manifest.kind().into()));

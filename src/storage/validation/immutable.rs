@@ -6,7 +6,10 @@ use super::refuse;
 use crate::{
     base::json::group_and_kind,
     finding::{Findings, Node},
-    storage::edit::{each_container, set},
+    storage::{
+        edit::{each_container, set},
+        is_from_server,
+    },
 };
 
 const CANNOT_CHANGE: &str = "cannot be changed; delete the object first";
@@ -58,7 +61,10 @@ pub fn check(findings: &mut Findings, root: &Node<'_>, old: &Value) {
         ("apiextensions.k8s.io", "CustomResourceDefinition") => &["spec.scope", "spec.names.kind"],
         _ => &[],
     };
-    for path in fixed {
+    let is_unbound = old["kind"] == "PersistentVolumeClaim"
+        && old["status"]["phase"] == "Pending"
+        && is_from_server(old);
+    for path in fixed.iter().chain(is_unbound.then_some(&"spec.resources")) {
         let new = path
             .split('.')
             .fold(root.clone(), |parent, field| parent.get(field));

@@ -1,5 +1,7 @@
 //! Services, configuration, claims, Ingresses and what scales a workload.
 
+use ipnet::IpNet;
+
 use super::{check_port, check_spelling, check_unique, refuse, require};
 use crate::{
     base::{
@@ -32,6 +34,7 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
             );
         }
         ("networking.k8s.io", "Ingress") => check_ingress(findings, &spec),
+        ("networking.k8s.io", "NetworkPolicy") => check_network_policy(findings, &spec),
         ("policy", "PodDisruptionBudget") => {
             findings.one_of(
                 Rule::PolicySchema,
@@ -119,6 +122,29 @@ fn check_service(findings: &mut Findings, spec: &Node<'_>) {
                 &port.get("nodePort"),
                 "may not be set for the type ClusterIP",
             );
+        }
+    }
+}
+
+fn check_network_policy(findings: &mut Findings, spec: &Node<'_>) {
+    for rule in spec.list("ingress").chain(spec.list("egress")) {
+        for port in rule.list("ports") {
+            check_port(findings, &port.get("port"));
+        }
+        for peer in rule
+            .list("from")
+            .chain(rule.list("to"))
+            .filter(|own| own.has("ipBlock"))
+        {
+            let block = peer.get("ipBlock");
+            if peer.fields().count() > 1 {
+                refuse(findings, &block, "may not stand beside a selector");
+            }
+            for range in block.list("except").chain([block.get("cidr")]) {
+                if range.text().parse::<IpNet>().is_err() {
+                    refuse(findings, &range, "must be a range, such as 10.0.0.1/32");
+                }
+            }
         }
     }
 }

@@ -17,6 +17,14 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
     let (group, kind) = group_and_kind(root.value);
     let spec = root.get("spec");
     if (group, kind) == ("", "Pod") {
+        // The server lets this pass in a template.
+        let containers = spec.list("initContainers").chain(spec.list("containers"));
+        for image in containers
+            .map(|own| own.get("image"))
+            .filter(|own| own.text() != own.text().trim())
+        {
+            refuse(findings, &image, "may not start or end with a space");
+        }
         return pods::check(findings, &spec, &[]);
     }
     let Some(path) = template_path(root.value) else {
