@@ -3,6 +3,9 @@
 # Runs a command with the programs that the tests need on its PATH, installing any that are missing.
 WITH_TOOLS = tools=$$(scripts/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm prometheus promtool) && PATH="$$tools"
 
+# Each test starts an API server, which would spend a fifth of its start on collecting garbage.
+test faults conformance: export GOGC = 400
+
 demo: ## Run the operator on a throwaway control plane
 	cargo build --locked
 	scripts/demo.sh
