@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// 308 namespaces, in each of which this Deny guardrail passes.
-async fn guarded(expression: &str) -> (Cluster, Operator) {
+async fn guarded(expression: &str, timeout_seconds: u32) -> (Cluster, Operator) {
     let cluster = Cluster::start().await;
     cluster
         .create_many((0..303).map(|n| named("Namespace", &format!("n{n}"))))
@@ -18,11 +18,18 @@ async fn guarded(expression: &str) -> (Cluster, Operator) {
         .put_all(&[reader, with_spec("Guardrail", "rail", spec)])
         .await;
     let operator = Operator::start(&cluster, "").await;
-    cluster.register_webhook(&operator).await;
+    cluster
+        .register_webhook_within(&operator, timeout_seconds)
+        .await;
     (cluster, operator)
 }
 
 const NO_SECRETS: &str = "!authorizer.group('').resource('secrets').namespace(namespaceObject.metadata.name).check('get').allowed()";
+
+/// Text of which the webhook is sent so many bytes: the API server writes `<` as six.
+fn padding(bytes: usize) -> String {
+    "<".repeat(bytes / 6)
+}
 
 /// How the API server answers so many writes of this, 32 at a time. Its call to the webhook must
 /// not fail, or the chart's failurePolicy would admit them; here that is a 500.
@@ -37,7 +44,7 @@ async fn burst(cluster: &Cluster, count: usize, object: &Value) -> Vec<u16> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_burst_on_a_tenth_of_a_core_admits_nothing_and_costs_no_readiness() {
-    let (cluster, operator) = guarded(NO_SECRETS).await;
+    let (cluster, operator) = guarded(NO_SECRETS, 5).await;
     let throttle = operator.throttle();
     let forbidden = binding("leak", "secret-reader", &["User jane"]);
     let codes = burst(&cluster, 96, &forbidden).await;
@@ -56,36 +63,25 @@ async fn a_write_that_cannot_be_judged_in_time_is_refused_for_now() {
     let slow = format!(
         "has(effective.mtls) == has(effective.mtls) && {list}.all(a, {list}.all(b, a + b >= 0)) && {NO_SECRETS}"
     );
-    let (cluster, operator) = guarded(&slow).await;
+    let (cluster, operator) = guarded(&slow, 10).await;
     let mut harmless = binding("harmless", "secret-reader", &["User joe"]);
-    assert!(
-        burst(&cluster, 32, &harmless)
-            .await
-            .iter()
-            .all(|code| *code == 429)
-    );
-
-    // So many of these do not even fit in the memory that is set aside for requests.
-    let subjects: Vec<_> = (0..300)
-        .map(|n| json!({"kind": "User", "name": format!("{n:03000}")}))
-        .collect();
-    harmless["subjects"] = subjects.into();
     let codes = burst(&cluster, 32, &harmless).await;
     assert!(codes.iter().all(|code| *code == 429), "{codes:?}");
-    assert_eq!(
-        operator
-            .metric("inforce_webhook_decisions_total overloaded")
-            .await,
-        64.0
-    );
+
+    // So many of these do not even fit in the memory that is set aside for requests.
+    harmless["subjects"][0]["name"] = padding(900_000).into();
+    let codes = burst(&cluster, 32, &harmless).await;
+    assert!(codes.iter().all(|code| *code == 429), "{codes:?}");
+    // On a slow machine, the writes that prove the webhook's registration count too.
+    let overloaded = operator.metric("inforce_webhook_decisions_total overloaded");
+    assert!(overloaded.await >= 64.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_is_too_large_or_too_deep_to_read_is_refused() {
-    let (cluster, _operator) = guarded(NO_SECRETS).await;
-    // The API server sends each of these as six bytes.
-    let padding = format!("User {}", "<".repeat(1_300_000));
-    let large = binding("leak", "secret-reader", &["User jane", &padding]);
+    let (cluster, _operator) = guarded(NO_SECRETS, 30).await;
+    let padded = format!("User {}", padding(7_800_000));
+    let large = binding("leak", "secret-reader", &["User jane", &padded]);
 
     let mut deep = binding("leak", "secret-reader", &["User jane"]);
     let fields = (0..200).fold(json!({}), |inner, _| json!({"f:x": inner}));

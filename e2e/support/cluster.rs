@@ -267,7 +267,13 @@ impl Cluster {
 
     /// Sends the API server's writes of these resources to a webhook, and waits until it calls it.
     pub async fn register_webhook(&self, operator: &super::Operator) {
-        let values = "--set webhook.enabled=true,webhook.failurePolicy=Fail";
+        self.register_webhook_within(operator, 5).await;
+    }
+
+    pub async fn register_webhook_within(&self, operator: &super::Operator, timeout_seconds: u32) {
+        let values = format!(
+            "--set webhook.enabled=true,webhook.failurePolicy=Fail,webhook.timeoutSeconds={timeout_seconds}"
+        );
         let template = format!(
             "template inforce config/chart -n inforce-system -s templates/webhook.yaml {values}"
         );
