@@ -27,6 +27,7 @@ use std::{
 pub use ::cel::Value;
 use ::cel::{IdedExpr, common::ast::SourceInfo};
 pub use authorizer::{Authorizer, ServiceAccountGroups};
+pub use library::patterns;
 pub use scope::{Fault, Scope, Variables};
 
 use crate::base::{Name, text::clip};

@@ -7,7 +7,7 @@ mod conversions;
 mod formats;
 mod lists;
 mod network;
-mod patterns;
+pub mod patterns;
 mod printing;
 mod quantity;
 mod semver;

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::{
     base::{json::items, text::join},
+    cel::patterns,
     finding::{Findings, Node, Rule},
 };
 
@@ -77,9 +78,10 @@ fn range(number: f64, schema: &Value) -> Option<String> {
 }
 
 fn spelling(text: &str, schema: &Value) -> Option<String> {
-    // Go's syntax is nearly the crate's. A pattern in the rest of it is not checked.
+    // The API server refuses a CRD with a pattern that does not compile.
     if let Some(pattern) = schema["pattern"].as_str()
-        && Regex::new(pattern).is_ok_and(|regex| !regex.is_match(text))
+        && let Ok(translated) = patterns::translate(pattern, text)
+        && Regex::new(&translated).is_ok_and(|regex| !regex.is_match(text))
     {
         return Some(format!("{text:?} does not match {pattern}"));
     }
@@ -115,5 +117,22 @@ pub fn check_unique(findings: &mut Findings, list: &Node<'_>, schema: &Value) {
         if !seen.insert(identity) {
             findings.flag(Rule::PolicySchema, &item, &message);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pattern_means_what_it_does_in_go() {
+        let fits =
+            |text: &str, pattern: &str| spelling(text, &json!({"pattern": pattern})).is_none();
+        assert!(fits("cafe", r"^\w+$"));
+        assert!(!fits("café", r"^\w+$"));
+        assert!(fits("&", "^[a&&b]$"));
+        assert!(!fits("{b}", "^{a}$"));
     }
 }
