@@ -65,12 +65,17 @@ admin() {
   kubectl --kubeconfig "$dir/kubeconfig" --cache-dir "$dir/cache" "$@"
 }
 
+# Asked many times at each start, and kubectl costs ten times as much to run.
+serves() {
+  curl --disable --fail --silent --noproxy '*' --cacert "$dir/ca.crt" --header "@$dir/admin.header" "$(<"$dir/server.url")$1"
+}
+
 apiserver() {
   local flags=() flag
   while IFS= read -r flag; do flags+=("$flag"); done <"$dir/apiserver.flags"
   start apiserver kube-apiserver "${flags[@]}"
-  await apiserver admin get --raw /readyz
-  await apiserver admin get --raw /api/v1/namespaces/default
+  await apiserver serves /readyz
+  await apiserver serves /api/v1/namespaces/default
 }
 
 watchdog() {
@@ -97,7 +102,9 @@ up() {
   openssl req -x509 -new -key "$dir/ca.key" -subj /CN=inforce-test-ca -days 7 -addext keyUsage=keyCertSign -out "$dir/ca.crt"
   certificate serving
   echo "$token,admin,admin,system:masters" >"$dir/tokens.csv"
+  echo "Authorization: Bearer $token" >"$dir/admin.header"
   echo "$etcd" >"$dir/etcd.url"
+  echo "https://127.0.0.1:$server" >"$dir/server.url"
   cat >"$dir/kubeconfig" <<KUBECONFIG
 apiVersion: v1
 kind: Config
@@ -106,7 +113,7 @@ contexts: [{name: local, context: {cluster: local, user: admin}}]
 clusters: [{name: local, cluster: {server: "https://127.0.0.1:$server", certificate-authority: "$dir/ca.crt"}}]
 users: [{name: admin, user: {token: "$token"}}]
 KUBECONFIG
-  chmod 600 "$dir/kubeconfig"
+  chmod 600 "$dir/kubeconfig" "$dir/admin.header"
   # Aggregator routing resolves a webhook's Service to its endpoints, of which there are none here. Without it the
   # server would dial the Service's cluster IP, which is off this machine.
   printf '%s\n' --enable-aggregator-routing \

@@ -110,8 +110,8 @@ from_release() {
 }
 
 programs=("$@")
-# It makes the control plane's certificates, and verifies downloads.
-[[ $* == *kube-apiserver* ]] && programs=(openssl "$@")
+# They make the control plane's certificates and see it come up, and they fetch and verify downloads.
+[[ $* == *kube-apiserver* ]] && programs=(openssl curl "$@")
 
 for program in ${programs[@]+"${programs[@]}"}; do
   command -v "$program" >/dev/null && continue
