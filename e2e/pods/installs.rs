@@ -141,7 +141,8 @@ async fn uninstalling_leaves_only_the_lease_and_the_stored_objects() {
     let mut pods = Pods::with_chart().await;
     *pods.has_chart = false;
     pods.helm("uninstall inforce");
-    let left = "get pods,secrets,services,leases,validatingwebhookconfigurations -o name";
+    let left = "get pods,secrets,services,leases,validatingwebhookconfigurations -o name \
+        --field-selector metadata.name!=kyverno-resource-validating-webhook-cfg";
     until("lease.coordination.k8s.io/inforce\n", async || {
         pods.kubectl(left)
     })
