@@ -64,6 +64,13 @@ async fn a_write_that_cannot_be_judged_in_time_is_refused_for_now() {
         "has(effective.mtls) == has(effective.mtls) && {list}.all(a, {list}.all(b, a + b >= 0)) && {NO_SECRETS}"
     );
     let (cluster, operator) = guarded(&slow, 10).await;
+    // On a slow machine, the writes that prove the webhook's registration are counted too.
+    let overloaded = async || {
+        operator
+            .metric("inforce_webhook_decisions_total overloaded")
+            .await
+    };
+    let before = overloaded().await;
     let mut harmless = binding("harmless", "secret-reader", &["User joe"]);
     let codes = burst(&cluster, 32, &harmless).await;
     assert!(codes.iter().all(|code| *code == 429), "{codes:?}");
@@ -72,14 +79,12 @@ async fn a_write_that_cannot_be_judged_in_time_is_refused_for_now() {
     harmless["subjects"][0]["name"] = padding(900_000).into();
     let codes = burst(&cluster, 32, &harmless).await;
     assert!(codes.iter().all(|code| *code == 429), "{codes:?}");
-    // On a slow machine, the writes that prove the webhook's registration count too.
-    let overloaded = operator.metric("inforce_webhook_decisions_total overloaded");
-    assert!(overloaded.await >= 64.0);
+    assert_eq!(overloaded().await - before, 64.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_is_too_large_or_too_deep_to_read_is_refused() {
-    let (cluster, _operator) = guarded(NO_SECRETS, 30).await;
+    let (cluster, _operator) = guarded(NO_SECRETS, 5).await;
     let padded = format!("User {}", padding(7_800_000));
     let large = binding("leak", "secret-reader", &["User jane", &padded]);
 
