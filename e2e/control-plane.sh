@@ -65,7 +65,7 @@ admin() {
   kubectl --kubeconfig "$dir/kubeconfig" --cache-dir "$dir/cache" "$@"
 }
 
-# Asked many times at each start, and kubectl costs ten times as much to run.
+# Asked many times at each start, and curl is far cheaper to run than kubectl.
 serves() {
   curl --disable --fail --silent --noproxy '*' --cacert "$dir/ca.crt" --header "@$dir/admin.header" "$(<"$dir/server.url")$1"
 }
