@@ -14,11 +14,15 @@ set -euo pipefail
 
 command=$1 dir=${2:-}
 
+listening() {
+  (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null
+}
+
 # Below the range that the kernel hands out to clients.
 port() {
   local port
   while port=$((10000 + RANDOM % 22000)); do
-    (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null || break
+    listening "$port" || break
   done
   echo "$port"
 }
@@ -76,6 +80,14 @@ apiserver() {
   start apiserver kube-apiserver "${flags[@]}"
   await apiserver serves /readyz
   await apiserver serves /api/v1/namespaces/default
+}
+
+# A killed process keeps its port until the last of its threads has ended.
+restart() {
+  local server deadline=$((SECONDS + 60))
+  server=$(<"$dir/server.url")
+  while ((SECONDS < deadline)) && listening "${server##*:}"; do sleep 0.05; done
+  apiserver
 }
 
 watchdog() {
@@ -138,7 +150,7 @@ case $command in
     await controllers aggregated
     ;;
   kill) stop "$3" ;;
-  restart) apiserver ;;
+  restart) restart ;;
   certificate) certificate "$3" ;;
   port) port ;;
   down) for name in watchdog controllers apiserver etcd; do stop "$name"; done ;;
