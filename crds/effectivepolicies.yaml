@@ -18,11 +18,16 @@ spec:
     - jsonPath: .status.summary.mtls
       name: mTLS
       type: string
+    - jsonPath: .status.summary.covers
+      name: Covers
+      type: string
     - jsonPath: .status.mtls.source
       name: Source
+      priority: 1
       type: string
     - jsonPath: .status.mtls.workloadCount
       name: Workloads
+      priority: 1
       type: integer
     - jsonPath: .status.admissionCount
       name: Admission
@@ -285,6 +290,66 @@ spec:
                   - result
                   type: object
                 type: array
+              mesh:
+                description: The workloads that the mode covers. Absent with mtls, or when workloads could not be listed.
+                nullable: true
+                properties:
+                  coveredCount:
+                    description: How many are in the mesh, with no port in a weaker mode than the namespace.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                  workloadCount:
+                    description: How many workloads there are.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                  workloads:
+                    description: Each controller of pods and each pod that has none, the least protected first.
+                    items:
+                      description: Where one workload stands with the mesh.
+                      properties:
+                        covered:
+                          description: Whether that is at least the namespace's mode.
+                          type: boolean
+                        dataPlane:
+                          description: Sidecar, Ambient, or None outside the mesh.
+                          enum:
+                          - None
+                          - Sidecar
+                          - Ambient
+                          - Gateway
+                          type: string
+                        mtls:
+                          description: The weakest mode of any of its ports, None outside the mesh, or Unknown.
+                          type: string
+                        name:
+                          description: The workload, as kind/name.
+                          type: string
+                        reason:
+                          description: Why it is not covered.
+                          nullable: true
+                          type: string
+                        revision:
+                          description: The Istio revision of its sidecar.
+                          nullable: true
+                          type: string
+                        tag:
+                          description: The tag by which it asks for that revision.
+                          nullable: true
+                          type: string
+                      required:
+                      - covered
+                      - dataPlane
+                      - mtls
+                      - name
+                      type: object
+                    type: array
+                required:
+                - coveredCount
+                - workloadCount
+                - workloads
+                type: object
               mtls:
                 description: Mutual TLS. Absent without Istio, outside its discoverySelectors, or when it could not be told (Ready is then False).
                 nullable: true
@@ -376,6 +441,10 @@ spec:
               summary:
                 description: Short texts for the printer columns.
                 properties:
+                  covers:
+                    default: ""
+                    description: The workloads that the mode covers, out of all.
+                    type: string
                   executors:
                     description: Authorized Executors, out of all.
                     type: string

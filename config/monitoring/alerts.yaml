@@ -75,14 +75,14 @@ groups:
   - record: namespace:inforce_mtls_weakened
     expr: >-
       namespace:inforce_mtls_strength < max_over_time(namespace:inforce_mtls_strength[15m])
-  # The counter also sees a change that was undone between two scrapes.
+  # The counter also sees workloads that lose mTLS, and a change that was undone between two scrapes.
   - alert: InforceMtlsWeakened
     expr: >-
       namespace:inforce_mtls_weakened
       or (sum(increase(inforce_mtls_weakened_total[15m])) > 0 unless on () max_over_time(namespace:inforce_mtls_weakened[15m]))
     labels: {severity: warning}
     annotations:
-      summary: "The mTLS mode of {{ or $labels.namespace \"a namespace\" }} has become weaker."
+      summary: "mTLS has become weaker in {{ or $labels.namespace \"a namespace\" }}."
 
   - alert: InforceCacheFull
     expr: >-

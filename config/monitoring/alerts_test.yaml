@@ -77,7 +77,7 @@ tests:
     eval_time: 7m
     exp_alerts:
     - exp_labels: {severity: warning}
-      exp_annotations: {summary: "The mTLS mode of a namespace has become weaker."}
+      exp_annotations: {summary: "mTLS has become weaker in a namespace."}
 - name: only the namespace that became weaker is named, and for a quarter of an hour
   interval: 1m
   input_series:
@@ -93,7 +93,7 @@ tests:
     eval_time: 7m
     exp_alerts:
     - exp_labels: {severity: warning, namespace: shop}
-      exp_annotations: {summary: "The mTLS mode of shop has become weaker."}
+      exp_annotations: {summary: "mTLS has become weaker in shop."}
   - {alertname: InforceMtlsWeakened, eval_time: 22m}
 - name: the first call that fails open fires, and so does a later one
   interval: 1m

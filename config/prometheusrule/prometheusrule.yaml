@@ -88,8 +88,7 @@ spec:
       record: namespace:inforce_mtls_weakened
     - alert: InforceMtlsWeakened
       annotations:
-        summary: The mTLS mode of {{ or $labels.namespace "a namespace" }} has become
-          weaker.
+        summary: mTLS has become weaker in {{ or $labels.namespace "a namespace" }}.
       expr: namespace:inforce_mtls_weakened or (sum(increase(inforce_mtls_weakened_total[15m]))
         > 0 unless on () max_over_time(namespace:inforce_mtls_weakened[15m]))
       labels:

@@ -110,6 +110,7 @@ impl Store {
                 plural,
                 filter: Key::default(),
                 beside: &[],
+                view_of: None,
             };
             Watch::new(kind, target, qualified(plural, rbac::GROUP))
         });

@@ -1,6 +1,9 @@
 //! Labels and their selectors.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use foldhash::HashMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -43,6 +46,8 @@ pub struct Selector {
     parsed: kube::core::Selector,
     /// Its `matchLabels` and `In` expressions, which kube does not show.
     required: Vec<(String, Vec<String>)>,
+    /// The keys of its other expressions.
+    tested: Vec<String>,
 }
 
 impl Eq for Selector {}
@@ -56,12 +61,24 @@ impl Selector {
         self.parsed.selects_all()
     }
 
+    /// The labels that it looks at.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        let required = self.required.iter().map(|(key, _)| key);
+        required.chain(&self.tested).map(String::as_str)
+    }
+
     /// What anything that it selects must meet. It may ask for more.
     pub fn requirements(&self) -> Vec<Requirement<'_>> {
         let required = self.required.iter();
         required
             .map(|(key, values)| (&**key, values.iter().map(String::as_str).collect()))
             .collect()
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.parsed.fmt(f)
     }
 }
 
@@ -72,13 +89,16 @@ impl TryFrom<LabelSelector> for Selector {
         let parsed = selector.clone().try_into()?;
         let labels = selector.match_labels.into_iter().flatten();
         let expressions = selector.match_expressions.into_iter().flatten();
-        let among = expressions
-            .filter(|expression| expression.operator == "In")
+        let (among, others): (Vec<_>, Vec<_>) =
+            expressions.partition(|expression| expression.operator == "In");
+        let among = among
+            .into_iter()
             .map(|expression| (expression.key, expression.values.unwrap_or_default()));
         let required = labels.map(|(key, value)| (key, vec![value])).chain(among);
         Ok(Self {
             parsed,
             required: required.collect(),
+            tested: others.into_iter().map(|other| other.key).collect(),
         })
     }
 }
@@ -128,6 +148,45 @@ impl SelectorIndex {
         positions.sort_unstable();
         positions.dedup();
         positions
+    }
+}
+
+/// The other way round: finds the sets of labels that a selector may select.
+#[derive(Default)]
+pub struct LabelIndex {
+    by_label: HashMap<String, HashMap<String, Vec<usize>>>,
+    count: usize,
+}
+
+impl LabelIndex {
+    pub fn new<'a>(sets: impl IntoIterator<Item = &'a Labels>) -> Self {
+        let mut index = Self::default();
+        for labels in sets {
+            for (key, value) in labels {
+                let by_value = index.by_label.entry(key.clone()).or_default();
+                by_value.entry(value.clone()).or_default().push(index.count);
+            }
+            index.count += 1;
+        }
+        index
+    }
+
+    /// The positions of those that meet the rarest requirement. Each must still be tried.
+    pub fn candidates<'a>(
+        &'a self,
+        requirements: &[Requirement<'_>],
+    ) -> Box<dyn Iterator<Item = usize> + 'a> {
+        let meeting = |(key, values): &Requirement<'_>| -> Vec<&Vec<usize>> {
+            let values = BTreeSet::from_iter(values).into_iter();
+            values
+                .filter_map(|value| self.by_label.get(*key)?.get(*value))
+                .collect()
+        };
+        let size = |lists: &Vec<&Vec<usize>>| lists.iter().map(|list| list.len()).sum::<usize>();
+        match requirements.iter().map(meeting).min_by_key(size) {
+            Some(lists) => Box::new(lists.into_iter().flatten().copied()),
+            None => Box::new(0..self.count),
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub use changes::{Change, changes};
 pub use json::{Read, field};
 pub use key::{Key, Name, split_api_version};
 pub use labels::{
-    Labels, Requirement, Selector, SelectorIndex, requirements, selects, show_labels,
+    LabelIndex, Labels, Requirement, Selector, SelectorIndex, requirements, selects, show_labels,
 };
 pub use memo::Memo;
 #[cfg(feature = "cli")]

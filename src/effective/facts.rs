@@ -7,14 +7,16 @@ use serde_json::{Value, json};
 use super::{FINDERS, Section};
 use crate::{
     base::{Gap, Gaps},
-    crd::effective_policy::{Admission, Attached, ExecutorSummary, FindingEntry, Mtls, Webhook},
+    crd::effective_policy::{
+        Admission, Attached, ExecutorSummary, FindingEntry, Mesh, Mtls, Webhook,
+    },
     finding::{Finding, ObjectRef, Rule},
     model::core::Namespace,
     policy::{
         Context,
         admission::{self, kyverno},
         executor,
-        mesh::{self, Membership},
+        mesh::{self, Member, Membership, coverage},
     },
 };
 
@@ -23,6 +25,7 @@ pub struct Facts<'a> {
     pub context: Context<'a>,
     pub namespace: &'a Namespace,
     membership: OnceCell<Membership<'a>>,
+    members: OnceCell<Vec<Member<'a>>>,
     attached: OnceCell<Vec<(ObjectRef, Attached)>>,
     admission: OnceCell<Vec<Admission>>,
     executors: OnceCell<Vec<ExecutorSummary>>,
@@ -36,6 +39,7 @@ impl<'a> Facts<'a> {
             context,
             namespace,
             membership: OnceCell::new(),
+            members: OnceCell::new(),
             attached: OnceCell::new(),
             admission: OnceCell::new(),
             executors: OnceCell::new(),
@@ -51,6 +55,17 @@ impl<'a> Facts<'a> {
 
     pub fn mtls(&self) -> Option<Mtls> {
         Some(self.membership().resolved()?.status())
+    }
+
+    pub fn members(&self) -> &[Member<'a>] {
+        self.members
+            .get_or_init(|| coverage::members(self.context.snapshot, self.namespace))
+    }
+
+    pub fn mesh(&self) -> Option<Mesh> {
+        let mode = self.membership().resolved()?.under(None, None).mode;
+        let is_known = self.gaps(Section::Mesh).is_empty();
+        is_known.then(|| coverage::coverage(self.members(), mode))
     }
 
     pub fn attached(&self) -> &[(ObjectRef, Attached)] {
@@ -103,6 +118,7 @@ impl<'a> Facts<'a> {
     pub fn value(&self, section: Section) -> Value {
         match section {
             Section::Mtls => json!(self.mtls()),
+            Section::Mesh => json!(self.mesh()),
             Section::Attached => json!(self.attached_entries()),
             Section::Admission => json!(self.admission()),
             Section::Webhooks => json!(self.webhooks()),
@@ -135,14 +151,14 @@ impl<'a> Facts<'a> {
             .collect()
     }
 
-    /// The access questions behind the section that got no answer. The section itself says so, but
-    /// what is computed from it could take an Executor that was not checked for one that lacks
-    /// nothing.
+    /// What the section itself says that it could not tell. What is computed from it could take an
+    /// Executor that was not checked for one that lacks nothing.
     pub fn unanswered(&self, section: Section) -> Gaps {
         match section {
             Section::Mtls | Section::Attached | Section::Admission | Section::Webhooks => {
                 Gaps::new()
             }
+            Section::Mesh => coverage::doubts(self.members()),
             Section::Executors => {
                 let unchecked = self
                     .executors()

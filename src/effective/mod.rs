@@ -4,6 +4,7 @@
 mod facts;
 mod findings;
 mod published;
+mod published_mesh;
 
 use std::sync::LazyLock;
 
@@ -12,14 +13,23 @@ pub use findings::FINDERS;
 pub use published::{EFFECTIVE_POLICIES, PublishedPolicy};
 
 use crate::{
-    policy::{admission, executor, mesh},
-    snapshot::{Authority, Inputs},
+    base::Gaps,
+    policy::{admission, executor, mesh, workloads},
+    snapshot::{Authority, Inputs, Snapshot},
 };
+
+/// The gaps that we have no right to fill, of the kinds that the rights written for 0.1.0 do not
+/// cover. So that those rights still do, a status or a command names these and goes on. The sections
+/// that rest on one are unknown, and so are the guardrails that read them.
+pub fn withheld(snapshot: &Snapshot) -> Gaps {
+    &admission::withheld(snapshot) | &snapshot.refusals(workloads::kinds())
+}
 
 /// A field of an EffectivePolicy's status, and of `effective` in guardrails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Mtls,
+    Mesh,
     Attached,
     Admission,
     Webhooks,
@@ -28,8 +38,9 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Mtls,
+        Self::Mesh,
         Self::Attached,
         Self::Admission,
         Self::Webhooks,
@@ -40,6 +51,7 @@ impl Section {
     pub fn field(self) -> &'static str {
         match self {
             Self::Mtls => "mtls",
+            Self::Mesh => "mesh",
             Self::Attached => "attached",
             Self::Admission => "admission",
             Self::Webhooks => "webhooks",
@@ -51,6 +63,7 @@ impl Section {
     fn declare_inputs(self, authority: Authority) -> Inputs {
         match self {
             Self::Mtls => mesh::mtls_inputs(),
+            Self::Mesh => mesh::coverage::inputs(),
             Self::Attached => mesh::attached_inputs(),
             Self::Admission => admission::inputs(),
             Self::Webhooks => admission::webhooks::inputs(),

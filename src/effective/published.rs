@@ -4,11 +4,12 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::published_mesh::PublishedMesh;
 use crate::{
     base::{Key, Name, Read, field},
     crd::{
         GROUP,
-        effective_policy::{ExecutorSummary, GuardrailResult, MtlsSummary, Summary},
+        effective_policy::{ExecutorSummary, GuardrailResult, Mesh, MtlsSummary, Summary},
         guardrail::Verdict,
         status::Published,
     },
@@ -23,6 +24,7 @@ pub struct PublishedPolicy {
     pub published: Published,
     /// `None` until it has a status.
     pub mtls: Option<MtlsSummary>,
+    pub mesh: Option<PublishedMesh>,
     /// The guardrail and the assertion of each result that is not a pass.
     pub unmet: Box<[(Name, Name)]>,
     /// Whether it is certain that none of those was cut from the list.
@@ -52,6 +54,7 @@ impl Read for PublishedPolicy {
         let summary: Summary = field(object, "status.summary").unwrap_or_default();
         let results: Vec<GuardrailResult> = field(object, "status.guardrails").unwrap_or_default();
         let executors: Vec<ExecutorSummary> = field(object, "status.executors").unwrap_or_default();
+        let mesh: Option<Mesh> = field(object, "status.mesh").unwrap_or_default();
         // The passes come last.
         let lists_all_unmet = results.iter().any(|own| own.result == Verdict::Pass);
         let unmet = results
@@ -65,6 +68,7 @@ impl Read for PublishedPolicy {
         Ok(Self {
             published: Published::read(key, object)?,
             mtls: field(object, "status.summary.mtls").unwrap_or_default(),
+            mesh: mesh.as_ref().map(PublishedMesh::from),
             unmet: unmet.map(|own| (own.name, own.assertion)).collect(),
             lists_all_unmet,
             authorized: authorized.map(|own| own.name).collect(),

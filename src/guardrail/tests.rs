@@ -6,7 +6,7 @@ use crate::{
         guardrail::{GuardrailStatus, Verdict, Verdict::*},
         status::truth_of,
     },
-    policy::mesh::{PEER_AUTHENTICATIONS, SERVICES},
+    policy::{mesh::PEER_AUTHENTICATIONS, workloads::SERVICES},
     snapshot::ROLE_BINDINGS,
     testing::*,
 };

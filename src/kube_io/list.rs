@@ -33,6 +33,8 @@ pub struct Target {
     pub filter: Key,
     /// If it matters only beside a product: that product's API groups.
     pub beside: &'static [&'static str],
+    /// An API group that, if it is served, has the same objects and is read instead.
+    pub view_of: Option<&'static str>,
 }
 
 impl Target {
@@ -57,7 +59,8 @@ impl Target {
                 .iter()
                 .any(|resource| resource.group == *group)
         };
-        if !self.beside.is_empty() && !self.beside.iter().any(installed) {
+        let matters = self.beside.is_empty() || self.beside.iter().any(installed);
+        if !matters || self.view_of.iter().any(installed) {
             return None;
         }
         let resource = catalog.by_plural(self.group, self.plural)?.clone();

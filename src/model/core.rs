@@ -1,10 +1,17 @@
 //! Built-in kinds other than RBAC and admission.
 
 use anyhow::Result;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::{
+    apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrString},
+    jiff::Timestamp,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::{
+    port::{Port, Protocol},
+    workload::ContainerPort,
+};
 use crate::{
     base::{Key, Labels, Name, Read, field},
     manifest::LAST_APPLIED,
@@ -68,22 +75,83 @@ impl Read for Namespace {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+/// In whole seconds. A manifest that was never applied is newer than anything that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Created(i64);
+
+impl Created {
+    pub fn of(object: &Value) -> Result<Self> {
+        let created: Option<Time> = field(object, "metadata.creationTimestamp")?;
+        Ok(Self(
+            created.map_or(Timestamp::MAX, |time| time.0).as_second(),
+        ))
+    }
+
+    /// The server keeps or sets the creation time, whatever the manifest says.
+    pub fn on_write(stored: Option<Self>) -> Self {
+        stored.unwrap_or(Self(Timestamp::MAX.as_second()))
+    }
+}
+
+#[derive(Debug, PartialEq)]
 pub struct Service {
+    pub created: Created,
+    /// Empty if it selects no pods.
     pub selector: Labels,
     pub ports: Vec<ServicePort>,
+    /// The value of `istio.io/use-waypoint`.
+    pub waypoint: Option<Name>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServicePort {
-    pub port: i32,
+    #[serde(default)]
+    pub name: Name,
+    pub port: u16,
+    #[serde(default)]
+    pub protocol: Protocol,
+    pub app_protocol: Option<Name>,
     pub target_port: Option<IntOrString>,
+}
+
+impl ServicePort {
+    pub fn dialled(&self) -> Port {
+        Port::new(self.port, self.protocol)
+    }
+
+    /// The port that a pod with these ports is reached on. `None` if it lacks the one that is named.
+    pub fn target(&self, declared: &[ContainerPort]) -> Option<Port> {
+        match &self.target_port {
+            Some(IntOrString::String(name)) if !name.is_empty() => {
+                let mut named = declared.iter().filter(|own| own.name == name);
+                Some(named.find(|own| own.port.protocol == self.protocol)?.port)
+            }
+            Some(IntOrString::Int(number @ 1..)) => {
+                Some(Port::new((*number).try_into().ok()?, self.protocol))
+            }
+            _ => Some(self.dialled()),
+        }
+    }
 }
 
 impl Read for Service {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        field(object, "spec")
+        let is_alias = object["spec"]["type"] == "ExternalName";
+        let waypoint = object["metadata"]["labels"][super::istio::WAYPOINT_LABEL].as_str();
+        Ok(Self {
+            created: Created::of(object)?,
+            selector: if is_alias {
+                Labels::new()
+            } else {
+                field(object, "spec.selector")?
+            },
+            ports: field(object, "spec.ports")?,
+            waypoint: waypoint.map(Name::new),
+        })
+    }
+
+    fn write_over(&mut self, stored: Option<&Self>) {
+        self.created = Created::on_write(stored.map(|stored| stored.created));
     }
 }

@@ -4,8 +4,10 @@ pub mod core;
 pub mod istio;
 pub mod kyverno;
 pub mod limits;
+pub mod port;
 mod settings;
 pub mod vap;
 pub mod webhook;
+pub mod workload;
 
 pub use settings::Settings;

@@ -37,7 +37,7 @@ impl Metrics {
             )?,
             weakened: registry.counter(
                 "mtls_weakened_total",
-                "Times that a namespace's mTLS mode became weaker.",
+                "Times that mTLS became weaker for a namespace, or for workloads in it.",
             )?,
             events_dropped: registry.counter(
                 "events_dropped_total",

@@ -61,9 +61,10 @@ impl Snapshot {
     pub fn put(&mut self, Entry { kind, key, object }: Entry) {
         let stored = self.rows(kind);
         match object {
-            Ok(object) if stored.objects.get(&key) == Some(&object) => {}
+            Ok(None) => self.remove(kind, &key),
+            Ok(Some(object)) if stored.objects.get(&key) == Some(&object) => {}
             Err(cause) if stored.unreadable.get(&key) == Some(&cause) => {}
-            Ok(object) => {
+            Ok(Some(object)) => {
                 self.reindex(kind, &key, Some(&object));
                 let rows = self.rows_mut(kind);
                 rows.unreadable.remove(&key);
@@ -98,14 +99,15 @@ impl Snapshot {
         self.put(Entry {
             kind: table.kind(),
             key,
-            object: Ok(Object::new(body)),
+            object: Ok(Some(Object::new(body))),
         });
     }
 
     /// Makes these tables hold exactly these entries, which finds the deletes that a watch missed.
     pub fn replace(&mut self, kinds: &[Kind], entries: Vec<Entry>) {
-        let listed: BTreeSet<&Key> = entries.iter().map(|entry| &entry.key).collect();
         for &kind in kinds {
+            let own = entries.iter().filter(|entry| entry.kind == kind);
+            let listed: BTreeSet<&Key> = own.map(|entry| &entry.key).collect();
             let gone: Vec<Key> = self
                 .keys(kind)
                 .filter(|key| !listed.contains(key))
@@ -123,7 +125,7 @@ impl Snapshot {
     /// The entry, with the stored object in place of an equal one, so that a relist does not double
     /// memory.
     pub fn deduplicate(&self, mut entry: Entry) -> Entry {
-        if let Ok(object) = &mut entry.object
+        if let Ok(Some(object)) = &mut entry.object
             && let Some(stored) = self.rows(entry.kind).objects.get(&entry.key)
             && stored == object
         {

@@ -13,7 +13,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Kind, NamesResources, RBAC, Reach, Scope, Snapshot, Table};
-use crate::base::{Gap, Gaps, Key, Name, SelectorIndex};
+use crate::base::{Gap, Gaps, Key, Name};
 
 /// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this
 /// namespace's alone.
@@ -36,6 +36,8 @@ pub enum Place {
     /// In one namespace, whose name the snapshot holds. What it is read from must be an input too.
     Root(fn(&Snapshot) -> &str),
     Named(Name),
+    /// In those that the namespace's own objects name, which must be an input too.
+    Each(fn(&Snapshot, &str) -> BTreeSet<Name>),
     Anywhere,
 }
 
@@ -57,7 +59,7 @@ impl Authority {
 type Condition = Arc<dyn Fn(&Snapshot, &str) -> bool + Send + Sync>;
 
 /// From the old snapshot and the new, the namespaces in which a change has an effect.
-type Reached = Arc<dyn Fn(&Snapshot, &Snapshot) -> SelectorIndex + Send + Sync>;
+type Reached = Arc<dyn for<'a> Fn(&'a Snapshot, &'a Snapshot) -> Vec<&'a Name> + Send + Sync>;
 
 /// Some kinds, and where they are read.
 #[derive(Clone)]
@@ -90,10 +92,31 @@ impl Input {
     /// Of the table's objects in that place, those that [reach](Snapshot::reaching) the namespace.
     /// The namespace itself must be an input too.
     pub fn reaching<T: Reach>(place: Place, table: &'static Table<T>) -> Self {
+        Self::new(place, [table.kind()]).felt_in(|old, new| {
+            let reached = new.reach_of_changes(old, table);
+            new.namespaces()
+                .filter(|namespace| !reached.candidates(&namespace.labels).is_empty())
+                .map(|namespace| &namespace.name)
+                .collect()
+        })
+    }
+
+    /// Narrows the namespaces that a change to its objects affects, from the old snapshot and the
+    /// new.
+    pub fn felt_in(
+        self,
+        reached: impl for<'a> Fn(&'a Snapshot, &'a Snapshot) -> Vec<&'a Name> + Send + Sync + 'static,
+    ) -> Self {
         Self {
-            reached: Some(Arc::new(|old, new| new.reach_of_changes(old, table))),
-            ..Self::new(place, [table.kind()])
+            reached: Some(Arc::new(reached)),
+            ..self
         }
+    }
+
+    /// For what only sharpens an answer: with no right to list it, the answer does without.
+    pub fn unless_forbidden(self) -> Self {
+        let kinds = self.kinds.clone();
+        self.when(move |snapshot, _| snapshot.refusals(kinds.iter().copied()).is_empty())
     }
 
     /// Access questions about that place.
@@ -126,12 +149,16 @@ impl Input {
             .all(|holds| holds(snapshot, namespace))
     }
 
-    fn scope(&self, snapshot: &Snapshot, namespace: &str) -> Scope {
+    fn scopes(&self, snapshot: &Snapshot, namespace: &str) -> Vec<Scope> {
         match &self.place {
-            Place::Own => Scope::of(namespace),
-            Place::Root(root) => Scope::of(root(snapshot)),
-            Place::Named(name) => Scope::of(name),
-            Place::Anywhere => Scope::All,
+            Place::Own => vec![Scope::of(namespace)],
+            Place::Root(root) => vec![Scope::of(root(snapshot))],
+            Place::Named(name) => vec![Scope::of(name)],
+            Place::Each(named) => {
+                let names = named(snapshot, namespace).into_iter();
+                names.map(Scope::Namespace).collect()
+            }
+            Place::Anywhere => vec![Scope::All],
         }
     }
 
@@ -143,8 +170,11 @@ impl Input {
         if self.reads == Reads::SyncState || self.is_own(kind) {
             return false;
         }
-        // What is left is the same scope for every namespace, so none need be named.
-        let scopes = [old, new].map(|snapshot| self.scope(snapshot, ""));
+        let scopes = match self.place {
+            Place::Each(_) => vec![Scope::All],
+            // What is left is the same scope for every namespace, so none need be named.
+            _ => [self.scopes(old, ""), self.scopes(new, "")].concat(),
+        };
         new.changed_keys(old, kind)
             .any(|key| scopes.iter().any(|scope| kind.is_in(scope, key)))
     }
@@ -183,13 +213,7 @@ impl Input {
         let has_same_gaps =
             |&kind: &Kind| new.has_same_state(old, kind) && new.has_same_unreadable(old, kind);
         match &self.reached {
-            Some(reached) if self.kinds.iter().all(has_same_gaps) => {
-                let reached = reached(old, new);
-                new.namespaces()
-                    .filter(|namespace| !reached.candidates(&namespace.labels).is_empty())
-                    .map(|namespace| &namespace.name)
-                    .collect()
-            }
+            Some(reached) if self.kinds.iter().all(has_same_gaps) => reached(old, new),
             _ => names_in_either(old, new).collect(),
         }
     }
@@ -299,7 +323,7 @@ impl Inputs {
         for input in &mut self.inputs {
             input.conditions.clear();
             input.reached = None;
-            if let Place::Root(_) = input.place {
+            if let Place::Root(_) | Place::Each(_) = input.place {
                 input.place = Place::Anywhere;
             }
         }
@@ -315,7 +339,10 @@ impl Inputs {
             .inputs
             .iter()
             .filter(|input| input.applies(snapshot, namespace));
-        applying.map(|input| (input, input.scope(snapshot, namespace)))
+        applying.flat_map(|input| {
+            let scopes = input.scopes(snapshot, namespace).into_iter();
+            scopes.map(move |scope| (input, scope))
+        })
     }
 
     pub fn gaps(&self, snapshot: &Snapshot, namespace: &str) -> Gaps {

@@ -223,6 +223,19 @@ impl Snapshot {
             .collect()
     }
 
+    /// The rights that were missing to list these kinds, anywhere.
+    pub fn refusals(&self, kinds: impl IntoIterator<Item = Kind>) -> Gaps {
+        let states = kinds.into_iter().flat_map(|kind| {
+            let rows = self.rows(kind);
+            rows.namespaces.values().chain([&rows.state])
+        });
+        let refusal = |state: &SyncState| match state {
+            SyncState::Forbidden(gap) => Some(gap.clone()),
+            _ => None,
+        };
+        states.filter_map(refusal).collect()
+    }
+
     /// Why an answer that is built on these kinds, in this scope, may be wrong.
     pub fn gaps(&self, kinds: &[Kind], scope: &Scope) -> Gaps {
         let of_kind = |&kind: &Kind| {

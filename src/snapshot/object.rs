@@ -23,8 +23,8 @@ pub(super) struct Object(Arc<dyn Body>);
 pub struct Entry {
     pub(super) kind: Kind,
     pub(super) key: Key,
-    /// Or why it could not be read.
-    pub(super) object: Result<Object, Arc<str>>,
+    /// `None` for one that the table does not keep. The error is why it could not be read.
+    pub(super) object: Result<Option<Object>, Arc<str>>,
 }
 
 impl Entry {
@@ -36,6 +36,10 @@ impl Entry {
             object: Err("spoilt".into()),
         }
     }
+    pub fn is_kept(&self) -> bool {
+        !matches!(self.object, Ok(None))
+    }
+
     pub fn why_unreadable(&self) -> Option<&str> {
         self.object.as_ref().err().map(|cause| &**cause)
     }

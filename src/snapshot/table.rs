@@ -38,6 +38,8 @@ struct Definition {
     namespaced: bool,
     pinned: Option<fn(&Settings) -> Key>,
     beside: &'static [&'static str],
+    view_of: Option<&'static str>,
+    keeps: fn(&Value) -> bool,
     read: fn(&Key, &Value, Origin<'_>) -> anyhow::Result<Object>,
 }
 
@@ -79,6 +81,8 @@ impl<T: Read + Body> Table<T> {
             namespaced: false,
             pinned: None,
             beside: &[],
+            view_of: None,
+            keeps: |_| true,
             read: read::<T>,
         };
         Self {
@@ -102,6 +106,18 @@ impl<T: Read + Body> Table<T> {
     /// Is read from a cluster only if that serves one of these API groups.
     pub const fn beside(mut self, groups: &'static [&'static str]) -> Self {
         self.definition.beside = groups;
+        self
+    }
+
+    /// Is not read from a cluster that serves this API group, which has the same objects.
+    pub const fn view_of(mut self, group: &'static str) -> Self {
+        self.definition.view_of = Some(group);
+        self
+    }
+
+    /// Holds only the objects that pass. Any other is as if it did not exist, and costs nothing.
+    pub const fn only(mut self, keeps: fn(&Value) -> bool) -> Self {
+        self.definition.keeps = keeps;
         self
     }
 }
@@ -145,6 +161,10 @@ impl Kind {
         self.0.beside
     }
 
+    pub fn view_of(self) -> Option<&'static str> {
+        self.0.view_of
+    }
+
     /// Such as `roles.rbac.authorization.k8s.io`.
     pub fn resource(self) -> String {
         qualified(self.plural(), self.group())
@@ -169,7 +189,11 @@ impl Kind {
 
     /// The object must have no null fields.
     pub(super) fn read_as(self, origin: Origin<'_>, key: &Key, object: &Value) -> Entry {
-        let read = (self.0.read)(key, object, origin);
+        let read = if (self.0.keeps)(object) {
+            (self.0.read)(key, object, origin).map(Some)
+        } else {
+            Ok(None)
+        };
         let object = read.map_err(|error| clip(&format!("{error:#}"), MAX_CAUSE_BYTES).into());
         Entry {
             kind: self,

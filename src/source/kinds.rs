@@ -76,5 +76,6 @@ pub(super) fn target(kind: Kind, settings: &Settings, namespace: Option<&str>) -
         plural: kind.plural(),
         filter,
         beside: kind.beside(),
+        view_of: kind.view_of(),
     }
 }

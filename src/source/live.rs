@@ -140,6 +140,8 @@ fn label(kind: Kind) -> String {
         "configmaps/istio".into()
     } else if kind == kyverno::CONFIG.kind() {
         "configmaps/kyverno".into()
+    } else if kind == kyverno::CONTROLLER.kind() {
+        "deployments.apps/kyverno".into()
     } else {
         kind.resource()
     }
@@ -175,6 +177,7 @@ impl Sink for LiveSnapshot {
         listed.extend(
             read(kinds, &key, object)
                 .into_iter()
+                .filter(Entry::is_kept)
                 .map(|entry| snapshot.deduplicate(entry)),
         );
     }

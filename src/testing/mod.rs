@@ -136,6 +136,51 @@ pub fn peer_authentication(key: &str, mode: &str) -> String {
     )
 }
 
+/// Its pods have the label `app` and the service account of its name, and port 8080 named `http`.
+/// `labels` are any others.
+pub fn deployment(key: &str, labels: &str) -> String {
+    deployment_with(key, labels, "", "")
+}
+
+pub fn deployment_with(key: &str, labels: &str, annotations: &str, spec: &str) -> String {
+    let (_, name) = key.split_once('/').unwrap();
+    let metadata = format!("{{labels: {{app: {name}, {labels}}}, annotations: {{{annotations}}}}}");
+    let containers = "containers: [{name: app, ports: [{name: http, containerPort: 8080}]}]";
+    let spec = format!("{{serviceAccountName: {name}, {containers}, {spec}}}");
+    let fields = format!("spec: {{template: {{metadata: {metadata}, spec: {spec}}}}}");
+    object("apps/v1", "Deployment", key, &fields)
+}
+
+/// It selects the pods whose `app` is its name.
+pub fn service(key: &str, ports: &str) -> String {
+    let (_, name) = key.split_once('/').unwrap();
+    let spec = format!("spec: {{selector: {{app: {name}}}, ports: [{ports}]}}");
+    object("v1", "Service", key, &spec)
+}
+
+/// One of Istio's security kinds.
+pub fn istio(kind: &str, key: &str, spec: &str) -> String {
+    object(
+        "security.istio.io/v1",
+        kind,
+        key,
+        &format!("spec: {{{spec}}}"),
+    )
+}
+
+/// Istio's ConfigMap, with these settings.
+pub fn mesh_config(settings: &str) -> String {
+    let data = format!("data: {{mesh: '{{{settings}}}'}}");
+    object("v1", "ConfigMap", "istio-system/istio", &data)
+}
+
+/// The snapshot as if it had been read from a cluster.
+pub fn live(snapshot: &Snapshot) -> Snapshot {
+    let mut copy = snapshot.clone();
+    std::sync::Arc::make_mut(&mut copy.catalog).documents = Some(Default::default());
+    copy
+}
+
 /// An Executor for the service account `ci`.
 pub fn executor(key: &str, spec: &str) -> String {
     object(

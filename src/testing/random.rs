@@ -66,7 +66,8 @@ impl Object {
 pub fn readers(kind: Kind) -> Vec<Kind> {
     let settings = Settings::default();
     let is_same = |other: &Kind| {
-        other.resource() == kind.resource() && other.pinned(&settings) == kind.pinned(&settings)
+        (other.plural(), other.group()) == (kind.plural(), kind.group())
+            && other.pinned(&settings) == kind.pinned(&settings)
     };
     kinds::watched().iter().copied().filter(is_same).collect()
 }
@@ -106,9 +107,10 @@ pub fn objects(random: &mut Rng) -> Vec<Object> {
     }
     for &kind in status::kinds(Authority::LocalRbac) {
         let most = if kind.is_namespaced() { 4 } else { 2 };
+        let readers = readers(kind);
         for _ in 0..random.usize(..=most) {
             let object = Object::random(kind, random);
-            objects.retain(|other| other.kind != kind || other.key != object.key);
+            objects.retain(|other| other.key != object.key || !readers.contains(&other.kind));
             objects.push(object);
         }
     }

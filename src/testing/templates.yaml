@@ -3,9 +3,26 @@
 
 namespaces: |
   metadata:
-    labels: {env: <prod|dev>, <|istio.io/rev: canary,> <|pod-security.kubernetes.io/enforce: restricted>}
+    labels: {env: <prod|dev>, <|istio.io/rev: canary,|istio-injection: enabled,|istio.io/dataplane-mode: ambient,> <|pod-security.kubernetes.io/enforce: restricted>}
 services: |
   spec: {selector: {app: web}, ports: [{port: 80, targetPort: <80|8080>}]}
+
+deployments.apps: &controller |
+  spec:
+    template:
+      metadata: {labels: {app: <web|web|db>, <||sidecar.istio.io/inject: "<true|false>"|istio.io/rev: canary>}}
+      spec: {serviceAccountName: <a|b>, containers: [{ports: [{name: http, containerPort: <80|8080>}]}]}
+daemonsets.apps: *controller
+jobs.batch: *controller
+replicasets.apps: *controller
+replicationcontrollers: *controller
+statefulsets.apps: *controller
+cronjobs.batch: |
+  spec: {jobTemplate: {spec: {template: {metadata: {labels: {app: <web|db>}}}}}}
+pods: |
+  metadata:
+    labels: {app: <web|db>}
+    <||ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: a, controller: true}]>
 
 roles.rbac.authorization.k8s.io: &role |
   rules: [{apiGroups: ["*"], verbs: [<get|"*">], resources: [<secrets|pods|"*">]}]
@@ -43,6 +60,7 @@ validatingadmissionpolicybindings.admissionregistration.k8s.io: &binding |
     matchResources: {namespaceSelector: {matchLabels: {<|env: prod>}}}
 mutatingadmissionpolicybindings.admissionregistration.k8s.io: *binding
 validatingwebhookconfigurations.admissionregistration.k8s.io: &webhooks |
+  metadata: {labels: {<|istio.io/rev: <canary|next>, <|istio.io/tag: <canary|default>>>}}
   webhooks:
     - name: <validate.kyverno.svc|validate.kyverno.svc|check.example.com>
       namespaceSelector: {matchLabels: {<|env: prod>}}

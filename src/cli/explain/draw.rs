@@ -2,34 +2,23 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
+use super::traffic;
 use crate::{
-    base::{Labels, selects, show_labels, text::join},
-    cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled, verdict},
+    base::text::join,
+    cli::output::{BAD, Cell, DIM, GOOD, ODD, Page, plain, styled, verdict},
     crd::{
-        effective_policy::{
-            Admission, Attached, ExecutorSummary, FindingEntry, GuardrailResult, Mode, Mtls,
-            MtlsSummary, Webhook,
-        },
+        effective_policy::{Admission, ExecutorSummary, FindingEntry, GuardrailResult, Webhook},
         guardrail::Verdict,
     },
     finding::Severity,
-    policy::{
-        admission::kyverno::NOT_REGISTERED,
-        mesh::chain::{Level, Step},
-    },
+    policy::admission::kyverno::NOT_REGISTERED,
     report::explain::{Explained, PolicyEntry},
 };
 
-pub fn namespace(page: &mut Page, explained: &Explained, labels: Option<&Labels>) {
+/// `has_istio` is false for files that show no sign of it.
+pub fn namespace(page: &mut Page, explained: &Explained, has_istio: bool) {
     let status = &explained.status;
-    mtls(page, explained, labels);
-    let attaches =
-        |policy: &&Attached| labels.is_none_or(|labels| selects(&policy.selector, labels));
-    section(
-        page,
-        "Attached",
-        status.attached.iter().filter(attaches).map(attached),
-    );
+    traffic::draw(page, explained, has_istio);
     section(page, "Admission", status.admission.iter().map(admission));
     section(page, "Webhooks", status.webhooks.iter().map(webhook));
     section(page, "Executors", status.executors.iter().map(executor));
@@ -41,7 +30,11 @@ pub fn namespace(page: &mut Page, explained: &Explained, labels: Option<&Labels>
 }
 
 /// A title and its rows, if there are any.
-fn section<const N: usize>(page: &mut Page, title: &str, rows: impl Iterator<Item = [Cell; N]>) {
+pub fn section<const N: usize>(
+    page: &mut Page,
+    title: &str,
+    rows: impl Iterator<Item = [Cell; N]>,
+) {
     for (index, row) in rows.enumerate() {
         if index == 0 {
             page.section(title);
@@ -50,132 +43,8 @@ fn section<const N: usize>(page: &mut Page, title: &str, rows: impl Iterator<Ite
     }
 }
 
-fn indented(text: impl Display) -> Cell {
+pub fn indented(text: impl Display) -> Cell {
     plain(format_args!("  {text}"))
-}
-
-fn mode(mode: Mode) -> Cell {
-    let style = match mode {
-        Mode::Disable => BAD,
-        Mode::Permissive => ODD,
-        Mode::Strict => GOOD,
-    };
-    styled(style, mode)
-}
-
-fn mtls(page: &mut Page, explained: &Explained, labels: Option<&Labels>) {
-    let subject = match labels {
-        Some(labels) if !labels.is_empty() => format!(" for {}", show_labels(labels)),
-        _ => String::new(),
-    };
-    let title = styled(
-        BOLD,
-        format_args!("mTLS in {}{subject}: ", explained.namespace),
-    );
-    let Some(mtls) = &explained.status.mtls else {
-        let why = if explained.status.summary.mtls == MtlsSummary::Unknown {
-            styled(ODD, "could not tell")
-        } else if explained.is_undiscovered {
-            plain("none; it is outside the mesh's discoverySelectors")
-        } else {
-            plain("none; Istio is not installed")
-        };
-        return page.line([title, why]);
-    };
-    let source = match &mtls.source {
-        Some(policy) => plain(format_args!(", from {policy}")),
-        None => plain(", Istio's default"),
-    };
-    page.line([title, mode(mtls.mode), source]);
-    tree(page, &explained.chain);
-    if labels.is_none() {
-        workloads(page, mtls);
-    }
-}
-
-/// Each level hangs from the one that it inherits from. Ports hang side by side from the workload.
-fn tree(page: &mut Page, chain: &[Step]) {
-    let mut indent = String::new();
-    for (index, step) in chain.iter().enumerate() {
-        let is_port = matches!(step.level, Level::Port(_));
-        let is_last = index + 1 == chain.len();
-        let branch = if is_port && !is_last {
-            "├─"
-        } else {
-            "└─"
-        };
-        let why = match (&step.winner, step.sets) {
-            (Some(winner), Some(_)) => plain(format_args!("set by {winner}")),
-            (Some(winner), None) => {
-                plain(format_args!("inherited: {winner} wins, and sets no mode"))
-            }
-            (None, _) => styled(
-                DIM,
-                if index == 0 {
-                    "Istio's default"
-                } else {
-                    "inherited"
-                },
-            ),
-        };
-        page.row([
-            plain(format_args!("{indent}{branch} {}", step.level)),
-            mode(step.mode),
-            why,
-        ]);
-        if !is_port {
-            indent += "   ";
-        }
-        for loser in &step.losers {
-            let stem = plain(format_args!("{indent}{}", if is_last { "" } else { "│" }));
-            page.row([
-                stem,
-                plain(""),
-                styled(DIM, format_args!("not {}: {}", loser.policy, loser.why)),
-            ]);
-        }
-    }
-}
-
-fn workloads(page: &mut Page, mtls: &Mtls) {
-    let rows = mtls.workloads.iter().map(|workload| {
-        let ports = join(
-            workload
-                .ports
-                .iter()
-                .map(|port| format!("port {} {}", port.port, port.mode)),
-            ", ",
-        );
-        [
-            indented(&workload.policy),
-            plain(show_labels(&workload.selector)),
-            mode(workload.mode),
-            plain(ports),
-        ]
-    });
-    section(
-        page,
-        "Workload policies (the first that matches wins)",
-        rows,
-    );
-}
-
-fn attached(entry: &Attached) -> [Cell; 4] {
-    let scope = if !entry.targets.is_empty() {
-        entry.targets.join(", ")
-    } else if !entry.selector.is_empty() {
-        show_labels(&entry.selector)
-    } else {
-        "every workload".into()
-    };
-    let action = entry.action.as_deref().unwrap_or_default();
-    let dry_run = if entry.dry_run { " (dry run)" } else { "" };
-    [
-        indented(&entry.kind),
-        plain(&entry.policy),
-        plain(scope),
-        plain(format_args!("{action}{dry_run}")),
-    ]
 }
 
 fn admission(entry: &Admission) -> [Cell; 4] {
@@ -258,12 +127,11 @@ fn findings(page: &mut Page, findings: &[FindingEntry]) {
     }
 }
 
-pub fn overview(page: &mut Page, items: &[Explained], is_kyverno_idle: bool) {
+pub fn overview(page: &mut Page, items: &[Explained], has_istio: bool, is_kyverno_idle: bool) {
     page.header([
         "NAMESPACE",
         "MTLS",
-        "SOURCE",
-        "WORKLOADS",
+        "COVERS",
         "ADMISSION",
         "EXECUTORS",
         "GUARDRAILS",
@@ -273,15 +141,16 @@ pub fn overview(page: &mut Page, items: &[Explained], is_kyverno_idle: bool) {
         namespace, status, ..
     } in items
     {
-        let mtls = status.mtls.as_ref();
+        let summary = &status.summary;
+        let of_istio = |cell| if has_istio { cell } else { plain("-") };
+        let mode = status.mtls.as_ref().map(|mtls| traffic::mode(mtls.mode));
         page.row([
             plain(namespace),
-            mtls.map_or(plain(status.summary.mtls), |mtls| mode(mtls.mode)),
-            plain(mtls.and_then(|mtls| mtls.source.as_deref()).unwrap_or("-")),
-            plain(mtls.map_or(0, |mtls| mtls.workload_count)),
+            of_istio(mode.unwrap_or_else(|| plain(summary.mtls))),
+            of_istio(plain(&summary.covers)),
             plain(status.admission_count),
-            plain(&status.summary.executors),
-            plain(&status.summary.guardrails),
+            plain(&summary.executors),
+            plain(&summary.guardrails),
             plain(status.finding_count),
         ]);
     }

@@ -1,6 +1,7 @@
 //! `inforce explain`.
 
 mod draw;
+mod traffic;
 
 use std::collections::BTreeSet;
 
@@ -15,15 +16,22 @@ use super::{
     settings,
 };
 use crate::{
-    base::{Gaps, Key, Labels, Truth},
+    base::{Gaps, Key, Labels, Read, Truth, json::without_nulls},
     guardrail::GUARDRAILS,
-    model::core::Namespace,
+    model::{
+        core::Namespace,
+        workload::{self, Workload},
+    },
     policy::{
         Context,
         admission::{self, kyverno},
+        mesh::coverage,
+        workloads::{self, SERVICES},
     },
     report::{
-        explain::{Explained, Pod, PolicyEntry, admission_notes, explain, explain_policy},
+        explain::{
+            Explained, Pods, PolicyEntry, Subject, admission_notes, explain, explain_policy,
+        },
         status,
     },
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
@@ -36,17 +44,18 @@ use crate::{
 Examples:
   inforce explain -n shop
   inforce explain -n shop deploy/web
+  inforce explain -n shop svc/web --port 80
   inforce explain -n shop --labels app=web --port 8080 --from manifests/
   inforce explain -n shop --policy require-labels
   inforce explain -A")]
 pub struct Args {
-    /// A pod or workload, such as deploy/web, whose labels and ports are used
+    /// A workload, pod or Service, such as deploy/web or svc/web
     #[arg(value_name = "KIND/NAME", conflicts_with_all = ["labels", "all_namespaces"])]
     workload: Option<String>,
     /// The labels of a pod
     #[arg(short, long, value_name = "K=V,...", value_parser = parse_labels)]
     labels: Option<Labels>,
-    /// The port that the workload listens on: a Service's targetPort
+    /// The port that the workload listens on, or with a Service the Service's port
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
     /// Say only whether this admission policy applies, and if not, why not
@@ -102,17 +111,15 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         fetching(loader.need(|snapshot| selections(&admission::inputs(), snapshot, &scope))).await;
         return policy_only(&loader.snapshot, &scope, policy, args.output.format, gaps);
     }
-    let mut pod = match &args.workload {
-        Some(workload) => pod_of(&loader, &namespace, workload).await?,
-        None => Pod {
-            labels: args.labels,
-            ..Pod::default()
+    let subject = Subject {
+        pods: match (&args.workload, args.labels) {
+            (Some(workload), _) => pods_of(&loader, &namespace, workload).await?,
+            (None, Some(labels)) => Pods::Labelled(labels),
+            (None, None) => Pods::All,
         },
+        port: args.port,
     };
-    if let Some(port) = args.port {
-        pod = pod.on_port(port);
-    }
-    everything(&mut loader, &scope, &pod, args.output.format, gaps).await
+    everything(&mut loader, &scope, &subject, args.output.format, gaps).await
 }
 
 /// Returns what is missing of the files, or of the namespaces themselves.
@@ -157,13 +164,17 @@ fn selections(inputs: &Inputs, snapshot: &Snapshot, scope: &Scope) -> Vec<(Kind,
 async fn everything(
     loader: &mut Loader,
     scope: &Scope,
-    pod: &Pod,
+    subject: &Subject,
     format: Format,
     mut gaps: Gaps,
 ) -> Result<Truth> {
     let authority = loader.authority();
     fetching(loader.need(|snapshot| {
         let mut wanted = selections(&status::inputs(snapshot, authority), snapshot, scope);
+        if let Pods::Behind(_) = subject.pods {
+            let kinds = workloads::kinds().into_iter().chain([SERVICES.kind()]);
+            wanted.extend(kinds.map(|kind| (kind, scope.clone())));
+        }
         // RBAC names the binding behind a failed assertion. No verdict rests on it, so a refusal is
         // no gap.
         if snapshot.count(GUARDRAILS.kind()) > 0 {
@@ -186,32 +197,45 @@ async fn everything(
             now,
         };
         namespaces(snapshot, scope)
-            .map(|namespace| explain(context, namespace, pod))
-            .collect()
+            .map(|namespace| explain(context, namespace, subject))
+            .collect::<Result<_>>()
     }))
-    .await?;
+    .await??;
+    let has_istio = snapshot.catalog.is_live() || coverage::is_in_evidence(snapshot);
 
     gaps.extend(items.iter().flat_map(|item| item.gaps.iter().cloned()));
     match &items[..] {
         [only] if *scope != Scope::All => {
             report(format, only, &gaps, |page| {
-                draw::namespace(page, only, pod.labels.as_ref())
+                draw::namespace(page, only, has_istio)
             })?;
         }
         items => report(format, Sorted(Overview { items }), &gaps, |page| {
-            draw::overview(page, items, kyverno::is_idle(snapshot))
+            draw::overview(page, items, has_istio, kyverno::is_idle(snapshot))
         })?,
     }
     Ok(Truth::Yes.unless(&gaps))
 }
 
-async fn pod_of(loader: &Loader, namespace: &str, workload: &str) -> Result<Pod> {
+async fn pods_of(loader: &Loader, namespace: &str, workload: &str) -> Result<Pods> {
     let (kind, name) = workload.rsplit_once('/').unwrap_or(("pods", workload));
     let resource = loader.snapshot.catalog.resolve(kind)?;
+    if resource.group.is_empty() && resource.kind == "Service" {
+        return Ok(Pods::Behind(name.into()));
+    }
     let key = Key::new(namespace, name);
     let object = loader.get(resource, None, &key).await?;
     let object = object.with_context(|| format!("there is no {} {key}", resource.kind))?;
-    Pod::of(&object)?.with_context(|| format!("a {} has no pods of its own", resource.kind))
+    ensure!(
+        workload::has_containers(&object),
+        "a {} has no pods of its own",
+        resource.kind
+    );
+    Ok(Pods::Of {
+        kind: resource.kind.clone(),
+        name: key.name.clone(),
+        spec: Workload::read(&key, &without_nulls(&object))?,
+    })
 }
 
 fn policy_only(

@@ -180,6 +180,7 @@ impl Stage {
                     plural,
                     filter: Key::default(),
                     beside: &[],
+                    view_of: None,
                 },
                 plural.into(),
             )

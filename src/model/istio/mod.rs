@@ -1,29 +1,32 @@
 //! Istio's security policies and mesh configuration.
 
+mod config;
 pub mod validate;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use config::{Injector, MeshConfig};
+
+use super::core::Created;
 use crate::{
-    base::{Key, Labels, Name, Read, Selector, field},
+    base::{Key, Labels, Name, Read, field},
     crd::effective_policy::Mode,
 };
 
 pub const GROUP: &str = "security.istio.io";
 pub const REVISION_LABEL: &str = "istio.io/rev";
+pub const WAYPOINT_LABEL: &str = "istio.io/use-waypoint";
 pub const DRY_RUN_ANNOTATION: &str = "istio.io/dry-run";
 
 /// A policy. A mode of `None` is unset, and inherits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PeerAuthentication {
     pub key: Key,
-    /// In whole seconds. A manifest that was never applied is newer than anything that exists.
-    pub created: i64,
+    pub created: Created,
     pub revision: Option<Name>,
     pub selector: Labels,
     /// `selector: {}`, which ambient mode does not take for an absent selector.
@@ -39,10 +42,10 @@ impl Read for PeerAuthentication {
         let spec = &object["spec"];
         let ports = spec["portLevelMtls"].as_object().into_iter().flatten();
         let selector: Labels = field(object, "spec.selector.matchLabels")?;
-        let created: Option<Time> = field(object, "metadata.creationTimestamp")?;
+
         Ok(Self {
             key: key.clone(),
-            created: created.map_or(Timestamp::MAX, |time| time.0).as_second(),
+            created: Created::of(object)?,
             revision: revision(object),
             blank_selector: selector.is_empty() && spec["selector"].is_object(),
             selector,
@@ -53,9 +56,8 @@ impl Read for PeerAuthentication {
         })
     }
 
-    /// The server keeps or sets the creation time, whatever the manifest says.
     fn write_over(&mut self, stored: Option<&Self>) {
-        self.created = stored.map_or(Timestamp::MAX.as_second(), |stored| stored.created);
+        self.created = Created::on_write(stored.map(|stored| stored.created));
     }
 }
 
@@ -101,22 +103,4 @@ pub fn is_dry_run(annotation: &Value) -> bool {
         annotation.as_str(),
         Some("true" | "True" | "TRUE" | "t" | "T" | "1")
     )
-}
-
-/// The YAML under the key `mesh` of Istio's ConfigMap.
-#[derive(Debug, Default, PartialEq)]
-pub struct MeshConfig {
-    pub root_namespace: Name,
-    pub discovery_selectors: Vec<Selector>,
-}
-
-impl Read for MeshConfig {
-    fn read(_: &Key, object: &Value) -> Result<Self> {
-        let mesh = crate::yaml::parse_embedded(&field::<String>(object, "data.mesh")?)
-            .context("data.mesh")?;
-        Ok(Self {
-            root_namespace: field(&mesh, "rootNamespace").context("data.mesh")?,
-            discovery_selectors: field(&mesh, "discoverySelectors").context("data.mesh")?,
-        })
-    }
 }

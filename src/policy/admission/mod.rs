@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    base::{Gaps, Name, SyncState},
+    base::{Gaps, Name},
     crd::effective_policy::{Action, Admission},
     model::core::Namespace,
     snapshot::{Input, Inputs, NAMESPACES, Place, Snapshot},
@@ -56,16 +56,9 @@ pub fn request_inputs() -> Inputs {
         .and([Input::new(Place::Own, limits)])
 }
 
-/// The gaps that we have no right to fill, of the kinds that the rights written for 0.1.0 do not
-/// cover. So that those rights still do, a status or a command names these and goes on. A guardrail
-/// or a preflight that rests on one is unknown.
+/// The part of [`effective::withheld`](crate::effective::withheld) that bears on admission.
 pub fn withheld(snapshot: &Snapshot) -> Gaps {
-    let kinds = webhooks::KINDS.into_iter().chain(vap::MUTATING.kinds());
-    let refusal = |kind| match snapshot.state(kind) {
-        SyncState::Forbidden(gap) => Some(gap.clone()),
-        _ => None,
-    };
-    kinds.filter_map(refusal).collect()
+    snapshot.refusals(webhooks::KINDS.into_iter().chain(vap::MUTATING.kinds()))
 }
 
 /// Every cluster-wide policy and each of the namespace's own, whether it applies or not.

@@ -1,16 +1,16 @@
 //! Where ambient mode, a separate implementation, departs from the sidecar rules.
 
-use super::{Resolved, findings::finding};
+use super::{Resolved, findings::finding, members::DATAPLANE_LABEL};
 use crate::{
     crd::effective_policy::Mode::{self, Disable, Permissive, Strict},
     finding::{Finding, Rule, Severity},
     model::{core::Namespace, istio::PeerAuthentication},
 };
 
-fn is_ambient(namespace: &Namespace) -> bool {
+pub fn is_ambient(namespace: &Namespace) -> bool {
     namespace
         .labels
-        .get("istio.io/dataplane-mode")
+        .get(DATAPLANE_LABEL)
         .is_some_and(|mode| mode == "ambient")
 }
 
@@ -70,12 +70,35 @@ pub fn workload(
     resolved: &Resolved<'_>,
     policy: &PeerAuthentication,
 ) -> Option<Finding> {
+    match of_ports(resolved, policy) {
+        Some(how) => Some(differs(namespace, policy, how)),
+        None => disabled(namespace, policy),
+    }
+}
+
+/// Why a pod under this workload policy, or under none, may not be in the mode that a sidecar would.
+pub fn departure(
+    resolved: &Resolved<'_>,
+    policy: Option<&PeerAuthentication>,
+) -> Option<&'static str> {
+    let source = resolved.under(policy, None).source;
+    if source == resolved.mesh && source.is_some_and(|root| root.blank_selector) {
+        return Some("the mesh-wide policy does not count, since it has an empty selector");
+    }
+    of_ports(resolved, policy?)
+}
+
+fn of_ports(resolved: &Resolved<'_>, policy: &PeerAuthentication) -> Option<&'static str> {
+    let has_blank_parent = resolved.namespace.is_some_and(|own| own.blank_selector);
     let inherits_strict = resolved.under(None, None).mode == Strict;
     let strict_by_mesh = resolved.mesh_wide().mode == Strict
         && resolved
             .namespace
             .is_none_or(|policy| policy.mode.is_none());
-    let how = match policy.mode {
+    Some(match policy.mode {
+        None if inherits_strict && has_blank_parent && has_port(policy, Permissive) => {
+            "no port stays STRICT, since the namespace's policy has an empty selector"
+        }
         None if inherits_strict && has_port(policy, Disable) && !has_port(policy, Permissive) => {
             "the DISABLE port stays STRICT"
         }
@@ -85,7 +108,6 @@ pub fn workload(
         None if strict_by_mesh && resolved.namespace.is_some() && has_port(policy, Permissive) => {
             "the PERMISSIVE port drops the STRICT rule for the whole workload"
         }
-        _ => return disabled(namespace, policy),
-    };
-    Some(differs(namespace, policy, how))
+        _ => return None,
+    })
 }

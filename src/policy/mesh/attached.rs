@@ -38,7 +38,7 @@ pub fn attached(snapshot: &Snapshot, namespace: &Namespace) -> Vec<(ObjectRef, A
             if policy
                 .revision
                 .as_ref()
-                .is_none_or(|revision| revision == resolver.revision())
+                .is_none_or(|revision| *revision == resolver.revision)
             {
                 attached.push((table.kind().object(key), entry(table.kind(), key, policy)));
             }

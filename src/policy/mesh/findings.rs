@@ -1,20 +1,23 @@
 //! PeerAuthentications that lose, are ignored, or do something other than their author meant.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Membership, PEER_AUTHENTICATIONS, Resolved, Resolver, SERVICES, ambient, membership,
+    Member, Membership, PEER_AUTHENTICATIONS, Resolved, Resolver, ambient, coverage, membership,
     mtls_inputs,
     resolver::{Ignored, precedence},
     service_ports,
 };
 use crate::{
-    base::{Labels, selects, show_labels},
+    base::{Labels, Name, selects, show_labels},
     crd::effective_policy::Mode,
     finding::{Finding, Path, Rule},
     model::{core::Namespace, istio::PeerAuthentication},
-    policy::{Context, Finder, LooksAt},
-    snapshot::{Input, Place, Snapshot},
+    policy::{
+        Context, Finder, LooksAt,
+        workloads::{self, SERVICES},
+    },
+    snapshot::{Input, Inputs, Place, Snapshot},
 };
 
 /// Partial overlaps are sought among this many of the oldest policies, which keeps the search
@@ -23,9 +26,18 @@ const OVERLAP_CANDIDATES: usize = 200;
 
 pub static FINDER: Finder = Finder {
     looks_at: LooksAt::Relations(&[PEER_AUTHENTICATIONS.kind()]),
-    inputs: |_| mtls_inputs().and([Input::new(Place::Own, [SERVICES.kind()])]),
+    inputs: |_| mtls_inputs().and(neighbours()),
     find,
 };
+
+fn neighbours() -> Inputs {
+    let has_policies = |snapshot: &Snapshot, namespace: &str| {
+        let mut policies = snapshot.keys_within(PEER_AUTHENTICATIONS.kind(), namespace);
+        policies.next().is_some()
+    };
+    let services = Input::new(Place::Own, [SERVICES.kind()]);
+    Inputs::from([services, workloads::input(Place::Own)]).when(has_policies)
+}
 
 pub(super) fn finding(
     rule: Rule,
@@ -51,10 +63,18 @@ fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> 
         return Vec::new();
     }
     let resolver = Resolver::new(snapshot, namespace);
+    let policies = resolver.policies(&namespace.name);
+    if policies.is_empty() {
+        return Vec::new();
+    }
+    let members = coverage::members(snapshot, namespace);
+    let in_use: BTreeSet<&Name> = members.iter().map(|own| &own.revision.name).collect();
     let mut found = Vec::new();
-    for policy in resolver.policies(&namespace.name) {
+    for policy in policies {
         if let Some(why) = resolver.ignored(policy) {
-            found.push(ignored(&resolver, policy, why));
+            if !matches!(why, Ignored::OtherRevision(other) if in_use.contains(other)) {
+                found.push(ignored(&resolver, policy, why));
+            }
         } else if let Some(resolved) = membership.resolved()
             && policy.selector.is_empty()
         {
@@ -62,7 +82,7 @@ fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> 
         }
     }
     if let Some(resolved) = membership.resolved() {
-        found.extend(with_selectors(snapshot, namespace, resolved));
+        found.extend(with_selectors(snapshot, namespace, resolved, &members));
     }
     found
 }
@@ -79,7 +99,7 @@ fn ignored(resolver: &Resolver<'_>, policy: &PeerAuthentication, why: Ignored<'_
         Ignored::OtherRevision(other) => {
             let message = format!(
                 "ignored here: it is for revision {other}, not {}",
-                resolver.revision()
+                resolver.revision
             );
             finding(
                 Rule::OtherRevision,
@@ -132,6 +152,7 @@ fn with_selectors(
     snapshot: &Snapshot,
     namespace: &Namespace,
     resolved: &Resolved<'_>,
+    members: &[Member<'_>],
 ) -> Vec<Finding> {
     let policies = &resolved.workloads;
     let mut with_ports = Vec::new();
@@ -154,7 +175,12 @@ fn with_selectors(
         found.extend(ambient::workload(namespace, resolved, policy));
         with_ports.extend((!policy.ports.is_empty()).then_some(*policy));
     }
-    found.extend(service_ports::find(snapshot, &namespace.name, &with_ports));
+    found.extend(service_ports::find(
+        snapshot,
+        &namespace.name,
+        &with_ports,
+        members,
+    ));
     found
 }
 

@@ -5,25 +5,30 @@
 mod ambient;
 mod attached;
 pub mod chain;
+pub mod coverage;
 mod findings;
 pub mod lint;
+pub mod members;
 mod mtls;
 mod resolver;
+mod revisions;
 mod service_ports;
 #[cfg(test)]
 mod tests;
 
 pub use attached::{attached, attached_inputs};
 pub use findings::FINDER;
-pub use mtls::{Membership, Resolved, membership, mtls_inputs};
+pub use members::{Member, Roll};
+pub use mtls::{Membership, Resolved, Winners, membership, mtls_inputs};
 pub use resolver::{Resolver, root_namespace};
+pub use revisions::Revision;
 
 use crate::{
     base::Key,
     model::{
         Settings,
-        core::Service,
-        istio::{Attachable, GROUP, MeshConfig, PeerAuthentication},
+        istio::{Attachable, GROUP, Injector, MeshConfig, PeerAuthentication},
+        vap,
     },
     snapshot::Table,
 };
@@ -37,7 +42,12 @@ pub static AUTHORIZATION_POLICIES: Table<Attachable> =
     Table::namespaced(GROUP, "AuthorizationPolicy", "authorizationpolicies");
 pub static REQUEST_AUTHENTICATIONS: Table<Attachable> =
     Table::namespaced(GROUP, "RequestAuthentication", "requestauthentications");
-pub static SERVICES: Table<Service> = Table::namespaced("", "Service", "services").beside(&[GROUP]);
+pub static INJECTORS: Table<Injector> = Table::cluster(
+    vap::GROUP,
+    "MutatingWebhookConfiguration",
+    "mutatingwebhookconfigurations",
+)
+.only(Injector::is_one);
 
 fn config_map(settings: &Settings) -> Key {
     let name = match settings.revision.as_str() {

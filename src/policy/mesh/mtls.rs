@@ -4,11 +4,11 @@
 use std::sync::LazyLock;
 
 use super::{
-    PEER_AUTHENTICATIONS, Resolver,
+    PEER_AUTHENTICATIONS, Resolver, members,
     resolver::{self, is_discovered, root_namespace},
 };
 use crate::{
-    base::{Labels, SyncState, selects},
+    base::{Labels, SelectorIndex, requirements, selects},
     crd::effective_policy::{Mode, Mtls, MtlsSummary, Port, Workload},
     model::{core::Namespace, istio::PeerAuthentication},
     snapshot::{Input, Inputs, Place, Snapshot},
@@ -36,7 +36,7 @@ pub enum Membership<'a> {
 
 pub fn membership<'a>(snapshot: &'a Snapshot, namespace: &'a Namespace) -> Membership<'a> {
     static INPUTS: LazyLock<Inputs> = LazyLock::new(mtls_inputs);
-    if *snapshot.state(PEER_AUTHENTICATIONS.kind()) == SyncState::Absent {
+    if !members::is_installed(snapshot) {
         Membership::NoMesh
     } else if !INPUTS.gaps(snapshot, &namespace.name).is_empty() {
         Membership::Unknown
@@ -65,12 +65,35 @@ impl<'a> Membership<'a> {
 }
 
 /// The policies that count in one namespace.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Resolved<'a> {
     pub(super) mesh: Option<&'a PeerAuthentication>,
     pub(super) namespace: Option<&'a PeerAuthentication>,
     /// Oldest first.
     pub workloads: Vec<&'a PeerAuthentication>,
+}
+
+/// The same with an index, to look many pods up.
+pub struct Winners<'a> {
+    pub resolved: Resolved<'a>,
+    index: SelectorIndex,
+}
+
+impl<'a> Winners<'a> {
+    pub fn new(resolved: Resolved<'a>) -> Self {
+        let policies = resolved.workloads.iter();
+        Self {
+            index: SelectorIndex::new(policies.map(|policy| requirements(&policy.selector))),
+            resolved,
+        }
+    }
+
+    pub fn of(&self, labels: &Labels) -> Option<&'a PeerAuthentication> {
+        let candidates = self.index.candidates(labels).into_iter();
+        candidates
+            .map(|position| self.resolved.workloads[position])
+            .find(|policy| selects(&policy.selector, labels))
+    }
 }
 
 /// A mode, and the policy that it comes from: none for Istio's default.
@@ -99,6 +122,12 @@ impl<'a> Setting<'a> {
             },
             None => self,
         }
+    }
+
+    /// What becomes of a namespace's mode where this workload policy wins, or none does.
+    pub fn under(self, workload: Option<&'a PeerAuthentication>, port: Option<u16>) -> Self {
+        self.then(workload, |policy| policy.mode)
+            .then(workload, |policy| *policy.ports.get(&port?)?)
     }
 
     pub fn source_name(&self) -> Option<String> {
@@ -131,8 +160,7 @@ impl<'a> Resolved<'a> {
     ) -> Setting<'a> {
         self.mesh_wide()
             .then(self.namespace, |policy| policy.mode)
-            .then(workload, |policy| policy.mode)
-            .then(workload, |policy| *policy.ports.get(&port?)?)
+            .under(workload, port)
     }
 
     pub fn status(&self) -> Mtls {

@@ -1,12 +1,12 @@
 //! Which policies istiod takes into account for a namespace.
 
-use super::{MESH_CONFIG, PEER_AUTHENTICATIONS, Resolved};
+use super::{
+    MESH_CONFIG, PEER_AUTHENTICATIONS, Resolved,
+    revisions::{self, Revision},
+};
 use crate::{
     base::{Name, Selector},
-    model::{
-        core::Namespace,
-        istio::{PeerAuthentication, REVISION_LABEL},
-    },
+    model::{core::Namespace, istio::PeerAuthentication},
     snapshot::{Input, Inputs, NAMESPACES, Place, Snapshot},
 };
 
@@ -16,6 +16,7 @@ pub fn inputs() -> Inputs {
     Inputs::from([
         Input::new(Place::Own, [NAMESPACES.kind(), MESH_CONFIG.kind()]),
         Input::new(Place::Root(root_namespace), [NAMESPACES.kind()]).when(has_selectors),
+        revisions::input(),
     ])
 }
 
@@ -62,6 +63,8 @@ pub struct Resolver<'a> {
     snapshot: &'a Snapshot,
     pub(super) namespace: &'a Namespace,
     pub(super) root: &'a str,
+    /// That of the istiod that the sidecars talk to.
+    pub(super) revision: Name,
 }
 
 impl<'a> Resolver<'a> {
@@ -70,6 +73,15 @@ impl<'a> Resolver<'a> {
             snapshot,
             namespace,
             root: root_namespace(snapshot),
+            revision: Revision::of(snapshot, namespace, None).name,
+        }
+    }
+
+    /// For a pod that has a revision of its own.
+    pub fn under(self, revision: &Revision) -> Self {
+        Self {
+            revision: revision.name.clone(),
+            ..self
         }
     }
 
@@ -113,23 +125,12 @@ impl<'a> Resolver<'a> {
             return Some(Ignored::Undiscovered);
         }
         if let Some(revision) = &policy.revision
-            && revision != self.revision()
+            && *revision != self.revision
         {
             return Some(Ignored::OtherRevision(revision));
         }
         (policy.key.namespace == self.root && !policy.selector.is_empty())
             .then_some(Ignored::RootSelector)
-    }
-
-    /// The revision of the istiod that the namespace's sidecars talk to.
-    pub(super) fn revision(&self) -> &'a str {
-        let labels = &self.namespace.labels;
-        match labels.get(REVISION_LABEL) {
-            Some(revision) if revision != "default" && !labels.contains_key("istio-injection") => {
-                revision
-            }
-            _ => &self.snapshot.settings.revision,
-        }
     }
 }
 

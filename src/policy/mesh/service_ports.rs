@@ -2,32 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-
-use super::{SERVICES, findings::finding};
+use super::{Member, findings::finding};
 use crate::{
-    base::{Key, Labels, SelectorIndex, requirements, selects},
+    base::{Key, LabelIndex, Labels, SelectorIndex, requirements, selects},
     finding::{Finding, Rule},
-    model::{core::Service, istio::PeerAuthentication},
+    model::{core::Service, istio::PeerAuthentication, port::Port, workload::ContainerPort},
+    policy::workloads::SERVICES,
     snapshot::Snapshot,
 };
 
 /// The ports of all the Services that have one selector.
 #[derive(Default)]
 struct Front<'a> {
-    targets: BTreeSet<i32>,
+    targets: BTreeSet<u16>,
     /// For each port, the first Service that has it, and its target.
-    by_port: BTreeMap<i32, (&'a Key, i32)>,
+    by_port: BTreeMap<u16, (&'a Key, u16)>,
 }
 
 impl<'a> Front<'a> {
-    fn add(&mut self, key: &'a Key, service: &Service) {
+    /// `declared` is by one of its pods. Without one, a named target port may be any number.
+    fn add(&mut self, key: &'a Key, service: &Service, declared: &[ContainerPort]) {
         for entry in &service.ports {
-            let target = match entry.target_port {
-                Some(IntOrString::Int(target)) => target,
-                // A named target port may well be any number.
-                Some(IntOrString::String(_)) => continue,
-                None => entry.port,
+            let Some(Port { number: target, .. }) = entry.target(declared) else {
+                continue;
             };
             self.targets.insert(target);
             self.by_port.entry(entry.port).or_insert((key, target));
@@ -39,17 +36,24 @@ pub(super) fn find(
     snapshot: &Snapshot,
     namespace: &str,
     policies: &[&PeerAuthentication],
+    members: &[Member<'_>],
 ) -> Vec<Finding> {
     if policies.is_empty() {
         return Vec::new();
     }
     let mut fronts: BTreeMap<&Labels, Front<'_>> = BTreeMap::new();
+    let pods = LabelIndex::new(members.iter().map(|member| &member.pod.labels));
     for (key, service) in snapshot.within(&SERVICES, namespace) {
         if !service.selector.is_empty() {
-            fronts
-                .entry(&service.selector)
-                .or_default()
-                .add(key, service);
+            let backend = pods
+                .candidates(&requirements(&service.selector))
+                .map(|position| &members[position].pod)
+                .find(|pod| selects(&service.selector, &pod.labels));
+            fronts.entry(&service.selector).or_default().add(
+                key,
+                service,
+                backend.map_or(&[], |pod| &pod.ports),
+            );
         }
     }
     let (selectors, fronts): (Vec<_>, Vec<_>) = fronts.into_iter().unzip();
@@ -85,11 +89,10 @@ fn parts(selectors: &[&Labels], wholes: &[&Labels]) -> Vec<(usize, usize)> {
 }
 
 fn mistaken(policy: &PeerAuthentication, port: u16, fronts: &[&Front<'_>]) -> Option<Finding> {
-    let number = i32::from(port);
-    if fronts.iter().any(|front| front.targets.contains(&number)) {
+    if fronts.iter().any(|front| front.targets.contains(&port)) {
         return None;
     }
-    let with_port = fronts.iter().filter_map(|front| front.by_port.get(&number));
+    let with_port = fronts.iter().filter_map(|front| front.by_port.get(&port));
     let (service, target) = with_port.min()?;
     let message = format!(
         "{port} is the port of Service {service}, but the workload listens on its targetPort, {target}"

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    base::{Labels, SelectorIndex, requirements, selects, show_labels},
+    base::{Labels, selects, show_labels},
     crd::effective_policy::Mode,
     finding::ObjectRef,
-    model::istio::PeerAuthentication,
-    policy::mesh::{PEER_AUTHENTICATIONS, Resolved},
+    policy::mesh::{PEER_AUTHENTICATIONS, Resolved, Winners},
 };
 
 /// Up to this many selectors in a namespace, pods that carry two of them are considered too.
@@ -22,42 +21,15 @@ pub struct Changed {
 }
 
 /// Before and after. `None` where the namespace is not in the mesh.
-struct Sides<'a>([Option<Side<'a>>; 2]);
-
-struct Side<'a> {
-    resolved: &'a Resolved<'a>,
-    /// Of its workload policies, since there is a probe for each.
-    index: SelectorIndex,
-}
-
-impl<'a> Side<'a> {
-    fn new(resolved: &'a Resolved<'a>) -> Self {
-        let policies = resolved.workloads.iter();
-        Self {
-            resolved,
-            index: SelectorIndex::new(policies.map(|policy| requirements(&policy.selector))),
-        }
-    }
-
-    fn winner(&self, labels: &Labels) -> Option<&'a PeerAuthentication> {
-        let candidates = self.index.candidates(labels).into_iter();
-        candidates
-            .map(|position| self.resolved.workloads[position])
-            .find(|policy| selects(&policy.selector, labels))
-    }
-
-    fn mode(&self, labels: &Labels, port: Option<u16>) -> Mode {
-        self.resolved.under(self.winner(labels), port).mode
-    }
-}
+struct Sides<'a>([Option<Winners<'a>>; 2]);
 
 /// Probes the namespace, each selector on either side, each pair of them, and each port that is
 /// named.
-pub fn changed(old: Option<&Resolved<'_>>, new: Option<&Resolved<'_>>) -> Vec<Changed> {
+pub fn changed<'a>(old: Option<&Resolved<'a>>, new: Option<&Resolved<'a>>) -> Vec<Changed> {
     if old == new {
         return Vec::new();
     }
-    let sides = Sides([old.map(Side::new), new.map(Side::new)]);
+    let sides = Sides([old, new].map(|side| side.cloned().map(Winners::new)));
     let mut changes = Vec::new();
     for (labels, parts) in sides.probes() {
         for port in sides.ports(&labels) {
@@ -81,14 +53,13 @@ pub fn changed(old: Option<&Resolved<'_>>, new: Option<&Resolved<'_>>) -> Vec<Ch
 
 impl<'a> Sides<'a> {
     fn modes(&self, labels: &Labels, port: Option<u16>) -> [Option<Mode>; 2] {
-        self.0
-            .each_ref()
-            .map(|side| Some(side.as_ref()?.mode(labels, port)))
+        let mode = |side: &Winners<'_>| side.resolved.under(side.of(labels), port).mode;
+        self.0.each_ref().map(|side| side.as_ref().map(mode))
     }
 
     fn policies(&self, labels: &Labels, port: Option<u16>) -> Vec<ObjectRef> {
         let policies = self.0.iter().rev().flatten().flat_map(|side| {
-            let winner = side.winner(labels);
+            let winner = side.of(labels);
             [side.resolved.under(winner, port).source, winner]
         });
         policies
@@ -99,11 +70,7 @@ impl<'a> Sides<'a> {
 
     /// The ports that a winner names, and `None` for all others.
     fn ports(&self, labels: &Labels) -> BTreeSet<Option<u16>> {
-        let winners = self
-            .0
-            .iter()
-            .flatten()
-            .filter_map(|side| side.winner(labels));
+        let winners = self.0.iter().flatten().filter_map(|side| side.of(labels));
         winners
             .flat_map(|winner| winner.ports.keys().copied().map(Some))
             .chain([None])

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Id, Objects, Sides};
 use crate::{
     base::{Gap, Gaps, Name, SyncState},
-    effective::{FINDERS, Section},
+    effective::{FINDERS, Section, withheld},
     guardrail,
     manifest::{Files, Manifest},
-    policy::admission::{self, kyverno},
+    policy::admission::kyverno,
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
     storage::merge::applied_over,
@@ -218,7 +218,7 @@ pub fn gaps(side: &Snapshot) -> Gaps {
         .copied()
         .filter(|&kind| *side.state(kind) != SyncState::NotFetched)
         .collect();
-    &side.gaps(&fetched, &Scope::All) - &admission::withheld(side)
+    &side.gaps(&fetched, &Scope::All) - &withheld(side)
 }
 
 /// The templates that changed, that may give policy, and that were not rendered whole.

@@ -13,13 +13,15 @@ use smol_str::format_smolstr;
 use crate::{
     base::{Gaps, Name, text::join},
     crd::{
-        effective_policy::{EffectivePolicyStatus, ExecutorSummary, Summary},
+        effective_policy::{
+            EffectivePolicyStatus, ExecutorSummary, Mesh, MtlsSummary, Summary, UNKNOWN,
+        },
         guardrail::Verdict,
         status::{Condition, ready},
     },
-    effective::{Facts, Section},
+    effective::{Facts, Section, withheld},
     guardrail,
-    policy::{Context, admission},
+    policy::Context,
     snapshot::{Affected, Authority, Inputs, Kind, RBAC, Snapshot},
 };
 
@@ -71,13 +73,13 @@ pub fn gaps(facts: &Facts<'_>) -> Gaps {
     for guardrail in guardrail::selecting(snapshot, facts.namespace) {
         gaps.extend(guardrail.access_inputs(authority).gaps(snapshot, namespace));
     }
-    &gaps - &admission::withheld(snapshot)
+    &gaps - &withheld(snapshot)
 }
 
 /// `Ready`, whose message also names what we had no right to read, and did without.
 pub fn readiness(snapshot: &Snapshot, gaps: &Gaps) -> Condition {
     let mut condition = ready(gaps);
-    let withheld = admission::withheld(snapshot);
+    let withheld = withheld(snapshot);
     if gaps.is_empty() && !withheld.is_empty() {
         condition.message += &format!(", but {}", join(withheld, "; "));
     }
@@ -95,6 +97,7 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
     executors.sort_by_key(worst_first);
     let findings = facts.finding_entries();
     let webhooks = facts.webhooks();
+    let mesh = facts.mesh();
 
     let authorized = executors
         .iter()
@@ -108,10 +111,12 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
         observed_generation: None,
         summary: Summary {
             mtls: facts.membership().summary(),
+            covers: covers(facts, mesh.as_ref()),
             executors: share(authorized, executors.len()),
             guardrails: share(passing, guardrails.len()),
         },
         mtls: facts.mtls(),
+        mesh,
         attached_count: facts.attached().len(),
         attached: facts.attached_entries(),
         admission_count: facts.admission().len(),
@@ -129,6 +134,16 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
         findings,
         truncated: false,
         conditions: vec![readiness(facts.context.snapshot, &gaps(facts))],
+    }
+}
+
+fn covers(facts: &Facts<'_>, mesh: Option<&Mesh>) -> Name {
+    match mesh {
+        None if facts.membership().summary() == MtlsSummary::None => "-".into(),
+        None => UNKNOWN.into(),
+        Some(_) if !facts.unanswered(Section::Mesh).is_empty() => UNKNOWN.into(),
+        Some(mesh) if mesh.workload_count == 0 => "no workloads".into(),
+        Some(mesh) => format_smolstr!("{}/{} workloads", mesh.covered_count, mesh.workload_count),
     }
 }
 

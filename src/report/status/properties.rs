@@ -299,9 +299,10 @@ fn fetch(inputs: &Inputs, namespace: &str, mut snapshot: Snapshot, objects: &[Ob
         let Some((kind, scope)) = wanted.pop() else {
             return snapshot;
         };
+        let readers = random::readers(kind);
         for object in objects
             .iter()
-            .filter(|object| object.kind == kind && kind.is_in(&scope, &object.key))
+            .filter(|object| readers.contains(&object.kind) && kind.is_in(&scope, &object.key))
         {
             object.put(&mut snapshot);
         }

@@ -7,8 +7,7 @@ use crate::{
         status::truth_of,
     },
     policy::{
-        admission::kyverno::CLUSTER_POLICIES,
-        mesh::{PEER_AUTHENTICATIONS, SERVICES},
+        admission::kyverno::CLUSTER_POLICIES, mesh::PEER_AUTHENTICATIONS, workloads::SERVICES,
     },
     schema::Schemas,
     testing::*,

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     base::SyncState,
     manifest::Files,
-    policy::{executor::EXECUTORS, mesh::SERVICES},
+    policy::{executor::EXECUTORS, workloads::SERVICES},
     snapshot::ROLE_BINDINGS,
     testing::{self, NOW, apply, binding, namespace, peer_authentication, snapshot, with_state},
 };

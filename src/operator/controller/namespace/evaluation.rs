@@ -124,7 +124,7 @@ mod tests {
     use crate::{
         base::SyncState,
         crd::effective_policy::{Mode, MtlsSummary},
-        policy::mesh::{PEER_AUTHENTICATIONS, SERVICES},
+        policy::{mesh::PEER_AUTHENTICATIONS, workloads::SERVICES},
         snapshot::Kind,
         testing::*,
     };

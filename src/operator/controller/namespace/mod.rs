@@ -2,6 +2,7 @@
 //! namespace.
 
 mod evaluation;
+mod news;
 
 use std::time::Duration;
 
@@ -9,7 +10,6 @@ use self::evaluation::{Evaluation, evaluate};
 use super::{
     Controller, Priority, Work,
     doubts::Ground,
-    events::event,
     queue::LONGEST_RETRY,
     state::Report,
     turn::{Edition, Evaluated, Turn},
@@ -18,11 +18,7 @@ use super::{
 };
 use crate::{
     base::{Name, SyncState, aside},
-    crd::{
-        effective_policy::{EffectivePolicyStatus, MtlsSummary},
-        guardrail::Verdict,
-        status::Condition,
-    },
+    crd::{effective_policy::EffectivePolicyStatus, status::Condition},
     effective::{EFFECTIVE_POLICIES, PublishedPolicy},
     policy::{Context, admission::kyverno, executor::PUBLISHED},
     report::status,
@@ -32,7 +28,6 @@ use crate::{
 };
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use kube::runtime::events::EventType;
 
 /// An input that is listed again has its last objects to go on. RBAC is the exception: no answer is
 /// trusted then.
@@ -202,45 +197,10 @@ impl Controller {
     }
 
     fn announce(&self, work: &Work, before: &PublishedPolicy, status: &EffectivePolicyStatus) {
-        // A first status is no news.
-        let Some(old) = before.mtls else { return };
-        let mut events = Vec::new();
-        let new = status.summary.mtls;
-        if old != new {
-            let source = status.mtls.as_ref().and_then(|mtls| mtls.source.as_ref());
-            let source = source
-                .map(|source| format!(", set by {source}"))
-                .unwrap_or_default();
-            let note = format!("mTLS went from {old} to {new}{source}");
-            // Leaving the mesh weakens a namespace as a lower mode does. Losing sight of it changes
-            // nothing there.
-            if new < old && new != MtlsSummary::Unknown {
+        for event in news::between(before, status) {
+            if event.reason == news::WEAKENED {
                 self.shared.metrics.weakened.inc();
-                events.push(event(EventType::Warning, "MtlsWeakened", &note));
-            } else {
-                events.push(event(EventType::Normal, "MtlsChanged", &note));
             }
-        }
-        match status
-            .guardrails
-            .first()
-            .filter(|worst| worst.result != Verdict::Pass)
-        {
-            Some(unmet) if before.unmet.is_empty() => {
-                let why = unmet.message.as_deref().unwrap_or_default();
-                let note = format!("{}/{}: {why}", unmet.name, unmet.assertion);
-                events.push(event(EventType::Warning, "GuardrailUnmet", &note));
-            }
-            None if !before.unmet.is_empty() => {
-                events.push(event(
-                    EventType::Normal,
-                    "GuardrailsMet",
-                    "every assertion passes",
-                ));
-            }
-            _ => {}
-        }
-        for event in events {
             self.events
                 .send(Priority::Routine, work, &before.published, event);
         }

@@ -49,6 +49,8 @@ pub fn compare(
         let namespaces = comparison.affected(section.inputs(Authority::LocalRbac));
         let compare = match section {
             Section::Mtls => Comparison::modes,
+            // Comparing the workloads and the modes tells what leaves the mesh, or loses mTLS.
+            Section::Mesh => continue,
             Section::Attached => Comparison::attached,
             Section::Admission => Comparison::admission,
             // Comparing the objects tells what becomes of a webhook, and of what it selects.

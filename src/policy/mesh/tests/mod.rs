@@ -1,3 +1,5 @@
+mod members;
+
 use super::*;
 use crate::{
     base::Labels,

@@ -1,76 +1,30 @@
 //! What is in force in a namespace or for a workload, and why.
 
+mod subject;
+
 use anyhow::Result;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde::Serialize;
-use serde_json::Value;
+pub use subject::{Pods, Subject};
 
 use super::status;
 use crate::{
-    base::{Gap, Gaps, Labels, Name, field, json::items},
+    base::{Gap, Gaps, Labels, Name},
     crd::{
-        effective_policy::{Admission, EffectivePolicyStatus},
+        effective_policy::{Admission, DataPlane, EffectivePolicyStatus, MeshWorkload, Mode},
         guardrail::Verdict,
         status::Condition,
     },
-    effective::{Facts, Section},
+    effective::{Facts, Section, withheld},
     model::core::Namespace,
     policy::{
         Context,
         admission::{self, kyverno},
-        mesh::{Membership, Resolver, chain::Step},
+        mesh::{Member, Membership, Resolver, Revision, chain::Step, coverage, members},
     },
     snapshot::{CLUSTER_FINDINGS_NAMESPACE, Snapshot},
 };
-
-/// The workload that is asked about, if any.
-#[derive(Default)]
-pub struct Pod {
-    pub labels: Option<Labels>,
-    /// The ports that the chain shows. With none, it shows those that the workload's policy names.
-    pub ports: Vec<u16>,
-    /// The port whose mode is the answer.
-    pub port: Option<u16>,
-}
-
-impl Pod {
-    /// The pods of a workload. `None` for an object that has none.
-    pub fn of(workload: &Value) -> Result<Option<Self>> {
-        let templates = [
-            &workload["spec"]["jobTemplate"]["spec"]["template"],
-            &workload["spec"]["template"],
-            workload,
-        ];
-        let Some(pod) = templates
-            .into_iter()
-            .find(|pod| pod["spec"]["containers"].is_array())
-        else {
-            return Ok(None);
-        };
-        let ports = items(&pod["spec"]["containers"])
-            .iter()
-            .flat_map(|container| items(&container["ports"]));
-        let mut ports: Vec<u16> = ports
-            .filter_map(|port| port["containerPort"].as_u64()?.try_into().ok())
-            .collect();
-        ports.sort_unstable();
-        ports.dedup();
-        Ok(Some(Self {
-            labels: Some(field(pod, "metadata.labels")?),
-            ports,
-            port: None,
-        }))
-    }
-
-    /// One port of it. A pod whose labels were not given has none.
-    pub fn on_port(self, port: u16) -> Self {
-        Self {
-            labels: Some(self.labels.unwrap_or_default()),
-            ports: vec![port],
-            port: Some(port),
-        }
-    }
-}
+use subject::Asked;
 
 #[derive(Serialize)]
 pub struct Explained {
@@ -79,8 +33,14 @@ pub struct Explained {
     pub status: EffectivePolicyStatus,
     /// The levels that led to `mtls.mode`.
     pub chain: Vec<Step>,
+    /// The workloads that were asked about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<MeshWorkload>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The labels of each kind of pod that was asked about.
+    #[serde(skip)]
+    pub labels: Vec<Labels>,
     /// It is outside the mesh's `discoverySelectors`.
     #[serde(skip)]
     pub is_undiscovered: bool,
@@ -88,8 +48,14 @@ pub struct Explained {
     pub gaps: Gaps,
 }
 
-pub fn explain(context: Context<'_>, namespace: &Namespace, pod: &Pod) -> Explained {
+pub fn explain(
+    context: Context<'_>,
+    namespace: &Namespace,
+    subject: &Subject,
+) -> Result<Explained> {
+    let snapshot = context.snapshot;
     let facts = Facts::new(context, namespace);
+    let asked = subject.resolve(&facts)?;
     let mut status = status::status(&facts);
     // An exit code has no room for a part that is unknown, so a question with no answer counts as a
     // gap here.
@@ -100,27 +66,51 @@ pub fn explain(context: Context<'_>, namespace: &Namespace, pod: &Pod) -> Explai
         ..status::readiness(context.snapshot, &gaps)
     }];
 
+    let of_namespace = status.mtls.as_ref().map_or(Mode::Disable, |mtls| mtls.mode);
+    let members = asked.iter().filter_map(|pod| pod.member.as_ref());
+    let workloads = members.map(|member| coverage::entry(member, of_namespace));
+    let revision = |pod: &Asked<'_>| match &pod.member {
+        Some(member) => member.revision.clone(),
+        None => Revision::of(snapshot, namespace, Some(&pod.labels)),
+    };
+    let resolver = |revision: &Revision| Resolver::new(snapshot, namespace).under(revision);
+    let setting = |pod: &Asked<'_>| {
+        let resolved = resolver(&revision(pod)).resolve();
+        resolved.lookup(&pod.labels, pod.port)
+    };
+    // Of a Service's workloads, the weakest speaks for all.
+    let weakest = asked.iter().min_by_key(|pod| setting(pod).mode);
+    let revision = weakest.map_or_else(|| Revision::of(snapshot, namespace, None), revision);
+
+    let mut notes = notes(snapshot, namespace, &status);
     let mut chain = Vec::new();
-    if let Some(resolved) = facts.membership().resolved() {
-        chain = Resolver::new(context.snapshot, namespace).chain(pod.labels.as_ref(), &pod.ports);
-        if let (Some(mtls), Some(labels)) = (&mut status.mtls, &pod.labels) {
-            let setting = resolved.lookup(labels, pod.port);
+    if let Some(mtls) = &mut status.mtls {
+        let ports = weakest.map_or(&[][..], |pod| &pod.ports);
+        chain = resolver(&revision).chain(weakest.map(|pod| &pod.labels), ports);
+        if let Some(setting) = weakest.map(setting) {
             mtls.mode = setting.mode;
             mtls.source = setting.source_name();
         }
+        let is_inside = |member: &Member<'_>| member.plane != DataPlane::None;
+        if members::is_enrolled(namespace) || facts.members().iter().any(is_inside) {
+            notes.extend(revision.note(snapshot));
+        }
     }
-    Explained {
+    Ok(Explained {
         namespace: namespace.name.clone(),
-        notes: notes(context.snapshot, namespace, &status),
+        workloads: workloads.collect(),
+        labels: asked.iter().map(|pod| pod.labels.clone()).collect(),
         is_undiscovered: *facts.membership() == Membership::Undiscovered,
+        notes,
         status,
         chain,
         gaps,
-    }
+    })
 }
 
 fn unanswered(facts: &Facts<'_>, status: &EffectivePolicyStatus) -> Gaps {
-    let mut gaps: Gaps = Section::ALL
+    // The others are unknown on ordinary input, and say so where they stand.
+    let mut gaps: Gaps = [Section::Executors, Section::Findings]
         .into_iter()
         .flat_map(|section| facts.unanswered(section))
         .collect();
@@ -148,7 +138,7 @@ pub fn admission_notes(snapshot: &Snapshot, namespace: &Namespace) -> Vec<String
         ));
     }
     notes.extend(kyverno::assumptions(snapshot).into_iter().map(String::from));
-    let withheld = admission::withheld(snapshot);
+    let withheld = withheld(snapshot);
     notes.extend(withheld.iter().map(|gap| format!("Left out: {gap}.")));
     notes
 }

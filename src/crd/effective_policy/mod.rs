@@ -1,6 +1,10 @@
 //! The EffectivePolicy resource. Doc comments on fields are what `kubectl explain` prints.
 
+mod traffic;
+
 use std::fmt;
+
+pub use traffic::*;
 
 use crate::{
     base::{Gaps, Labels, Name, text::clip},
@@ -17,6 +21,9 @@ use serde::{Deserialize, Serialize};
 /// The name of every EffectivePolicy.
 pub const NAME: &str = "default";
 
+/// What a summary says of a section that could not be told.
+pub const UNKNOWN: &str = "Unknown";
+
 /// Empty: there is nothing to configure.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -31,8 +38,9 @@ pub const NAME: &str = "default";
     doc = "What is in force in one namespace. The operator makes one per namespace, named default.",
     validation = Rule::new("self.metadata.name == 'default'").message("a namespace has one EffectivePolicy, named default"),
     printcolumn(name = "mTLS", type_ = "string", json_path = ".status.summary.mtls"),
-    printcolumn(name = "Source", type_ = "string", json_path = ".status.mtls.source"),
-    printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.mtls.workloadCount"),
+    printcolumn(name = "Covers", type_ = "string", json_path = ".status.summary.covers"),
+    printcolumn(name = "Source", type_ = "string", json_path = ".status.mtls.source", priority = 1),
+    printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.mtls.workloadCount", priority = 1),
     printcolumn(name = "Admission", type_ = "integer", json_path = ".status.admissionCount"),
     printcolumn(name = "Executors", type_ = "string", json_path = ".status.summary.executors"),
     printcolumn(name = "Guardrails", type_ = "string", json_path = ".status.summary.guardrails"),
@@ -55,6 +63,9 @@ pub struct EffectivePolicyStatus {
     /// Mutual TLS. Absent without Istio, outside its discoverySelectors, or when it could not be told (Ready is then False).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mtls: Option<Mtls>,
+    /// The workloads that the mode covers. Absent with mtls, or when workloads could not be listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<Mesh>,
     /// The AuthorizationPolicies and RequestAuthentications that attach here.
     pub attached: Vec<Attached>,
     /// How many policies attach.
@@ -93,6 +104,9 @@ pub struct Summary {
     /// The namespace's mode, None outside the mesh, or Unknown.
     #[schemars(with = "Name")]
     pub mtls: MtlsSummary,
+    /// The workloads that the mode covers, out of all.
+    #[serde(default)]
+    pub covers: Name,
     /// Authorized Executors, out of all.
     pub executors: Name,
     /// Passing assertions, out of all.
@@ -348,6 +362,7 @@ impl EffectivePolicyStatus {
     pub fn unknown(gaps: &Gaps) -> Self {
         let summary = Summary {
             mtls: MtlsSummary::Unknown,
+            covers: UNKNOWN.into(),
             executors: "-".into(),
             guardrails: "-".into(),
         };
@@ -364,6 +379,9 @@ impl EffectivePolicyStatus {
             self.mtls
                 .as_mut()
                 .is_some_and(|mtls| cap(&mut mtls.workloads)),
+            self.mesh
+                .as_mut()
+                .is_some_and(|mesh| cap(&mut mesh.workloads)),
             cap(&mut self.attached),
             cap(&mut self.admission),
             cap(&mut self.webhooks),
