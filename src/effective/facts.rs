@@ -6,17 +6,19 @@ use serde_json::{Value, json};
 
 use super::{FINDERS, Section};
 use crate::{
-    base::{Gap, Gaps},
+    base::{Gap, Gaps, SyncState},
     crd::effective_policy::{
-        Admission, Attached, ExecutorSummary, FindingEntry, Mesh, Mtls, Webhook,
+        Admission, Attached, Authorization, ExecutorSummary, FindingEntry, Mesh, Mtls, Network,
+        Webhook,
     },
     finding::{Finding, ObjectRef, Rule},
-    model::core::Namespace,
+    model::{core::Namespace, network::Direction},
     policy::{
         Context,
         admission::{self, kyverno},
         executor,
-        mesh::{self, Member, Membership, coverage},
+        mesh::{self, AUTHORIZATION_POLICIES, Member, Membership, attached::Listed, coverage},
+        network,
     },
 };
 
@@ -26,7 +28,7 @@ pub struct Facts<'a> {
     pub namespace: &'a Namespace,
     membership: OnceCell<Membership<'a>>,
     members: OnceCell<Vec<Member<'a>>>,
-    attached: OnceCell<Vec<(ObjectRef, Attached)>>,
+    listed: OnceCell<Listed<'a>>,
     admission: OnceCell<Vec<Admission>>,
     executors: OnceCell<Vec<ExecutorSummary>>,
     findings: OnceCell<Vec<Finding>>,
@@ -40,7 +42,7 @@ impl<'a> Facts<'a> {
             namespace,
             membership: OnceCell::new(),
             members: OnceCell::new(),
-            attached: OnceCell::new(),
+            listed: OnceCell::new(),
             admission: OnceCell::new(),
             executors: OnceCell::new(),
             findings: OnceCell::new(),
@@ -68,16 +70,39 @@ impl<'a> Facts<'a> {
         is_known.then(|| coverage::coverage(self.members(), mode))
     }
 
-    pub fn attached(&self) -> &[(ObjectRef, Attached)] {
-        self.attached
-            .get_or_init(|| mesh::attached(self.context.snapshot, self.namespace))
+    pub fn network(&self, direction: Direction) -> Option<Network> {
+        let is_known = self.gaps(Section::Ingress).is_empty();
+        is_known.then(|| network::isolation(self.context.snapshot, self.namespace, direction))
+    }
+
+    fn listed(&self) -> &Listed<'a> {
+        self.listed
+            .get_or_init(|| Listed::new(self.context.snapshot, self.namespace, &[]))
+    }
+
+    /// Whether the mesh sees the namespace. `None` if that cannot be told.
+    pub fn is_meshed(&self) -> Option<bool> {
+        let snapshot = self.context.snapshot;
+        if *snapshot.state(AUTHORIZATION_POLICIES.kind()) == SyncState::Absent {
+            return Some(false);
+        }
+        let is_known = self.gaps(Section::Authorization).is_empty();
+        is_known.then(|| mesh::is_discovered(snapshot, &self.namespace.name))
+    }
+
+    pub fn authorization(&self) -> Option<Authorization> {
+        self.is_meshed()?.then(|| self.listed().authorization())
+    }
+
+    pub fn attached(&self) -> Vec<(ObjectRef, Attached)> {
+        self.listed().entries()
     }
 
     /// The attached policies as a status lists them.
     pub fn attached_entries(&self) -> Vec<Attached> {
         self.attached()
-            .iter()
-            .map(|(_, entry)| entry.clone())
+            .into_iter()
+            .map(|(_, entry)| entry)
             .collect()
     }
 
@@ -117,6 +142,9 @@ impl<'a> Facts<'a> {
     /// The section as guardrails read it. Null where it is absent.
     pub fn value(&self, section: Section) -> Value {
         match section {
+            Section::Ingress => json!(self.network(Direction::Ingress)),
+            Section::Egress => json!(self.network(Direction::Egress)),
+            Section::Authorization => json!(self.authorization()),
             Section::Mtls => json!(self.mtls()),
             Section::Mesh => json!(self.mesh()),
             Section::Attached => json!(self.attached_entries()),
@@ -154,10 +182,16 @@ impl<'a> Facts<'a> {
     /// What the section itself says that it could not tell. What is computed from it could take an
     /// Executor that was not checked for one that lacks nothing.
     pub fn unanswered(&self, section: Section) -> Gaps {
+        let of_network =
+            |direction| network::doubts(self.context.snapshot, self.namespace, direction);
         match section {
-            Section::Mtls | Section::Attached | Section::Admission | Section::Webhooks => {
-                Gaps::new()
-            }
+            Section::Mtls
+            | Section::Authorization
+            | Section::Attached
+            | Section::Admission
+            | Section::Webhooks => Gaps::new(),
+            Section::Ingress => of_network(Direction::Ingress),
+            Section::Egress => of_network(Direction::Egress),
             Section::Mesh => coverage::doubts(self.members()),
             Section::Executors => {
                 let unchecked = self

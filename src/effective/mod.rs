@@ -14,7 +14,7 @@ pub use published::{EFFECTIVE_POLICIES, PublishedPolicy};
 
 use crate::{
     base::Gaps,
-    policy::{admission, executor, mesh, workloads},
+    policy::{admission, executor, mesh, network, workloads},
     snapshot::{Authority, Inputs, Snapshot},
 };
 
@@ -22,14 +22,20 @@ use crate::{
 /// cover. So that those rights still do, a status or a command names these and goes on. The sections
 /// that rest on one are unknown, and so are the guardrails that read them.
 pub fn withheld(snapshot: &Snapshot) -> Gaps {
-    &admission::withheld(snapshot) | &snapshot.refusals(workloads::kinds())
+    // Services used to be read only beside Istio.
+    let services = (!mesh::members::is_installed(snapshot)).then(|| workloads::SERVICES.kind());
+    let kinds = network::kinds().chain(workloads::kinds()).chain(services);
+    &admission::withheld(snapshot) | &snapshot.refusals(kinds)
 }
 
 /// A field of an EffectivePolicy's status, and of `effective` in guardrails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
+    Ingress,
+    Egress,
     Mtls,
     Mesh,
+    Authorization,
     Attached,
     Admission,
     Webhooks,
@@ -38,9 +44,12 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 10] = [
+        Self::Ingress,
+        Self::Egress,
         Self::Mtls,
         Self::Mesh,
+        Self::Authorization,
         Self::Attached,
         Self::Admission,
         Self::Webhooks,
@@ -50,8 +59,11 @@ impl Section {
 
     pub fn field(self) -> &'static str {
         match self {
+            Self::Ingress => "ingress",
+            Self::Egress => "egress",
             Self::Mtls => "mtls",
             Self::Mesh => "mesh",
+            Self::Authorization => "authorization",
             Self::Attached => "attached",
             Self::Admission => "admission",
             Self::Webhooks => "webhooks",
@@ -62,9 +74,10 @@ impl Section {
 
     fn declare_inputs(self, authority: Authority) -> Inputs {
         match self {
+            Self::Ingress | Self::Egress => network::inputs(),
             Self::Mtls => mesh::mtls_inputs(),
             Self::Mesh => mesh::coverage::inputs(),
-            Self::Attached => mesh::attached_inputs(),
+            Self::Authorization | Self::Attached => mesh::attached::attached_inputs(),
             Self::Admission => admission::inputs(),
             Self::Webhooks => admission::webhooks::inputs(),
             Self::Executors => executor::inputs(authority),

@@ -18,6 +18,17 @@ impl Findings {
         }
     }
 
+    /// Fails with the first error that the check finds.
+    pub fn ensure_no_error(check: impl FnOnce(&mut Self)) -> anyhow::Result<()> {
+        let mut findings = Self::default();
+        check(&mut findings);
+        let mut found = findings.found.into_iter();
+        match found.find(|finding| finding.severity == Severity::Error) {
+            Some(error) => anyhow::bail!("{}: {}", error.path, error.message),
+            None => Ok(()),
+        }
+    }
+
     pub fn flag(&mut self, rule: Rule, at: &Node<'_>, message: impl AsRef<str>) {
         self.flag_as(rule.severity(), rule, at, message);
     }
@@ -71,6 +82,10 @@ impl Findings {
         for finding in &mut self.found[before..] {
             finding.severity = finding.severity.max(Severity::Warning);
         }
+    }
+
+    pub fn retain(&mut self, keeps: impl FnMut(&Finding) -> bool) {
+        self.found.retain(keeps);
     }
 
     /// Each finding once, in the order in which they were found.

@@ -4,6 +4,7 @@ pub mod core;
 pub mod istio;
 pub mod kyverno;
 pub mod limits;
+pub mod network;
 pub mod port;
 mod settings;
 pub mod vap;

@@ -4,6 +4,7 @@
 pub mod admission;
 pub mod executor;
 pub mod mesh;
+pub mod network;
 pub mod workloads;
 
 use k8s_openapi::jiff::Timestamp;

@@ -15,7 +15,7 @@ use super::{Body, Entry, NAMESPACES, object::Object};
 use crate::{
     base::{Key, Name, Read, json::drop_nulls, text::clip},
     finding::ObjectRef,
-    model::Settings,
+    model::{Settings, network},
     rbac::qualified,
 };
 
@@ -171,6 +171,10 @@ impl Kind {
     }
 
     pub fn object(self, key: &Key) -> ObjectRef {
+        // Other engines have a kind of this name too.
+        if self.name() == "NetworkPolicy" && self.group() != network::GROUP {
+            return ObjectRef::new(&qualified(self.name(), self.group()), key);
+        }
         ObjectRef::new(self.name(), key)
     }
 

@@ -11,7 +11,9 @@ use crate::{
     guardrail,
     kube_io::Target,
     model::{Settings, istio, kyverno},
-    policy::{admission::vap, executor::ocm::MANIFEST_WORKS},
+    policy::{
+        admission::vap, executor::ocm::MANIFEST_WORKS, mesh::DESTINATION_RULES, network::foreign,
+    },
     report::status,
     snapshot::{Authority, Kind},
 };
@@ -29,7 +31,10 @@ pub fn watched() -> &'static [Kind] {
 /// Every resource that we read, on any cluster.
 pub fn resources() -> &'static [Resource] {
     static RESOURCES: LazyLock<Vec<Resource>> = LazyLock::new(|| {
-        let kinds = watched().iter().copied().chain([MANIFEST_WORKS.kind()]);
+        let kinds = watched()
+            .iter()
+            .copied()
+            .chain([MANIFEST_WORKS.kind(), DESTINATION_RULES.kind()]);
         let resources = kinds.map(|kind| Resource {
             group: kind.group().into(),
             versions: versions(kind).iter().copied().map(Name::new).collect(),
@@ -48,6 +53,13 @@ pub fn resources() -> &'static [Resource] {
 fn versions(kind: Kind) -> &'static [&'static str] {
     match (kind.group(), kind.name()) {
         (istio::GROUP, _) => &["v1", "v1beta1"],
+        (istio::NETWORKING_GROUP, _) => &["v1", "v1beta1", "v1alpha3"],
+        (foreign::ADMIN, "ClusterNetworkPolicy") => &["v1alpha2"],
+        (foreign::ADMIN, _) => &["v1alpha1"],
+        (foreign::ANTREA, _) => &["v1beta1", "v1alpha1"],
+        (foreign::CALICO, _) => &["v1"],
+        (foreign::CALICO_API, _) => &["v3"],
+        (foreign::CILIUM, _) => &["v2"],
         (kyverno::GROUP, "PolicyException") => &["v2", "v2beta1"],
         (kyverno::GROUP, _) => &["v1", "v2beta1"],
         (kyverno::CEL_GROUP, _) if kind.name().starts_with("Namespaced") => &["v1", "v1beta1"],

@@ -21,7 +21,7 @@ use serde_json::Value;
 pub use decode::decode;
 pub use managed::{conflicts, overwrites};
 pub use system::{Role, as_stored, is_from_server, prepare, with_unknowns};
-pub use validation::{check_fields, validate};
+pub use validation::{check_fields, check_network_policy, validate};
 
 use crate::schema::{Definition, Shape};
 

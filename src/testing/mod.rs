@@ -158,6 +158,15 @@ pub fn service(key: &str, ports: &str) -> String {
     object("v1", "Service", key, &spec)
 }
 
+pub fn network_policy(key: &str, spec: &str) -> String {
+    object(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        key,
+        &format!("spec: {{{spec}}}"),
+    )
+}
+
 /// One of Istio's security kinds.
 pub fn istio(kind: &str, key: &str, spec: &str) -> String {
     object(

@@ -5,7 +5,7 @@ namespaces: |
   metadata:
     labels: {env: <prod|dev>, <|istio.io/rev: canary,|istio-injection: enabled,|istio.io/dataplane-mode: ambient,> <|pod-security.kubernetes.io/enforce: restricted>}
 services: |
-  spec: {selector: {app: web}, ports: [{port: 80, targetPort: <80|8080>}]}
+  spec: {selector: {app: web}, ports: [{port: 80, targetPort: <80|8080|http>, name: <tcp|http>}]}
 
 deployments.apps: &controller |
   spec:
@@ -24,6 +24,25 @@ pods: |
     labels: {app: <web|db>}
     <||ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: a, controller: true}]>
 
+networkpolicies.networking.k8s.io: |
+  spec:
+    podSelector: {<|matchLabels: {app: <web|cart>}>}
+    <ingress: [{from|ingress: [{from|egress: [{to>: [
+      {<|namespaceSelector: {matchLabels: {<env: prod|name: $NS|kubernetes.io/metadata.name: $NS>}},> podSelector: {matchLabels: {app: <web|db>}}}],
+      ports: [{port: <80|8080|http|https|15008>}]}]
+adminnetworkpolicies.policy.networking.k8s.io: &foreign |
+  spec: {<ingress|egress>: [], subject: {namespaces: {matchLabels: {<|env: prod|env: qa|env: qa>}}}}
+baselineadminnetworkpolicies.policy.networking.k8s.io: *foreign
+clusternetworkpolicies.policy.networking.k8s.io: *foreign
+clusternetworkpolicies.crd.antrea.io: *foreign
+networkpolicies.crd.antrea.io: *foreign
+globalnetworkpolicies.crd.projectcalico.org: *foreign
+networkpolicies.crd.projectcalico.org: *foreign
+globalnetworkpolicies.projectcalico.org: *foreign
+networkpolicies.projectcalico.org: *foreign
+ciliumclusterwidenetworkpolicies.cilium.io: *foreign
+ciliumnetworkpolicies.cilium.io: *foreign
+
 roles.rbac.authorization.k8s.io: &role |
   rules: [{apiGroups: ["*"], verbs: [<get|"*">], resources: [<secrets|pods|"*">]}]
 clusterroles.rbac.authorization.k8s.io: *role
@@ -36,7 +55,7 @@ clusterrolebindings.rbac.authorization.k8s.io: |
 
 configmaps/istio: |
   data:
-    mesh: "{<|rootNamespace: $NS,> <||discoverySelectors: [{matchLabels: {env: prod}}]>}"
+    mesh: "{<|rootNamespace: $NS,> <|trustDomain: example.org,> <||discoverySelectors: [{matchLabels: {env: prod}}]>}"
 peerauthentications.security.istio.io: |
   metadata: {labels: {<|||istio.io/rev: canary>}}
   spec:
@@ -44,7 +63,11 @@ peerauthentications.security.istio.io: |
     <|selector: {matchLabels: {app: web}}
     portLevelMtls: {80: {mode: PERMISSIVE}}>
 authorizationpolicies.security.istio.io: |
-  spec: {action: <ALLOW|DENY>}
+  metadata: {labels: {<||||istio.io/rev: canary>}}
+  spec:
+    action: <ALLOW|DENY>
+    <|selector: {matchLabels: {app: <web|cart>}}>
+    rules: [<|{}|{from: [{source: {principals: [cluster.local/ns/$NS/<sa/a|sa/b|*>]}}]}|{to: [{operation: {<ports: ["80"]|paths: [/]>}}]}>]
 requestauthentications.security.istio.io: |
   spec: {<|selector: {matchLabels: {app: web}}>}
 
@@ -125,4 +148,4 @@ guardrails.inforce.dev: |
       - name: access
         expression: "!authorizer.group('').resource('secrets').namespace(<namespaceObject.metadata.name|'$NS'>).check('get').allowed()"
       - name: section
-        expression: "<effective.mtls.mode == 'STRICT'|size(effective.<attached|admission|executors|findings>) % 2 == 0>"
+        expression: "<effective.mtls.mode == 'STRICT'|effective.<ingress|egress>.isolation == 'Open'|effective.mesh.coveredCount == 0|effective.authorization.deniesByDefault|size(effective.<attached|admission|executors|findings>) % 2 == 0>"

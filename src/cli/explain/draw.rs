@@ -130,8 +130,11 @@ fn findings(page: &mut Page, findings: &[FindingEntry]) {
 pub fn overview(page: &mut Page, items: &[Explained], has_istio: bool, is_kyverno_idle: bool) {
     page.header([
         "NAMESPACE",
+        "INGRESS",
+        "EGRESS",
         "MTLS",
         "COVERS",
+        "AUTHORIZATION",
         "ADMISSION",
         "EXECUTORS",
         "GUARDRAILS",
@@ -146,8 +149,11 @@ pub fn overview(page: &mut Page, items: &[Explained], has_istio: bool, is_kyvern
         let mode = status.mtls.as_ref().map(|mtls| traffic::mode(mtls.mode));
         page.row([
             plain(namespace),
+            plain(&summary.ingress),
+            plain(&summary.egress),
             of_istio(mode.unwrap_or_else(|| plain(summary.mtls))),
             of_istio(plain(&summary.covers)),
+            of_istio(plain(&summary.authorization)),
             plain(status.admission_count),
             plain(&summary.executors),
             plain(&summary.guardrails),

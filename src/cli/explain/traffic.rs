@@ -7,7 +7,9 @@ use crate::{
         text::{counted, join},
     },
     cli::output::{BAD, BOLD, Cell, DIM, GOOD, ODD, Page, plain, styled},
-    crd::effective_policy::{Attached, DataPlane, MeshWorkload, Mode, Mtls, MtlsSummary},
+    crd::effective_policy::{
+        Attached, DataPlane, Effect, Isolation, MeshWorkload, Mode, Mtls, MtlsSummary, Network,
+    },
     policy::mesh::chain::{Level, Step},
     report::explain::Explained,
 };
@@ -16,10 +18,65 @@ const SHOWN_WORKLOADS: usize = 20;
 
 pub fn draw(page: &mut Page, explained: &Explained, has_istio: bool) {
     mtls(page, explained, has_istio);
-    let policies = explained.status.attached.iter();
-    let policies =
-        policies.filter(|policy| is_about(explained, |pod| selects(&policy.selector, pod)));
-    section(page, "Attached", policies.map(attached));
+    let status = &explained.status;
+    if has_istio {
+        authorization(page, explained);
+    }
+    let is_for_pods = !explained.labels.is_empty();
+    network(page, "Ingress", status.ingress.as_ref(), is_for_pods);
+    network(page, "Egress", status.egress.as_ref(), is_for_pods);
+}
+
+fn network(page: &mut Page, title: &str, network: Option<&Network>, is_for_pods: bool) {
+    let Some(network) = network else {
+        return page.section(format_args!("{title}: could not tell"));
+    };
+    let state = match network.isolation {
+        Isolation::Unknown => "could not tell",
+        _ if is_for_pods && network.policies.is_empty() => "open",
+        Isolation::PartlyIsolated | Isolation::DeniedByDefault if is_for_pods => "isolated",
+        isolation => isolation.words(),
+    };
+    page.section(format_args!("{title}: {state}"));
+    if let Some(why) = &network.reason {
+        page.line([indented(why)]);
+    }
+    for policy in &network.policies {
+        let pods = if policy.selector.is_empty() {
+            "every pod"
+        } else {
+            &policy.selector
+        };
+        let mut allows = policy.allows.iter().map(|rule| format!("allows {rule}"));
+        let first = allows.next().unwrap_or_else(|| "allows nothing".into());
+        page.row([
+            indented(format_args!("NetworkPolicy {}", policy.name)),
+            plain(pods),
+            plain(first),
+        ]);
+        for rule in allows {
+            page.row([plain(""), plain(""), plain(rule)]);
+        }
+    }
+}
+
+fn authorization(page: &mut Page, explained: &Explained) {
+    let status = &explained.status;
+    let mut policies = Vec::from_iter(&status.attached);
+    policies.retain(|policy| is_about(explained, |pod| selects(&policy.selector, pod)));
+    let is_outside = |workload: &MeshWorkload| workload.mtls == MtlsSummary::None;
+    let asked = &explained.workloads;
+    let state = match &status.authorization {
+        None if policies.is_empty() => return,
+        None => "could not tell",
+        Some(_) if !asked.is_empty() && asked.iter().all(is_outside) => "none outside the mesh",
+        Some(_) if policies.is_empty() => Effect::AllowsAll.words(),
+        Some(own) => own.effect.words(),
+    };
+    page.section(format_args!("Authorization: {state}"));
+    for policy in policies {
+        attached(page, policy);
+    }
 }
 
 /// Whether a policy that selects such pods concerns those that were asked about.
@@ -200,7 +257,7 @@ fn workloads(page: &mut Page, mtls: &Mtls) {
     );
 }
 
-fn attached(entry: &Attached) -> [Cell; 4] {
+fn attached(page: &mut Page, entry: &Attached) {
     let scope = if !entry.targets.is_empty() {
         entry.targets.join(", ")
     } else if !entry.selector.is_empty() {
@@ -208,12 +265,9 @@ fn attached(entry: &Attached) -> [Cell; 4] {
     } else {
         "every workload".into()
     };
-    let action = entry.action.as_deref().unwrap_or_default();
-    let dry_run = if entry.dry_run { " (dry run)" } else { "" };
-    [
-        indented(&entry.kind),
-        plain(&entry.policy),
-        plain(scope),
-        plain(format_args!("{action}{dry_run}")),
-    ]
+    let name = indented(format_args!("{} {}", entry.kind, entry.policy));
+    page.row([name, plain(scope), plain(&entry.effect)]);
+    for rule in &entry.rules {
+        page.row([plain(""), plain(""), styled(DIM, format_args!("- {rule}"))]);
+    }
 }

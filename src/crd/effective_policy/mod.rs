@@ -21,6 +21,9 @@ use serde::{Deserialize, Serialize};
 /// The name of every EffectivePolicy.
 pub const NAME: &str = "default";
 
+const MAX_RULES: usize = 10;
+const MAX_RULE_BYTES: usize = 300;
+
 /// What a summary says of a section that could not be told.
 pub const UNKNOWN: &str = "Unknown";
 
@@ -37,8 +40,11 @@ pub const UNKNOWN: &str = "Unknown";
     status = "EffectivePolicyStatus",
     doc = "What is in force in one namespace. The operator makes one per namespace, named default.",
     validation = Rule::new("self.metadata.name == 'default'").message("a namespace has one EffectivePolicy, named default"),
+    printcolumn(name = "Ingress", type_ = "string", json_path = ".status.summary.ingress"),
+    printcolumn(name = "Egress", type_ = "string", json_path = ".status.summary.egress"),
     printcolumn(name = "mTLS", type_ = "string", json_path = ".status.summary.mtls"),
     printcolumn(name = "Covers", type_ = "string", json_path = ".status.summary.covers"),
+    printcolumn(name = "Authorization", type_ = "string", json_path = ".status.summary.authorization"),
     printcolumn(name = "Source", type_ = "string", json_path = ".status.mtls.source", priority = 1),
     printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.mtls.workloadCount", priority = 1),
     printcolumn(name = "Admission", type_ = "integer", json_path = ".status.admissionCount"),
@@ -60,13 +66,22 @@ pub struct EffectivePolicyStatus {
     pub observed_generation: Option<i64>,
     /// Short texts for the printer columns.
     pub summary: Summary,
+    /// Connections to this namespace's pods. Absent when NetworkPolicies could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ingress: Option<Network>,
+    /// Connections from them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<Network>,
     /// Mutual TLS. Absent without Istio, outside its discoverySelectors, or when it could not be told (Ready is then False).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mtls: Option<Mtls>,
     /// The workloads that the mode covers. Absent with mtls, or when workloads could not be listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh: Option<Mesh>,
-    /// The AuthorizationPolicies and RequestAuthentications that attach here.
+    /// What the mesh does with requests. Absent as mtls is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authorization: Option<Authorization>,
+    /// The AuthorizationPolicies and RequestAuthentications that attach here. One of the root namespace that selects no workload here is left out.
     pub attached: Vec<Attached>,
     /// How many policies attach.
     pub attached_count: usize,
@@ -101,12 +116,21 @@ pub struct EffectivePolicyStatus {
 /// Short texts for the printer columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
+    /// How far ingress is isolated.
+    #[serde(default)]
+    pub ingress: Name,
+    /// How far egress is isolated.
+    #[serde(default)]
+    pub egress: Name,
     /// The namespace's mode, None outside the mesh, or Unknown.
     #[schemars(with = "Name")]
     pub mtls: MtlsSummary,
     /// The workloads that the mode covers, out of all.
     #[serde(default)]
     pub covers: Name,
+    /// What the AuthorizationPolicies come to.
+    #[serde(default)]
+    pub authorization: Name,
     /// Authorized Executors, out of all.
     pub executors: Name,
     /// Passing assertions, out of all.
@@ -190,7 +214,7 @@ pub struct Port {
 }
 
 /// An Istio policy that attaches to workloads here.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attached {
     /// AuthorizationPolicy or RequestAuthentication.
@@ -209,6 +233,12 @@ pub struct Attached {
     /// Whether it only logs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// What it does, in words, such as "allows nothing".
+    #[serde(default)]
+    pub effect: String,
+    /// Each of its rules, in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
 }
 
 /// An admission policy that applies here.
@@ -362,7 +392,10 @@ impl EffectivePolicyStatus {
     pub fn unknown(gaps: &Gaps) -> Self {
         let summary = Summary {
             mtls: MtlsSummary::Unknown,
+            ingress: UNKNOWN.into(),
+            egress: UNKNOWN.into(),
             covers: UNKNOWN.into(),
+            authorization: UNKNOWN.into(),
             executors: "-".into(),
             guardrails: "-".into(),
         };
@@ -375,7 +408,19 @@ impl EffectivePolicyStatus {
 
     /// Cuts every list to what a status may hold.
     pub fn cap(&mut self) {
+        let mut networks = [&mut self.ingress, &mut self.egress].map(Option::as_mut);
+        let policies = networks
+            .iter_mut()
+            .flatten()
+            .flat_map(|own| &mut own.policies);
+        let rules = policies.map(|policy| &mut policy.allows);
+        let rules = rules.chain(self.attached.iter_mut().map(|policy| &mut policy.rules));
+        let is_abridged = rules.map(abridge).fold(false, |any, own| any | own);
+        let [ingress, egress] = networks.map(|own| own.is_some_and(|own| cap(&mut own.policies)));
         let cuts = [
+            is_abridged,
+            ingress,
+            egress,
             self.mtls
                 .as_mut()
                 .is_some_and(|mtls| cap(&mut mtls.workloads)),
@@ -391,6 +436,16 @@ impl EffectivePolicyStatus {
         ];
         self.truncated = cuts.contains(&true);
     }
+}
+
+/// Keeps one policy's rules from crowding other policies out. Returns whether any was cut.
+fn abridge(rules: &mut Vec<String>) -> bool {
+    let is_long = rules.len() > MAX_RULES || rules.iter().any(|own| own.len() > MAX_RULE_BYTES);
+    rules.truncate(MAX_RULES);
+    for rule in rules {
+        *rule = clip(rule, MAX_RULE_BYTES);
+    }
+    is_long
 }
 
 impl Status for EffectivePolicyStatus {

@@ -1,6 +1,10 @@
 //! Istio's security policies and mesh configuration.
 
+mod attachment;
+pub mod authorization;
 mod config;
+mod destination_rule;
+mod request_authentication;
 pub mod validate;
 
 use std::collections::BTreeMap;
@@ -9,7 +13,11 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use config::{Injector, MeshConfig};
+pub use attachment::Attachment;
+pub use authorization::AuthorizationPolicy;
+pub use config::{Injector, MeshConfig, Normalization};
+pub use destination_rule::DestinationRule;
+pub use request_authentication::{JwtRule, RequestAuthentication};
 
 use super::core::Created;
 use crate::{
@@ -18,6 +26,7 @@ use crate::{
 };
 
 pub const GROUP: &str = "security.istio.io";
+pub const NETWORKING_GROUP: &str = "networking.istio.io";
 pub const REVISION_LABEL: &str = "istio.io/rev";
 pub const WAYPOINT_LABEL: &str = "istio.io/use-waypoint";
 pub const DRY_RUN_ANNOTATION: &str = "istio.io/dry-run";
@@ -65,36 +74,6 @@ fn revision(object: &Value) -> Option<Name> {
     object["metadata"]["labels"][REVISION_LABEL]
         .as_str()
         .map(Name::from)
-}
-
-/// An AuthorizationPolicy or a RequestAuthentication: only what decides where it attaches.
-#[derive(Debug, PartialEq)]
-pub struct Attachable {
-    pub revision: Option<Name>,
-    pub selector: Labels,
-    pub targets: Vec<Target>,
-    pub action: Option<String>,
-    pub dry_run: bool,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-pub struct Target {
-    pub kind: String,
-    pub name: String,
-}
-
-impl Read for Attachable {
-    fn read(_: &Key, object: &Value) -> Result<Self> {
-        let mut targets: Vec<Target> = field(object, "spec.targetRefs")?;
-        targets.extend(field::<Option<Target>>(object, "spec.targetRef")?);
-        Ok(Self {
-            revision: revision(object),
-            selector: field(object, "spec.selector.matchLabels")?,
-            targets,
-            action: field(object, "spec.action")?,
-            dry_run: is_dry_run(&object["metadata"]["annotations"][DRY_RUN_ANNOTATION]),
-        })
-    }
 }
 
 /// Istio reads the annotation's value as Go reads a bool.

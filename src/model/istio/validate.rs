@@ -1,13 +1,14 @@
-//! What Istio's CRD and webhook refuse in a PeerAuthentication.
+//! What Istio's CRDs and webhook refuse in a security policy.
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::Value;
 
 use crate::{
-    finding::{Findings, Node, Rule, Severity},
+    finding::{Findings, Node, Rule},
     schema::Document,
+    yaml::Step,
 };
 
 const MAX_LABELS: usize = 4096;
@@ -22,18 +23,49 @@ static SHAPE: LazyLock<Document> = LazyLock::new(|| {
     )
 });
 
+static ATTACHABLE: LazyLock<Document> = LazyLock::new(|| {
+    Document::from_table(
+        "AuthorizationPolicy = +Attached action:ALLOW|DENY|AUDIT|CUSTOM provider:Provider rules:[Rule]
+         RequestAuthentication = +Attached jwtRules:[Jwt]
+         Attached = selector:Selector targetRef:Target targetRefs:[Target]
+         Selector = matchLabels:{text}
+         Target = group kind! name! namespace
+         Provider = name
+         Rule = from:[From] to:[To] when:[When]
+         From = source:Source
+         Source = principals:[text] notPrincipals:[text] requestPrincipals:[text] notRequestPrincipals:[text] namespaces:[text] notNamespaces:[text] serviceAccounts:[text] notServiceAccounts:[text] trustDomains:[text] notTrustDomains:[text] ipBlocks:[text] notIpBlocks:[text] remoteIpBlocks:[text] notRemoteIpBlocks:[text]
+         To = operation:Operation
+         Operation = hosts:[text] notHosts:[text] ports:[text] notPorts:[text] methods:[text] notMethods:[text] paths:[text] notPaths:[text]
+         When = key! values:[text] notValues:[text]
+         Jwt = issuer audiences:[text] jwks jwksUri jwks_uri timeout fromHeaders:[Header] fromParams:[text] fromCookies:[text] forwardOriginalToken:bool outputPayloadToHeader outputClaimToHeaders:[Claim] presence:OPTIONAL|REQUIRED spaceDelimitedClaims:[text]
+         Header = name! prefix
+         Claim = claim! header!",
+    )
+});
+
 /// Fails if the API server would refuse the policy, or if we could not tell what Istio makes of it.
 pub(super) fn ensure_valid(policy: &Value) -> Result<()> {
-    let mut findings = Findings::default();
-    check_spec(&mut findings, &Node::root(policy).get("spec"));
-    match findings
-        .finish()
-        .iter()
-        .find(|finding| finding.severity == Severity::Error)
-    {
-        Some(error) => bail!("{}: {}", error.path, error.message),
-        None => Ok(()),
-    }
+    Findings::ensure_no_error(|findings| check_spec(findings, &Node::root(policy).get("spec")))
+}
+
+/// The same for the other two kinds. Istio keeps adding to what a rule can test, so a field that we
+/// do not know there leaves the rest readable.
+pub(super) fn ensure_valid_as(kind: &str, policy: &Value) -> Result<()> {
+    let is_open = |step: &Step| matches!(step, Step::Field(name) if ["source", "operation", "jwtRules"].contains(&&**name));
+    Findings::ensure_no_error(|findings| {
+        check_attachable(findings, &Node::root(policy).get("spec"), kind);
+        findings.retain(|found| {
+            found.rule != Rule::UnknownField || !found.path.0.iter().rev().skip(1).any(is_open)
+        });
+    })
+}
+
+/// The spec of an AuthorizationPolicy or a RequestAuthentication.
+pub fn check_attachable(findings: &mut Findings, spec: &Node<'_>, kind: &str) {
+    ATTACHABLE.check_as(findings, spec, kind);
+    let ways = ["selector", "targetRef", "targetRefs"];
+    findings.one_of(Rule::PolicySchema, spec, &ways, false);
+    check_labels(findings, &spec.get("selector").get("matchLabels"));
 }
 
 pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {
@@ -45,7 +77,7 @@ pub fn check_spec(findings: &mut Findings, spec: &Node<'_>) {
     check_ports(findings, &spec.get("portLevelMtls"), &selector);
 }
 
-pub fn check_labels(findings: &mut Findings, labels: &Node<'_>) {
+fn check_labels(findings: &mut Findings, labels: &Node<'_>) {
     for (key, value) in labels.fields() {
         if key.is_empty() {
             findings.flag(Rule::PeerSelector, &value, "a label key may not be empty");

@@ -3,7 +3,7 @@
 //! <https://istio.io/latest/docs/concepts/security/#peer-authentication>
 
 mod ambient;
-mod attached;
+pub mod attached;
 pub mod chain;
 pub mod coverage;
 mod findings;
@@ -16,18 +16,20 @@ mod service_ports;
 #[cfg(test)]
 mod tests;
 
-pub use attached::{attached, attached_inputs};
 pub use findings::FINDER;
 pub use members::{Member, Roll};
 pub use mtls::{Membership, Resolved, Winners, membership, mtls_inputs};
-pub use resolver::{Resolver, root_namespace};
+pub use resolver::{Resolver, is_discovered, root_namespace};
 pub use revisions::Revision;
 
 use crate::{
     base::Key,
     model::{
         Settings,
-        istio::{Attachable, GROUP, Injector, MeshConfig, PeerAuthentication},
+        istio::{
+            AuthorizationPolicy, DestinationRule, GROUP, Injector, MeshConfig, NETWORKING_GROUP,
+            PeerAuthentication, RequestAuthentication,
+        },
         vap,
     },
     snapshot::Table,
@@ -38,10 +40,13 @@ pub static MESH_CONFIG: Table<MeshConfig> = Table::namespaced("", "ConfigMap", "
     .beside(&[GROUP]);
 pub static PEER_AUTHENTICATIONS: Table<PeerAuthentication> =
     Table::namespaced(GROUP, "PeerAuthentication", "peerauthentications");
-pub static AUTHORIZATION_POLICIES: Table<Attachable> =
+pub static AUTHORIZATION_POLICIES: Table<AuthorizationPolicy> =
     Table::namespaced(GROUP, "AuthorizationPolicy", "authorizationpolicies");
-pub static REQUEST_AUTHENTICATIONS: Table<Attachable> =
+pub static REQUEST_AUTHENTICATIONS: Table<RequestAuthentication> =
     Table::namespaced(GROUP, "RequestAuthentication", "requestauthentications");
+pub static DESTINATION_RULES: Table<DestinationRule> =
+    Table::namespaced(NETWORKING_GROUP, "DestinationRule", "destinationrules")
+        .only(DestinationRule::sets_tls);
 pub static INJECTORS: Table<Injector> = Table::cluster(
     vap::GROUP,
     "MutatingWebhookConfiguration",

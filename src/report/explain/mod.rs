@@ -9,7 +9,7 @@ pub use subject::{Pods, Subject};
 
 use super::status;
 use crate::{
-    base::{Gap, Gaps, Labels, Name},
+    base::{Gap, Gaps, Key, Labels, Name},
     crd::{
         effective_policy::{Admission, DataPlane, EffectivePolicyStatus, MeshWorkload, Mode},
         guardrail::Verdict,
@@ -20,7 +20,11 @@ use crate::{
     policy::{
         Context,
         admission::{self, kyverno},
-        mesh::{Member, Membership, Resolver, Revision, chain::Step, coverage, members},
+        mesh::{
+            Member, Membership, Resolver, Revision, attached::Listed, chain::Step, coverage,
+            members,
+        },
+        network::NETWORK_POLICIES,
     },
     snapshot::{CLUSTER_FINDINGS_NAMESPACE, Snapshot},
 };
@@ -66,6 +70,15 @@ pub fn explain(
         ..status::readiness(context.snapshot, &gaps)
     }];
 
+    let labels: Vec<Labels> = asked.iter().map(|pod| pod.labels.clone()).collect();
+    if !labels.is_empty() {
+        let attached = Listed::new(snapshot, namespace, &labels)
+            .entries()
+            .into_iter();
+        status.attached = attached.map(|(_, entry)| entry).collect();
+        status.attached_count = status.attached.len();
+        keep_selecting(snapshot, namespace, &labels, &mut status);
+    }
     let of_namespace = status.mtls.as_ref().map_or(Mode::Disable, |mtls| mtls.mode);
     let members = asked.iter().filter_map(|pod| pod.member.as_ref());
     let workloads = members.map(|member| coverage::entry(member, of_namespace));
@@ -99,13 +112,33 @@ pub fn explain(
     Ok(Explained {
         namespace: namespace.name.clone(),
         workloads: workloads.collect(),
-        labels: asked.iter().map(|pod| pod.labels.clone()).collect(),
+        labels,
         is_undiscovered: *facts.membership() == Membership::Undiscovered,
         notes,
         status,
         chain,
         gaps,
     })
+}
+
+/// Leaves out the NetworkPolicies that select none of these pods.
+fn keep_selecting(
+    snapshot: &Snapshot,
+    namespace: &Namespace,
+    pods: &[Labels],
+    status: &mut EffectivePolicyStatus,
+) {
+    for network in [&mut status.ingress, &mut status.egress]
+        .into_iter()
+        .flatten()
+    {
+        network.policies.retain(|entry| {
+            let key = Key::new(namespace.name.clone(), entry.name.clone());
+            let policy = snapshot.get(&NETWORK_POLICIES, &key);
+            policy.is_some_and(|policy| pods.iter().any(|labels| policy.pods.matches(labels)))
+        });
+        network.policy_count = network.policies.len();
+    }
 }
 
 fn unanswered(facts: &Facts<'_>, status: &EffectivePolicyStatus) -> Gaps {

@@ -14,13 +14,14 @@ use crate::{
     base::{Gaps, Name, text::join},
     crd::{
         effective_policy::{
-            EffectivePolicyStatus, ExecutorSummary, Mesh, MtlsSummary, Summary, UNKNOWN,
+            EffectivePolicyStatus, ExecutorSummary, Mesh, MtlsSummary, Network, Summary, UNKNOWN,
         },
         guardrail::Verdict,
         status::{Condition, ready},
     },
     effective::{Facts, Section, withheld},
     guardrail,
+    model::network::Direction,
     policy::Context,
     snapshot::{Affected, Authority, Inputs, Kind, RBAC, Snapshot},
 };
@@ -98,6 +99,11 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
     let findings = facts.finding_entries();
     let webhooks = facts.webhooks();
     let mesh = facts.mesh();
+    let [ingress, egress] = Direction::BOTH.map(|direction| facts.network(direction));
+    let isolation =
+        |own: &Option<Network>| own.as_ref().map_or(UNKNOWN, |own| own.isolation.words());
+    let authorization = facts.authorization();
+    let attached = facts.attached_entries();
 
     let authorized = executors
         .iter()
@@ -110,15 +116,25 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
     EffectivePolicyStatus {
         observed_generation: None,
         summary: Summary {
+            ingress: isolation(&ingress).into(),
+            egress: isolation(&egress).into(),
             mtls: facts.membership().summary(),
             covers: covers(facts, mesh.as_ref()),
+            authorization: match &authorization {
+                Some(own) => own.effect.words().into(),
+                None if facts.is_meshed().is_none() => UNKNOWN.into(),
+                None => "-".into(),
+            },
             executors: share(authorized, executors.len()),
             guardrails: share(passing, guardrails.len()),
         },
+        ingress,
+        egress,
         mtls: facts.mtls(),
         mesh,
-        attached_count: facts.attached().len(),
-        attached: facts.attached_entries(),
+        authorization,
+        attached_count: attached.len(),
+        attached,
         admission_count: facts.admission().len(),
         admission: facts.admission().to_vec(),
         webhook_count: facts

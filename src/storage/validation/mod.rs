@@ -1,6 +1,7 @@
 //! What the server's validation refuses in the kinds that people apply most. It checks more.
 
 mod immutable;
+mod network_policy;
 mod others;
 mod pods;
 mod workloads;
@@ -8,6 +9,8 @@ mod workloads;
 use std::collections::HashSet;
 
 use serde_json::Value;
+
+pub use network_policy::check_network_policy;
 
 use super::Typing;
 use crate::{

@@ -1,8 +1,6 @@
 //! Services, configuration, claims, Ingresses and what scales a workload.
 
-use ipnet::IpNet;
-
-use super::{check_port, check_spelling, check_unique, refuse, require};
+use super::{check_network_policy, check_port, check_spelling, check_unique, refuse, require};
 use crate::{
     base::{
         json::group_and_kind,
@@ -122,29 +120,6 @@ fn check_service(findings: &mut Findings, spec: &Node<'_>) {
                 &port.get("nodePort"),
                 "may not be set for the type ClusterIP",
             );
-        }
-    }
-}
-
-fn check_network_policy(findings: &mut Findings, spec: &Node<'_>) {
-    for rule in spec.list("ingress").chain(spec.list("egress")) {
-        for port in rule.list("ports") {
-            check_port(findings, &port.get("port"));
-        }
-        for peer in rule
-            .list("from")
-            .chain(rule.list("to"))
-            .filter(|own| own.has("ipBlock"))
-        {
-            let block = peer.get("ipBlock");
-            if peer.fields().count() > 1 {
-                refuse(findings, &block, "may not stand beside a selector");
-            }
-            for range in block.list("except").chain([block.get("cidr")]) {
-                if range.text().parse::<IpNet>().is_err() {
-                    refuse(findings, &range, "must be a range, such as 10.0.0.1/32");
-                }
-            }
         }
     }
 }

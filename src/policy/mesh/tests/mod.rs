@@ -176,7 +176,9 @@ fn root_policies_attach_everywhere_unless_they_have_a_target() {
     let policies = policies
         .map(|(key, spec)| object("security.istio.io/v1", "AuthorizationPolicy", key, spec));
     let mesh = snapshot(&policies.concat());
-    let listed = attached(&mesh, mesh.namespace("a").unwrap()).into_iter();
+    let listed = attached::Listed::new(&mesh, mesh.namespace("a").unwrap(), &[])
+        .entries()
+        .into_iter();
     let listed: Vec<_> = listed
         .map(|(_, entry)| format!("{} {}", entry.policy, entry.action.unwrap()))
         .collect();

@@ -51,6 +51,8 @@ pub fn compare(
             Section::Mtls => Comparison::modes,
             // Comparing the workloads and the modes tells what leaves the mesh, or loses mTLS.
             Section::Mesh => continue,
+            // Comparing the policies and the connections says more than these sums do.
+            Section::Ingress | Section::Egress | Section::Authorization => continue,
             Section::Attached => Comparison::attached,
             Section::Admission => Comparison::admission,
             // Comparing the objects tells what becomes of a webhook, and of what it selects.
@@ -167,7 +169,7 @@ impl<'a> Comparison<'a, '_> {
 
     fn attached(&mut self, namespace: &Name) {
         let state = |facts: &Facts<'_>| {
-            let entries = facts.attached().iter().map(|(policy, entry)| {
+            let entries = facts.attached().into_iter().map(|(policy, entry)| {
                 let scope = if entry.targets.is_empty() {
                     show_labels(&entry.selector)
                 } else {
@@ -180,7 +182,7 @@ impl<'a> Comparison<'a, '_> {
                     dry_run,
                 ];
                 let text = join(parts.into_iter().filter(|part| !part.is_empty()), " ");
-                (self.remarks.renames.of(policy.clone()), text)
+                (self.remarks.renames.of(policy), text)
             });
             entries.collect()
         };
