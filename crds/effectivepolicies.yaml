@@ -15,11 +15,20 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.summary.ingress
+      name: Ingress
+      type: string
+    - jsonPath: .status.summary.egress
+      name: Egress
+      type: string
     - jsonPath: .status.summary.mtls
       name: mTLS
       type: string
     - jsonPath: .status.summary.covers
       name: Covers
+      type: string
+    - jsonPath: .status.summary.authorization
+      name: Authorization
       type: string
     - jsonPath: .status.mtls.source
       name: Source
@@ -103,7 +112,7 @@ spec:
                 minimum: 0.0
                 type: integer
               attached:
-                description: The AuthorizationPolicies and RequestAuthentications that attach here.
+                description: The AuthorizationPolicies and RequestAuthentications that attach here. One of the root namespace that selects no workload here is left out.
                 items:
                   description: An Istio policy that attaches to workloads here.
                   properties:
@@ -114,12 +123,21 @@ spec:
                     dryRun:
                       description: Whether it only logs.
                       type: boolean
+                    effect:
+                      default: ""
+                      description: What it does, in words, such as "allows nothing".
+                      type: string
                     kind:
                       description: AuthorizationPolicy or RequestAuthentication.
                       type: string
                     policy:
                       description: The policy, as namespace/name.
                       type: string
+                    rules:
+                      description: Each of its rules, in words.
+                      items:
+                        type: string
+                      type: array
                     selector:
                       additionalProperties:
                         type: string
@@ -140,6 +158,24 @@ spec:
                 format: uint
                 minimum: 0.0
                 type: integer
+              authorization:
+                description: What the mesh does with requests. Absent as mtls is.
+                nullable: true
+                properties:
+                  deniesByDefault:
+                    description: Whether a new workload refuses the requests that no rule allows.
+                    type: boolean
+                  effect:
+                    description: AllowsAll, DeniesAll, or Rules when it depends on the workload or the request.
+                    enum:
+                    - AllowsAll
+                    - Rules
+                    - DeniesAll
+                    type: string
+                required:
+                - deniesByDefault
+                - effect
+                type: object
               conditions:
                 description: "Ready: computed from current inputs."
                 items:
@@ -173,6 +209,54 @@ spec:
                   - type
                   type: object
                 type: array
+              egress:
+                description: Connections from them.
+                nullable: true
+                properties:
+                  isolation:
+                    description: DeniedByDefault if a policy selects every pod, and none opens a new pod to all on every port. Open if there is no policy, or one allows everything for every pod. Unknown if another engine has a say. Otherwise PartlyIsolated.
+                    enum:
+                    - Unknown
+                    - Open
+                    - PartlyIsolated
+                    - DeniedByDefault
+                    type: string
+                  policies:
+                    description: The NetworkPolicies of this direction.
+                    items:
+                      description: A NetworkPolicy. The pods that it selects get only what it, or another that selects them, allows.
+                      properties:
+                        allows:
+                          description: Each of its rules, in words.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: Its name.
+                          type: string
+                        selector:
+                          description: The pods that it selects. Empty for every pod.
+                          type: string
+                      required:
+                      - allows
+                      - name
+                      - selector
+                      type: object
+                    type: array
+                  policyCount:
+                    description: How many there are.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                  reason:
+                    description: Why it is Unknown.
+                    nullable: true
+                    type: string
+                required:
+                - isolation
+                - policies
+                - policyCount
+                type: object
               executorCount:
                 description: How many Executors there are.
                 format: uint
@@ -290,6 +374,54 @@ spec:
                   - result
                   type: object
                 type: array
+              ingress:
+                description: Connections to this namespace's pods. Absent when NetworkPolicies could not be read.
+                nullable: true
+                properties:
+                  isolation:
+                    description: DeniedByDefault if a policy selects every pod, and none opens a new pod to all on every port. Open if there is no policy, or one allows everything for every pod. Unknown if another engine has a say. Otherwise PartlyIsolated.
+                    enum:
+                    - Unknown
+                    - Open
+                    - PartlyIsolated
+                    - DeniedByDefault
+                    type: string
+                  policies:
+                    description: The NetworkPolicies of this direction.
+                    items:
+                      description: A NetworkPolicy. The pods that it selects get only what it, or another that selects them, allows.
+                      properties:
+                        allows:
+                          description: Each of its rules, in words.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: Its name.
+                          type: string
+                        selector:
+                          description: The pods that it selects. Empty for every pod.
+                          type: string
+                      required:
+                      - allows
+                      - name
+                      - selector
+                      type: object
+                    type: array
+                  policyCount:
+                    description: How many there are.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                  reason:
+                    description: Why it is Unknown.
+                    nullable: true
+                    type: string
+                required:
+                - isolation
+                - policies
+                - policyCount
+                type: object
               mesh:
                 description: The workloads that the mode covers. Absent with mtls, or when workloads could not be listed.
                 nullable: true
@@ -441,15 +573,27 @@ spec:
               summary:
                 description: Short texts for the printer columns.
                 properties:
+                  authorization:
+                    default: ""
+                    description: What the AuthorizationPolicies come to.
+                    type: string
                   covers:
                     default: ""
                     description: The workloads that the mode covers, out of all.
+                    type: string
+                  egress:
+                    default: ""
+                    description: How far egress is isolated.
                     type: string
                   executors:
                     description: Authorized Executors, out of all.
                     type: string
                   guardrails:
                     description: Passing assertions, out of all.
+                    type: string
+                  ingress:
+                    default: ""
+                    description: How far ingress is isolated.
                     type: string
                   mtls:
                     description: The namespace's mode, None outside the mesh, or Unknown.

@@ -156,6 +156,25 @@ def pod_security(case: dict[str, Any], live: bool) -> None:
     expect((report["allowed"], checks), (case["allowed"], case["checks"]))
 
 
+def reach(world: Path, query: dict[str, Any]) -> None:
+    code, answer = inforce("can-reach", *query["args"], "--from", world)
+    if answer["allowed"] is None and world.parent.name == "layers-ambient-waypoint":
+        assert code == 2 and "waypoint" in answer["layers"]["authorization"]["reason"], answer
+        return
+    refusing = [name for name, layer in answer["layers"].items() if layer["allowed"] is False]
+    expect((code, answer["allowed"]), (int(not query["allowed"]), query["allowed"]))
+    if "layer" in query:
+        expect(refusing[0], query["layer"])
+
+
+def reach_cases() -> Iterator[Case]:
+    paths = sorted(DATA.glob("reach/*/queries.json"))
+    assert paths, f"{DATA} has no reach cases"
+    for path in paths:
+        for query in json.loads(path.read_text())["queries"]:
+            yield f"reach/{path.parent.name} {' '.join(query['args'])}", partial(reach, path.with_name("world.yaml"), query)
+
+
 def operator_reads_real_crds() -> None:
     """Every valid policy goes in through the real CRDs, and the operator can read them all."""
     folders = [f"--filename={DATA / 'kyverno' / name}" for name in ("valid", "validating")]
@@ -181,6 +200,7 @@ def each(pattern: str, check: Callable[[Path], None], label: str = "") -> Iterat
 def independent_cases() -> Iterator[Case]:
     yield from each("mesh/*.yaml", mesh)
     yield from each("mesh-invalid/*.yaml", mesh_invalid)
+    yield from reach_cases()
     for folder in ("valid", "validating", "reports"):
         yield from each(f"kyverno/{folder}/*.yaml", sound)
     with (DATA / "kyverno/invalid/expected.tsv").open() as table:

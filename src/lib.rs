@@ -67,6 +67,8 @@ mod policy;
 #[cfg(feature = "cli")]
 mod quantity;
 #[cfg(feature = "cli")]
+mod reach;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
 mod schema;

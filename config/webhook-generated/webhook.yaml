@@ -53,6 +53,10 @@ webhooks:
     apiVersions: ["*"]
     operations: [CREATE, UPDATE]
     resources: [clusterpolicies, policies, policyexceptions]
+  - apiGroups: ["networking.k8s.io"]
+    apiVersions: ["*"]
+    operations: [CREATE, UPDATE]
+    resources: [networkpolicies]
   - apiGroups: ["policies.kyverno.io"]
     apiVersions: ["*"]
     operations: [CREATE, UPDATE]
@@ -64,7 +68,7 @@ webhooks:
   - apiGroups: ["security.istio.io"]
     apiVersions: ["*"]
     operations: [CREATE, UPDATE]
-    resources: [peerauthentications]
+    resources: [peerauthentications, authorizationpolicies, requestauthentications]
 
 ---
 apiVersion: v1

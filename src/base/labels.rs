@@ -161,14 +161,16 @@ pub struct LabelIndex {
 impl LabelIndex {
     pub fn new<'a>(sets: impl IntoIterator<Item = &'a Labels>) -> Self {
         let mut index = Self::default();
-        for labels in sets {
-            for (key, value) in labels {
-                let by_value = index.by_label.entry(key.clone()).or_default();
-                by_value.entry(value.clone()).or_default().push(index.count);
-            }
-            index.count += 1;
-        }
+        sets.into_iter().for_each(|labels| index.push(labels));
         index
+    }
+
+    pub fn push(&mut self, labels: &Labels) {
+        for (key, value) in labels {
+            let by_value = self.by_label.entry(key.clone()).or_default();
+            by_value.entry(value.clone()).or_default().push(self.count);
+        }
+        self.count += 1;
     }
 
     /// The positions of those that meet the rarest requirement. Each must still be tried.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use serde::{Serialize, Serializer};
 
 /// Something that was not read or could not be evaluated, and so might overturn an answer.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Gap(Arc<str>);
 
 pub type Gaps = BTreeSet<Gap>;

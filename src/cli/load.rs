@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     connection::Connection,
@@ -10,10 +10,10 @@ use super::{
     reading::{self, Reader},
 };
 use crate::{
-    base::{Name, text::some_of},
+    base::{Gaps, Name, text::some_of},
     manifest::{Files, Manifest},
     model::Settings,
-    snapshot::{Kind, Snapshot},
+    snapshot::{Kind, NAMESPACES, Scope, Snapshot},
     source::{Loader, kinds},
 };
 
@@ -64,7 +64,8 @@ impl Args {
         let opened = self.open_for_more(connection, settings, kinds).await?;
         let Loader { snapshot, .. } = &opened.loader;
         let is_other = |own: &&Manifest| {
-            snapshot.tables_of(own, kinds::watched()).is_empty() && own.defines().is_none()
+            let is_in = |kinds| !snapshot.tables_of(own, kinds).is_empty();
+            !is_in(kinds::watched()) && !is_in(kinds) && own.defines().is_none()
         };
         opened
             .reader
@@ -135,6 +136,23 @@ pub async fn open_cluster(
         loader: with_progress("reaching the cluster", Loader::cluster(&login, settings)).await?,
         namespace,
     })
+}
+
+/// Returns what is missing of the files, or of the namespaces themselves.
+pub async fn read_namespaces(loader: &mut Loader, scope: &Scope) -> Result<Gaps> {
+    loader
+        .need(|_| vec![(NAMESPACES.kind(), scope.clone())])
+        .await;
+    let snapshot = &mut loader.snapshot;
+    let mut gaps = snapshot.gaps(&[NAMESPACES.kind()], scope);
+    if let Scope::Namespace(name) = scope {
+        let is_missing =
+            snapshot.catalog.is_live() && gaps.is_empty() && snapshot.namespace(name).is_none();
+        ensure!(!is_missing, "the cluster has no namespace {name}");
+        snapshot.imply(name);
+    }
+    gaps.extend(snapshot.unparsed.iter().cloned());
+    Ok(gaps)
 }
 
 /// Makes files ready to stand for a cluster's objects.

@@ -12,6 +12,7 @@ mod output;
 mod plugin;
 mod preflight;
 mod question;
+mod reach;
 mod reading;
 mod run;
 mod settings;
@@ -39,6 +40,7 @@ Exit status: 0 is yes or clean, 1 is no or findings, 2 is \"could not tell\".
 Examples:
   inforce explain -n shop deploy/web
   inforce who-can get secrets -n shop
+  inforce can-reach -n shop deploy/web svc/db
   inforce diff --from old/ -f new/ --prune"
 )]
 struct Cli {
@@ -53,6 +55,8 @@ enum Command {
     Explain(explain::Args),
     CanI(can_i::Args),
     WhoCan(who_can::Args),
+    CanReach(reach::can::Args),
+    WhoCanReach(reach::who::Args),
     Lint(lint::Args),
     Preflight(preflight::Args),
     Diff(diff::Args),
@@ -127,6 +131,8 @@ async fn dispatch(
         Command::Explain(args) => explain::run(args, &connection).await,
         Command::CanI(args) => can_i::run(args, &connection).await,
         Command::WhoCan(args) => who_can::run(args, &connection).await,
+        Command::CanReach(args) => reach::can::run(args, &connection).await,
+        Command::WhoCanReach(args) => reach::who::run(args, &connection).await,
         Command::Lint(args) => lint::run(args, &connection).await,
         Command::Preflight(args) => preflight::run(args, &connection).await,
         Command::Diff(args) => diff::run(args, &connection).await,

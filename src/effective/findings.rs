@@ -7,11 +7,13 @@ use crate::{
         admission::{kyverno, vap},
         mesh,
     },
+    reach,
     snapshot::{CLUSTER_FINDINGS_NAMESPACE, Inputs},
 };
 
-pub static FINDERS: [&Finder; 8] = [
+pub static FINDERS: [&Finder; 9] = [
     &mesh::FINDER,
+    &reach::FINDER,
     &vap::FINDER,
     &kyverno::REGISTRATION_FINDER,
     &kyverno::READINESS_FINDER,

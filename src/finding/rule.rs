@@ -60,7 +60,29 @@ rules! {
         ServicePort "service-port" Warning "A port entry names a Service's port instead of its target port.", "Write the targetPort.";
         AmbientDiffers "ambient-differs" Info "Ambient mode would resolve this differently. A warning in an ambient namespace.", "Set the workload's mode explicitly, and avoid DISABLE.";
     }
+    "Istio: workloads and authorization" {
+        OutsideMesh "outside-mesh" Warning "A workload is not in the mesh, so no Istio policy protects it. A note where only the root namespace's policies, or none, are about it.", "Label its namespace or its pods, and restart them.";
+        MtlsLowered "mtls-lowered" Warning "A workload has weaker mTLS than its namespace. A note for one port of a PeerAuthentication.", "Narrow the exception, or remove it.";
+        CallerUnknown "caller-matches-nothing" Warning "No workload has this principal, service account or namespace.", "Check its spelling, unless the caller is yet to come or is in another cluster.";
+        CallerOutsideMesh "caller-outside-mesh" Warning "A rule names a caller that is not in the mesh, and so has no identity.", "Bring the caller into the mesh.";
+        PrincipalMalformed "principal-malformed" Warning "A principal has `spiffe://`, lacks a part, or is a short `cluster.local` pattern under another trust domain.", "Write TRUSTDOMAIN/ns/NAMESPACE/sa/ACCOUNT, or use namespaces.";
+        LiteralStar "literal-star" Warning "A star inside a path or a principal matches only itself.", "Put it at the start or the end. In a path, write {*} for a segment.";
+        HostWithoutPort "host-without-port" Warning "A DENY rule names a host, but not the same with a port.", "Add HOST:*.";
+        DenyShutsTcp "deny-shuts-tcp" Warning "A DENY rule with HTTP fields and no `ports` also refuses a port that is not HTTP.", "Add the HTTP ports to the rule.";
+        HttpOnZtunnel "http-on-ztunnel" Warning "A policy with HTTP fields selects an ambient workload, whose ztunnel cannot see them.", "Use a waypoint, and attach the policy with targetRefs.";
+        WaypointOmitted "waypoint-omitted" Warning "The ALLOW policies of a pod do not allow its waypoint, which is the caller that it sees.", "Allow the waypoint's service account, and move the other rules to it.";
+        TokenNotDemanded "token-not-demanded" Info "A RequestAuthentication refuses bad tokens, but nothing refuses a request with none.", "Add an AuthorizationPolicy with requestPrincipals.";
+    }
+    "NetworkPolicy" {
+        EgressWithoutDns "egress-without-dns" Warning "Egress is isolated, and no rule allows DNS over UDP. A note where no egress is allowed at all.", "Allow 53/UDP and 53/TCP to the cluster's DNS.";
+        EgressShutsIngress "egress-shuts-ingress" Warning "A policy with only egress rules and no `policyTypes` isolates ingress too.", "Write policyTypes: [Egress].";
+        RulesIgnored "rules-ignored" Warning "A policy has rules of a type that `policyTypes` leaves out.", "Add the type, or remove the rules.";
+        PortNameUndeclared "port-name-undeclared" Warning "A rule names a port that none of its destination pods declares.", "Name the containerPort, or write its number.";
+        TunnelBlocked "tunnel-blocked" Warning "An ambient pod does not admit 15008, on which all callers in the mesh arrive.", "Allow 15008/TCP from those callers.";
+        TunnelOpen "tunnel-open" Info "An ambient pod admits 15008 from anywhere, which undoes its other rules for callers in the mesh.", "Give that rule the same peers, or add an AuthorizationPolicy.";
+    }
     "Policies that do nothing" {
+        SelectsNoWorkload "selector-matches-no-workload" Warning "A policy's selector, or a peer's, matches no workload.", "Check its labels against the pod template's, unless the workload is yet to come.";
         BindingWithoutPolicy "binding-without-policy" Warning "A binding names a ValidatingAdmissionPolicy that does not exist.", "Correct policyName, or delete the binding.";
         PolicyWithoutBinding "policy-without-binding" Warning "No binding names this ValidatingAdmissionPolicy.", "Add a ValidatingAdmissionPolicyBinding.";
         UnknownResource "unknown-resource" Warning "A resource rule names no resource that exists, so it matches nothing.", "Write the plural, in lower case, with its own group and version: see `kubectl api-resources`.";
@@ -142,6 +164,14 @@ impl Rule {
 
     pub fn family(self) -> &'static str {
         self.row().family
+    }
+
+    /// Whether a workload that comes or goes can bring it about.
+    pub fn is_about_workloads(self) -> bool {
+        self == Self::SelectsNoWorkload
+            || [Self::OutsideMesh, Self::TunnelOpen]
+                .map(Self::family)
+                .contains(&self.family())
     }
 
     pub fn severity(self) -> Severity {

@@ -1,6 +1,7 @@
 //! Manifests as people have them, read as kubectl reads them. Every command takes its files through
 //! here.
 
+mod letters;
 mod passed_over;
 mod raw;
 mod sources;

@@ -31,7 +31,12 @@ pub fn slip<'a>(api_version: &str, kind: &str, catalogs: [&'a Catalog; 2]) -> Op
     let namesakes = known.resources.iter().filter(|own| own.kind == kind);
     if let Some(meant) = namesakes
         .filter(|own| is_slip_for(group, &own.group))
-        .min_by_key(|own| strsim::osa_distance(group, &own.group))
+        // A group with no dot can only be meant for one of Kubernetes' own, which come first.
+        .min_by_key(|own| {
+            group
+                .contains('.')
+                .then(|| strsim::osa_distance(group, &own.group))
+        })
     {
         let cause = format!(
             "apiVersion: there is no {kind} in {api_version}; did you mean {}?",

@@ -1,6 +1,6 @@
 //! A port of a pod or a Service.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,20 @@ pub enum Protocol {
     Tcp,
     Udp,
     Sctp,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 3] = [Self::Tcp, Self::Udp, Self::Sctp];
+}
+
+impl FromStr for Protocol {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut all = Self::ALL.into_iter();
+        all.find(|own| own.to_string().eq_ignore_ascii_case(text))
+            .ok_or("write TCP, UDP or SCTP")
+    }
 }
 
 impl fmt::Display for Protocol {

@@ -59,6 +59,8 @@ pub struct Pod<'a> {
     pub ports: Vec<ContainerPort>,
     /// Empty if they are not known.
     pub addresses: Vec<IpAddr>,
+    /// The names of the pods that it is known to stand for.
+    pub replicas: Vec<Name>,
     pub spec: &'a Workload,
 }
 
@@ -78,6 +80,7 @@ impl<'a> Pod<'a> {
             annotations: spec.annotations.unpack(),
             ports: spec.ports.to_vec(),
             addresses: Vec::from_iter(spec.address),
+            replicas: Vec::new(),
             spec,
         }
     }

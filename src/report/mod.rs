@@ -5,6 +5,7 @@ pub mod diff;
 pub mod explain;
 pub mod lint;
 pub mod preflight;
+pub mod reach;
 pub mod rights;
 pub mod status;
 pub mod webhook;

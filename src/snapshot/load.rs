@@ -13,7 +13,12 @@ use crate::{
     },
     manifest::Manifest,
     rbac,
+    storage::pods::has_pods,
 };
+
+fn has_label_values(kind: Kind) -> bool {
+    kind.name() == "NetworkPolicy" || has_pods(kind.group(), kind.name())
+}
 
 impl Snapshot {
     /// Those of these tables that keep the manifest.
@@ -82,6 +87,10 @@ impl Snapshot {
                 .flat_map_iter(|manifest: &Manifest| {
                     self.tables_of(manifest, kinds).into_iter().map(|kind| {
                         let mut entry = read(kind, &manifest.key, &manifest.value);
+                        // No label is a boolean, so if this object exists at all, it has the text.
+                        if entry.object.is_err() && has_label_values(kind) {
+                            entry = read(kind, &manifest.key, &manifest.with_letters_as_text());
+                        }
                         if let Err(cause) = &mut entry.object {
                             *cause = format!("{}: {cause}", manifest.place()).into();
                         }

@@ -22,6 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["model"],
     &["snapshot"],
     &["policy"],
+    &["reach"],
     &["effective"],
     &["guardrail"],
     &["report"],

@@ -85,7 +85,7 @@ fn template(kind: Kind) -> String {
         .to_owned()
 }
 
-fn fill_in(template: &str, random: &mut Rng) -> String {
+pub fn fill_in(template: &str, random: &mut Rng) -> String {
     let mut text = template.replace("$NS", &format!("<{}>", NAMESPACE_NAMES.join("|")));
     // The last choice to open has none inside it.
     while let Some(open) = text.rfind('<') {

@@ -45,7 +45,7 @@ webhooks:
       ['{{ .Release.Name }}', '{{ .Release.Name }}-view', '{{ .Release.Name }}-edit', '{{ .Release.Name }}-certificate'])
   # Deletes are left out, so that not even failurePolicy Fail can block one.
   rules:
-  {{- $resources := dict "" "namespaces" "rbac.authorization.k8s.io" "roles, clusterroles, rolebindings, clusterrolebindings" "security.istio.io" "peerauthentications" "kyverno.io" "clusterpolicies, policies, policyexceptions" "policies.kyverno.io" "'*'" "inforce.dev" "executors, guardrails" }}
+  {{- $resources := dict "" "namespaces" "rbac.authorization.k8s.io" "roles, clusterroles, rolebindings, clusterrolebindings" "networking.k8s.io" "networkpolicies" "security.istio.io" "peerauthentications, authorizationpolicies, requestauthentications" "kyverno.io" "clusterpolicies, policies, policyexceptions" "policies.kyverno.io" "'*'" "inforce.dev" "executors, guardrails" }}
   {{- range $group, $names := $resources }}
   - apiGroups: [{{ quote $group }}]
     apiVersions: ["*"]

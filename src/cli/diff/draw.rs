@@ -137,6 +137,7 @@ fn title(category: Category) -> &'static str {
         Category::Policy => "Other policies",
         Category::Namespace => "Namespaces",
         Category::Workload => "Workloads",
+        Category::Connection => "Connections",
         Category::Executor => "Executors",
         Category::Guardrail => "Guardrails",
         Category::Finding => "Findings",

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     Connection,
-    load::{self, asking, fetching},
+    load::{self, asking, fetching, read_namespaces},
     output::{Format, FormatArg, Sorted, report},
     settings,
 };
@@ -120,23 +120,6 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         port: args.port,
     };
     everything(&mut loader, &scope, &subject, args.output.format, gaps).await
-}
-
-/// Returns what is missing of the files, or of the namespaces themselves.
-async fn read_namespaces(loader: &mut Loader, scope: &Scope) -> Result<Gaps> {
-    loader
-        .need(|_| vec![(NAMESPACES.kind(), scope.clone())])
-        .await;
-    let snapshot = &mut loader.snapshot;
-    let mut gaps = snapshot.gaps(&[NAMESPACES.kind()], scope);
-    if let Scope::Namespace(name) = scope {
-        let is_missing =
-            snapshot.catalog.is_live() && gaps.is_empty() && snapshot.namespace(name).is_none();
-        ensure!(!is_missing, "the cluster has no namespace {name}");
-        snapshot.imply(name);
-    }
-    gaps.extend(snapshot.unparsed.iter().cloned());
-    Ok(gaps)
 }
 
 fn namespaces<'a>(snapshot: &'a Snapshot, scope: &'a Scope) -> impl Iterator<Item = &'a Namespace> {

@@ -137,6 +137,10 @@ impl Attribute {
         matches!(self, Self::RequestPrincipal | Self::Claim(_))
     }
 
+    pub fn is_of_caller(&self) -> bool {
+        matches!(self, Self::SourceIp | Self::RemoteIp) || self.is_of_identity()
+    }
+
     /// Whether it is read from the caller's certificate.
     pub fn is_of_identity(&self) -> bool {
         matches!(

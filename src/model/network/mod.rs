@@ -7,7 +7,7 @@ mod written;
 use std::{fmt, ops::RangeInclusive};
 
 pub use block::Block;
-pub use foreign::{ForeignPolicy, Subject};
+pub use foreign::ForeignPolicy;
 
 use super::{
     port::{Port, Protocol},

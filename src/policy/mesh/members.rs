@@ -58,7 +58,7 @@ pub struct Member<'a> {
 /// Works out the members of one namespace.
 pub struct Roll<'a> {
     snapshot: &'a Snapshot,
-    namespace: &'a Namespace,
+    pub namespace: &'a Namespace,
     by_revision: RefCell<HashMap<Name, Winners<'a>>>,
 }
 

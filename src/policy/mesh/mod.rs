@@ -4,12 +4,15 @@
 
 mod ambient;
 pub mod attached;
+pub mod authorization;
 pub mod chain;
+pub mod client_tls;
 pub mod coverage;
 mod findings;
 pub mod lint;
 pub mod members;
 mod mtls;
+pub mod protocol;
 mod resolver;
 mod revisions;
 mod service_ports;
@@ -18,7 +21,7 @@ mod tests;
 
 pub use findings::FINDER;
 pub use members::{Member, Roll};
-pub use mtls::{Membership, Resolved, Winners, membership, mtls_inputs};
+pub use mtls::{Membership, Resolved, Setting, Winners, membership, mtls_inputs};
 pub use resolver::{Resolver, is_discovered, root_namespace};
 pub use revisions::Revision;
 

@@ -6,6 +6,7 @@
 //! can often say only in which direction a policy moves, or not even that.
 
 mod causes;
+mod connections;
 mod executors;
 mod modes;
 mod objects;
@@ -90,6 +91,8 @@ pub enum Category {
     Policy,
     Namespace,
     Workload,
+    /// One between two workloads, which opens or closes.
+    Connection,
 }
 
 /// One effect. `before` or `after` is absent for something that appears or goes.
@@ -123,6 +126,7 @@ pub fn between(before: &Snapshot, after: &Snapshot, objects: &Sides<'_>, now: Ti
     rights::compare(before, after, &mut report);
     sections::compare(before, after, &remarks, now, &mut report);
     remarks.add_to(&mut report);
+    connections::compare(before, after, &remarks, &mut report);
     report.changes.sort();
     report.changes.dedup();
     Diff {

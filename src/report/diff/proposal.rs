@@ -8,7 +8,8 @@ use crate::{
     effective::{FINDERS, Section, withheld},
     guardrail,
     manifest::{Files, Manifest},
-    policy::admission::kyverno,
+    policy::{admission::kyverno, workloads},
+    reach,
     report::status,
     snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
     storage::merge::applied_over,
@@ -103,6 +104,14 @@ impl Proposal {
     pub fn wanted(&self, snapshot: &Snapshot) -> Vec<Kind> {
         let (before, after) = self.sides(snapshot);
         let mut touched = self.touched(snapshot);
+        let mut wanted = [touched.clone(), guardrail::selection_inputs().kinds()].concat();
+        // Most edits of a workload or a Service change nothing that a policy sees.
+        touched.retain(|&kind| {
+            let is_plain = workloads::kinds().contains(&kind) || kind == workloads::SERVICES.kind();
+            let is_changed =
+                before.is_live(&[kind]) && after.changed_keys(&before, kind).next().is_some();
+            is_changed || !is_plain
+        });
         let namespaces = NAMESPACES.kind();
         let adds_namespace = before.is_live(&[namespaces])
             && after.changed_keys(&before, namespaces).next().is_some();
@@ -113,7 +122,6 @@ impl Proposal {
         if !after.has_same_catalog(&before) {
             return kinds().to_vec();
         }
-        let mut wanted = [touched.clone(), guardrail::selection_inputs().kinds()].concat();
         if RBAC.iter().any(|kind| touched.contains(kind)) {
             wanted.extend(RBAC);
         }
@@ -200,7 +208,10 @@ fn readers(snapshot: &Snapshot) -> impl Iterator<Item = Inputs> {
             .inputs(authority)
             .and(guardrail::selection_inputs())
     });
-    sections.chain(finders).chain(guardrails)
+    sections
+        .chain(finders)
+        .chain(guardrails)
+        .chain([reach::inputs()])
 }
 
 fn implied(snapshot: &Snapshot) -> Vec<Name> {

@@ -20,7 +20,12 @@ use crate::{
     effective::FINDERS,
     finding::{Finding, Rule, Severity},
     guardrail::{self, GUARDRAILS},
-    policy::{Context, LooksAt, admission::kyverno, mesh::PEER_AUTHENTICATIONS},
+    policy::{
+        Context, LooksAt,
+        admission::kyverno,
+        mesh::{AUTHORIZATION_POLICIES, PEER_AUTHENTICATIONS, REQUEST_AUTHENTICATIONS},
+        network::NETWORK_POLICIES,
+    },
     snapshot::{Authority, Kind, NAMESPACES, RBAC, Snapshot, home_of},
 };
 
@@ -73,7 +78,14 @@ pub struct View<'a> {
 /// Whether guardrails judge a write of this kind. They never judge their own, so that a bad one can
 /// be removed.
 pub fn is_guarded(kind: Kind) -> bool {
-    RBAC.contains(&kind) || kind == NAMESPACES.kind() || kind == PEER_AUTHENTICATIONS.kind()
+    let others = [
+        NAMESPACES.kind(),
+        NETWORK_POLICIES.kind(),
+        PEER_AUTHENTICATIONS.kind(),
+        AUTHORIZATION_POLICIES.kind(),
+        REQUEST_AUTHENTICATIONS.kind(),
+    ];
+    RBAC.contains(&kind) || others.contains(&kind)
 }
 
 pub fn has_enforced_guardrails(snapshot: &Snapshot) -> bool {

@@ -6,7 +6,10 @@ use serde_json::Value;
 use crate::{
     base::{Key, Name},
     finding::ObjectRef,
-    model::Settings,
+    model::{
+        Settings,
+        istio::{self, DRY_RUN_ANNOTATION, REVISION_LABEL},
+    },
     rbac,
     snapshot::{Kind, RBAC, Snapshot},
 };
@@ -92,6 +95,18 @@ impl Write {
             Operation::Delete => false,
             Operation::Update if self.is_namespace() => {
                 old["metadata"]["labels"] != new["metadata"]["labels"]
+            }
+            Operation::Update if self.kind.group == istio::GROUP => {
+                // Either of these can switch a policy off.
+                let switches = |object: &Value| {
+                    let metadata = &object["metadata"];
+                    [
+                        &metadata["labels"][REVISION_LABEL],
+                        &metadata["annotations"][DRY_RUN_ANNOTATION],
+                    ]
+                    .map(Value::clone)
+                };
+                old["spec"] != new["spec"] || switches(old) != switches(new)
             }
             Operation::Update if self.kind.group != rbac::GROUP => old["spec"] != new["spec"],
             Operation::Update | Operation::Create | Operation::Other => true,

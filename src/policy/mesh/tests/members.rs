@@ -312,6 +312,9 @@ fn an_empty_selector_on_the_parent_undoes_strict_in_ambient_mode() {
         ]
         .concat(),
     );
-    assert_eq!(findings_of(&cluster, "shop"), ["ambient-differs web"]);
+    assert_eq!(
+        findings_of(&cluster, "shop"),
+        ["ambient-differs web", "mtls-lowered web"]
+    );
     assert_eq!(only(&cluster), "Ambient Unknown");
 }

@@ -7,6 +7,7 @@ use crate::{
     base::Name,
     effective::Facts,
     finding::{Finding, ObjectRef, Path, Rule, Severity},
+    policy::workloads,
     report::diff::{Category, Risk, causes::Clause},
     yaml::Step,
 };
@@ -34,6 +35,13 @@ impl Comparison<'_, '_> {
             by_place
         };
         for ((rule, object, ..), said) in self.differing(namespace, state) {
+            // These come and go with every workload. What matters of that shows in the connections.
+            let is_workload = workloads::kinds()
+                .iter()
+                .any(|own| own.name() == object.kind);
+            if rule.is_about_workloads() && (is_workload || !self.remarks.is_edited(&object)) {
+                continue;
+            }
             let (risk, effect) = match &said {
                 // Its wording may name other objects, so only its presence counts.
                 [Some(_), Some(_)] => continue,

@@ -1,3 +1,4 @@
+mod connections;
 mod policies;
 mod rights;
 mod workloads;
