@@ -1,9 +1,9 @@
-# A production namespace: one workload with a plaintext port, a policy that loses, and a deploying account.
+# A production namespace that denies by default: one workload with a plaintext port, a policy that loses, and a deploying account.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: shop
-  labels: {env: prod, pod-security.kubernetes.io/enforce: baseline}
+  labels: {env: prod, istio-injection: enabled, pod-security.kubernetes.io/enforce: baseline}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -37,6 +37,14 @@ spec:
   selector:
     matchLabels: {app: legacy}
   mtls: {mode: STRICT}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: only-neighbours, namespace: shop}
+spec:
+  podSelector: {}
+  ingress:
+  - from: [{podSelector: {}}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -54,6 +54,7 @@ The cluster is yours to explore in this shell. Type exit to stop it and clean up
   kubectl apply -f examples/shop.yaml && kubectl get executors -A
   kubectl get guardrails
   inforce who-can get secrets -n shop
+  kubectl apply -f docs/refused.yaml && inforce can-reach -n orders cart payments
   curl -s $metrics/metrics
 TEXT
   PS1='inforce-demo$ ' bash --norc -i || true

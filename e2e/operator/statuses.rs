@@ -24,7 +24,7 @@ async fn a_status_shows_workloads_ports_and_findings() {
             column(&shop["findings"], "rule"),
             &shop["observedGeneration"]
         ),
-        (vec!["shadowed".into()], &json!(1))
+        (vec!["shadowed".into(), "mtls-lowered".into()], &json!(1))
     );
 }
 

@@ -166,14 +166,6 @@ impl Rule {
         self.row().family
     }
 
-    /// Whether a workload that comes or goes can bring it about.
-    pub fn is_about_workloads(self) -> bool {
-        self == Self::SelectsNoWorkload
-            || [Self::OutsideMesh, Self::TunnelOpen]
-                .map(Self::family)
-                .contains(&self.family())
-    }
-
     pub fn severity(self) -> Severity {
         self.row().severity
     }

@@ -1,7 +1,6 @@
 //! Manifests as people have them, read as kubectl reads them. Every command takes its files through
 //! here.
 
-mod letters;
 mod passed_over;
 mod raw;
 mod sources;
@@ -101,6 +100,14 @@ impl Manifest {
                 metadata.insert("namespace".into(), self.key.namespace.as_str().into());
             }
         }
+        object
+    }
+
+    /// With each bare `y` or `n` as text. To kubectl those are booleans, but most other YAML tools
+    /// take them for text, and write them without quotes.
+    pub fn with_letters_as_text(&self) -> Value {
+        let mut object = self.value.clone();
+        self.span.restore_letters(&mut object);
         object
     }
 

@@ -10,6 +10,9 @@ use serde_json::Value;
 use super::port::{Port, Protocol};
 use crate::base::{Key, Labels, Name, Read, field, json::items};
 
+pub const DATAPLANE_LABEL: &str = "istio.io/dataplane-mode";
+pub const GATEWAY_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
+
 pub const INJECT: &str = "sidecar.istio.io/inject";
 pub const INTERCEPTION: &str = "sidecar.istio.io/interceptionMode";
 pub const REDIRECTION: &str = "ambient.istio.io/redirection";
@@ -117,7 +120,7 @@ impl Read for Workload {
         let metadata: Metadata = field(object, &format!("{prefix}metadata"))?;
         let spec: Spec = field(object, &format!("{prefix}spec"))?;
         let mut annotations = metadata.annotations;
-        let proxy = proxy(&annotations, &spec);
+        let proxy = proxy(&metadata.labels, &annotations, &spec);
         annotations.retain(|key, _| MESH_ANNOTATIONS.contains(&key.as_str()));
         let accounts = [&spec.service_account_name, &spec.service_account];
         let account = accounts.into_iter().find(|name| !name.is_empty());
@@ -169,13 +172,17 @@ fn ports(spec: &Spec) -> Box<[ContainerPort]> {
         .collect()
 }
 
-fn proxy(annotations: &Labels, spec: &Spec) -> Option<Proxy> {
+fn proxy(labels: &Labels, annotations: &Labels, spec: &Spec) -> Option<Proxy> {
     let is_gateway = |container: &Container| {
         let mut args = items(&container.args).iter();
         container.name == "istio-proxy" && args.any(|arg| arg == "router" || arg == "waypoint")
     };
     let templates = annotations.get("inject.istio.io/templates");
-    if templates.is_some_and(|names| names.split(',').any(|name| name.trim() == "gateway"))
+    // Istio keeps the pods that it makes for a Gateway out of ambient mode.
+    let is_made = labels.contains_key(GATEWAY_LABEL)
+        && labels.get(DATAPLANE_LABEL).is_some_and(|own| own == "none");
+    if is_made
+        || templates.is_some_and(|names| names.split(',').any(|name| name.trim() == "gateway"))
         || spec.containers.iter().any(is_gateway)
     {
         return Some(Proxy::Gateway);

@@ -11,11 +11,12 @@ use crate::{
         istio::{AuthorizationPolicy, MeshConfig, RequestAuthentication, WAYPOINT_LABEL},
         network::Direction,
         port::Port,
+        workload::GATEWAY_LABEL,
     },
     policy::{
         mesh::{
             self, AUTHORIZATION_POLICIES, MESH_CONFIG, Member, REQUEST_AUTHENTICATIONS, Roll,
-            attached::{GATEWAY_LABEL, InScope},
+            attached::InScope,
             authorization::{Authorizer, Identity},
             client_tls::ClientTls,
             protocol::Carries,

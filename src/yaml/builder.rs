@@ -133,6 +133,7 @@ impl<'a> Builder<'a> {
         let value = match event {
             Event::Scalar(text, style, _, tag) => {
                 self.grow(text.len(), at)?;
+                span.letter = text.parse().ok();
                 match tag.as_ref().and_then(|tag| tag.core_suffix()) {
                     Some("int" | "float" | "bool" | "null") => scalar::resolve(&text),
                     None if style == ScalarStyle::Plain && tag.is_none() => scalar::resolve(&text),
@@ -144,6 +145,7 @@ impl<'a> Builder<'a> {
             Event::MappingStart(..) => self.mapping(&mut span, depth)?,
             _ => return Err(fault(at, "expected a value")),
         };
+        span.letter = span.letter.filter(|_| value.is_boolean());
         if let Some(id) = anchor {
             let weight = self.weight - weight_before;
             self.budget.spend(weight, at)?;
@@ -185,7 +187,7 @@ impl<'a> Builder<'a> {
                 return Ok(items.into());
             }
             let (item, item_span) = self.node(event, range, depth + 1)?;
-            if self.detail.reaches(depth) {
+            if self.detail.reaches(depth) || item_span.leads_to_letter() {
                 span.children.push((Step::Index(items.len()), item_span));
             }
             items.push(item);
@@ -218,7 +220,7 @@ impl<'a> Builder<'a> {
                 merge(&mut fields, value, key_range.start)?;
                 continue;
             }
-            if self.detail.reaches(depth) {
+            if self.detail.reaches(depth) || value_span.leads_to_letter() {
                 span.children.push((
                     Step::Field(key.as_str().into()),
                     Span {

@@ -88,7 +88,7 @@ fn span(text: &str, raw: &RawValue, detail: Detail, depth: usize) -> Span {
         _ => return Span::at(start..start + json.len()),
     };
     Span {
-        range: start..start + 1,
         children,
+        ..Span::at(start..start + 1)
     }
 }

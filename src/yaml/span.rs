@@ -2,6 +2,8 @@
 
 use std::{ops::Range, sync::OnceLock};
 
+use serde_json::Value;
+
 use crate::base::Name;
 
 pub struct File {
@@ -69,13 +71,32 @@ pub enum Step {
 pub struct Span {
     pub(super) range: Range<usize>,
     pub(super) children: Vec<(Step, Span)>,
+    /// What a boolean was written as, if that is one letter. The way to it is kept at any depth.
+    pub(super) letter: Option<char>,
 }
 
 impl Span {
     pub(super) fn at(range: Range<usize>) -> Self {
         Self {
             range,
-            children: Vec::new(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn leads_to_letter(&self) -> bool {
+        self.letter.is_some() || self.children.iter().any(|(_, own)| own.leads_to_letter())
+    }
+
+    pub fn restore_letters(&self, value: &mut Value) {
+        if let Some(letter) = self.letter.filter(|_| value.is_boolean()) {
+            *value = letter.to_string().into();
+        }
+        for (step, span) in &self.children {
+            let child = match step {
+                Step::Field(name) => value.get_mut(name.as_str()),
+                Step::Index(index) => value.get_mut(index),
+            };
+            child.into_iter().for_each(|own| span.restore_letters(own));
         }
     }
 
@@ -85,7 +106,7 @@ impl Span {
 
     fn child(&self, step: &Step) -> Option<&Self> {
         let found = match step {
-            Step::Index(index) => self.children.get(*index),
+            Step::Index(index) => self.children.get(*index).filter(|(own, _)| own == step),
             // Of a repeated key, the last one gave the value.
             Step::Field(_) => self.children.iter().rfind(|(own, _)| own == step),
         };

@@ -139,7 +139,12 @@ fn table(page: &mut Page, found: &Connections) {
         }
     }
     for destination in &found.unreachable {
-        page.row([plain(destination), styled(DIM, "nobody")]);
+        page.row([
+            plain(destination),
+            styled(DIM, "nobody"),
+            plain("-"),
+            plain("-"),
+        ]);
     }
     for note in &found.notes {
         page.note(note);
@@ -167,6 +172,7 @@ fn row(page: &mut Page, connection: &listing::Connection, source: &str) {
                     ODD,
                     format!("unknown: {gap}; {conditions}").trim_end_matches("; "),
                 ),
+                _ if conditions.is_empty() => plain("-"),
                 _ => plain(conditions),
             },
         ]);

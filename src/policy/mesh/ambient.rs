@@ -1,10 +1,10 @@
 //! Where ambient mode, a separate implementation, departs from the sidecar rules.
 
-use super::{Resolved, findings::finding, members::DATAPLANE_LABEL};
+use super::{Resolved, findings::finding};
 use crate::{
     crd::effective_policy::Mode::{self, Disable, Permissive, Strict},
     finding::{Finding, Rule, Severity},
-    model::{core::Namespace, istio::PeerAuthentication},
+    model::{core::Namespace, istio::PeerAuthentication, workload::DATAPLANE_LABEL},
 };
 
 pub fn is_ambient(namespace: &Namespace) -> bool {

@@ -15,12 +15,11 @@ use crate::{
         istio::{
             Attachment, AuthorizationPolicy, JwtRule, RequestAuthentication, authorization::Action,
         },
+        workload::GATEWAY_LABEL,
     },
     policy::workloads,
     snapshot::{Body, Input, Inputs, Kind, Place, Snapshot, Table},
 };
-
-pub const GATEWAY_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
 
 /// What decides which policies attach to a given pod.
 pub fn policy_inputs() -> Inputs {

@@ -17,14 +17,14 @@ use crate::{
         istio::{PeerAuthentication, REVISION_LABEL},
         port::{Port, Protocol},
         workload::{
-            ContainerPort, EXCLUDED_IN, INCLUDED_IN, INJECT, INTERCEPTION, Proxy, REDIRECTION,
+            ContainerPort, DATAPLANE_LABEL, EXCLUDED_IN, INCLUDED_IN, INJECT, INTERCEPTION, Proxy,
+            REDIRECTION,
         },
     },
     policy::workloads::Pod,
     snapshot::Snapshot,
 };
 
-pub const DATAPLANE_LABEL: &str = "istio.io/dataplane-mode";
 /// A sidecar's own, for health and metrics.
 pub const PROXY_PORTS: [u16; 3] = [15020, 15021, 15090];
 pub const IN_DOUBT: &str =

@@ -14,10 +14,10 @@ use crate::{
             authorization::{Action, Attribute, Test},
         },
         port::Port,
+        workload::GATEWAY_LABEL,
     },
     policy::mesh::{
         AUTHORIZATION_POLICIES, REQUEST_AUTHENTICATIONS,
-        attached::GATEWAY_LABEL,
         authorization::{Attempt, Caller, Enforcer, Request, RuleOf},
         protocol::Carries,
     },

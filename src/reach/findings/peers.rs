@@ -120,15 +120,10 @@ impl<'a> Survey<'_, 'a> {
         for (index, ports) in of.rule.ports.iter().enumerate() {
             let path = of.path().field("ports").index(index);
             match ports {
-                Ports::Named(_, name)
-                    if destinations
-                        .iter()
-                        .all(|(pod, _)| ports.resolve(&pod.ports).is_none()) =>
-                {
-                    let message = format!(
-                        "no pod that this is about declares a port {ports}; a Service's name for {name} does not count"
-                    );
-                    self.flag_network(Rule::PortNameUndeclared, &of.policy.key, path, message);
+                Ports::Named(_, name) => {
+                    if let Some(message) = undeclared(of, ports, name, destinations) {
+                        self.flag_network(Rule::PortNameUndeclared, &of.policy.key, path, message);
+                    }
                 }
                 Ports::Range(protocol, range) if range.len() == 1 => {
                     let port = Port::new(*range.start(), *protocol);
@@ -137,10 +132,41 @@ impl<'a> Survey<'_, 'a> {
                         self.flag_network(Rule::ServicePort, &of.policy.key, path, message);
                     }
                 }
-                Ports::Named(..) | Ports::Range(..) => {}
+                Ports::Range(..) => {}
             }
         }
     }
+}
+
+/// Says so if no pod has a port of this name, or if one has it only on its Service.
+fn undeclared(
+    of: RuleOf<'_>,
+    ports: &Ports,
+    name: &str,
+    destinations: &[Destination<'_>],
+) -> Option<String> {
+    let lacking = Vec::from_iter(
+        destinations
+            .iter()
+            .filter(|(pod, _)| ports.resolve(&pod.ports).is_none()),
+    );
+    for (pod, services) in &lacking {
+        for (key, service) in services {
+            let target = service
+                .ports
+                .iter()
+                .find(|own| own.name == name)
+                .and_then(|own| own.target(&pod.ports));
+            if target.is_some_and(|target| !of.rule.has_port(target, &pod.ports)) {
+                let pod = pod.short_name();
+                return Some(format!(
+                    "{name} names a port of Service {key}, but no containerPort of {pod}"
+                ));
+            }
+        }
+    }
+    (lacking.len() == destinations.len())
+        .then(|| format!("no pod that this is about declares a port {ports}"))
 }
 
 fn peers_as_destinations<'d>(

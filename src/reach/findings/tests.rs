@@ -157,6 +157,15 @@ fn a_port_name_that_no_pod_declares() {
 }
 
 #[test]
+fn a_port_name_that_one_pod_has_only_on_its_service() {
+    let policies = ["api", "web"].map(|name| {
+        let renamed = deployment(&format!("shop/{name}"), "").replace("name: http", "name: main");
+        network_policy("shop/p", "ingress: [{ports: [{port: http}]}]") + &renamed
+    });
+    assert_told_apart("", policies, "warning port-name-undeclared");
+}
+
+#[test]
 fn egress_without_dns_over_udp() {
     let expected = "warning egress-without-dns";
     assert_told_apart("", egress(["{ports: [{port: 53}]}", DNS]), expected);

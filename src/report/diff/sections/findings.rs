@@ -13,6 +13,23 @@ use crate::{
 };
 
 impl Comparison<'_, '_> {
+    /// A workload that comes or goes takes its own findings with it. And what matches no workload did
+    /// not match one before the files had any.
+    fn is_no_news(&self, rule: Rule, object: &ObjectRef, namespace: &str) -> bool {
+        let sides = self.sides.map(|side| side.snapshot);
+        if let Some(kind) = workloads::kinds()
+            .into_iter()
+            .find(|own| own.name() == object.kind)
+        {
+            return rule != Rule::Unreadable
+                && !sides.iter().all(|side| side.contains(kind, &object.key));
+        }
+        matches!(rule, Rule::SelectsNoWorkload | Rule::CallerUnknown)
+            && !self.remarks.is_edited(object)
+            && !sides
+                .iter()
+                .all(|side| workloads::are_known(side, namespace))
+    }
     pub(super) fn findings(&mut self, namespace: &Name) {
         let state = |facts: &Facts<'_>| {
             let mut by_place: BTreeMap<(Rule, ObjectRef, Path, usize), Finding> = BTreeMap::new();
@@ -35,11 +52,7 @@ impl Comparison<'_, '_> {
             by_place
         };
         for ((rule, object, ..), said) in self.differing(namespace, state) {
-            // These come and go with every workload. What matters of that shows in the connections.
-            let is_workload = workloads::kinds()
-                .iter()
-                .any(|own| own.name() == object.kind);
-            if rule.is_about_workloads() && (is_workload || !self.remarks.is_edited(&object)) {
+            if self.is_no_news(rule, &object, namespace) {
                 continue;
             }
             let (risk, effect) = match &said {

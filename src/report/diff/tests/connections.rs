@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::{deployment, istio, network_policy};
+use crate::testing::{deployment, istio, network_policy, peer_authentication};
 
 const FROM_FRONT: &str = "podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {tier: front}}}], ports: [{port: 5432}]}]";
 
@@ -93,6 +93,20 @@ fn a_workload_that_comes_or_goes_opens_and_closes_nothing() {
     let new = world() + &deployment("shop/new", "tier: front");
     assert_eq!(connections(&world(), &new), NONE);
     assert_eq!(connections(&new, &world()), NONE);
+}
+
+#[test]
+fn the_first_workload_among_the_files_is_no_change_to_the_policies_there() {
+    let policies = [
+        namespace("shop", ""),
+        peer_authentication("shop/all", "STRICT"),
+        network_policy("shop/db", FROM_FRONT),
+    ]
+    .concat();
+    assert_eq!(
+        said(&policies, &(policies.clone() + &deployment("shop/new", ""))),
+        NONE
+    );
 }
 
 #[test]
