@@ -17,5 +17,6 @@ mod monitoring;
 mod operator;
 mod pods;
 mod preflight;
+mod reach;
 mod released;
 mod support;

@@ -51,6 +51,37 @@ async fn an_exception_for_one_namespace_spares_the_others() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_rollout_is_spared() {
+    let (cluster, operator) = idle().await;
+    let template = |image| json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "app", "image": image}]}});
+    let spec =
+        |image| json!({"selector": {"matchLabels": {"app": "web"}}, "template": template(image)});
+    let versions = |image| {
+        (0..NAMESPACES).map(move |n| with_spec("Deployment", &format!("n{n}/web"), spec(image)))
+    };
+    cluster.put_all(&Vec::from_iter(versions("app:1"))).await;
+    converged(&cluster).await;
+    operator.idle(0).await;
+    assert_few_reconciles(&operator, async {
+        for deployment in versions("app:2") {
+            cluster.roll_out(&deployment).await;
+        }
+        // Once these show, each of the three watches has delivered all that came before.
+        let last =
+            ["Deployment", "ReplicaSet"].map(|kind| with_spec(kind, "default/last", spec("app:1")));
+        cluster.put_all(&last).await;
+        cluster
+            .put(&object("Pod", "default/last", template("app:1")))
+            .await;
+        until(3, async || {
+            cluster.effective("default").await["mesh"]["workloadCount"].clone()
+        })
+        .await;
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_new_crd_spares_all_that_does_not_name_it() {
     let (cluster, operator) = idle().await;
     let needs = json!([{"kind": "Widget", "namespace": "n7", "verbs": ["get"]}]);

@@ -27,9 +27,9 @@ pub fn losses(path: &str, released: &Value, today: &Value) -> Vec<String> {
         {
             Vec::new()
         }
-        // Lint may come to check more kinds.
+        // Lint may come to check more kinds, and a list of findings that grows has its count.
         (Value::Number(released), Value::Number(today))
-            if path.ends_with(".checked")
+            if (path.ends_with(".checked") || path.ends_with(".findingCount"))
                 && today.as_u64() > released.as_u64()
                 && released.as_u64() > Some(0) =>
         {

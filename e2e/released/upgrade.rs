@@ -36,15 +36,22 @@ async fn statuses_stay_current_under_the_released_crds() {
 async fn a_status_is_ready_under_the_released_rights_and_says_what_it_lacks() {
     let cluster = Cluster::start().await;
     let mut rights = cluster.get(&named("ClusterRole", "inforce")).await;
-    for rule in rights["rules"].as_array_mut().unwrap() {
-        let is_new = |name: &str| {
-            name.ends_with("webhookconfigurations") || name.starts_with("mutatingadmission")
-        };
-        rule["resources"]
-            .as_array_mut()
-            .unwrap()
-            .retain(|name| !is_new(&text(name)));
-    }
+    let is_new = |name: &str| {
+        let workloads = "pods replicationcontrollers daemonsets deployments replicasets statefulsets cronjobs jobs";
+        workloads.split(' ').any(|own| own == name)
+            || name.ends_with("webhookconfigurations")
+            || name.ends_with("networkpolicies")
+            || name.starts_with("mutatingadmission")
+    };
+    let rules = rights["rules"].as_array_mut().unwrap();
+    rules.retain_mut(|rule| {
+        let resources = rule["resources"].as_array_mut().unwrap();
+        resources.retain(|name| !is_new(&text(name)));
+        !resources.is_empty()
+    });
+    rules.push(json!({
+        "apiGroups": ["apps"], "resources": ["deployments"], "resourceNames": ["kyverno-admission-controller"], "verbs": ["list", "watch"],
+    }));
     assert_eq!(
         cluster.admin.send("PUT", &url(&rights), &rights).await.0,
         200
@@ -57,9 +64,14 @@ async fn a_status_is_ready_under_the_released_rights_and_says_what_it_lacks() {
     .await;
     let status = cluster.effective("default").await;
     let message = text(&status["conditions"][0]["message"]);
-    assert!(
-        message.contains("watch validatingwebhookconfigurations"),
-        "{message}"
-    );
+    for resource in [
+        "validatingwebhookconfigurations",
+        "networkpolicies",
+        "statefulsets",
+    ] {
+        assert!(message.contains(&format!("watch {resource}")), "{message}");
+    }
+    let summary = ["ingress", "egress", "covers", "mtls"].map(|own| text(&status["summary"][own]));
+    assert_eq!(summary, ["Unknown", "Unknown", "Unknown", "PERMISSIVE"]);
     assert_eq!(status.get("webhookCount"), None);
 }

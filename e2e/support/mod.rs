@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod objects;
 pub mod operator;
 pub mod proxy;
+mod rollouts;
 pub mod tenants;
 
 use std::{

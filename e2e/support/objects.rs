@@ -8,7 +8,7 @@ pub fn object(kind: &str, place: &str, mut body: Value) -> Value {
     body["apiVersion"] = match kind {
         "Namespace" | "ConfigMap" | "Secret" | "ServiceAccount" | "Service" | "Pod"
         | "LimitRange" | "ResourceQuota" => "v1",
-        "Deployment" | "DaemonSet" | "StatefulSet" => "apps/v1",
+        "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "CronJob" | "Job" => "batch/v1",
         "PeerAuthentication" | "AuthorizationPolicy" => "security.istio.io/v1",
         "Executor" | "Guardrail" | "EffectivePolicy" => "inforce.dev/v1alpha1",

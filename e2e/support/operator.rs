@@ -163,7 +163,11 @@ impl Drop for Operator {
 pub async fn converged(cluster: &Cluster) {
     let comparable = |status: &Value| {
         let parts = [
+            "ingress",
+            "egress",
             "mtls",
+            "mesh",
+            "authorization",
             "attached",
             "admission",
             "webhooks",
