@@ -27,7 +27,7 @@ conformance: ## Recorded cases and the real foreign CRDs: make conformance DATA=
 	scripts/conformance.sh "$(DATA)"
 
 bench: ## The table in docs/performance.md; ROWS=name,name picks some
-	tools=$$(scripts/tools.sh etcd kube-apiserver kubectl wrk) && PATH="$$tools" cargo bench --locked --bench bench --features internals -- $(ROWS)
+	tools=$$(scripts/tools.sh etcd kube-apiserver kubectl wrk nca) && PATH="$$tools" cargo bench --locked --bench bench --features internals -- $(ROWS)
 
 soak: ## Ten minutes of churn, with the operator's memory over time
 	$(MAKE) bench ROWS=soak

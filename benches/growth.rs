@@ -22,7 +22,7 @@ const EXPLAIN_ALL: &str = "explain -A --from FROM";
 const DIFF: &str = "diff -f CHANGE --from FROM";
 const WHO_CAN: &str = "who-can get pods --from FROM";
 
-const CASES: [Case; 11] = [
+const CASES: [Case; 12] = [
     Case {
         what: "Bare namespaces",
         size: 10_000,
@@ -85,6 +85,17 @@ const CASES: [Case; 11] = [
         size: 5000,
         commands: &[DIFF],
         files: network_policies,
+    },
+    Case {
+        what: "Workloads under default-deny, each with a NetworkPolicy",
+        size: 5000,
+        commands: &[EXPLAIN_ALL, DIFF],
+        files: |size| {
+            [
+                crate::reach::isolated(size),
+                vec![network_policy("n0/app-0", "app-0")],
+            ]
+        },
     },
     Case {
         what: "Edited policies, each with edited params",
@@ -256,7 +267,7 @@ fn params(size: usize) -> [Vec<Value>; 2] {
 }
 
 /// User and system time in milliseconds.
-fn cpu(args: &str) -> f64 {
+pub fn cpu(args: &str) -> f64 {
     let script = format!("TIMEFORMAT='%3U %3S'; time \"$0\" {args} >/dev/null");
     let output = run(command("bash", "-c").args([&script, INFORCE]), "");
     assert!(output.code < 2, "{args}: {output:?}");

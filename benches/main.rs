@@ -1,7 +1,7 @@
 //! Builds synthetic clusters on real control planes, and prints the tables in
 //! `docs/performance.md`.
 //!
-//! Arguments pick rows by name: process, cluster, large, tenants, growth, soak. The default is all
+//! Arguments pick rows by name: process, cluster, large, tenants, growth, reach, soak. The default is all
 //! but soak.
 
 mod figures;
@@ -9,6 +9,7 @@ mod growth;
 mod in_process;
 mod latency;
 mod process;
+mod reach;
 mod scale;
 #[path = "../e2e/support/mod.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -68,5 +69,8 @@ async fn main() {
     }
     if wanted("growth") {
         growth::rows().await;
+    }
+    if wanted("reach") {
+        reach::rows().await;
     }
 }

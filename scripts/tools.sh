@@ -8,7 +8,7 @@
 # else from its official release, with its checksum verified.
 set -euo pipefail
 
-kubernetes=1.34.3 etcd=3.6.5 helm=3.19.0 prometheus=3.5.0 actionlint=1.7.12 krew=0.5.0
+kubernetes=1.34.3 etcd=3.6.5 helm=3.19.0 prometheus=3.5.0 actionlint=1.7.12 krew=0.5.0 nca=2.1.0
 cache=${INFORCE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/inforce}
 PATH=${INFORCE_TOOLS:+$INFORCE_TOOLS:}$PATH:$cache/tools/bin:$cache/downloads
 os=$(uname -s | tr '[:upper:]' '[:lower:]')
@@ -59,6 +59,13 @@ CONFIG
     fi
   done
   return 1
+}
+
+# The benchmarks compare with it.
+analyzer_from_pypi() {
+  python3 -m venv "$cache/nca"
+  "$cache/nca/bin/pip" install --quiet "network-config-analyzer==$nca" >&2
+  ln -sf "$cache/nca/bin/nca" "$cache/downloads/nca"
 }
 
 # fetch URL CHECKSUM_URL: leaves the verified file in $scratch, under its own name.
@@ -122,6 +129,7 @@ for program in ${programs[@]+"${programs[@]}"}; do
   case $program in
     # conda-forge has no promtool.
     prometheus | promtool) from_apt "$program" || from_release "$program" ;;
+    nca) analyzer_from_pypi ;;
     *) from_conda "$program" || from_release "$program" ;;
   esac
   rm -rf "$scratch"
