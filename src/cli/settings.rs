@@ -30,6 +30,7 @@ impl Args {
             root_namespace: self.root_namespace.clone(),
             istio_namespace: self.istio_namespace.clone(),
             revision: self.revision.clone(),
+            followed_revision: None,
             kyverno_namespace: self.kyverno_namespace.clone(),
             kyverno_config_map: self.kyverno_config_map.clone(),
         }

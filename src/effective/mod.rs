@@ -22,10 +22,15 @@ use crate::{
 /// cover. So that those rights still do, a status or a command names these and goes on. The sections
 /// that rest on one are unknown, and so are the guardrails that read them.
 pub fn withheld(snapshot: &Snapshot) -> Gaps {
-    // Services used to be read only beside Istio.
+    &admission::withheld(snapshot) | &withheld_of_traffic(snapshot)
+}
+
+/// The part of that which is about workloads and the network.
+pub fn withheld_of_traffic(snapshot: &Snapshot) -> Gaps {
+    // 0.1.0 read Services only beside Istio.
     let services = (!mesh::members::is_installed(snapshot)).then(|| workloads::SERVICES.kind());
     let kinds = network::kinds().chain(workloads::kinds()).chain(services);
-    &admission::withheld(snapshot) | &snapshot.refusals(kinds)
+    snapshot.refusals(kinds)
 }
 
 /// A field of an EffectivePolicy's status, and of `effective` in guardrails.

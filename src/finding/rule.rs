@@ -71,6 +71,7 @@ rules! {
         DenyShutsTcp "deny-shuts-tcp" Warning "A DENY rule with HTTP fields and no `ports` also refuses a port that is not HTTP.", "Add the HTTP ports to the rule.";
         HttpOnZtunnel "http-on-ztunnel" Warning "A policy with HTTP fields selects an ambient workload, whose ztunnel cannot see them.", "Use a waypoint, and attach the policy with targetRefs.";
         WaypointOmitted "waypoint-omitted" Warning "The ALLOW policies of a pod do not allow its waypoint, which is the caller that it sees.", "Allow the waypoint's service account, and move the other rules to it.";
+        TokenNeverRead "token-never-read" Warning "A rule tests a token, but no RequestAuthentication on the workload reads one.", "Add a RequestAuthentication for the issuer.";
         TokenNotDemanded "token-not-demanded" Info "A RequestAuthentication refuses bad tokens, but nothing refuses a request with none.", "Add an AuthorizationPolicy with requestPrincipals.";
     }
     "NetworkPolicy" {
@@ -78,7 +79,7 @@ rules! {
         EgressShutsIngress "egress-shuts-ingress" Warning "A policy with only egress rules and no `policyTypes` isolates ingress too.", "Write policyTypes: [Egress].";
         RulesIgnored "rules-ignored" Warning "A policy has rules of a type that `policyTypes` leaves out.", "Add the type, or remove the rules.";
         PortNameUndeclared "port-name-undeclared" Warning "A rule names a port that none of its destination pods declares.", "Name the containerPort, or write its number.";
-        TunnelBlocked "tunnel-blocked" Warning "An ambient pod does not admit 15008, on which all callers in the mesh arrive.", "Allow 15008/TCP from those callers.";
+        TunnelBlocked "tunnel-blocked" Warning "An ambient pod's rules do not allow 15008, which carries all its traffic in the mesh.", "Allow 15008/TCP with the same peers.";
         TunnelOpen "tunnel-open" Info "An ambient pod admits 15008 from anywhere, which undoes its other rules for callers in the mesh.", "Give that rule the same peers, or add an AuthorizationPolicy.";
     }
     "Policies that do nothing" {

@@ -1,5 +1,7 @@
 //! Built-in kinds other than RBAC and admission.
 
+use std::net::IpAddr;
+
 use anyhow::Result;
 use k8s_openapi::{
     apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrString},
@@ -9,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    istio::{WAYPOINT_LABEL, WAYPOINT_NAMESPACE_LABEL},
     port::{Port, Protocol},
     workload::ContainerPort,
 };
@@ -101,6 +104,10 @@ pub struct Service {
     pub ports: Vec<ServicePort>,
     /// The value of `istio.io/use-waypoint`.
     pub waypoint: Option<Name>,
+    pub has_waypoint_elsewhere: bool,
+    pub address: Option<IpAddr>,
+    /// Its name resolves to the pods' own addresses.
+    pub is_headless: bool,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -138,7 +145,8 @@ impl ServicePort {
 impl Read for Service {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let is_alias = object["spec"]["type"] == "ExternalName";
-        let waypoint = object["metadata"]["labels"][super::istio::WAYPOINT_LABEL].as_str();
+        let labels = &object["metadata"]["labels"];
+        let address = object["spec"]["clusterIP"].as_str().unwrap_or_default();
         Ok(Self {
             created: Created::of(object)?,
             selector: if is_alias {
@@ -147,7 +155,10 @@ impl Read for Service {
                 field(object, "spec.selector")?
             },
             ports: field(object, "spec.ports")?,
-            waypoint: waypoint.map(Name::new),
+            waypoint: labels[WAYPOINT_LABEL].as_str().map(Name::new),
+            has_waypoint_elsewhere: labels.get(WAYPOINT_NAMESPACE_LABEL).is_some(),
+            address: address.parse().ok(),
+            is_headless: address == "None",
         })
     }
 

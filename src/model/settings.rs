@@ -10,8 +10,17 @@ pub struct Settings {
     /// The Istio revision whose ConfigMap is read, and that serves namespaces with no
     /// `istio.io/rev` label.
     pub revision: Name,
+    /// The revision of the namespace that a command is about, if its ConfigMap is read instead.
+    pub followed_revision: Option<Name>,
     pub kyverno_namespace: Name,
     pub kyverno_config_map: Name,
+}
+
+impl Settings {
+    /// The revision whose ConfigMap is read.
+    pub fn config_revision(&self) -> &Name {
+        self.followed_revision.as_ref().unwrap_or(&self.revision)
+    }
 }
 
 impl Default for Settings {
@@ -20,6 +29,7 @@ impl Default for Settings {
             root_namespace: None,
             istio_namespace: "istio-system".into(),
             revision: "default".into(),
+            followed_revision: None,
             kyverno_namespace: "kyverno".into(),
             kyverno_config_map: "kyverno".into(),
         }

@@ -121,7 +121,9 @@ impl Read for Workload {
         let spec: Spec = field(object, &format!("{prefix}spec"))?;
         let mut annotations = metadata.annotations;
         let proxy = proxy(&metadata.labels, &annotations, &spec);
-        annotations.retain(|key, _| MESH_ANNOTATIONS.contains(&key.as_str()));
+        annotations.retain(|key, value| {
+            MESH_ANNOTATIONS.contains(&key.as_str()) && !is_default(key, value)
+        });
         let accounts = [&spec.service_account_name, &spec.service_account];
         let account = accounts.into_iter().find(|name| !name.is_empty());
         let address = object["status"]["podIP"].as_str();
@@ -138,6 +140,17 @@ impl Read for Workload {
             address,
             ordinals: ordinals(object)?,
         })
+    }
+}
+
+/// Injection writes these out on a pod, and they would set it apart from its template.
+fn is_default(annotation: &str, value: &str) -> bool {
+    match annotation {
+        INCLUDED_IN | INCLUDED_RANGES => value == "*",
+        EXCLUDED_IN => value.is_empty() || value == "15020",
+        INTERCEPTION => value != "NONE",
+        REDIRECTION => value != "disabled",
+        _ => value.is_empty(),
     }
 }
 
@@ -222,6 +235,11 @@ pub fn stands_alone(object: &Value) -> bool {
     let is_retired =
         object["spec"]["replicas"] == 0 && object["metadata"]["ownerReferences"].is_array();
     controller(object).is_none() && !is_retired && !has_ended(object)
+}
+
+/// A Rollout may instead refer to a Deployment, which then stands for it.
+pub fn has_template(object: &Value) -> bool {
+    !template_prefix(object).is_empty()
 }
 
 pub fn has_ended(object: &Value) -> bool {

@@ -9,10 +9,12 @@ use crate::{
     finding::ObjectRef,
     model::{
         core::{Namespace, Service},
-        workload::{ContainerPort, Workload, stands_alone},
+        workload::{ContainerPort, Workload, has_template, stands_alone},
     },
     snapshot::{Input, Kind, Place, Scope, Snapshot, Table},
 };
+
+pub const ARGO: &str = "argoproj.io";
 
 const fn table(group: &'static str, name: &'static str, plural: &'static str) -> Table<Workload> {
     Table::namespaced(group, name, plural).only(stands_alone)
@@ -20,7 +22,7 @@ const fn table(group: &'static str, name: &'static str, plural: &'static str) ->
 
 /// A pod, a ReplicaSet or a Job that another of these owns is not kept, so a rollout changes no
 /// table.
-pub static WORKLOADS: [Table<Workload>; 8] = [
+pub static WORKLOADS: [Table<Workload>; 9] = [
     table("batch", "CronJob", "cronjobs"),
     table("apps", "DaemonSet", "daemonsets"),
     table("apps", "Deployment", "deployments"),
@@ -28,6 +30,10 @@ pub static WORKLOADS: [Table<Workload>; 8] = [
     table("", "Pod", "pods"),
     table("apps", "ReplicaSet", "replicasets"),
     table("", "ReplicationController", "replicationcontrollers"),
+    // Files have no ReplicaSets to stand for it, as a cluster has.
+    Table::namespaced(ARGO, "Rollout", "rollouts")
+        .only(has_template)
+        .view_of("apps"),
     table("apps", "StatefulSet", "statefulsets"),
 ];
 
@@ -67,10 +73,8 @@ pub struct Pod<'a> {
 impl<'a> Pod<'a> {
     pub fn new(kind: &'a str, name: &Name, namespace: &'a Namespace, spec: &'a Workload) -> Self {
         let mut labels = spec.labels.unpack();
-        if kind == "Job" {
-            for key in ["job-name", "batch.kubernetes.io/job-name"] {
-                labels.entry(key.into()).or_insert_with(|| name.to_string());
-            }
+        for &key in generated_labels(kind) {
+            labels.entry(key.into()).or_insert_with(|| name.to_string());
         }
         Self {
             kind,
@@ -129,6 +133,31 @@ impl<'a> Pod<'a> {
         });
         pods.collect()
     }
+}
+
+/// Those that a controller adds to its pods. Only a Job's name can be foretold, so the others get the
+/// workload's name too, for the selectors that ask whether they exist.
+fn generated_labels(kind: &str) -> &'static [&'static str] {
+    match kind {
+        "CronJob" | "Job" => &[
+            "batch.kubernetes.io/controller-uid",
+            "batch.kubernetes.io/job-name",
+            "controller-uid",
+            "job-name",
+        ],
+        "DaemonSet" | "StatefulSet" => &["controller-revision-hash"],
+        "Deployment" => &["pod-template-hash"],
+        "Rollout" => &["rollouts-pod-template-hash"],
+        _ => &[],
+    }
+}
+
+/// Whether a controller adds the label to its pods, with a value that no template shows.
+pub fn is_generated(key: &str) -> bool {
+    let mut generated = WORKLOADS
+        .iter()
+        .flat_map(|own| generated_labels(own.kind().name()));
+    ORDINAL_LABELS.contains(&key) || generated.any(|own| *own == key)
 }
 
 /// In order of their kinds and names.

@@ -31,8 +31,8 @@ pub struct Span {
 }
 
 impl Link<'_> {
-    /// It tries one port of each stretch that no policy divides.
-    pub fn access(&self) -> Access {
+    /// On the ports that are `asked` about. It tries one of each stretch that no policy divides.
+    pub fn access(&self, asked: &Access) -> Access {
         let mut access = Access::default();
         let destination = self.destination.node();
         let may_detour = || {
@@ -43,7 +43,7 @@ impl Link<'_> {
         if (self.egress.is_shut() || self.ingress.is_shut()) && !may_detour() {
             return access;
         }
-        let starts = self.starts();
+        let starts = self.starts(asked);
         for protocol in Protocol::ALL {
             let own = starts.range(Port::new(0, protocol)..=Port::new(u16::MAX, protocol));
             let firsts = Vec::from_iter(own.map(|start| start.number));
@@ -54,7 +54,7 @@ impl Link<'_> {
                     ports.clone().find(is_ordinary).unwrap_or(*ports.start()),
                     protocol,
                 );
-                if destination.is_some_and(|node| is_beside_the_point(node, port)) {
+                if !asked.has(port) {
                     continue;
                 }
                 let outcome = self.at(port);
@@ -72,13 +72,23 @@ impl Link<'_> {
     }
 
     /// The first port of each such stretch.
-    fn starts(&self) -> BTreeSet<Port> {
+    fn starts(&self, asked: &Access) -> BTreeSet<Port> {
         let rules = self.egress.rules().chain(self.ingress.rules());
         let named = rules.flat_map(|rule| &rule.ports);
         let mut ranges =
             Vec::from_iter(named.filter_map(|own| own.resolve(self.destination.ports())));
+        ranges.extend(
+            asked
+                .0
+                .iter()
+                .map(|span| (span.protocol, span.ports.clone())),
+        );
+        let has_proxy = |end: End<'_>| {
+            end.node()
+                .is_some_and(|own| own.is_in_mesh() || own.member.is_in_doubt)
+        };
         if let End::Node(node) = self.destination
-            && (node.is_in_mesh() || node.member.is_in_doubt)
+            && (has_proxy(self.destination) || has_proxy(self.source))
         {
             let tests = node.authorizer.policies.iter().flat_map(|own| own.tests());
             let values = tests
@@ -111,14 +121,6 @@ impl Link<'_> {
     }
 }
 
-/// The mesh cannot close UDP and SCTP, so a workload that is shut to all would list every caller for
-/// ports that nothing listens on.
-fn is_beside_the_point(destination: &Node<'_>, port: Port) -> bool {
-    port.protocol != Protocol::Tcp
-        && destination.is_in_mesh()
-        && !destination.declared_ports().any(|own| own == port)
-}
-
 impl Span {
     pub fn is_unconditional(&self) -> bool {
         self.allowed == Truth::Yes && self.conditions.is_empty()
@@ -126,10 +128,6 @@ impl Span {
 
     pub fn has_terms_of(&self, other: &Self) -> bool {
         self.allowed == other.allowed && self.conditions == other.conditions
-    }
-
-    pub fn first_port(&self) -> Port {
-        Port::new(*self.ports.start(), self.protocol)
     }
 }
 
@@ -166,6 +164,15 @@ impl Access {
             conditions: Vec::new(),
         };
         Self(ranges.into_iter().map(span).collect())
+    }
+
+    pub fn everything() -> Self {
+        Self::of(Protocol::ALL.map(|protocol| (protocol, ALL_PORTS)))
+    }
+
+    fn has(&self, port: Port) -> bool {
+        let mut spans = self.0.iter();
+        spans.any(|span| span.protocol == port.protocol && span.ports.contains(&port.number))
     }
 
     /// The part of it on the other's ports.

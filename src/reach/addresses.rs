@@ -1,24 +1,33 @@
-//! The addresses outside the cluster, in the regions that one destination's policies tell apart.
+//! The addresses outside the cluster, in the regions that a workload's policies tell apart.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{collections::BTreeSet, fmt, net::IpAddr};
 
 use ipnet::{IpAdd, IpNet, Ipv4Net, Ipv6Net};
 
 use super::Node;
 use crate::model::{
     istio::authorization::Attribute,
-    network::{Block, Peer},
+    network::{Block, Direction, Peer},
 };
 
 pub struct Region {
     /// `None` for the addresses that no policy names.
-    pub block: Option<Block>,
+    block: Option<Block>,
     pub sample: IpAddr,
 }
 
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.block {
+            Some(block) => block.fmt(f),
+            None => f.write_str("external"),
+        }
+    }
+}
+
 /// Ranges nest or are apart, so each range that is named, less those inside it, is one region.
-pub fn regions(destination: &Node<'_>) -> Vec<Region> {
-    let named = named_ranges(destination);
+pub fn regions(nodes: &[&Node<'_>], direction: Direction) -> Vec<Region> {
+    let named = BTreeSet::from_iter(nodes.iter().flat_map(|node| named_ranges(node, direction)));
     let roots: [IpNet; 2] = [Ipv4Net::default().into(), Ipv6Net::default().into()];
     let mut ranges = named.clone();
     ranges.extend(roots);
@@ -50,17 +59,18 @@ pub fn regions(destination: &Node<'_>) -> Vec<Region> {
     regions
 }
 
-fn named_ranges(destination: &Node<'_>) -> BTreeSet<IpNet> {
+fn named_ranges(node: &Node<'_>, direction: Direction) -> BTreeSet<IpNet> {
     let mut ranges = Vec::new();
-    for peer in destination.ingress.rules().flat_map(|own| &own.rule.peers) {
+    for peer in node.gate(direction).rules().flat_map(|own| &own.rule.peers) {
         if let Peer::Block(block) = peer {
             ranges.extend(block.except.iter().chain([&block.cidr]));
         }
     }
-    let tests = destination
+    let tests = node
         .authorizer
         .policies
         .iter()
+        .filter(|_| direction == Direction::Ingress)
         .flat_map(|own| own.tests());
     let tests =
         tests.filter(|test| matches!(test.attribute, Attribute::SourceIp | Attribute::RemoteIp));

@@ -1,6 +1,6 @@
 //! One caller and one destination, through every layer.
 
-use std::{fmt, net::IpAddr, slice};
+use std::{fmt, net::IpAddr, slice, sync::LazyLock};
 
 use super::{
     Node,
@@ -11,6 +11,7 @@ use crate::{
     crd::effective_policy::{DataPlane, Mode},
     model::{
         core::ServicePort,
+        istio::Attachment,
         network::Direction,
         port::{Port, Protocol},
         workload::ContainerPort,
@@ -18,7 +19,7 @@ use crate::{
     policy::{
         mesh::{
             Setting,
-            authorization::{Attempt, Caller, Decision, Enforcer, Request, Why},
+            authorization::{Attempt, Caller, Decision, Enforcer, Request, RuleOf, Why},
             protocol::Carries,
         },
         network::{Gate, Opening, Other, Verdict},
@@ -76,6 +77,18 @@ pub struct Handshake<'a> {
     pub setting: Option<Setting<'a>>,
     /// Why the caller sends plaintext, if it does.
     pub why_plain: Option<&'static str>,
+}
+
+impl Asking<'_> {
+    /// Any request, by any way.
+    pub fn anything() -> Self {
+        static ANY: LazyLock<Request> = LazyLock::new(Request::default);
+        Self {
+            request: &ANY,
+            is_plaintext: false,
+            service: None,
+        }
+    }
 }
 
 impl<'a> End<'a> {
@@ -149,13 +162,18 @@ impl<'a> Link<'a> {
         let is_tunnelled = matches!(way.transport, Transport::Tunnel | Transport::Waypoint(_));
         let on_the_wire = if is_tunnelled { TUNNEL } else { port };
         let [mut egress, ingress] = match &way.transport {
-            Transport::Waypoint(gap) => self.around_waypoint(gap),
+            Transport::Waypoint(gap) => self.around_waypoint(gap, way.server, port),
             _ => [&self.egress, &self.ingress]
                 .map(|own| own.at(on_the_wire, self.destination.ports())),
         };
         egress.allowed = egress.allowed.and(self.in_registry(port));
         let mtls = self.handshake(&way, port);
-        let authorization = self.authorize(&way, port);
+        let mut authorization = self.authorize(&way, port);
+        if let Transport::Waypoint(gap) = &way.transport
+            && self.has_policy_at_waypoint()
+        {
+            authorization.allowed = authorization.allowed.and(Truth::Unknown(gap.clone()));
+        }
         let layers = [
             &egress.allowed,
             &ingress.allowed,
@@ -174,34 +192,66 @@ impl<'a> Link<'a> {
     }
 
     /// Each end sees the waypoint as its peer, and the waypoint may have policies of its own.
-    fn around_waypoint(&self, gap: &Gap) -> [Verdict<'a>; 2] {
-        let [egress, mut ingress] = [&self.egress, &self.ingress]
-            .map(|own| own.gate.toward(Other::Unknown(gap)).at(TUNNEL, &[]));
-        if self.destination.node().is_some_and(|node| {
-            let elsewhere = node
-                .pod()
-                .namespace
-                .labels
-                .contains_key("istio.io/use-waypoint-namespace");
-            node.area.has_network_policies || elsewhere
-        }) {
+    fn around_waypoint(&self, gap: &Gap, server: DataPlane, port: Port) -> [Verdict<'a>; 2] {
+        let onward = if server == DataPlane::Ambient {
+            TUNNEL
+        } else {
+            port
+        };
+        let [egress, mut ingress] =
+            [(&self.egress, TUNNEL), (&self.ingress, onward)].map(|(own, port)| {
+                own.gate
+                    .toward(Other::Unknown(gap))
+                    .at(port, self.destination.ports())
+            });
+        let may_be_isolated =
+            |node: &Node<'_>| node.area.has_network_policies || node.has_waypoint_elsewhere();
+        if self.destination.node().is_some_and(may_be_isolated) {
             ingress.allowed = ingress.allowed.and(Truth::Unknown(gap.clone()));
         }
         [egress, ingress]
     }
 
+    fn has_policy_at_waypoint(&self) -> bool {
+        let Some(node) = self.destination.node() else {
+            return false;
+        };
+        let is_dialled = |name: &str| match self.asking.service {
+            Some((key, _)) => key.name == name,
+            None => node.services.iter().any(|(key, _)| key.name == name),
+        };
+        let is_aimed = |own: &Attachment| {
+            own.targets
+                .iter()
+                .any(|own| own.kind != "Service" || is_dialled(&own.name))
+        };
+        let area = &node.area;
+        node.has_waypoint_elsewhere()
+            || area.authorization_gap.is_some()
+            || area
+                .authorizing
+                .all
+                .iter()
+                .any(|own| own.is_enforced() && is_aimed(&own.attachment))
+            || area
+                .authenticating
+                .all
+                .iter()
+                .any(|own| is_aimed(&own.attachment))
+    }
+
     fn in_registry(&self, port: Port) -> Truth {
-        match (self.source, self.destination) {
-            (End::Node(node), End::Address(_))
-                if node.member.plane == DataPlane::Sidecar
-                    && port.protocol == Protocol::Tcp
-                    && node.area.config.is_registry_only() =>
-            {
-                Truth::Unknown(Gap::new(
-                    "the mesh is REGISTRY_ONLY, and ServiceEntries are not evaluated",
-                ))
-            }
-            _ => Truth::Yes,
+        let (End::Node(node), End::Address(_)) = (self.source, self.destination) else {
+            return Truth::Yes;
+        };
+        if node.member.plane != DataPlane::Sidecar || port.protocol != Protocol::Tcp {
+            Truth::Yes
+        } else if node.area.config.is_registry_only() {
+            Truth::Unknown(Gap::new(
+                "the mesh is REGISTRY_ONLY, and ServiceEntries are not evaluated",
+            ))
+        } else {
+            Truth::Yes.unless(&node.area.config_gap)
         }
     }
 
@@ -266,17 +316,14 @@ impl<'a> Link<'a> {
                 decision.allowed = Truth::Yes.unless(&node.area.services_gap);
             }
         }
-        if let Transport::Waypoint(gap) = &way.transport {
-            let mut policies = node.area.authorizing.all.iter();
-            let mut authentications = node.area.authenticating.all.iter();
-            if policies.any(|own| own.is_enforced() && !own.attachment.targets.is_empty())
-                || authentications.any(|own| !own.attachment.targets.is_empty())
-            {
-                decision.allowed = decision.allowed.and(Truth::Unknown(gap.clone()));
-            }
-        }
-        // A policy that was not read can neither allow what a DENY refuses, nor be left out.
-        let is_denied = decision.allowed == Truth::No && matches!(decision.why, Why::Matches(_));
+        // No policy that was not read can allow what a DENY refuses. But one may give a token or an
+        // identity that a negated test misses, and the root namespace may be another.
+        let stands = |of: RuleOf<'_>| {
+            of.policy.attachment.key.namespace == node.pod().namespace.name
+                && !of.rule.tests().any(|own| own.is_negated)
+        };
+        let is_denied =
+            decision.allowed == Truth::No && matches!(decision.why, Why::Matches(of) if stands(of));
         if !is_denied {
             decision.allowed = decision.allowed.unless(&node.area.authorization_gap);
         }

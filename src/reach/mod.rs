@@ -11,14 +11,16 @@ mod link;
 mod map;
 mod node;
 pub mod running;
+mod selectors;
 mod ways;
 
 pub use access::{Access, Span};
 pub use addresses::regions;
 pub use findings::FINDER;
 pub use link::{Asking, End, Link, Outcome};
-pub use map::{Crowds, Group, Map, Sources, link, tells_ordinals_apart};
+pub use map::{Crowds, Group, Map, Sources, link};
 pub use node::{Area, Node};
+pub use selectors::Selectors;
 
 use crate::{
     policy::{

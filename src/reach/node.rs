@@ -1,16 +1,19 @@
 //! A workload, with every policy that bears on its connections.
 
-use std::{rc::Rc, sync::LazyLock};
+use std::{collections::BTreeSet, rc::Rc, sync::LazyLock};
 
-use super::running;
+use super::{Access, Selectors, running};
 use crate::{
     base::{Gap, Key, Name},
     crd::effective_policy::DataPlane,
     model::{
         core::{Namespace, Service, ServicePort},
-        istio::{AuthorizationPolicy, MeshConfig, RequestAuthentication, WAYPOINT_LABEL},
-        network::Direction,
-        port::Port,
+        istio::{
+            AuthorizationPolicy, MeshConfig, RequestAuthentication, WAYPOINT_LABEL,
+            WAYPOINT_NAMESPACE_LABEL,
+        },
+        network::{ALL_PORTS, Direction},
+        port::{Port, Protocol},
         workload::GATEWAY_LABEL,
     },
     policy::{
@@ -42,6 +45,7 @@ pub struct Area<'a> {
     /// Why each of these is not certain, for a workload in the mesh.
     pub mtls_gap: Option<Gap>,
     pub authorization_gap: Option<Gap>,
+    pub config_gap: Option<Gap>,
     pub client_tls_gap: Option<Gap>,
     pub services_gap: Option<Gap>,
 }
@@ -57,6 +61,8 @@ pub struct Node<'a> {
     pub services: Vec<(&'a Key, &'a Service)>,
     /// For a running pod that is unlike its template: the position of that among its namespace's.
     pub stray_of: Option<usize>,
+    /// Its headless Services that also have a pod with no sidecar.
+    pub mixed_services: Vec<&'a Key>,
 }
 
 impl<'a> Area<'a> {
@@ -78,6 +84,7 @@ impl<'a> Area<'a> {
                 "{name} is outside the mesh's discoverySelectors, but has pods with a proxy"
             ))
         });
+        let unplaced = undiscovered.or_else(|| mesh::revisions::unread_tags(snapshot, name));
         // Only commands read DestinationRules.
         let reads_client_tls = !snapshot
             .state_in(mesh::DESTINATION_RULES.kind(), &Scope::of(name))
@@ -96,8 +103,11 @@ impl<'a> Area<'a> {
                 .keys_within(NETWORK_POLICIES.kind(), name)
                 .next()
                 .is_some(),
-            mtls_gap: mtls_gap.or(undiscovered.clone()),
-            authorization_gap: authorization_gap.or(undiscovered),
+            mtls_gap: mtls_gap.or(unplaced.clone()),
+            authorization_gap: authorization_gap.or(unplaced),
+            config_gap: snapshot
+                .gaps(&[MESH_CONFIG.kind()], &Scope::All)
+                .pop_first(),
             client_tls_gap: client_tls_gap.filter(|_| reads_client_tls),
             services_gap: snapshot
                 .gaps(&[SERVICES.kind()], &Scope::of(name))
@@ -105,23 +115,32 @@ impl<'a> Area<'a> {
         })
     }
 
-    /// Each workload, and then each running pod that is unlike its own. With `is_by_pod`, a
-    /// StatefulSet comes pod by pod.
-    pub fn nodes(self: &Rc<Self>, is_by_pod: bool) -> Vec<Node<'a>> {
+    /// Each workload, and then each running pod that the selectors tell from its own.
+    pub fn nodes(self: &Rc<Self>, selectors: &Selectors<'_>) -> Vec<Node<'a>> {
+        let is_by_pod = selectors.tell_ordinals_apart(&self.namespace.name);
         let roll = Roll::new(self.snapshot, self.namespace);
         let pods = workloads::pods(self.snapshot, self.namespace);
         let pods = pods.flat_map(|pod| pod.split_if(is_by_pod));
         let mut members = Vec::from_iter(pods.map(|pod| roll.member(pod)));
-        let strays = running::compare(self.snapshot, &roll, &mut members);
+        let strays = running::compare(self.snapshot, &roll, selectors, &mut members);
         let strays = strays.into_iter().map(|stray| Node {
             stray_of: stray.of,
             ..self.of_member(stray.member)
         });
-        members
-            .into_iter()
-            .map(|member| self.of_member(member))
-            .chain(strays)
-            .collect()
+        let templates = members.into_iter().map(|member| self.of_member(member));
+        let mut nodes = Vec::from_iter(templates.chain(strays));
+        let outside = nodes.iter().filter(|node| !node.is_in_mesh());
+        let fronts = outside.flat_map(|node| &node.services);
+        let mixed = BTreeSet::from_iter(
+            fronts
+                .filter(|(_, own)| own.is_headless)
+                .map(|(key, _)| *key),
+        );
+        for node in &mut nodes {
+            let keys = node.services.iter().map(|(key, _)| *key);
+            node.mixed_services = keys.filter(|key| mixed.contains(key)).collect();
+        }
+        nodes
     }
 
     pub fn node(self: &Rc<Self>, pod: Pod<'a>) -> Node<'a> {
@@ -147,11 +166,12 @@ impl<'a> Area<'a> {
                 authentications: self.authenticating.on(&member),
                 config: self.config,
                 is_config_read: self.snapshot.count(MESH_CONFIG.kind()) > 0
-                    && member.revision.name == self.snapshot.settings.revision,
+                    && member.revision.name == *self.snapshot.settings.config_revision(),
                 is_gateway: member.plane == DataPlane::Gateway,
             },
             services: self.services.selecting(&pod.labels),
             stray_of: None,
+            mixed_services: Vec::new(),
             member,
         }
     }
@@ -189,6 +209,45 @@ impl<'a> Node<'a> {
         self.pod().ports.iter().map(|own| own.port).chain(targets)
     }
 
+    /// The mesh cannot close UDP and SCTP, so a workload that it shuts to all would list every caller
+    /// for ports that nothing listens on.
+    pub fn ports_of_note(&self) -> Access {
+        if !self.is_in_mesh() {
+            return Access::everything();
+        }
+        let others = self
+            .declared_ports()
+            .filter(|own| own.protocol != Protocol::Tcp);
+        let others = BTreeSet::from_iter(others).into_iter();
+        let others = others.map(|own| (own.protocol, own.number..=own.number));
+        Access::of(others.chain([(Protocol::Tcp, ALL_PORTS)]))
+    }
+
+    pub fn gate(&self, direction: Direction) -> &Gate<'a> {
+        match direction {
+            Direction::Ingress => &self.ingress,
+            Direction::Egress => &self.egress,
+        }
+    }
+
+    /// Whether a link reads the same of both.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.member, &other.member);
+        let has_same_gate = |direction| {
+            let [one, other] = [self, other].map(|node| node.gate(direction));
+            one.policies == other.policies && one.doubt == other.doubt
+        };
+        (own.pod.spec, &own.pod.labels, own.pod.namespace) == (theirs.pod.spec, &theirs.pod.labels, theirs.pod.namespace)
+            && (own.plane, own.is_in_doubt, own.ambient_differs) == (theirs.plane, theirs.is_in_doubt, theirs.ambient_differs)
+            && (own.inherited, own.policy) == (theirs.inherited, theirs.policy)
+            && Direction::BOTH.into_iter().all(has_same_gate)
+            && self.authorizer == other.authorizer
+            && (&self.services, &self.mixed_services) == (&other.services, &other.mixed_services)
+            && (&self.area.mtls_gap, &self.area.authorization_gap) == (&other.area.mtls_gap, &other.area.authorization_gap)
+            // Any policy of its namespace may be about its waypoint.
+            && self.any_waypoint().is_none()
+    }
+
     /// If Services disagree, the oldest wins.
     pub fn carries(&self, port: Port) -> Carries {
         let mut leading_here = self.service_ports().filter(|(.., target)| *target == port);
@@ -212,6 +271,18 @@ impl<'a> Node<'a> {
         let of_services = self.services.iter().map(|(_, own)| own.waypoint.as_deref());
         let mut labels = of_services.chain([self.pod().label(WAYPOINT_LABEL)]);
         labels.find_map(|own| self.waypoint(own))
+    }
+
+    /// Whether that may be in another namespace, whose policies are not read for this.
+    pub fn has_waypoint_elsewhere(&self) -> bool {
+        let pod = self.pod();
+        [&pod.labels, &pod.namespace.labels]
+            .iter()
+            .any(|own| own.contains_key(WAYPOINT_NAMESPACE_LABEL))
+            || self
+                .services
+                .iter()
+                .any(|(_, own)| own.has_waypoint_elsewhere)
     }
 
     pub fn key(&self) -> (&Name, &str, &Name) {

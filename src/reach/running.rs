@@ -6,8 +6,9 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::Selectors;
 use crate::{
-    base::{Key, Name, Read, selects},
+    base::{Key, Name, Read},
     model::workload::{Workload, controller, has_ended},
     policy::{
         mesh::{Member, Roll},
@@ -51,6 +52,30 @@ impl Read for Replica {
     }
 }
 
+/// The running pods that have no template, or another mode than theirs, each with its workload.
+pub fn unlike_in_mesh<'a>(
+    snapshot: &'a Snapshot,
+    roll: &Roll<'a>,
+    templates: &[Member<'a>],
+) -> Vec<(Member<'a>, Option<Name>)> {
+    let mut templates = templates.to_vec();
+    let strays = compare(snapshot, roll, &Selectors::default(), &mut templates).into_iter();
+    let standing = |member: &Member<'_>| (member.plane, member.weakest());
+    strays
+        .filter(|stray| {
+            stray
+                .of
+                .is_none_or(|own| standing(&templates[own]) != standing(&stray.member))
+        })
+        .map(|stray| {
+            (
+                stray.member,
+                stray.of.map(|own| templates[own].pod.short_name()),
+            )
+        })
+        .collect()
+}
+
 /// A running pod that is unlike its template, or has none.
 pub struct Stray<'a> {
     pub member: Member<'a>,
@@ -62,6 +87,7 @@ pub struct Stray<'a> {
 pub fn compare<'a>(
     snapshot: &'a Snapshot,
     roll: &Roll<'a>,
+    selectors: &Selectors<'_>,
     workloads: &mut [Member<'a>],
 ) -> Vec<Stray<'a>> {
     let name = |member: &Member<'_>| (Name::new(member.pod.kind), member.pod.name.clone());
@@ -74,7 +100,9 @@ pub fn compare<'a>(
         let of = owners.find_map(|owner| positions.get(&owner).copied());
         match of.map(|position| &mut workloads[position]) {
             // One with no address yet can neither call nor be called.
-            Some(template) if replica.spec.address.is_none() || is_like(&member, template) => {
+            Some(template)
+                if replica.spec.address.is_none() || is_like(&member, template, selectors) =>
+            {
                 template.pod.addresses.extend(replica.spec.address);
                 template.pod.replicas.push(key.name.clone());
             }
@@ -84,11 +112,20 @@ pub fn compare<'a>(
     strays
 }
 
-fn is_like(replica: &Member<'_>, template: &Member<'_>) -> bool {
-    let mut stated = template.pod.annotations.iter();
+fn is_like(replica: &Member<'_>, template: &Member<'_>, selectors: &Selectors<'_>) -> bool {
+    let (own, stated) = (&replica.pod, &template.pod);
+    let is_alike = |key: &String| {
+        own.label(key) == stated.label(key) || !selectors.read(&own.namespace.name, key)
+    };
     replica.plane == template.plane
         && replica.revision.name == template.revision.name
-        && replica.pod.spec.account == template.pod.spec.account
-        && selects(&template.pod.spec.labels.unpack(), &replica.pod.labels)
-        && stated.all(|(key, value)| replica.pod.annotations.get(key) == Some(value))
+        && (&own.spec.account, own.spec.host_network)
+            == (&stated.spec.account, stated.spec.host_network)
+        && own.annotations == stated.annotations
+        && stated
+            .spec
+            .ports
+            .iter()
+            .all(|port| own.ports.contains(port))
+        && own.labels.keys().chain(stated.labels.keys()).all(is_alike)
 }

@@ -1,16 +1,22 @@
 //! How a connection travels: in plaintext, over mTLS, through a tunnel or through a waypoint. Where
 //! that cannot be told, each possibility is tried, so that it counts only if they end differently.
 
+use std::net::IpAddr;
+
 use super::{End, Link, Node};
 use crate::{
-    base::{Gap, Key},
+    base::{Gap, Key, selects},
     crd::effective_policy::{DataPlane, Mode},
     model::{
+        istio::DestinationRule,
         network::Block,
         port::{Port, Protocol},
         workload::{EXCLUDED_OUT, EXCLUDED_RANGES, INCLUDED_RANGES, INTERCEPTION},
     },
-    policy::mesh::members::{IN_DOUBT, listed_ports},
+    policy::{
+        mesh::members::{IN_DOUBT, listed_ports},
+        workloads::Pod,
+    },
 };
 
 /// HBONE, on which ambient pods receive from the mesh.
@@ -76,7 +82,7 @@ impl Link<'_> {
                 None => {}
             },
             DataPlane::Sidecar | DataPlane::Gateway => {
-                let overrides = self.overrides(source, destination, &expected.transport);
+                let overrides = self.overrides(source, destination, port, &expected.transport);
                 others.extend(
                     overrides
                         .into_iter()
@@ -136,7 +142,7 @@ impl Link<'_> {
         };
         match name {
             Some(name) => Some(Gap::new(format_args!(
-                "the destination is behind the waypoint {name}, which is not evaluated"
+                "the destination is behind a waypoint, {name}, which is not evaluated"
             ))),
             None => destination.area.services_gap.clone(),
         }
@@ -147,57 +153,93 @@ impl Link<'_> {
         &self,
         source: &Node<'_>,
         destination: &Node<'_>,
+        port: Port,
         expected: &Transport,
     ) -> Vec<(Transport, Gap)> {
-        const OVERRIDDEN: Transport = Transport::Plain("its settings say so");
-        let mut found = Vec::new();
-        let ranges = source
-            .pod()
-            .annotation(EXCLUDED_RANGES)
-            .unwrap_or_default()
-            .split(',');
-        if ranges
-            .filter_map(|own| Block::parse(own.trim()))
-            .any(|own| own.may_hold_pods())
-        {
-            let gap = Gap::new("the caller's excludeOutboundIPRanges may take in the destination");
-            found.push((OVERRIDDEN, gap));
-        }
         let (here, there) = (&source.area, &destination.area);
         let unread = [&here.client_tls_gap, &there.client_tls_gap, &there.mtls_gap];
-        let unread = unread
-            .into_iter()
-            .flatten()
-            .next()
-            .filter(|_| destination.is_in_mesh());
-        found.extend(unread.map(|gap| (OVERRIDDEN, gap.clone())));
-
-        let is_dialled = |key: &&Key| self.asking.service.is_none_or(|(own, _)| own == *key);
-        for service in destination
+        let mut plain = Vec::from_iter(
+            unread
+                .into_iter()
+                .flatten()
+                .find(|_| destination.is_in_mesh())
+                .cloned(),
+        );
+        let mut mutual = Vec::new();
+        let is_dialled = |key: &Key| self.asking.service.is_none_or(|(own, _)| own == key);
+        let mut services = destination
             .services
             .iter()
-            .map(|(key, _)| *key)
-            .filter(is_dialled)
+            .filter(|(key, _)| is_dialled(key));
+        if may_skip_by_address(
+            source.pod(),
+            services.next().and_then(|(_, own)| own.address),
+        ) {
+            plain.push(Gap::new(
+                "the caller's annotations may let this address skip its sidecar",
+            ));
+        }
+        for (service, own, _) in destination
+            .service_ports()
+            .filter(|own| own.2 == port && is_dialled(own.0))
         {
+            if destination.mixed_services.contains(&service) {
+                plain.push(Gap::new(format_args!(
+                    "the headless Service {service} also has pods with no sidecar, so its callers may send plaintext to all"
+                )));
+            }
             let places = [
                 &here.client_tls[0],
                 &there.client_tls[0],
                 &there.client_tls[1],
             ];
-            for (key, rule) in places.iter().flat_map(|own| own.for_service(service)) {
-                let gap = || {
-                    Gap::new(format_args!(
+            let rules = places.iter().flat_map(|place| place.for_service(service));
+            for (key, rule) in rules.filter(|(key, rule)| is_for(key, rule, source.pod())) {
+                for tls in rule
+                    .tls
+                    .iter()
+                    .filter(|tls| tls.port.is_none_or(|only| only == u64::from(own.port)))
+                {
+                    let gap = Gap::new(format_args!(
                         "DestinationRule {key} sets the caller's TLS, and is not evaluated"
-                    ))
-                };
-                if rule.has_other {
-                    found.push((OVERRIDDEN, gap()));
-                }
-                if rule.has_mutual && matches!(expected, Transport::Plain(_)) {
-                    found.push((Transport::Mutual, gap()));
+                    ));
+                    if tls.is_istio_mutual {
+                        &mut mutual
+                    } else {
+                        &mut plain
+                    }
+                    .push(gap);
                 }
             }
         }
-        found
+        let plain = plain
+            .into_iter()
+            .next()
+            .map(|gap| (Transport::Plain("its settings say so"), gap));
+        let mutual = mutual
+            .into_iter()
+            .find(|_| matches!(expected, Transport::Plain(_)));
+        plain
+            .into_iter()
+            .chain(mutual.map(|gap| (Transport::Mutual, gap)))
+            .collect()
     }
+}
+
+fn is_for(key: &Key, rule: &DestinationRule, client: &Pod<'_>) -> bool {
+    rule.selector.is_empty()
+        || (key.namespace == client.namespace.name && selects(&rule.selector, &client.labels))
+}
+
+/// `address` is the Service's, if that is known.
+fn may_skip_by_address(client: &Pod<'_>, address: Option<IpAddr>) -> bool {
+    let may_hold = |ranges: &str| {
+        let mut blocks = ranges.split(',').filter_map(|own| Block::parse(own.trim()));
+        blocks
+            .any(|block| address.map_or_else(|| block.may_hold_pods(), |own| block.contains(&own)))
+    };
+    client.annotation(EXCLUDED_RANGES).is_some_and(may_hold)
+        || client
+            .annotation(INCLUDED_RANGES)
+            .is_some_and(|own| !may_hold(own))
 }

@@ -13,7 +13,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Kind, NamesResources, RBAC, Reach, Scope, Snapshot, Table};
-use crate::base::{Gap, Gaps, Key, Name};
+use crate::base::{Gap, Gaps, Key, Name, SyncState};
 
 /// Cluster-scoped objects have no EffectivePolicy, so findings about them appear in this
 /// namespace's alone.
@@ -74,6 +74,8 @@ pub struct Input {
 #[derive(Clone, Copy, PartialEq)]
 enum Reads {
     Objects,
+    /// A refusal to list them is no gap.
+    ObjectsIfAllowed,
     /// Only that their watch is sound.
     SyncState,
 }
@@ -115,8 +117,10 @@ impl Input {
 
     /// For what only sharpens an answer: with no right to list it, the answer does without.
     pub fn unless_forbidden(self) -> Self {
-        let kinds = self.kinds.clone();
-        self.when(move |snapshot, _| snapshot.refusals(kinds.iter().copied()).is_empty())
+        Self {
+            reads: Reads::ObjectsIfAllowed,
+            ..self
+        }
     }
 
     /// Access questions about that place.
@@ -193,7 +197,7 @@ impl Input {
             .filter(|&&kind| !new.shares_table(old, kind))
         {
             for_all |= self.changes_for_all(old, new, kind);
-            if self.reads == Reads::Objects && self.is_own(kind) {
+            if self.reads != Reads::SyncState && self.is_own(kind) {
                 let namespaces = new
                     .changed_keys(old, kind)
                     .map(|key| kind.namespace_of(key));
@@ -317,6 +321,16 @@ impl Inputs {
         self
     }
 
+    /// Does [`Input::unless_forbidden`] to each input.
+    pub fn unless_forbidden(mut self) -> Self {
+        self.inputs = self
+            .inputs
+            .into_iter()
+            .map(Input::unless_forbidden)
+            .collect();
+        self
+    }
+
     /// With no conditions, no limit to an object's reach, and the root anywhere: for when what
     /// decides those cannot be trusted.
     pub fn widened(mut self) -> Self {
@@ -354,6 +368,16 @@ impl Inputs {
         for (input, scope) in self.applying(snapshot, namespace) {
             gaps.extend(match input.reads {
                 Reads::Objects => snapshot.gaps(&input.kinds, &scope),
+                Reads::ObjectsIfAllowed => {
+                    let is_refused =
+                        |kind| matches!(snapshot.state_in(kind, &scope), SyncState::Forbidden(_));
+                    let allowed = input
+                        .kinds
+                        .iter()
+                        .copied()
+                        .filter(|&kind| !is_refused(kind));
+                    snapshot.gaps(&Vec::from_iter(allowed), &scope)
+                }
                 Reads::SyncState => snapshot.unlisted(&input.kinds),
             });
         }

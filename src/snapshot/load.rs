@@ -23,14 +23,8 @@ fn has_label_values(kind: Kind) -> bool {
 impl Snapshot {
     /// Those of these tables that keep the manifest.
     pub fn tables_of(&self, manifest: &Manifest, kinds: &[Kind]) -> Vec<Kind> {
-        let takes = |kind: &Kind| {
-            kind.takes(
-                manifest.group(),
-                manifest.kind(),
-                &manifest.key,
-                &self.settings,
-            )
-        };
+        let (group, name) = (manifest.group(), manifest.kind());
+        let takes = |kind: &Kind| kind.takes(group, name, &manifest.key, &self.settings);
         kinds.iter().copied().filter(takes).collect()
     }
 

@@ -13,6 +13,7 @@ use crate::{
     model::{Settings, istio, kyverno},
     policy::{
         admission::vap, executor::ocm::MANIFEST_WORKS, mesh::DESTINATION_RULES, network::foreign,
+        workloads,
     },
     report::status,
     snapshot::{Authority, Kind},
@@ -35,15 +36,18 @@ pub fn resources() -> &'static [Resource] {
             .iter()
             .copied()
             .chain([MANIFEST_WORKS.kind(), DESTINATION_RULES.kind()]);
-        let resources = kinds.map(|kind| Resource {
-            group: kind.group().into(),
-            versions: versions(kind).iter().copied().map(Name::new).collect(),
-            kind: kind.name().into(),
-            plural: kind.plural().into(),
-            namespaced: kind.is_namespaced(),
-            subresources: vec!["status".into()],
-            ..Resource::default()
-        });
+        // We read a Rollout's template, but know nothing else of the kind.
+        let resources = kinds
+            .filter(|kind| kind.group() != workloads::ARGO)
+            .map(|kind| Resource {
+                group: kind.group().into(),
+                versions: versions(kind).iter().copied().map(Name::new).collect(),
+                kind: kind.name().into(),
+                plural: kind.plural().into(),
+                namespaced: kind.is_namespaced(),
+                subresources: vec!["status".into()],
+                ..Resource::default()
+            });
         resources.collect()
     });
     &RESOURCES

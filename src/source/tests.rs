@@ -21,7 +21,11 @@ use crate::{
 fn the_installed_cluster_role_may_list_and_watch_every_kind() {
     let installed = snapshot(include_str!("../../config/default/rbac.yaml"));
     let operator = Identity::service_account("inforce-system", "inforce");
-    for kind in kinds::watched() {
+    // Every cluster serves `apps`, so what is only a view of that is never watched.
+    for kind in kinds::watched()
+        .iter()
+        .filter(|kind| kind.view_of() != Some("apps"))
+    {
         let Key { namespace, name } = kind.pinned(&installed.settings).unwrap_or_default();
         for verb in ["list", "watch"] {
             let action = Action::resource(verb, kind.group(), kind.plural())

@@ -16,6 +16,7 @@ daemonsets.apps: *controller
 jobs.batch: *controller
 replicasets.apps: *controller
 replicationcontrollers: *controller
+rollouts.argoproj.io: *controller
 statefulsets.apps: *controller
 cronjobs.batch: |
   spec: {jobTemplate: {spec: {template: {metadata: {labels: {app: <web|db>}}}}}}

@@ -25,9 +25,10 @@ use crate::{
     policy::{
         Context,
         admission::{self, kyverno},
-        mesh::coverage,
+        mesh::{coverage, members},
         workloads::{self, SERVICES},
     },
+    reach::running,
     report::{
         explain::{
             Explained, Pods, PolicyEntry, Subject, admission_notes, explain, explain_policy,
@@ -96,7 +97,7 @@ fn parse_labels(text: &str) -> Result<Labels, String> {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
-    let kinds = status::kinds(Authority::LocalRbac);
+    let kinds = &[status::kinds(Authority::LocalRbac), &[running::PODS.kind()]].concat();
     let (mut loader, namespace) = args
         .load
         .open(connection, args.settings.get(), kinds)
@@ -110,6 +111,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     if let Some(policy) = &args.policy {
         fetching(loader.need(|snapshot| selections(&admission::inputs(), snapshot, &scope))).await;
         return policy_only(&loader.snapshot, &scope, policy, args.output.format, gaps);
+    }
+    if !args.all_namespaces {
+        loader.follow_revision(&namespace).await;
     }
     let subject = Subject {
         pods: match (&args.workload, args.labels) {
@@ -157,6 +161,9 @@ async fn everything(
         if let Pods::Behind(_) = subject.pods {
             let kinds = workloads::kinds().into_iter().chain([SERVICES.kind()]);
             wanted.extend(kinds.map(|kind| (kind, scope.clone())));
+        }
+        if *scope != Scope::All && members::is_installed(snapshot) {
+            wanted.push((running::PODS.kind(), scope.clone()));
         }
         // RBAC names the binding behind a failed assertion. No verdict rests on it, so a refusal is
         // no gap.

@@ -22,20 +22,23 @@ pub fn draw(page: &mut Page, explained: &Explained, has_istio: bool) {
     if has_istio {
         authorization(page, explained);
     }
-    let is_for_pods = !explained.labels.is_empty();
-    network(page, "Ingress", status.ingress.as_ref(), is_for_pods);
-    network(page, "Egress", status.egress.as_ref(), is_for_pods);
+    let asked = explained.labels.len();
+    let [open_in, open_out] = explained.open_pods;
+    network(page, "Ingress", status.ingress.as_ref(), open_in, asked);
+    network(page, "Egress", status.egress.as_ref(), open_out, asked);
 }
 
-fn network(page: &mut Page, title: &str, network: Option<&Network>, is_for_pods: bool) {
+/// Of the kinds of pod that were `asked` about, no policy selects the `open` ones.
+fn network(page: &mut Page, title: &str, network: Option<&Network>, open: usize, asked: usize) {
     let Some(network) = network else {
         return page.section(format_args!("{title}: could not tell"));
     };
     let state = match network.isolation {
         Isolation::Unknown => "could not tell",
-        _ if is_for_pods && network.policies.is_empty() => "open",
-        Isolation::PartlyIsolated | Isolation::DeniedByDefault if is_for_pods => "isolated",
-        isolation => isolation.words(),
+        isolation if asked == 0 || isolation == Isolation::Open => isolation.words(),
+        _ if open == asked => Isolation::Open.words(),
+        _ if open > 0 => Isolation::PartlyIsolated.words(),
+        _ => "isolated",
     };
     page.section(format_args!("{title}: {state}"));
     if let Some(why) = &network.reason {
@@ -71,7 +74,8 @@ fn authorization(page: &mut Page, explained: &Explained) {
         None => "could not tell",
         Some(_) if !asked.is_empty() && asked.iter().all(is_outside) => "none outside the mesh",
         Some(_) if policies.is_empty() => Effect::AllowsAll.words(),
-        Some(own) => own.effect.words(),
+        Some(own) if !explained.labels.is_empty() => own.effect.words(),
+        Some(_) => &status.summary.authorization,
     };
     page.section(format_args!("Authorization: {state}"));
     for policy in policies {
@@ -121,11 +125,18 @@ fn mtls(page: &mut Page, explained: &Explained, has_istio: bool) {
         Some(policy) => plain(format_args!(", from {policy}")),
         None => plain(", Istio's default"),
     };
-    let mut asked = explained.workloads.iter();
+    let unlike = explained
+        .unlike_pods
+        .iter()
+        .filter(|_| !explained.labels.is_empty());
+    let mut asked = explained.workloads.iter().chain(unlike);
     match asked.find(|own| matches!(own.mtls, MtlsSummary::None | MtlsSummary::Unknown)) {
         Some(workload) => {
             let word = match workload.mtls {
-                MtlsSummary::None => styled(BAD, "none"),
+                MtlsSummary::None if explained.workloads == [workload.clone()] => {
+                    styled(BAD, "none")
+                }
+                MtlsSummary::None => styled(BAD, format_args!("none for {}", workload.name)),
                 _ => styled(ODD, "could not tell"),
             };
             let unmet = plain(format_args!("; policy asks for {}", mtls.mode));
@@ -139,6 +150,12 @@ fn mtls(page: &mut Page, explained: &Explained, has_istio: bool) {
         workloads(page, mtls);
     }
     section(page, "Workloads", explained.workloads.iter().map(member));
+    let unlike = explained.unlike_pods.iter().take(SHOWN_WORKLOADS);
+    section(
+        page,
+        "Running pods that no template describes",
+        unlike.map(member),
+    );
 }
 
 fn coverage(page: &mut Page, explained: &Explained) {
@@ -146,17 +163,29 @@ fn coverage(page: &mut Page, explained: &Explained) {
     let Some(mesh) = status.mesh.as_ref().filter(|mesh| mesh.workload_count > 0) else {
         return;
     };
-    let is_known = mesh
+    let unknown = mesh
         .workloads
         .iter()
-        .all(|own| own.mtls != MtlsSummary::Unknown);
-    page.section(format_args!(
-        "{} covers {}{} of {}",
+        .filter(|own| own.mtls == MtlsSummary::Unknown)
+        .count();
+    let bare = explained
+        .unlike_pods
+        .iter()
+        .filter(|own| !own.covered)
+        .count();
+    let mut title = format!(
+        "{} covers {} of {}",
         status.summary.mtls,
-        if is_known { "" } else { "at least " },
         mesh.covered_count,
         counted(mesh.workload_count, "workload")
-    ));
+    );
+    if unknown > 0 {
+        title += &format!(", and may cover {unknown} more");
+    }
+    if bare > 0 {
+        title += &format!(", but not {}", counted(bare, "running pod"));
+    }
+    page.section(title);
     for workload in mesh.workloads.iter().take(SHOWN_WORKLOADS) {
         page.row(member(workload));
     }

@@ -127,14 +127,21 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         !question.request.is_http() || args.protocol.is_none_or(|own| own == Protocol::Tcp),
         "an HTTP request needs TCP"
     );
-    for name in [&question.source, &question.destination]
-        .into_iter()
-        .filter_map(Endpoint::namespace)
-    {
+    let names = [&question.source, &question.destination].map(Endpoint::namespace);
+    for name in names.into_iter().flatten() {
         // What is missing of a namespace shows in the layers that rest on it.
         fetching(load::read_namespaces(&mut loader, &Scope::of(name))).await?;
-        fetching(loader.need(|snapshot| inputs.selections(snapshot, name))).await;
     }
+    if let Some(name) = names.into_iter().flatten().last() {
+        loader.follow_revision(name).await;
+    }
+    fetching(loader.need(|snapshot| {
+        let names = names.into_iter().flatten();
+        names
+            .flat_map(|name| inputs.selections(snapshot, name))
+            .collect()
+    }))
+    .await;
     let answer = can_reach(&loader.snapshot, &question)?;
     report(args.output.format, &answer, &answer.gaps, |page| {
         draw(page, &answer)

@@ -12,6 +12,7 @@ use crate::{
         settings,
     },
     model::port::Protocol,
+    policy::mesh::INJECTORS,
     reach,
     report::reach::{self as listing, Connections, Destinations, Endpoint, Filter, who_can_reach},
     snapshot::Scope,
@@ -84,9 +85,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     fetching(loader.need(|_| kinds.iter().map(|&kind| (kind, Scope::All)).collect())).await;
     if let Some(name) = destinations.namespace() {
         load::read_namespaces(&mut loader, &Scope::of(name)).await?;
+        loader.follow_revision(name).await;
     }
     let snapshot = &loader.snapshot;
-    let gaps = &snapshot.gaps(&kinds, &Scope::All) | &*snapshot.unparsed;
+    // Where the tags matter, the connections say so.
+    let gaps = &snapshot.gaps(&kinds, &Scope::All) - &snapshot.refusals([INJECTORS.kind()]);
+    let gaps = &gaps | &*snapshot.unparsed;
     let filter = Filter {
         port: args.port,
         protocol: args.protocol,

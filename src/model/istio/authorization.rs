@@ -209,6 +209,36 @@ impl Rule {
     }
 }
 
+impl Rule {
+    /// Whether it asks no more than that the caller is somewhere, or is some workload of the mesh.
+    pub fn is_sweeping(&self) -> bool {
+        let is_empty = |test: &Test| {
+            let is_anything = |value: &Name| ["*", "/*", "0.0.0.0/0"].contains(&value.as_str());
+            let is_optional =
+                test.attribute.is_of_token() || matches!(test.attribute, Attribute::Header(_));
+            !test.is_negated && !is_optional && test.values.iter().any(is_anything)
+        };
+        let mut groups = self.groups.iter();
+        groups.all(|entries| entries.iter().any(|tests| tests.iter().all(is_empty)))
+    }
+
+    /// Without the values of headers, which may be shared secrets. A status has more readers than the
+    /// policy.
+    pub fn show_discreetly(&self) -> String {
+        let show = |test: &Test| match test.attribute {
+            Attribute::Header(_) => format!("a test of {}", test.name),
+            _ => test.to_string(),
+        };
+        let of_group = |entries: &Group| {
+            entries
+                .iter()
+                .map(|tests| tests.iter().map(show).collect())
+                .collect()
+        };
+        show_groups::<String>(&Vec::from_iter(self.groups.iter().map(of_group)))
+    }
+}
+
 fn test(attribute: Attribute, name: &str, values: &Node<'_>) -> Option<Test> {
     values.is_set().then(|| Test {
         attribute,

@@ -3,25 +3,37 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::base::{Key, Name, Read, field, json::items};
+use crate::base::{Key, Labels, Name, Read, field, json::items};
 
 #[derive(Debug, PartialEq)]
 pub struct DestinationRule {
     pub host: Name,
-    /// Somewhere it asks for Istio's mutual TLS.
-    pub has_mutual: bool,
-    /// Somewhere it asks for plaintext, or for TLS that gives no identity in the mesh.
-    pub has_other: bool,
+    /// The clients that it is for, in its own namespace. Empty for all.
+    pub selector: Labels,
+    /// Of the whole rule, its subsets and their ports.
+    pub tls: Vec<Tls>,
 }
 
-/// Of the whole rule, its subsets and their ports.
-fn tls_settings(object: &Value) -> impl Iterator<Item = &Value> {
+#[derive(Debug, PartialEq)]
+pub struct Tls {
+    /// The Service's. `None` for any.
+    pub port: Option<u64>,
+    /// Any other mode is plaintext, or TLS that gives no identity in the mesh.
+    pub is_istio_mutual: bool,
+}
+
+fn tls_settings(object: &Value) -> impl Iterator<Item = Tls> {
     let spec = &object["spec"];
     let holders = items(&spec["subsets"]).iter().chain([spec]);
     holders
         .map(|holder| &holder["trafficPolicy"])
         .flat_map(|policy| items(&policy["portLevelSettings"]).iter().chain([policy]))
-        .filter_map(|settings| settings.get("tls"))
+        .filter_map(|settings| {
+            Some(Tls {
+                port: settings["port"]["number"].as_u64(),
+                is_istio_mutual: settings.get("tls")?["mode"] == "ISTIO_MUTUAL",
+            })
+        })
 }
 
 impl DestinationRule {
@@ -32,11 +44,10 @@ impl DestinationRule {
 
 impl Read for DestinationRule {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        let is_mutual = |tls: &Value| tls["mode"] == "ISTIO_MUTUAL";
         Ok(Self {
             host: field(object, "spec.host")?,
-            has_mutual: tls_settings(object).any(is_mutual),
-            has_other: !tls_settings(object).all(is_mutual),
+            selector: field(object, "spec.workloadSelector.matchLabels")?,
+            tls: tls_settings(object).collect(),
         })
     }
 }

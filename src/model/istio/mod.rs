@@ -29,6 +29,7 @@ pub const GROUP: &str = "security.istio.io";
 pub const NETWORKING_GROUP: &str = "networking.istio.io";
 pub const REVISION_LABEL: &str = "istio.io/rev";
 pub const WAYPOINT_LABEL: &str = "istio.io/use-waypoint";
+pub const WAYPOINT_NAMESPACE_LABEL: &str = "istio.io/use-waypoint-namespace";
 pub const DRY_RUN_ANNOTATION: &str = "istio.io/dry-run";
 
 /// A policy. A mode of `None` is unset, and inherits.

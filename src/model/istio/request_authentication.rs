@@ -21,7 +21,14 @@ pub struct JwtRule {
     /// Empty for any.
     pub audiences: Vec<Name>,
     pub space_delimited_claims: Vec<Name>,
+    pub output_claim_to_headers: Vec<ClaimToHeader>,
     presence: Name,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct ClaimToHeader {
+    pub claim: Name,
+    pub header: Name,
 }
 
 impl JwtRule {

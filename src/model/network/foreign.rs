@@ -10,7 +10,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Direction;
-use crate::base::{Key, Labels, Read, Selector, json::items, pattern};
+use crate::{
+    base::{Key, Labels, Read, Selector, json::items, pattern},
+    model::core::NAME_LABEL,
+};
 
 /// The starts of the labels that an engine makes up, and that no pod really has.
 const MADE_UP: [&str; 5] = [
@@ -85,13 +88,40 @@ fn subjects(spec: &Value) -> Vec<Subject> {
     if let Some(pods) = spec["subject"].get("pods") {
         return vec![of_both(pods)];
     }
+    if let Some(endpoints) = spec.get("endpointSelector") {
+        return Vec::from_iter(of_cilium(endpoints));
+    }
+    if spec.get("nodeSelector").is_some() {
+        return Vec::new();
+    }
     vec![Subject {
         namespaces: selector(&spec["subject"]["namespaces"]),
-        pods: match spec["selector"].as_str() {
-            Some(expression) => of_calico(expression),
-            None => selector(&spec["endpointSelector"]),
-        },
+        pods: of_calico(spec["selector"].as_str().unwrap_or_default()),
     }]
+}
+
+/// Cilium puts a pod's namespace among its labels. `None` for one of its own endpoints, which is no pod.
+fn of_cilium(endpoints: &Value) -> Option<Subject> {
+    let labels = Labels::deserialize(&endpoints["matchLabels"]).unwrap_or_default();
+    let of_namespace = |(key, value): (&String, &String)| {
+        let key = match without_source(key) {
+            "io.kubernetes.pod.namespace" => NAME_LABEL,
+            other => other.strip_prefix("io.cilium.k8s.namespace.labels.")?,
+        };
+        Some((key.to_owned(), value.clone()))
+    };
+    let is_reserved = labels.keys().any(|key| key.starts_with("reserved:"));
+    (!is_reserved).then(|| Subject {
+        namespaces: of_labels(Some(labels.iter().filter_map(of_namespace).collect())),
+        pods: selector(endpoints),
+    })
+}
+
+fn without_source(key: &str) -> &str {
+    let bare = ["k8s:", "any:"]
+        .iter()
+        .find_map(|source| key.strip_prefix(source));
+    bare.unwrap_or(key)
 }
 
 fn selector(written: &Value) -> Selector {
@@ -106,7 +136,10 @@ fn of_calico(expression: &str) -> Selector {
         let (_, [key, value]) = TERM.captures(term)?.extract();
         Some((key.to_owned(), value.to_owned()))
     };
-    let labels: Option<Labels> = expression.split("&&").map(label).collect();
+    of_labels(expression.split("&&").map(label).collect())
+}
+
+fn of_labels(labels: Option<Labels>) -> Selector {
     widened(LabelSelector {
         match_labels: labels,
         match_expressions: None,
@@ -116,10 +149,7 @@ fn of_calico(expression: &str) -> Selector {
 /// Without what it asks of labels that are not the pod's own. Cilium may put a source before a key.
 fn widened(written: LabelSelector) -> Selector {
     let own = |key: &str| {
-        let bare = ["k8s:", "any:"]
-            .iter()
-            .find_map(|source| key.strip_prefix(source));
-        let key = bare.unwrap_or(key);
+        let key = without_source(key);
         let is_made_up = key.contains(':') || MADE_UP.iter().any(|start| key.starts_with(start));
         (!is_made_up).then(|| key.to_owned())
     };

@@ -13,7 +13,8 @@ use crate::{
     model::{
         core::Namespace,
         istio::{
-            Attachment, AuthorizationPolicy, JwtRule, RequestAuthentication, authorization::Action,
+            Attachment, AuthorizationPolicy, JwtRule, RequestAuthentication,
+            authorization::{Action, Rule},
         },
         workload::GATEWAY_LABEL,
     },
@@ -173,7 +174,7 @@ impl<'a> Listed<'a> {
                 action: Some(policy.action.to_string()),
                 dry_run: policy.dry_run,
                 effect: effect(policy),
-                rules: rules.map(ToString::to_string).collect(),
+                rules: rules.map(Rule::show_discreetly).collect(),
                 ..entry
             };
             (object, entry)
@@ -213,6 +214,10 @@ impl<'a> Listed<'a> {
         let is_closed = with(Action::Allow).any(|own| is_for_all(&own)) && !sweeps(Action::Allow);
         let admits_all =
             with(Action::Allow).all(|own| own.matches_everything()) || sweeps(Action::Allow);
+        let lets_anyone_in = with(Action::Allow)
+            .filter(is_for_all)
+            .flat_map(|own| &own.rules)
+            .any(Rule::is_sweeping);
         let effect = if sweeps(Action::Deny) || (is_closed && !has_rules(Action::Allow)) {
             Effect::DeniesAll
         } else if admits_all && !has_rules(Action::Deny) && !has_rules(Action::Custom) {
@@ -221,7 +226,7 @@ impl<'a> Listed<'a> {
             Effect::Rules
         };
         Authorization {
-            denies_by_default: is_closed || effect == Effect::DeniesAll,
+            denies_by_default: (is_closed && !lets_anyone_in) || effect == Effect::DeniesAll,
             effect,
         }
     }

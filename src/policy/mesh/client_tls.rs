@@ -3,7 +3,11 @@
 use std::collections::HashMap;
 
 use super::DESTINATION_RULES;
-use crate::{base::Key, model::istio::DestinationRule, snapshot::Snapshot};
+use crate::{
+    base::{Key, Labels, selects},
+    model::istio::DestinationRule,
+    snapshot::Snapshot,
+};
 
 type Found<'a> = (&'a Key, &'a DestinationRule);
 
@@ -13,12 +17,16 @@ pub struct ClientTls<'a> {
     by_service: HashMap<Key, Vec<Found<'a>>>,
     /// Those whose host starts with a star.
     wide: Vec<Found<'a>>,
+    /// Of those that are only for some clients.
+    selectors: Vec<&'a Labels>,
 }
 
 impl<'a> ClientTls<'a> {
     pub fn of(snapshot: &'a Snapshot, namespace: &str) -> Self {
         let mut all = Self::default();
         for (key, rule) in snapshot.within(&DESTINATION_RULES, namespace) {
+            all.selectors
+                .extend((!rule.selector.is_empty()).then_some(&rule.selector));
             let mut parts = rule.host.split('.');
             match (parts.next(), parts.next()) {
                 _ if rule.host.starts_with('*') => all.wide.push((key, rule)),
@@ -33,6 +41,14 @@ impl<'a> ClientTls<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.by_service.is_empty() && self.wide.is_empty()
+    }
+
+    /// Clients that get the same from this have the same rules.
+    pub fn selecting(&self, client: &Labels) -> Vec<bool> {
+        self.selectors
+            .iter()
+            .map(|own| selects(own, client))
+            .collect()
     }
 
     pub fn for_service(&self, service: &Key) -> impl Iterator<Item = Found<'a>> {

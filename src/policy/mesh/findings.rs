@@ -36,7 +36,7 @@ fn neighbours() -> Inputs {
         policies.next().is_some()
     };
     let services = Input::new(Place::Own, [SERVICES.kind()]);
-    Inputs::from([services, workloads::input(Place::Own)]).when(has_policies)
+    Inputs::from([services, workloads::input(Place::Own).unless_forbidden()]).when(has_policies)
 }
 
 pub(super) fn finding(

@@ -221,8 +221,7 @@ impl<'a> Member<'a> {
     }
 
     fn includes_all(&self) -> bool {
-        let included = self.pod.annotation(INCLUDED_IN);
-        included.is_none_or(|ports| ports.trim() == "*")
+        self.pod.annotation(INCLUDED_IN).is_none()
     }
 
     /// The ports that its PeerAuthentication or its annotations treat unlike the others.

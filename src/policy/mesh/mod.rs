@@ -14,7 +14,7 @@ pub mod members;
 mod mtls;
 pub mod protocol;
 mod resolver;
-mod revisions;
+pub mod revisions;
 mod service_ports;
 #[cfg(test)]
 mod tests;
@@ -57,8 +57,8 @@ pub static INJECTORS: Table<Injector> = Table::cluster(
 )
 .only(Injector::is_one);
 
-fn config_map(settings: &Settings) -> Key {
-    let name = match settings.revision.as_str() {
+pub fn config_map(settings: &Settings) -> Key {
+    let name = match settings.config_revision().as_str() {
         "default" => "istio".to_owned(),
         revision => format!("istio-{revision}"),
     };

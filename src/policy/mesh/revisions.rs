@@ -1,9 +1,11 @@
 //! Which istiod serves a namespace or a pod. A label may name a revision, or a tag that stands for
 //! one.
 
-use super::{INJECTORS, MESH_CONFIG, config_map};
+use super::{
+    INJECTORS, MESH_CONFIG, PEER_AUTHENTICATIONS, attached::attachments, config_map, root_namespace,
+};
 use crate::{
-    base::{Labels, Name},
+    base::{Gap, Labels, Name},
     model::{core::Namespace, istio::REVISION_LABEL},
     snapshot::{Input, Place, Snapshot},
 };
@@ -51,9 +53,9 @@ impl Revision {
     /// Says so if the mesh configuration that was used is not this revision's.
     pub fn note(&self, snapshot: &Snapshot) -> Option<String> {
         let read = config_map(&snapshot.settings);
-        if self.name != snapshot.settings.revision {
+        if self.name != *snapshot.settings.config_revision() {
             return Some(format!(
-                "The mesh configuration of revision {0} was not read. To use it in place of {read}, give --revision {0}.",
+                "The mesh configuration of revision {} was not read, so it is taken to be as in {read}.",
                 self.name
             ));
         }
@@ -64,6 +66,20 @@ impl Revision {
             )
         })
     }
+}
+
+/// Why it cannot be told whether a policy that is for one revision counts in the namespace.
+pub fn unread_tags(snapshot: &Snapshot, namespace: &str) -> Option<Gap> {
+    let gap = snapshot.refusals([INJECTORS.kind()]).pop_first()?;
+    let has_labelled = |namespace| {
+        let mut of_mtls = snapshot.within(&PEER_AUTHENTICATIONS, namespace);
+        of_mtls.any(|(_, own)| own.revision.is_some())
+            || attachments(snapshot, namespace).any(|own| own.revision.is_some())
+    };
+    [namespace, root_namespace(snapshot)]
+        .into_iter()
+        .any(has_labelled)
+        .then_some(gap)
 }
 
 fn asked_for<'a>(namespace: &'a Namespace, pod: Option<&'a Labels>) -> Option<&'a str> {

@@ -1,8 +1,10 @@
 //! How far a namespace is isolated. It goes by the policies alone, so it holds for pods to come.
 
+use ipnet::IpNet;
+
 use super::{NETWORK_POLICIES, foreign};
 use crate::{
-    base::{Gap, Gaps, Labels, Selector, text::some_of},
+    base::{Gap, Gaps, Labels, text::some_of},
     crd::effective_policy::{Isolation, Network, NetworkEntry},
     model::{
         core::Namespace,
@@ -82,14 +84,22 @@ fn by_network_policies(policies: &[(&NetworkPolicy, &[Rule])]) -> Isolation {
 
 /// Whether it allows all of TCP with the whole cluster, or with every address.
 fn is_sweeping(rule: &Rule) -> bool {
-    let is_everyone = |peer: &Peer| match peer {
-        Peer::Block(block) => block.cidr.prefix_len() == 0,
-        Peer::Pods { namespaces, pods } => {
-            let takes_any = |selector: &Selector| selector.matches(&Labels::new());
-            takes_any(pods) && namespaces.as_ref().is_some_and(takes_any)
-        }
+    let any_namespace = Namespace::implied("*").labels;
+    let is_every_pod = |peer: &Peer| match peer {
+        Peer::Pods {
+            namespaces: Some(namespaces),
+            pods,
+        } => pods.matches(&Labels::new()) && namespaces.matches(&any_namespace),
+        _ => false,
     };
+    let ranges = rule.peers.iter().filter_map(|peer| match peer {
+        Peer::Block(block) => Some(block.cidr),
+        Peer::Pods { .. } => None,
+    });
+    let is_every_address = IpNet::aggregate(&ranges.collect())
+        .iter()
+        .any(|own| own.prefix_len() == 0);
     let all_of_tcp = Ports::Range(Protocol::Tcp, ALL_PORTS);
     (rule.ports.is_empty() || rule.ports.contains(&all_of_tcp))
-        && (rule.peers.is_empty() || rule.peers.iter().any(is_everyone))
+        && (rule.peers.is_empty() || is_every_address || rule.peers.iter().any(is_every_pod))
 }

@@ -22,7 +22,12 @@ fn a_namespace_denies_by_default_only_if_nothing_opens_a_new_pod_to_all() {
         "podSelector: {matchExpressions: [{key: db, operator: DoesNotExist}]}, ingress: [{}]";
     let dns = "policyTypes: [Egress], egress: [{ports: [{port: 53, protocol: UDP}]}]";
     let internet = "policyTypes: [Egress], egress: [{to: [{ipBlock: {cidr: 0.0.0.0/0}}]}]";
-    let cases: [(&[&str], _); 9] = [
+    let halves =
+        "ingress: [{from: [{ipBlock: {cidr: 0.0.0.0/1}}, {ipBlock: {cidr: 128.0.0.0/1}}]}]";
+    let named = "ingress: [{from: [{namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: Exists}]}}]}]";
+    let cases: [(&[&str], _); 11] = [
+        (&[halves], [PartlyIsolated, Open]),
+        (&[named], [PartlyIsolated, Open]),
         (&[], [Open, Open]),
         (&[""], [DeniedByDefault, Open]),
         (&["egress: []"], [DeniedByDefault, Open]),

@@ -18,7 +18,7 @@ use crate::{
     },
     policy::mesh::{
         AUTHORIZATION_POLICIES, REQUEST_AUTHENTICATIONS,
-        authorization::{Attempt, Caller, Enforcer, Request, RuleOf},
+        authorization::{Attempt, Caller, Enforcer, Identity, Request, RuleOf},
         protocol::Carries,
     },
     policy::workloads::Pod,
@@ -51,6 +51,7 @@ impl<'a> Survey<'_, 'a> {
             // A policy of the root namespace is told of here only for what it does here.
             self.shuts_tcp(policy, nodes);
             self.lost_on_ztunnel(policy, nodes);
+            self.unchecked_tokens(policy, nodes);
             if key.namespace == self.namespace.name {
                 self.selector(
                     AUTHORIZATION_POLICIES.kind(),
@@ -119,6 +120,29 @@ impl<'a> Survey<'_, 'a> {
         };
         let message = format!("for the ambient {}, ztunnel {what}", names(&nodes));
         self.flag_mesh(Rule::HttpOnZtunnel, &policy.attachment.key, path, message);
+    }
+
+    fn unchecked_tokens(&mut self, policy: &AuthorizationPolicy, nodes: &[&Node<'_>]) {
+        let mut nodes = nodes.to_vec();
+        nodes.retain(|node| {
+            node.member.plane != DataPlane::Ambient && node.authorizer.authentications.is_empty()
+        });
+        if let Some(test) = policy
+            .tests()
+            .find(|test| test.attribute.is_of_token())
+            .filter(|_| !nodes.is_empty())
+        {
+            let message = format!(
+                "no RequestAuthentication attaches to {}, so no request has a token",
+                names(&nodes)
+            );
+            self.flag_mesh(
+                Rule::TokenNeverRead,
+                &policy.attachment.key,
+                test.path.clone(),
+                message,
+            );
+        }
     }
 
     fn service_ports(&mut self, policy: &AuthorizationPolicy, nodes: &[&Node<'_>]) {
@@ -194,11 +218,15 @@ impl<'a> Survey<'_, 'a> {
                 .any_waypoint()
                 .filter(|_| node.member.plane == DataPlane::Ambient)?;
             let policy = node.authorizer.with(Action::Allow).next()?;
-            (!admits(node, waypoints.get(name)?.first()?)).then_some((&policy.attachment.key, name))
+            // Istio names the account after the Gateway, and files have no workload to show it.
+            let made = waypoints.get(name).and_then(|own| own.first());
+            let account = made.map_or(name, |own| own.identity().account);
+            (!node.has_waypoint_elsewhere() && !admits(node, account))
+                .then_some((&policy.attachment.key, name))
         });
         for ((key, waypoint), nodes) in shut_out {
             let message = format!(
-                "no rule allows the waypoint {waypoint}, through which the mesh reaches {}",
+                "no rule allows {waypoint}, the waypoint through which the mesh reaches {}",
                 names(&nodes)
             );
             self.flag_mesh(Rule::WaypointOmitted, key, Path::of(&["spec"]), message);
@@ -206,13 +234,22 @@ impl<'a> Survey<'_, 'a> {
     }
 }
 
-/// Whether it may do so on any port that it declares.
-fn admits(node: &Node<'_>, waypoint: &Node<'_>) -> bool {
+/// Whether it may admit this account of its own namespace, on any port that it declares.
+fn admits(node: &Node<'_>, account: &str) -> bool {
+    let namespace = node.identity().namespace;
+    let waypoint = Identity {
+        principal: &format!(
+            "{}/ns/{namespace}/sa/{account}",
+            node.area.config.trust_domain()
+        ),
+        namespace,
+        account,
+    };
     let request = Request::default();
     let mut ports = node.declared_ports().map(|port| port.number).chain([0]);
     ports.any(|port| {
         let attempt = Attempt {
-            caller: Caller::Known(waypoint.identity()),
+            caller: Caller::Known(waypoint),
             source: &[],
             destination: &[],
             port,

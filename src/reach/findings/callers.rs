@@ -42,10 +42,21 @@ impl Survey<'_, '_> {
         }) {
             return None;
         }
+        // Istio makes the workload of a Gateway, so files lack it.
+        let is_made = |name: &str| {
+            name.ends_with("-istio")
+                || self
+                    .nodes
+                    .iter()
+                    .any(|node| node.any_waypoint() == Some(name))
+        };
         let residents = self.elsewhere.residents(namespace)?;
         let mut callers = residents.running_as(account).peekable();
         let Some(first) = callers.peek().copied() else {
             let message = match account {
+                Some(account) if !self.snapshot.catalog.is_live() && is_made(account) => {
+                    return None;
+                }
                 Some(account) => {
                     let guess = did_you_mean(account, residents.accounts());
                     format!("no workload in {namespace} runs as {account}{guess}")
@@ -58,7 +69,7 @@ impl Survey<'_, '_> {
         is_outside.then(|| {
             let name = first.pod.full_name();
             let message = format!(
-                "never matches, since {name} has no identity outside the mesh: {}",
+                "{name} is never seen as this, since it has no identity outside the mesh: {}",
                 first.why_outside
             );
             (Rule::CallerOutsideMesh, message)

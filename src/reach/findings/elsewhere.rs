@@ -22,6 +22,9 @@ use crate::{
     snapshot::{Input, Inputs, Kind, NAMESPACES, Place, Scope, Snapshot},
 };
 
+/// Many namespaces may name one, and each would go through all of its workloads.
+const MAX_WORKLOADS_ELSEWHERE: usize = 500;
+
 /// People often expect it on every namespace.
 pub const FALSE_NAME_LABEL: &str = "name";
 
@@ -44,7 +47,7 @@ pub fn inputs() -> Inputs {
             let changed = kinds().flat_map(|kind| new.changed_keys(old, kind));
             naming(new, changed.map(|key| &key.namespace).collect())
         });
-    Inputs::from([namespaces, contents].map(Input::unless_forbidden))
+    Inputs::from([namespaces, contents])
 }
 
 fn selectors(policy: &NetworkPolicy) -> impl Iterator<Item = &Selector> {
@@ -68,12 +71,33 @@ pub fn values<'a>(selector: &'a Selector, key: &str) -> Vec<&'a str> {
         .unwrap_or_default()
 }
 
+/// Whether a finding about this peer of the rule looks at workloads.
+pub fn looks_at_pods(of: RuleOf<'_>, pods: &Selector) -> bool {
+    !pods.selects_all() || (of.direction == Direction::Egress && !of.rule.ports.is_empty())
+}
+
 fn named_by_network(policy: &NetworkPolicy) -> impl Iterator<Item = &str> {
-    selectors(policy).flat_map(|own| {
-        [NAME_LABEL, FALSE_NAME_LABEL]
-            .map(|key| values(own, key))
-            .concat()
-    })
+    let mut names = Vec::new();
+    for of in Direction::BOTH
+        .into_iter()
+        .flat_map(|own| RuleOf::all(policy, own))
+    {
+        for peer in &of.rule.peers {
+            if let Peer::Pods {
+                namespaces: Some(selector),
+                pods,
+            } = peer
+            {
+                names.extend(values(selector, FALSE_NAME_LABEL));
+                names.extend(
+                    values(selector, NAME_LABEL)
+                        .into_iter()
+                        .filter(|_| looks_at_pods(of, pods)),
+                );
+            }
+        }
+    }
+    names.into_iter()
 }
 
 fn named_by_mesh(policy: &AuthorizationPolicy) -> impl Iterator<Item = &str> {
@@ -243,10 +267,14 @@ impl<'a> Elsewhere<'a> {
     pub fn residents(&self, name: &str) -> Option<Rc<Residents<'a>>> {
         let mut read = self.read.borrow_mut();
         let read = read.entry(name.into()).or_insert_with(|| {
+            let kinds_of_workloads = workloads::kinds().into_iter();
+            let mut keys =
+                kinds_of_workloads.flat_map(|kind| self.snapshot.keys_within(kind, name));
             let is_readable = self.home.name == name
                 || (self.knows_namespaces()
                     && is_dns_label(name)
-                    && self.snapshot.refusals(kinds()).is_empty());
+                    && self.snapshot.refusals(kinds()).is_empty()
+                    && keys.nth(MAX_WORKLOADS_ELSEWHERE).is_none());
             let is_known = is_readable && workloads::are_known(self.snapshot, name);
             is_known.then(|| Rc::new(Residents::of(self.snapshot, name)))
         });

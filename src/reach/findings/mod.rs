@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use super::{Area, Node};
+use super::{Area, Node, Selectors};
 use crate::{
     base::{Key, text::some_of},
     finding::{Finding, Path, Rule, Severity},
@@ -20,7 +20,7 @@ use crate::{
         Context, Finder, LooksAt,
         mesh::{self, AUTHORIZATION_POLICIES, PEER_AUTHENTICATIONS, REQUEST_AUTHENTICATIONS},
         network::NETWORK_POLICIES,
-        workloads::{self, ORDINAL_LABELS},
+        workloads::{self, is_generated},
     },
     snapshot::{Kind, Snapshot},
 };
@@ -35,7 +35,8 @@ pub static FINDER: Finder = Finder {
         PEER_AUTHENTICATIONS.kind(),
         REQUEST_AUTHENTICATIONS.kind(),
     ]),
-    inputs: |_| super::inputs().and(elsewhere::inputs()),
+    // The rights written for 0.1.0 cover few of these, and must still do for a guardrail on findings.
+    inputs: |_| super::inputs().and(elsewhere::inputs()).unless_forbidden(),
     find,
 };
 
@@ -65,7 +66,7 @@ fn find(Context { snapshot, .. }: Context<'_>, name: &str) -> Vec<Finding> {
         snapshot,
         namespace,
         area: &area,
-        nodes: &area.nodes(false),
+        nodes: &area.nodes(&Selectors::default()),
         knows_pods: workloads::are_known(snapshot, name),
         elsewhere: &Elsewhere::new(snapshot, namespace),
         found: Vec::new(),
@@ -114,16 +115,4 @@ fn names(nodes: &[&Node<'_>]) -> String {
         SHOWN_WORKLOADS,
         ", ",
     )
-}
-
-/// Whether a controller adds the label to its pods, so that no template has it.
-fn is_generated(key: &str) -> bool {
-    const ENDINGS: [&str; 5] = [
-        "controller-revision-hash",
-        "controller-uid",
-        "job-name",
-        "pod-template-generation",
-        "pod-template-hash",
-    ];
-    ORDINAL_LABELS.contains(&key) || ENDINGS.iter().any(|ending| key.ends_with(ending))
 }

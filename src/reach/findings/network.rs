@@ -114,18 +114,23 @@ impl Survey<'_, '_> {
     }
 
     fn tunnel(&mut self) {
-        let by_rule = |wanted: fn(&[RuleOf<'_>]) -> Option<usize>| {
+        let by_rule = |direction, wanted: fn(&[RuleOf<'_>]) -> Option<usize>| {
             self.grouped(|node: &Node<'_>| {
-                let is_judged = node.member.plane == DataPlane::Ambient && node.ingress.is_shut();
-                let rules = Vec::from_iter(node.ingress.rules().filter(|_| is_judged));
+                let gate = node.gate(direction);
+                let is_judged = node.member.plane == DataPlane::Ambient && gate.is_shut();
+                let rules = Vec::from_iter(gate.rules().filter(|_| is_judged));
                 wanted(&rules).map(|position| (&rules[position].policy.key, rules[position].path()))
             })
         };
-        let blocked = by_rule(|rules| {
-            let has_tunnel = rules.iter().any(|own| own.rule.has_port(TUNNEL, &[]));
-            rules.iter().position(|_| !has_tunnel)
+        let blocked = Direction::BOTH.map(|direction| {
+            by_rule(direction, |rules| {
+                let has_tunnel = rules.iter().any(|own| own.rule.has_port(TUNNEL, &[]));
+                rules
+                    .iter()
+                    .position(|own| !has_tunnel && is_for_the_mesh(*own))
+            })
         });
-        let undone = by_rule(|rules| {
+        let undone = by_rule(Direction::Ingress, |rules| {
             let is_limited = rules.iter().any(|own| !own.rule.peers.is_empty());
             rules.iter().position(|own| {
                 is_limited
@@ -134,9 +139,9 @@ impl Survey<'_, '_> {
                     && own.rule.has_port(TUNNEL, &[])
             })
         });
-        for ((key, path), nodes) in blocked {
+        for ((key, path), nodes) in blocked.into_iter().flatten() {
             let message = format!(
-                "no rule admits {TUNNEL}, on which the mesh reaches the ambient {}",
+                "no rule allows {TUNNEL}, which carries all traffic in the mesh for the ambient {}",
                 names(&nodes)
             );
             self.flag_network(Rule::TunnelBlocked, key, path, message);
@@ -151,20 +156,26 @@ impl Survey<'_, '_> {
     }
 }
 
+/// An egress rule may well be for DNS or the outside, unless it names pods of its own namespace.
+fn is_for_the_mesh(of: RuleOf<'_>) -> bool {
+    of.direction == Direction::Ingress || of.rule.peers.iter().any(is_neighbour)
+}
+
+fn is_neighbour(peer: &Peer) -> bool {
+    matches!(
+        peer,
+        Peer::Pods {
+            namespaces: None,
+            ..
+        }
+    )
+}
+
 fn may_reach_dns(rule: &NetworkRule, is_dns_home: bool) -> bool {
-    let is_own = |peer: &Peer| {
-        matches!(
-            peer,
-            Peer::Pods {
-                namespaces: None,
-                ..
-            }
-        )
-    };
     let is_named = |ports: &Ports| matches!(ports, Ports::Named(Protocol::Udp, _));
     let has_port = DNS_PORTS
         .iter()
         .any(|&own| rule.has_port(Port::new(own, Protocol::Udp), &[]));
     (has_port || rule.ports.iter().any(is_named))
-        && (is_dns_home || rule.peers.is_empty() || !rule.peers.iter().all(is_own))
+        && (is_dns_home || rule.peers.is_empty() || !rule.peers.iter().all(is_neighbour))
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{
     Survey,
-    elsewhere::{FALSE_NAME_LABEL, Residents, selects_any, values},
+    elsewhere::{FALSE_NAME_LABEL, Residents, looks_at_pods, selects_any, values},
     is_generated,
 };
 use crate::{
@@ -19,13 +19,16 @@ use crate::{
     reach::Node,
 };
 
+/// An egress rule for more workloads than this is not about the ports of any of them.
+const MAX_DESTINATIONS: usize = 100;
+
 /// A pod that a rule's ports are about, with its Services.
 pub type Destination<'d> = (&'d Pod<'d>, Vec<(&'d Key, &'d Service)>);
 
 impl<'a> Survey<'_, 'a> {
     /// `selected` are the policy's own pods.
     pub(super) fn peers_and_ports(&mut self, of: RuleOf<'a>, selected: &[&Node<'a>]) {
-        let places = Vec::from_iter(of.rule.peers.iter().map(|peer| self.places(peer)));
+        let places = Vec::from_iter(of.rule.peers.iter().map(|peer| self.places(of, peer)));
         for (index, (peer, places)) in of.rule.peers.iter().zip(&places).enumerate() {
             let path = of.path().field(of.direction.preposition()).index(index);
             self.peer(&of.policy.key, path, peer, places.as_deref());
@@ -47,8 +50,9 @@ impl<'a> Survey<'_, 'a> {
 
     /// The workloads of the namespaces that a peer is in. `None` unless it names them, and they are
     /// known.
-    fn places(&self, peer: &Peer) -> Option<Vec<Rc<Residents<'a>>>> {
+    fn places(&self, of: RuleOf<'_>, peer: &Peer) -> Option<Vec<Rc<Residents<'a>>>> {
         let names = match peer {
+            Peer::Pods { pods, .. } if !looks_at_pods(of, pods) => Vec::new(),
             Peer::Pods {
                 namespaces: None, ..
             } => vec![self.namespace.name.as_str()],
@@ -181,10 +185,11 @@ fn peers_as_destinations<'d>(
         for place in places.as_ref()? {
             let services = place.services.as_ref()?;
             let members = place.selected(&pods.requirements(), |labels| pods.matches(labels));
+            let members = members.take(MAX_DESTINATIONS);
             destinations.extend(members.map(|own| (&own.pod, services.selecting(&own.pod.labels))));
         }
     }
-    Some(destinations)
+    (destinations.len() < MAX_DESTINATIONS).then_some(destinations)
 }
 
 /// Says so if the port is only a Service's, and the rule lacks the one that it leads to.

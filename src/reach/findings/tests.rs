@@ -204,6 +204,12 @@ fn an_ambient_pod_s_tunnel() {
         ingress(["{ports: [{port: 8080}]}", right]),
         "warning tunnel-blocked",
     );
+    let to_api = |port| format!("{DNS}, {{to: [{{{API}}}], ports: [{{port: {port}}}]}}");
+    assert_told_apart(
+        AMBIENT,
+        egress([&to_api(8080), &to_api(15008)]),
+        "warning tunnel-blocked",
+    );
     let open = format!("{right}, {{ports: [{{port: 15008}}]}}");
     assert_told_apart(AMBIENT, ingress([&open, right]), "info tunnel-open");
 }
@@ -281,6 +287,8 @@ fn a_pod_policy_that_omits_the_waypoint() {
         principals([WEB, "cluster.local/ns/shop/sa/waypoint"]).map(|own| own + &waypoint);
     let labels = format!("{AMBIENT}, istio.io/use-waypoint: waypoint");
     assert_told_apart(&labels, policies, "warning waypoint-omitted");
+    let without_workload = principals([WEB, "cluster.local/ns/shop/sa/waypoint"]);
+    assert_told_apart(&labels, without_workload, "warning waypoint-omitted");
 }
 
 #[test]
@@ -292,6 +300,24 @@ fn a_token_that_nothing_demands() {
     );
     let policies = policies.map(|own| own + &istio("RequestAuthentication", "shop/r", spec));
     assert_told_apart(INJECTED, policies, "info token-not-demanded");
+}
+
+#[test]
+fn a_token_that_nothing_reads() {
+    let [policy, _] = authorization(
+        "ALLOW",
+        ["{from: [{source: {requestPrincipals: ['*']}}]}", ""],
+    );
+    let reader = istio(
+        "RequestAuthentication",
+        "shop/r",
+        "selector: {matchLabels: {app: api}}, jwtRules: [{issuer: id}]",
+    );
+    assert_told_apart(
+        INJECTED,
+        [policy.clone(), policy + &reader],
+        "warning token-never-read",
+    );
 }
 
 #[test]

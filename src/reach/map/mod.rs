@@ -10,7 +10,7 @@ use std::{hash::Hash, rc::Rc, sync::LazyLock};
 
 use foldhash::HashMap;
 
-use super::{Area, Asking, End, Link, Node};
+use super::{Area, Asking, End, Link, Node, Selectors, ways::TUNNEL};
 use crate::{
     base::{Gap, Labels, Name},
     crd::effective_policy::DataPlane,
@@ -20,9 +20,9 @@ use crate::{
         workload::Workload,
     },
     policy::{
-        mesh::{AUTHORIZATION_POLICIES, PEER_AUTHENTICATIONS, authorization::Request, coverage},
-        network::{Gate, NETWORK_POLICIES, RuleOf},
-        workloads::{ORDINAL_LABELS, Pod},
+        mesh::coverage,
+        network::{Gate, RuleOf},
+        workloads::Pod,
     },
     snapshot::Snapshot,
 };
@@ -68,14 +68,9 @@ pub struct Group<'a> {
 }
 
 impl<'a> Map<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self::with(snapshot, tells_ordinals_apart(snapshot))
-    }
-
-    /// With `is_by_pod`, a StatefulSet comes pod by pod.
-    pub fn with(snapshot: &'a Snapshot, is_by_pod: bool) -> Self {
+    pub fn new(snapshot: &'a Snapshot, selectors: &Selectors<'_>) -> Self {
         let areas = snapshot.namespaces().map(|own| Area::new(snapshot, own));
-        let mut nodes = Vec::from_iter(areas.flat_map(|area| area.nodes(is_by_pod)));
+        let mut nodes = Vec::from_iter(areas.flat_map(|area| area.nodes(selectors)));
         if nodes.iter().any(|node| node.member.is_in_doubt) && !coverage::is_in_evidence(snapshot) {
             nodes
                 .iter_mut()
@@ -201,13 +196,7 @@ impl<'a> Map<'a> {
 
 /// For any request, by any way.
 pub fn link<'a>(source: End<'a>, destination: End<'a>) -> Link<'a> {
-    static ANY: LazyLock<Request> = LazyLock::new(Request::default);
-    let asking = Asking {
-        request: &ANY,
-        is_plaintext: false,
-        service: None,
-    };
-    Link::new(source, destination, asking)
+    Link::new(source, destination, Asking::anything())
 }
 
 fn stranger(snapshot: &Snapshot) -> Node<'_> {
@@ -222,50 +211,20 @@ fn stranger(snapshot: &Snapshot) -> Node<'_> {
     node
 }
 
-/// Whether any policy selects single pods of a StatefulSet.
-pub fn tells_ordinals_apart(snapshot: &Snapshot) -> bool {
-    let mut keys: Vec<&str> = Vec::new();
-    for (_, policy) in snapshot.all(&NETWORK_POLICIES) {
-        keys.extend(policy.pods.keys());
-        let rules = Direction::BOTH
-            .into_iter()
-            .flat_map(|own| RuleOf::all(policy, own));
-        for peer in rules.flat_map(|own| &own.rule.peers) {
-            if let Peer::Pods { pods, .. } = peer {
-                keys.extend(pods.keys());
-            }
-        }
-    }
-    let of_mtls = snapshot
-        .all(&PEER_AUTHENTICATIONS)
-        .map(|(_, own)| &own.selector);
-    let of_authorization = snapshot
-        .all(&AUTHORIZATION_POLICIES)
-        .map(|(_, own)| &own.attachment.selector);
-    keys.extend(
-        of_mtls
-            .chain(of_authorization)
-            .flat_map(|own| own.keys())
-            .map(String::as_str),
-    );
-    keys.iter().any(|key| ORDINAL_LABELS.contains(key))
-}
-
 /// All that a link reads of a caller that no rule names, but for its general egress rules.
 #[derive(PartialEq, Eq, Hash)]
 struct Traits<'a> {
     plane: DataPlane,
-    flags: [bool; 4],
+    flags: [bool; 5],
     gaps: [&'a Option<Gap>; 2],
     annotations: &'a Labels,
-    /// If it has DestinationRules of its own.
-    namespace: Option<&'a Name>,
+    /// The DestinationRules of its own namespace that are for it.
+    client_tls: Option<(&'a Name, Vec<bool>)>,
 }
 
 impl<'a> Traits<'a> {
     fn of(node: &'a Node<'_>) -> Self {
-        let pod = node.pod();
-
+        let (pod, own_rules) = (node.pod(), &node.area.client_tls[0]);
         Self {
             plane: node.member.plane,
             flags: [
@@ -273,10 +232,15 @@ impl<'a> Traits<'a> {
                 node.egress.is_isolated(),
                 pod.spec.host_network,
                 pod.addresses.is_empty(),
+                // Any rule may be about a waypoint.
+                node.egress
+                    .rules()
+                    .any(|own| own.rule.has_port(TUNNEL, &[])),
             ],
             gaps: [&node.egress.doubt, &node.area.client_tls_gap],
             annotations: &pod.annotations,
-            namespace: (!node.area.client_tls[0].is_empty()).then_some(&pod.namespace.name),
+            client_tls: (!own_rules.is_empty())
+                .then(|| (&pod.namespace.name, own_rules.selecting(&pod.labels))),
         }
     }
 }

@@ -11,7 +11,9 @@ use super::status;
 use crate::{
     base::{Gap, Gaps, Key, Labels, Name},
     crd::{
-        effective_policy::{Admission, DataPlane, EffectivePolicyStatus, MeshWorkload, Mode},
+        effective_policy::{
+            Admission, DataPlane, EffectivePolicyStatus, MeshWorkload, Mode, Network, NetworkEntry,
+        },
         guardrail::Verdict,
         status::Condition,
     },
@@ -21,11 +23,12 @@ use crate::{
         Context,
         admission::{self, kyverno},
         mesh::{
-            Member, Membership, Resolver, Revision, attached::Listed, chain::Step, coverage,
+            Member, Membership, Resolver, Revision, Roll, attached::Listed, chain::Step, coverage,
             members,
         },
         network::NETWORK_POLICIES,
     },
+    reach::running,
     snapshot::{CLUSTER_FINDINGS_NAMESPACE, Snapshot},
 };
 use subject::Asked;
@@ -42,6 +45,12 @@ pub struct Explained {
     pub workloads: Vec<MeshWorkload>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The running pods that are not as their workload's template says, or have none.
+    #[serde(rename = "unlikePods", skip_serializing_if = "Vec::is_empty")]
+    pub unlike_pods: Vec<MeshWorkload>,
+    /// By direction, how many kinds of pod that were asked about no NetworkPolicy selects.
+    #[serde(skip)]
+    pub open_pods: [usize; 2],
     /// The labels of each kind of pod that was asked about.
     #[serde(skip)]
     pub labels: Vec<Labels>,
@@ -77,11 +86,26 @@ pub fn explain(
             .into_iter();
         status.attached = attached.map(|(_, entry)| entry).collect();
         status.attached_count = status.attached.len();
-        keep_selecting(snapshot, namespace, &labels, &mut status);
     }
+    let networks = [&mut status.ingress, &mut status.egress].map(Option::as_mut);
+    let open_pods = networks.map(|network| match network {
+        Some(network) if !labels.is_empty() => {
+            keep_selecting(snapshot, namespace, &labels, network)
+        }
+        _ => 0,
+    });
     let of_namespace = status.mtls.as_ref().map_or(Mode::Disable, |mtls| mtls.mode);
     let members = asked.iter().filter_map(|pod| pod.member.as_ref());
     let workloads = members.map(|member| coverage::entry(member, of_namespace));
+    let workloads = Vec::from_iter(workloads);
+    let mut unlike =
+        running::unlike_in_mesh(snapshot, &Roll::new(snapshot, namespace), facts.members());
+    unlike.retain(|(_, of)| {
+        labels.is_empty() || workloads.iter().any(|own| Some(&own.name) == of.as_ref())
+    });
+    let unlike_pods = unlike
+        .iter()
+        .map(|(member, _)| coverage::entry(member, of_namespace));
     let revision = |pod: &Asked<'_>| match &pod.member {
         Some(member) => member.revision.clone(),
         None => Revision::of(snapshot, namespace, Some(&pod.labels)),
@@ -111,7 +135,9 @@ pub fn explain(
     }
     Ok(Explained {
         namespace: namespace.name.clone(),
-        workloads: workloads.collect(),
+        unlike_pods: unlike_pods.collect(),
+        workloads,
+        open_pods,
         labels,
         is_undiscovered: *facts.membership() == Membership::Undiscovered,
         notes,
@@ -121,24 +147,24 @@ pub fn explain(
     })
 }
 
-/// Leaves out the NetworkPolicies that select none of these pods.
+/// Leaves out the NetworkPolicies that select none of these pods. Returns how many none selects.
 fn keep_selecting(
     snapshot: &Snapshot,
     namespace: &Namespace,
     pods: &[Labels],
-    status: &mut EffectivePolicyStatus,
-) {
-    for network in [&mut status.ingress, &mut status.egress]
-        .into_iter()
-        .flatten()
-    {
-        network.policies.retain(|entry| {
-            let key = Key::new(namespace.name.clone(), entry.name.clone());
-            let policy = snapshot.get(&NETWORK_POLICIES, &key);
-            policy.is_some_and(|policy| pods.iter().any(|labels| policy.pods.matches(labels)))
-        });
-        network.policy_count = network.policies.len();
-    }
+    network: &mut Network,
+) -> usize {
+    let selects = |entry: &NetworkEntry, labels: &Labels| {
+        let key = Key::new(namespace.name.clone(), entry.name.clone());
+        let policy = snapshot.get(&NETWORK_POLICIES, &key);
+        policy.is_some_and(|policy| policy.pods.matches(labels))
+    };
+    network
+        .policies
+        .retain(|entry| pods.iter().any(|labels| selects(entry, labels)));
+    network.policy_count = network.policies.len();
+    let is_open = |labels: &&Labels| !network.policies.iter().any(|entry| selects(entry, labels));
+    pods.iter().filter(is_open).count()
 }
 
 fn unanswered(facts: &Facts<'_>, status: &EffectivePolicyStatus) -> Gaps {

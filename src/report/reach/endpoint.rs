@@ -12,9 +12,10 @@ use crate::{
     catalog::Catalog,
     model::{
         core::{Service, ServicePort},
-        port::Protocol,
+        port::{Port, Protocol},
+        workload::ContainerPort,
     },
-    policy::workloads::{self, SERVICES, WORKLOADS},
+    policy::workloads::{self, Pod, SERVICES, WORKLOADS},
     reach::{Node, running},
     snapshot::{Kind, Scope, Snapshot},
 };
@@ -55,6 +56,9 @@ impl Endpoint {
             "{text} is no name or address; give a port with --port"
         );
         let kind = |name: &str| {
+            if let Some(kind) = kinds().find(|own| own.name().eq_ignore_ascii_case(name)) {
+                return Ok(Some(kind));
+            }
             let resource = catalog.resolve(name)?;
             match kinds().find(|own| own.group() == resource.group && own.name() == resource.kind) {
                 Some(kind) => Ok(Some(kind)),
@@ -74,6 +78,7 @@ impl Endpoint {
                 [name, namespace] | [name, namespace, "svc", ..] => {
                     (namespace, Some(SERVICES.kind()), name)
                 }
+                [pod, _, namespace, "svc", ..] => (namespace, kind("pod")?, pod),
                 _ => bail!(
                     "{text} is no Service's name; for a host outside the cluster, give its address"
                 ),
@@ -92,6 +97,20 @@ impl Endpoint {
             Self::Address(_) => None,
             Self::Object(key, _) => Some(&key.namespace),
         }
+    }
+
+    /// Says so if it is the address of one of these.
+    pub fn note<'a>(&self, mut nodes: impl Iterator<Item = &'a Node<'a>>) -> Option<String> {
+        let Self::Address(address) = self else {
+            return None;
+        };
+        let name = nodes
+            .find(|node| node.pod().addresses.contains(address))?
+            .pod()
+            .full_name();
+        Some(format!(
+            "{address} is taken to be outside the cluster. To ask about the pod that has it, name {name}."
+        ))
     }
 
     /// `nodes` are those of its namespace.
@@ -157,10 +176,18 @@ fn of_kind<'a>(
             .1
             .selector;
         rests_on.extend(workloads::kinds());
-        positions(&|node| !selector.is_empty() && selects(selector, &node.pod().labels))
+        let mut found =
+            positions(&|node| !selector.is_empty() && selects(selector, &node.pod().labels));
+        // Where pods are seen to run, a workload with none is no backend.
+        let is_running = |own: &usize| !nodes[*own].pod().addresses.is_empty();
+        if found.iter().any(is_running) {
+            found.retain(is_running);
+        }
+        found
     } else if kind.name() == "Pod" {
         let is_it = |node: &Node<'_>| node.pod().kind == "Pod" && node.pod().name == key.name;
-        let found = positions(&|node| is_it(node) || node.pod().replicas.contains(&key.name));
+        let mut found = positions(&|node| is_it(node) || node.pod().replicas.contains(&key.name));
+        found.extend(positions(&|node| has_ordinal(node.pod(), &key.name)));
         rests_on.clear();
         vec![*found.first()?]
     } else {
@@ -186,7 +213,26 @@ fn of_kind<'a>(
     })
 }
 
+/// Whether it is a StatefulSet that makes a pod of this name.
+fn has_ordinal(set: &Pod<'_>, name: &str) -> bool {
+    let index = name
+        .strip_prefix(&*set.name)
+        .and_then(|rest| rest.strip_prefix('-')?.parse().ok());
+    set.kind == "StatefulSet" && index.is_some_and(|own| set.spec.ordinals.contains(&own))
+}
+
 impl<'a> Found<'a> {
+    /// Where a port of its Service leads on a pod. One that lacks a named port is no endpoint. Nothing
+    /// translates a headless Service's, so the caller may as well dial it as it stands.
+    pub fn targets(&self, port: &ServicePort, declared: &[ContainerPort]) -> Vec<Port> {
+        let is_headless = self.service.is_some_and(|(_, own)| own.is_headless);
+        let target = port.target(declared);
+        let dialled = target
+            .and(Some(port.dialled()))
+            .filter(|own| is_headless && Some(*own) != target);
+        target.into_iter().chain(dialled).collect()
+    }
+
     /// The ports of its Service that fit what was given. Empty if it is no Service.
     pub fn service_ports(
         &self,

@@ -14,7 +14,7 @@ use crate::{
         port::{Port, Protocol},
     },
     policy::mesh::authorization::Request,
-    reach::{Area, Asking, End, Link, Node, tells_ordinals_apart},
+    reach::{Area, Asking, End, Link, Node, Selectors},
     snapshot::Snapshot,
 };
 
@@ -61,12 +61,12 @@ pub fn can_reach(snapshot: &Snapshot, question: &Question) -> Result<Answer> {
         endpoints.iter().any(|own| own.namespace().is_some()),
         "both ends are addresses, which stand for what is outside the cluster"
     );
-    let is_by_pod = tells_ordinals_apart(snapshot);
+    let selectors = Selectors::of(&[snapshot]);
     let [near, far] = endpoints.map(|endpoint| {
         let namespace = endpoint
             .namespace()
             .and_then(|name| snapshot.namespace(name));
-        namespace.map_or_else(Vec::new, |own| Area::new(snapshot, own).nodes(is_by_pod))
+        namespace.map_or_else(Vec::new, |own| Area::new(snapshot, own).nodes(&selectors))
     });
     let source = question.source.find(snapshot, &near)?;
     let destination = question.destination.find(snapshot, &far)?;
@@ -80,12 +80,19 @@ pub fn can_reach(snapshot: &Snapshot, question: &Question) -> Result<Answer> {
     };
 
     let mut routes: Vec<Route> = Vec::new();
-    let mut notes = BTreeSet::new();
-    for &to in &destinations {
-        // A pod that lacks the named port is no endpoint of the Service.
-        let Some(target) = service_port.map_or(Some(port), |own| own.target(to.ports())) else {
-            continue;
-        };
+    let mut notes = BTreeSet::from_iter(
+        endpoints
+            .iter()
+            .filter_map(|own| own.note(near.iter().chain(&far))),
+    );
+    let targets = |to: End<'_>| match service_port {
+        Some(own) => destination.targets(own, to.ports()),
+        None => vec![port],
+    };
+    for (to, target) in destinations
+        .iter()
+        .flat_map(|&to| targets(to).into_iter().map(move |own| (to, own)))
+    {
         for &from in &sources {
             let link = Link::new(from, to, asking);
             let route = Route::of(&link, target);

@@ -9,8 +9,11 @@ use super::Endpoint;
 use crate::{
     base::{Name, Truth},
     crd::effective_policy::DataPlane,
-    model::{network::ALL_PORTS, port::Protocol},
-    reach::{Access, End, Group, Map, Sources, link, regions},
+    model::{
+        network::{ALL_PORTS, Direction},
+        port::Protocol,
+    },
+    reach::{Access, End, Group, Map, Selectors, Sources, link, regions},
     snapshot::Snapshot,
 };
 
@@ -18,8 +21,6 @@ use crate::{
 const MAX_CONNECTIONS: usize = 1_000_000;
 
 pub const EVERYONE: &str = "*";
-/// The addresses outside the cluster that no policy names.
-pub const EXTERNAL: &str = "external";
 
 pub enum Destinations {
     One(Endpoint),
@@ -81,7 +82,7 @@ pub fn who_can_reach(
     destinations: &Destinations,
     filter: Filter,
 ) -> Result<Connections> {
-    let map = Map::new(snapshot);
+    let map = Map::new(snapshot, &Selectors::of(&[snapshot]));
     let mut listing = Listing {
         names: map
             .nodes
@@ -113,7 +114,10 @@ pub fn who_can_reach(
             let of_service = found.service_ports(filter.port, filter.protocol)?;
             for position in found.nodes.iter().map(|own| neighbours.start + own) {
                 let declared = &map.nodes[position].pod().ports;
-                let targets = of_service.iter().filter_map(|own| own.target(declared));
+                let targets = of_service
+                    .iter()
+                    .flat_map(|own| found.targets(own, declared));
+                let targets = BTreeSet::from_iter(targets).into_iter();
                 let targets =
                     Access::of(targets.map(|own| (own.protocol, own.number..=own.number)));
                 listing.of_node(
@@ -136,9 +140,11 @@ pub fn who_can_reach(
 impl Filter {
     fn ports(self) -> Access {
         let numbers = self.port.map_or(ALL_PORTS, |port| port..=port);
+        // As in can-reach, a port alone is TCP's.
+        let protocol = self.protocol.or(self.port.map(|_| Protocol::Tcp));
         let protocols = Protocol::ALL
             .into_iter()
-            .filter(|own| self.protocol.is_none_or(|given| given == *own));
+            .filter(|own| protocol.is_none_or(|given| given == *own));
         Access::of(protocols.map(|protocol| (protocol, numbers.clone())))
     }
 }
@@ -152,13 +158,18 @@ impl<'a> Listing<'a> {
                 .notes
                 .extend(node.member.revision.note(node.area.snapshot));
         }
-        let outside = regions(node).into_iter().map(|region| {
-            let access = link(End::Address(&region.sample), End::Node(node)).access();
-            let name = region
-                .block
-                .map_or(EXTERNAL.into(), |block| block.to_string());
-            (name, access.within(asked))
-        });
+        let of_note = node.ports_of_note();
+        let asked = if *asked == Access::everything() {
+            &of_note
+        } else {
+            asked
+        };
+        let outside = regions(&[node], Direction::Ingress)
+            .into_iter()
+            .map(|region| {
+                let access = link(End::Address(&region.sample), End::Node(node)).access(asked);
+                (region.to_string(), access)
+            });
         let sources = map.sources(position);
         let groups = map.crowds.groups(&sources, position);
         let name = self.names[position].clone();
@@ -199,7 +210,7 @@ impl<'a> Listing<'a> {
         outside: Vec<(String, Access)>,
         asked: &Access,
     ) -> Result<()> {
-        let access = |node| link(End::Node(node), end).access().within(asked);
+        let access = |node| link(End::Node(node), end).access(asked);
         let inside = Vec::from_iter(
             groups
                 .iter()

@@ -14,7 +14,8 @@ use crate::{
     base::{Gaps, Name, text::join},
     crd::{
         effective_policy::{
-            EffectivePolicyStatus, ExecutorSummary, Mesh, MtlsSummary, Network, Summary, UNKNOWN,
+            DataPlane, Effect, EffectivePolicyStatus, ExecutorSummary, Mesh, MtlsSummary, Network,
+            Summary, UNKNOWN,
         },
         guardrail::Verdict,
         status::{Condition, ready},
@@ -22,7 +23,7 @@ use crate::{
     effective::{Facts, Section, withheld},
     guardrail,
     model::network::Direction,
-    policy::Context,
+    policy::{Context, mesh::Member},
     snapshot::{Affected, Authority, Inputs, Kind, RBAC, Snapshot},
 };
 
@@ -121,6 +122,9 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
             mtls: facts.membership().summary(),
             covers: covers(facts, mesh.as_ref()),
             authorization: match &authorization {
+                Some(own) if own.effect != Effect::AllowsAll && is_all_outside(facts) => {
+                    "not in the mesh".into()
+                }
                 Some(own) => own.effect.words().into(),
                 None if facts.is_meshed().is_none() => UNKNOWN.into(),
                 None => "-".into(),
@@ -161,6 +165,13 @@ fn covers(facts: &Facts<'_>, mesh: Option<&Mesh>) -> Name {
         Some(mesh) if mesh.workload_count == 0 => "no workloads".into(),
         Some(mesh) => format_smolstr!("{}/{} workloads", mesh.covered_count, mesh.workload_count),
     }
+}
+
+/// Then "denies all" would be true of no workload.
+fn is_all_outside(facts: &Facts<'_>) -> bool {
+    let is_outside = |member: &Member<'_>| member.plane == DataPlane::None && !member.is_in_doubt;
+    let members = facts.members();
+    facts.gaps(Section::Mesh).is_empty() && !members.is_empty() && members.iter().all(is_outside)
 }
 
 fn worst_first(executor: &ExecutorSummary) -> u8 {

@@ -16,7 +16,10 @@ use crate::{
     login::Login,
     manifest::{Files, Manifest},
     model::Settings,
-    policy::admission::{kyverno, vap::Lookup},
+    policy::{
+        admission::{kyverno, vap::Lookup},
+        mesh::{self, INJECTORS, MESH_CONFIG, Revision},
+    },
     rbac::{Identity, SharedOracle},
     schema::{GroupVersion, Schemas},
     snapshot::{Authority, Kind, Scope, Snapshot},
@@ -115,6 +118,32 @@ impl Loader {
                 self.snapshot.set_state_in(kind, &scope, state);
             }
             kyverno::follow_config_name(&mut self.snapshot);
+        }
+    }
+
+    /// Takes the mesh configuration of the namespace's own revision, if that can be read.
+    pub async fn follow_revision(&mut self, namespace: &str) {
+        self.need(|_| vec![(INJECTORS.kind(), Scope::All)]).await;
+        let snapshot = &self.snapshot;
+        let Some(namespace) = snapshot.namespace(namespace) else {
+            return;
+        };
+        let settings = Settings {
+            followed_revision: Some(Revision::of(snapshot, namespace, None).name),
+            ..Settings::clone(&snapshot.settings)
+        };
+        let (kind, key) = (MESH_CONFIG.kind(), mesh::config_map(&settings));
+        let is_other = key != mesh::config_map(&snapshot.settings);
+        if let Some(resource) = snapshot
+            .catalog
+            .by_kind(kind.group(), kind.name())
+            .filter(|_| is_other)
+            && let Ok(Some(mut object)) = self.get(resource, None, &key).await
+        {
+            self.snapshot.settings = Arc::new(settings);
+            self.snapshot
+                .replace(&[kind], vec![kind.read(&key, &mut object)]);
+            self.snapshot.set_state(kind, SyncState::Live);
         }
     }
 

@@ -162,7 +162,7 @@ impl Matcher<'_> {
             Attribute::Header(name) if name == "host" || name == ":authority" => {
                 always(request.host(), &|own| patterns::text(value, own))
             }
-            Attribute::Header(name) => match request.header(name) {
+            Attribute::Header(name) => match self.header(name) {
                 Some(own) => (value == "*" || patterns::text(value, &own)).into(),
                 None => self.absent(),
             },
@@ -173,6 +173,19 @@ impl Matcher<'_> {
             Attribute::Other => {
                 Match::Unknown(Gap::new(format_args!("{} is not evaluated", test.name)))
             }
+        }
+    }
+
+    /// One that is filled from a claim is never the caller's own.
+    pub fn header(&self, name: &str) -> Option<String> {
+        let request = self.attempt.request;
+        let mut copies = self
+            .jwt_rules
+            .iter()
+            .flat_map(|rule| &rule.output_claim_to_headers);
+        match copies.find(|own| own.header.eq_ignore_ascii_case(name)) {
+            Some(copy) => Some((*request.token.as_ref()?.claim(&copy.claim).first()?).into()),
+            None => request.header(name),
         }
     }
 

@@ -25,6 +25,7 @@ use crate::{
 use matching::{Match, Matcher};
 
 /// The policies that are enforced on one workload.
+#[derive(PartialEq)]
 pub struct Authorizer<'a> {
     pub policies: Vec<&'a AuthorizationPolicy>,
     pub authentications: Vec<&'a RequestAuthentication>,

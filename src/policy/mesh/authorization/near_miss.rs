@@ -125,7 +125,7 @@ fn actual(matcher: &Matcher<'_>, attribute: &Attribute) -> (&'static str, Option
             members => ("the token's", Some(join(members, ", "))),
         },
         _ if attribute.is_of_token() => ("the request has no token", None),
-        (Attribute::Header(name), ..) => match request.header(name) {
+        (Attribute::Header(name), ..) => match matcher.header(name) {
             Some(value) => ("the request's", Some(value)),
             None => ("the request lacks that header", None),
         },

@@ -1,3 +1,4 @@
+mod attached;
 mod members;
 
 use super::*;
@@ -176,7 +177,7 @@ fn root_policies_attach_everywhere_unless_they_have_a_target() {
     let policies = policies
         .map(|(key, spec)| object("security.istio.io/v1", "AuthorizationPolicy", key, spec));
     let mesh = snapshot(&policies.concat());
-    let listed = attached::Listed::new(&mesh, mesh.namespace("a").unwrap(), &[])
+    let listed = super::attached::Listed::new(&mesh, mesh.namespace("a").unwrap(), &[])
         .entries()
         .into_iter();
     let listed: Vec<_> = listed

@@ -106,6 +106,23 @@ fn what_skips_the_mesh_is_listed_where_it_is_declared() {
 }
 
 #[test]
+fn a_port_that_is_asked_for_is_listed_even_if_it_is_not_declared() {
+    let cluster = shop(INJECTED, &[allows("")]);
+    for (port, protocol) in [(53, Some(crate::model::port::Protocol::Udp)), (15090, None)] {
+        let filter = Filter {
+            port: Some(port),
+            protocol,
+        };
+        let found = who_can_reach(
+            &cluster,
+            &Destinations::One(endpoint(&cluster, "deploy/api")),
+            filter,
+        );
+        assert_eq!(&*found.unwrap().connections[0].source, EVERYONE);
+    }
+}
+
+#[test]
 fn a_stateful_set_comes_pod_by_pod_if_a_policy_tells_them_apart() {
     let set = object(
         "apps/v1",

@@ -7,12 +7,12 @@ use fastrand::Rng;
 use super::*;
 use crate::{
     model::port::{Port, Protocol},
-    reach::{Access, End, Map, link},
+    reach::{Access, End, Map, Selectors, link},
     report::diff::{self, Category, Sides},
     testing::random::fill_in,
 };
 
-const NAMESPACE: &str = "<||istio-injection: enabled,|istio.io/dataplane-mode: ambient,> <|||||istio.io/use-waypoint: w,> env: <prod|dev>";
+const NAMESPACE: &str = "<||istio-injection: enabled,|istio.io/dataplane-mode: ambient,> <||istio.io/use-waypoint: w,> env: <prod|dev>";
 const PEER: &str = "{<podSelector: {matchLabels: {tier: <front|back>}}|podSelector: {}|namespaceSelector: {}|\
     namespaceSelector: {matchLabels: {env: prod}}, podSelector: {<|matchLabels: {app: <a|b>}>}|\
     podSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [back]}]}|\
@@ -22,7 +22,7 @@ const PORTS: &str =
 const SOURCE: &str = "<principals|principals|notPrincipals>: ['<cluster.local/ns/$NS/sa/<a|b|*>|*/sa/a|*>']|\
     <namespaces|notNamespaces>: ['<$NS|*e*>']|serviceAccounts: [<a|$NS/b>]|ipBlocks: [10.0.0.0/31]";
 const OTHER: &str = "<{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy, spec: {<ingress|egress>: []}|\
-    {apiVersion: networking.istio.io/v1, kind: DestinationRule, spec: {host: '*.local', trafficPolicy: {tls: {}}}>, \
+    {apiVersion: networking.istio.io/v1, kind: DestinationRule, spec: {host: '*.local', <|workloadSelector: {matchLabels: {app: b}},> trafficPolicy: {tls: {}}}>, \
     metadata: {name: o, namespace: $NS}}\n---\n";
 
 fn policy(name: &str) -> String {
@@ -116,7 +116,7 @@ fn a_listing_has_what_judging_each_pair_gives() {
         let listed = who_can_reach(&snapshot, &Destinations::All, Filter::default())
             .unwrap()
             .connections;
-        let map = Map::new(&snapshot);
+        let map = Map::new(&snapshot, &Selectors::default());
         for (from, to) in pairs(&map) {
             let (source, destination) = (from.to_string(), to.to_string());
             let row = |name: &str| {
@@ -125,7 +125,7 @@ fn a_listing_has_what_judging_each_pair_gives() {
                     .find(|own| *own.source == *name && *own.destination == destination)
             };
             let found = row(&source).or(row(EVERYONE)).map(|own| terms(&own.ports));
-            let expected = terms(&link(from, to).access());
+            let expected = terms(&link(from, to).access(&to.node().unwrap().ports_of_note()));
             assert_eq!(
                 found.unwrap_or_default(),
                 expected,
@@ -151,10 +151,10 @@ fn a_stretch_of_ports_fares_as_each_port_of_it_does() {
     for _ in 0..30 {
         let manifests = objects(&mut random).concat();
         let snapshot = read(&manifests);
-        let map = Map::new(&snapshot);
+        let map = Map::new(&snapshot, &Selectors::default());
         for (from, to) in pairs(&map) {
             let link = link(from, to);
-            let access = link.access();
+            let access = link.access(&Access::everything());
             for number in [2, 53, 80, 8000, 8079, 8080, 9000, 9001, 15008, 65535] {
                 let mut spans = access.0.iter().filter(|own| own.protocol == Protocol::Tcp);
                 let span = spans.find(|own| own.ports.contains(&number));
@@ -190,10 +190,13 @@ fn a_diff_names_each_pair_that_opens_or_closes_and_none_that_stays() {
                 .filter(|own| own.category == Category::Connection)
                 .map(|own| own.subject),
         );
-        let maps = [&before, &after].map(Map::new);
+        let tcp = Access::of([(Protocol::Tcp, 1..=u16::MAX)]);
+        let maps = [&before, &after].map(|side| Map::new(side, &Selectors::default()));
         for (old, new) in pairs(&maps[0]).zip(pairs(&maps[1])) {
             let subject = format!("{} -> {}", new.0, new.1);
-            let [old, new] = [old, new].map(|(from, to)| link(from, to).access());
+            let [whole_old, whole_new] =
+                [old, new].map(|(from, to)| link(from, to).access(&Access::everything()));
+            let [old, new] = [old, new].map(|(from, to)| link(from, to).access(&tcp));
             let is_named = named.contains(&subject);
             assert!(
                 is_named || old.to_string() == new.to_string(),
@@ -202,7 +205,7 @@ fn a_diff_names_each_pair_that_opens_or_closes_and_none_that_stays() {
                 sides[1]
             );
             assert!(
-                !is_named || old != new,
+                !is_named || whole_old != whole_new,
                 "{subject} is the same\n{}\n\n{}",
                 sides[0],
                 sides[1]
