@@ -156,6 +156,7 @@ pub async fn run(mut args: Args, connection: &Connection) -> Result<Truth> {
     gaps.extend(diff::gaps(&before).into_iter().chain(diff::gaps(&after)));
     let diff = diff::between(&before, &after, &objects, Timestamp::now());
     print(&args, &diff, &gaps)?;
+    diff.notes.iter().for_each(output::note);
 
     let is_feared = |risk: Risk| {
         args.fail_on.is_empty() || args.fail_on.iter().any(|&own| risk.may_be(own.into()))

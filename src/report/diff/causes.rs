@@ -29,6 +29,8 @@ pub struct Cause {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Clause {
     pub risk: Risk,
+    /// It follows from what another clause says, and so comes after that.
+    is_consequence: bool,
     pub text: String,
 }
 
@@ -36,7 +38,15 @@ impl Clause {
     pub fn new(risk: Risk, text: impl AsRef<str>) -> Self {
         Self {
             risk,
+            is_consequence: false,
             text: clip(text.as_ref(), MAX_CLAUSE_BYTES),
+        }
+    }
+
+    pub fn consequence(risk: Risk, text: impl AsRef<str>) -> Self {
+        Self {
+            is_consequence: true,
+            ..Self::new(risk, text)
         }
     }
 }

@@ -114,6 +114,8 @@ pub struct Diff {
     pub changes: Vec<Change>,
     /// How many changed objects have no bearing on policy.
     pub unrelated: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 pub fn between(before: &Snapshot, after: &Snapshot, objects: &Sides<'_>, now: Timestamp) -> Diff {
@@ -126,13 +128,16 @@ pub fn between(before: &Snapshot, after: &Snapshot, objects: &Sides<'_>, now: Ti
     rights::compare(before, after, &mut report);
     sections::compare(before, after, &remarks, now, &mut report);
     remarks.add_to(&mut report);
-    connections::compare(before, after, &remarks, &mut report);
+    let note = connections::compare(before, after, &remarks, &mut report);
+    let is_felt = |object: &&ObjectRef| !report.causes.risks_of(object).is_empty();
+    let felt_elsewhere = remarks.unrelated.iter().filter(is_felt).count();
     report.changes.sort();
     report.changes.dedup();
     Diff {
         causes: report.causes.finish(|cause| remarks.is_removed(cause)),
         changes: report.changes,
-        unrelated: remarks.unrelated,
+        unrelated: remarks.unrelated.len() - felt_elsewhere,
+        notes: Vec::from_iter(note),
     }
 }
 

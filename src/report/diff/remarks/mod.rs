@@ -90,7 +90,8 @@ pub struct Remarks {
     pub renames: Renames,
     /// The namespaces that go with all that is in them.
     pub gone: BTreeSet<Name>,
-    pub unrelated: usize,
+    /// The changed objects that in themselves have no bearing on policy.
+    pub unrelated: Vec<ObjectRef>,
 }
 
 /// What an edit is judged by.
@@ -209,7 +210,7 @@ impl Remarks {
         } else if matches!(family, Family::Other | Family::Installer)
             && others::is_really_changed(edit)
         {
-            self.unrelated += 1;
+            self.unrelated.push(id.object());
         }
     }
 

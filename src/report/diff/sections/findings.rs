@@ -13,9 +13,9 @@ use crate::{
 };
 
 impl Comparison<'_, '_> {
-    /// A workload that comes or goes takes its own findings with it. And what matches no workload did
-    /// not match one before the files had any.
-    fn is_no_news(&self, rule: Rule, object: &ObjectRef, namespace: &str) -> bool {
+    /// A workload that comes or goes takes its own findings with it, and changes no policy by being
+    /// what one matches.
+    fn is_no_news(&self, rule: Rule, object: &ObjectRef) -> bool {
         let sides = self.sides.map(|side| side.snapshot);
         if let Some(kind) = workloads::kinds()
             .into_iter()
@@ -26,9 +26,6 @@ impl Comparison<'_, '_> {
         }
         matches!(rule, Rule::SelectsNoWorkload | Rule::CallerUnknown)
             && !self.remarks.is_edited(object)
-            && !sides
-                .iter()
-                .all(|side| workloads::are_known(side, namespace))
     }
     pub(super) fn findings(&mut self, namespace: &Name) {
         let state = |facts: &Facts<'_>| {
@@ -52,7 +49,7 @@ impl Comparison<'_, '_> {
             by_place
         };
         for ((rule, object, ..), said) in self.differing(namespace, state) {
-            if self.is_no_news(rule, &object, namespace) {
+            if self.is_no_news(rule, &object) {
                 continue;
             }
             let (risk, effect) = match &said {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::{deployment, istio, network_policy, peer_authentication};
+use crate::testing::{deployment, istio, network_policy, peer_authentication, service};
 
 const FROM_FRONT: &str = "podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {tier: front}}}], ports: [{port: 5432}]}]";
 
@@ -89,6 +89,48 @@ fn a_caller_that_changes_its_account_loses_what_the_mesh_allowed_it() {
 }
 
 #[test]
+fn a_service_that_comes_to_lead_where_a_policy_refuses_breaks_its_callers() {
+    let old = world() + &service("shop/db", "{port: 80, targetPort: 5432}");
+    for edit in [
+        ("targetPort: 5432", "targetPort: 6432"),
+        ("selector: {app: db}", "selector: {app: vault}"),
+    ] {
+        let old = old.clone()
+            + &deployment("shop/vault", "")
+            + &network_policy("shop/vault", "podSelector: {matchLabels: {app: vault}}");
+        let new = edited(&old, &[edit]);
+        assert_eq!(
+            connections(&old, &new),
+            ["breaks web -> shop/service/db: allowed on 80/TCP, -"]
+        );
+        assert_eq!(diff(&old, &new).unrelated, 0);
+    }
+}
+
+#[test]
+fn a_pod_that_loses_a_label_may_lose_an_outside_address() {
+    let rule = "podSelector: {matchLabels: {tier: front}}, policyTypes: [Egress], egress: [{to: [{ipBlock: {cidr: 203.0.113.0/24}}]}]";
+    let old = [
+        deployment("shop/web", "tier: front"),
+        network_policy("shop/out", rule),
+        network_policy("shop/deny", "policyTypes: [Egress]"),
+    ]
+    .concat();
+    let new = edited(&old, &[("app: web, tier: front", "app: web")]);
+    assert_eq!(
+        connections(&old, &new),
+        ["breaks web -> 203.0.113.0/24: allowed on any port, -"]
+    );
+}
+
+#[test]
+fn joining_the_mesh_closes_nothing_by_itself() {
+    let outside = edited(&world(), &[("istio-injection: enabled", "")]);
+    assert_eq!(connections(&outside, &world()), NONE);
+    assert_eq!(connections(&world(), &outside), NONE);
+}
+
+#[test]
 fn a_workload_that_comes_or_goes_opens_and_closes_nothing() {
     let new = world() + &deployment("shop/new", "tier: front");
     assert_eq!(connections(&world(), &new), NONE);
@@ -113,10 +155,7 @@ fn the_first_workload_among_the_files_is_no_change_to_the_policies_there() {
 fn a_crowd_of_callers_is_one_change_and_a_flood_is_counted() {
     let old = String::from_iter((0..60).map(|own| deployment(&format!("shop/w{own:02}"), "")));
     let found = connections(&old, &(old.clone() + &network_policy("shop/all", "")));
-    assert_eq!(found[0], "tightens others: -, 1534 more connections");
-    assert!(
-        found[1].contains("w00, w01, w02 and 56 more -> w03"),
-        "{}",
-        found[1]
-    );
+    assert_eq!(found[0], "tightens others: -, 1594 more connections");
+    let crowd = "w00, w01, w02 and 56 more -> w03";
+    assert!(found.iter().any(|own| own.contains(crowd)), "{found:?}");
 }

@@ -38,7 +38,7 @@ fn edits_of_a_workload_are_reported_where_they_bear_on_policy() {
         {app: web, | {db-client: 'true', app: web, | weakens! | gains the connections that NetworkPolicy shop/db allows
         {app: web, | {zone: dmz, app: web, | unknown | GlobalNetworkPolicy zones may look for
         {app: web, | {sidecar.istio.io/inject: 'false', app: web, | weakens | takes pods out of the mesh
-        {labels: {app | {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '80'}, labels: {app | unknown | excludeInboundPorts
+        {labels: {app | {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '80'}, labels: {app | weakens! | opens external
         containers: [ | hostNetwork: true, containers: [ | weakens | runs with hostNetwork
         runAsNonRoot: true | runAsNonRoot: true, privileged: true | weakens | a privileged container
         runAsNonRoot: true | | weakens | no longer has runAsNonRoot
