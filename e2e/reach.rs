@@ -50,6 +50,51 @@ fn files_with_no_sign_of_istio_claim_no_mode() {
 }
 
 #[test]
+fn a_command_reads_the_mesh_configuration_of_the_namespace_s_revision() {
+    let files = list(&[
+        namespace("shop", json!({"istio.io/rev": "v2"})),
+        object(
+            "ConfigMap",
+            "istio-system/istio-v2",
+            json!({"data": {"mesh": "rootNamespace: mesh"}}),
+        ),
+        with_spec("AuthorizationPolicy", "mesh/nothing", json!({})),
+        named("Pod", "shop/web"),
+    ]);
+    assert_eq!(
+        offline("can-reach 192.0.2.1 shop/web --port 80 --from -", &files).code,
+        1
+    );
+    assert_eq!(offline("who-can-reach shop/web --from -", &files).code, 1);
+    assert!(
+        offline("explain -n shop --from -", &files)
+            .ok()
+            .contains("Authorization: denies all")
+    );
+}
+
+#[test]
+fn lint_checks_a_network_policy() {
+    let lint = |rule| {
+        let policy = with_spec(
+            "NetworkPolicy",
+            "shop/p",
+            json!({"podSelector": {}, "ingress": [rule]}),
+        );
+        offline("lint -f -", &policy.to_string()).code
+    };
+    assert_eq!(
+        [
+            json!({"from": []}),
+            json!({"form": []}),
+            json!({"from": [{}]})
+        ]
+        .map(lint),
+        [0, 1, 1]
+    );
+}
+
+#[test]
 fn explain_takes_a_service_and_its_port() {
     let args = format!("explain -n orders svc/payments --port 80 --from {WORLD} -o json");
     let explained = offline(&args, "").json();
@@ -122,6 +167,11 @@ async fn the_commands_read_a_cluster_with_the_rights_of_their_user() {
     assert!(
         stale.code == 1 && stale.out.contains("started without a sidecar"),
         "{stale:#?}"
+    );
+    let explained = cluster.inforce("explain -n orders", "").ok();
+    assert!(
+        explained.contains("covers 4 of 5 workloads, but not 1 running pod"),
+        "{explained}"
     );
 }
 

@@ -10,10 +10,12 @@ use serde_json::Value;
 use crate::{
     catalog::{Catalog, Resource, is_definition},
     cli::load::{asking, fetching},
+    effective::withheld_of_traffic,
     finding::{Finding, Rule},
     manifest::Files,
     model::Settings,
     policy::Context,
+    policy::mesh::INJECTORS,
     report::{
         lint::{self, Among, Arriving, Definitions, Found, Linted},
         status,
@@ -136,7 +138,7 @@ impl<'a> Run<'a> {
 }
 
 async fn read_inputs(loader: &mut Loader, files: &Files, linted: &mut Linted) {
-    let kinds = lint::inputs(&loader.snapshot, &files.manifests).kinds();
+    let mut kinds = lint::inputs(&loader.snapshot, &files.manifests).kinds();
     let mut wanted = kinds.clone();
     // What the files' bindings grant depends on the cluster's roles. The server still answers
     // without them, so a refusal is no gap.
@@ -154,7 +156,12 @@ async fn read_inputs(loader: &mut Loader, files: &Files, linted: &mut Linted) {
     loader
         .need(|_| wanted.iter().map(|&kind| (kind, Scope::All)).collect())
         .await;
-    linted.gaps.extend(loader.snapshot.unlisted(&kinds));
+    // What is found beside workloads and their revisions is a warning at most.
+    let snapshot = &loader.snapshot;
+    kinds.retain(|&kind| kind != INJECTORS.kind());
+    linted
+        .gaps
+        .extend(&snapshot.unlisted(&kinds) - &withheld_of_traffic(snapshot));
 }
 
 async fn read_published(

@@ -65,7 +65,6 @@ fn is_linted(kind: &str) -> bool {
         "PolicyException",
     ];
     match kind {
-        "NetworkPolicy" => false,
         "Executor" | "Guardrail" => true,
         _ if RBAC.iter().any(|own| own.name() == kind) => true,
         _ => ENDINGS.iter().any(|ending| kind.ends_with(ending)),

@@ -14,14 +14,19 @@ use serde_json::Value;
 
 pub use crate::policy::admission::lint::Cluster;
 use crate::{
-    base::{Key, json::group_and_kind},
+    base::{
+        Key,
+        json::{group_and_kind, without_nulls},
+    },
     catalog::Catalog,
     crd,
     finding::{Finding, Findings, Node, ObjectRef, Rule, Severity},
     guardrail,
     manifest::Manifest,
+    model::network,
     policy::{admission, executor, mesh},
     schema::{Definition, Naming, check_metadata},
+    storage::{self, Typing},
 };
 pub use arriving::Arriving;
 pub use definitions::Definitions;
@@ -112,6 +117,10 @@ fn as_server(
         admission::lint::check_shape(&mut findings, &root);
     } else if rbac::check(&mut findings, &root) {
         naming = Naming::PathSegment;
+    } else if (manifest.group(), manifest.kind()) == (network::GROUP, "NetworkPolicy") {
+        let object = without_nulls(&manifest.value);
+        storage::check_fields(&mut findings, &object, Typing::of(&object, None));
+        storage::check_network_policy(&mut findings, &root.get("spec"));
     } else if !mesh::lint::check_shape(&mut findings, &root) {
         return None;
     }
