@@ -92,6 +92,18 @@ pub fn isolated(size: usize) -> Vec<Value> {
         .collect()
 }
 
+/// The same, with only the fields that bear on connections.
+fn trimmed(size: usize) -> Vec<Value> {
+    let mut objects = isolated(size);
+    for object in objects.iter_mut().filter(|own| own["kind"] == "Deployment") {
+        let labels = object["spec"]["selector"]["matchLabels"].clone();
+        let container = json!({"name": "app", "image": "app", "ports": [{"containerPort": 8080}]});
+        object["spec"]["template"] =
+            json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+    }
+    objects
+}
+
 /// The same callers, allowed by AuthorizationPolicies under one that allows nothing.
 fn meshed(size: usize) -> Vec<Value> {
     let principal = |n: usize| format!("cluster.local/ns/n{}/sa/app-{n}", n / PER_NAMESPACE);
@@ -178,8 +190,9 @@ async fn against_the_analyzer(folder: &Path) {
 
 async fn at_scale(folder: &Path) {
     type World = fn(usize) -> Vec<Value>;
-    let worlds: [(&str, World); 3] = [
+    let worlds: [(&str, World); 4] = [
         ("under default-deny, a NetworkPolicy each", isolated),
+        ("likewise, but with one label and no variables", trimmed),
         (
             "in a mesh that allows nothing, an AuthorizationPolicy each",
             meshed,
@@ -188,16 +201,18 @@ async fn at_scale(folder: &Path) {
     ];
     for (what, world) in worlds {
         let files = [2000, 20_000].map(|size| write(folder, &size.to_string(), &world(size)));
-        let [small, large, ratio] = Figure::of_runs(async || {
+        let megabytes = std::fs::metadata(&files[1]).unwrap().len() / 1_000_000;
+        let [small, large, ratio, reading] = Figure::of_runs(async || {
+            let reading = cpu(&format!("who-can get pods --from {}", files[1])) / 1e3;
             let once = |file| cpu(&format!("who-can-reach -A --from {file} -o json")) / 1e3;
             let [small, large] = files.each_ref().map(once);
-            [small, large, large / small]
+            [small, large, large / small, reading]
         })
         .await;
         row(
-            &format!("CPU for all connections of 20,000 workloads {what}"),
+            &format!("CPU for all connections of 20,000 workloads {what}: {megabytes} MB"),
             format!("{large:.2} s, {ratio:.1} times"),
-            format!("{small:.2} s at a tenth"),
+            format!("{small:.2} s at a tenth; {reading:.2} s to read the YAML"),
             "at most 5 s, and 15 times",
             large.median <= 5.0 && ratio.median <= 15.0,
         );
