@@ -116,10 +116,13 @@ async fn each_agrees_with_kubectl_by_dry_run_and_without() {
     let mut differences = Vec::new();
     for (case, flags, theirs, expected) in CASES {
         let applied = format!("-n {case} -f e2e/fixtures/preflight/{case}/apply.yaml");
-        let kubectl = async || cluster.kubectl(&format!("{theirs} {applied}"), "").code;
+        let kubectl = async || {
+            let output = cluster.kubectl(&format!("{theirs} {applied}"), "");
+            (output.code != expected).then(|| format!("{case}: {}{}", output.out, output.err))
+        };
         // The server is slow to take up params, mutations and CRDs.
         if theirs.contains("--dry-run") {
-            until(expected, kubectl).await;
+            until(None, kubectl).await;
         }
         let without = if UNKNOWN_WITHOUT_DRY_RUN.contains(&case) {
             2
@@ -132,7 +135,7 @@ async fn each_agrees_with_kubectl_by_dry_run_and_without() {
                 differences.push(format!("{case} {how}: {}{}", ours.out, ours.err));
             }
         }
-        until(expected, kubectl).await;
+        until(None, kubectl).await;
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

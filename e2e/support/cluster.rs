@@ -296,6 +296,11 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        // The log goes with the folder, and only it can tell whether the server was at fault.
+        if std::thread::panicking() {
+            let log = format!("-n 20 {}", self.path("apiserver.log"));
+            eprintln!("{}", run(&mut command("tail", &log), "").out);
+        }
         self.control("down", "");
     }
 }
