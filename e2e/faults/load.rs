@@ -31,7 +31,8 @@ async fn large_and_busy_namespaces_are_capped_and_starve_no_other() {
             status["truncated"]
         ])
     };
-    until(json!([3000, 1500, 3000, true]), counts).await;
+    // Every policy selects no workload, and every second one is shadowed too.
+    until(json!([3000, 4500, 3000, true]), counts).await;
     for (kind, place) in [
         ("EffectivePolicy", "large/default"),
         ("Executor", "large/needy"),
