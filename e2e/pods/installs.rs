@@ -11,11 +11,14 @@ fn stored(pods: &Pods) -> Vec<Value> {
         let conditions = &object["status"]["conditions"];
         let conditions =
             ["type", "status", "lastTransitionTime"].map(|field| column(conditions, field));
+        // Those that the release has.
+        let columns =
+            ["mtls", "executors", "guardrails"].map(|field| &object["status"]["summary"][field]);
         json!([
             url(object),
             object["metadata"]["uid"],
             object["spec"],
-            object["status"]["summary"],
+            columns,
             conditions
         ])
     };
