@@ -158,33 +158,26 @@ impl Link<'_> {
     ) -> Vec<(Transport, Gap)> {
         let (here, there) = (&source.area, &destination.area);
         let unread = [&here.client_tls_gap, &there.client_tls_gap, &there.mtls_gap];
-        let mut plain = Vec::from_iter(
-            unread
-                .into_iter()
-                .flatten()
-                .find(|_| destination.is_in_mesh())
-                .cloned(),
-        );
-        let mut mutual = Vec::new();
+        // The first reason for each is enough.
+        let mut plain = unread
+            .into_iter()
+            .flatten()
+            .find(|_| destination.is_in_mesh())
+            .cloned();
+        let mut mutual = None;
         let is_dialled = |key: &Key| self.asking.service.is_none_or(|(own, _)| own == key);
-        let mut services = destination
-            .services
-            .iter()
-            .filter(|(key, _)| is_dialled(key));
-        if may_skip_by_address(
-            source.pod(),
-            services.next().and_then(|(_, own)| own.address),
-        ) {
-            plain.push(Gap::new(
-                "the caller's annotations may let this address skip its sidecar",
-            ));
+        let dialled = destination.services.iter().find(|(key, _)| is_dialled(key));
+        if may_skip_by_address(source.pod(), dialled.and_then(|(_, own)| own.address)) {
+            plain.get_or_insert_with(|| {
+                Gap::new("the caller's annotations may let this address skip its sidecar")
+            });
         }
         for (service, own, _) in destination
             .service_ports()
             .filter(|own| own.2 == port && is_dialled(own.0))
         {
             if destination.mixed_services.contains(&service) {
-                plain.push(Gap::new(format_args!(
+                plain.get_or_insert_with(|| Gap::new(format_args!(
                     "the headless Service {service} also has pods with no sidecar, so its callers may send plaintext to all"
                 )));
             }
@@ -200,29 +193,24 @@ impl Link<'_> {
                     .iter()
                     .filter(|tls| tls.port.is_none_or(|only| only == u64::from(own.port)))
                 {
-                    let gap = Gap::new(format_args!(
-                        "DestinationRule {key} sets the caller's TLS, and is not evaluated"
-                    ));
-                    if tls.is_istio_mutual {
+                    let reason = if tls.is_istio_mutual {
                         &mut mutual
                     } else {
                         &mut plain
-                    }
-                    .push(gap);
+                    };
+                    reason.get_or_insert_with(|| {
+                        Gap::new(format_args!(
+                            "DestinationRule {key} sets the caller's TLS, and is not evaluated"
+                        ))
+                    });
                 }
             }
         }
-        let plain = plain
-            .into_iter()
-            .next()
-            .map(|gap| (Transport::Plain("its settings say so"), gap));
+        let plain = plain.map(|gap| (Transport::Plain("its settings say so"), gap));
         let mutual = mutual
-            .into_iter()
-            .find(|_| matches!(expected, Transport::Plain(_)));
-        plain
-            .into_iter()
-            .chain(mutual.map(|gap| (Transport::Mutual, gap)))
-            .collect()
+            .filter(|_| matches!(expected, Transport::Plain(_)))
+            .map(|gap| (Transport::Mutual, gap));
+        plain.into_iter().chain(mutual).collect()
     }
 }
 
