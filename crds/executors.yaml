@@ -31,6 +31,9 @@ spec:
     - jsonPath: .status.missing
       name: Missing
       type: string
+    - jsonPath: .metadata.annotations.inforce\.dev/source
+      name: Source
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -43,7 +46,7 @@ spec:
             description: A service account and the job that it must be able to do.
             properties:
               manifests:
-                description: "Objects that it applies: each needs get, create, update and patch, and Roles and bindings also get the\nescalation check. Of other objects only apiVersion, kind, name and namespace are read (of a CRD, also its\ngroup, names and scope), so leave the rest out, and never paste Secret data."
+                description: "Objects that it applies. Roles and bindings also get the escalation check. Of other objects only apiVersion,\nkind, name, namespace and the deployer's own annotations are read (of a CRD, also its group, names and scope),\nso leave the rest out, and never paste Secret data."
                 items:
                   properties:
                     apiVersion:
@@ -80,6 +83,19 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 maxItems: 10000
                 type: array
+              method:
+                description: "How it applies its manifests: with kubectl (apply, server-side or replace), flux, helm, argocd or ocm. It then\nneeds only what that deployer does. Absent, each manifest needs get, create, update and patch."
+                enum:
+                - apply
+                - server-side
+                - replace
+                - flux
+                - helm
+                - argocd
+                - ocm
+                - null
+                nullable: true
+                type: string
               needs:
                 description: Rights that it needs, each by kind, by resource or by path.
                 items:
@@ -111,6 +127,11 @@ spec:
                       maxLength: 1024
                       nullable: true
                       pattern: ^/
+                      type: string
+                    purpose:
+                      description: What fails without it, such as health check.
+                      maxLength: 63
+                      nullable: true
                       type: string
                     resource:
                       description: A resource as RBAC spells it, such as pods. Put log or scale in subresource.
@@ -145,6 +166,44 @@ spec:
                     rule: "!has(self.path) || !(has(self.__namespace__) || has(self.name) || has(self.subresource))"
                 maxItems: 10000
                 type: array
+              options:
+                description: The settings of that deployer.
+                properties:
+                  createNamespace:
+                    description: "For helm: the namespace that --create-namespace makes."
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  force:
+                    description: It deletes an object that cannot be changed in place, and makes it again.
+                    type: boolean
+                  replace:
+                    description: "For helm and argocd: it replaces an object that exists, which takes update."
+                    type: boolean
+                  serverSide:
+                    description: "For helm and argocd: it applies server-side, and so creates by name. Default: true for helm, false for argocd."
+                    nullable: true
+                    type: boolean
+                  storageNamespace:
+                    description: "For helm: where it keeps its releases, as Secrets. Default: the Executor's namespace."
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  teardown:
+                    description: It deletes its objects when it is deleted itself.
+                    type: boolean
+                  wait:
+                    description: "How it waits for its objects to be healthy: poll as Flux does, watch as helm --wait does, or legacy as Helm 3 does."
+                    enum:
+                    - poll
+                    - watch
+                    - legacy
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               orphans:
                 description: Manifests that it does not own, in spite of prune.
                 items:
@@ -181,6 +240,13 @@ spec:
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
+              unknowns:
+                description: Why it may apply more than is listed. Each counts as a check that could not be made.
+                items:
+                  maxLength: 1000
+                  type: string
+                maxItems: 100
+                type: array
             required:
             - serviceAccountName
             type: object
@@ -246,6 +312,9 @@ spec:
                     path:
                       description: The non-resource URL.
                       type: string
+                    purpose:
+                      description: What fails without it, such as apply, prune or health check.
+                      type: string
                     reason:
                       description: Why.
                       type: string
@@ -309,6 +378,9 @@ spec:
                       type: string
                     path:
                       description: The non-resource URL.
+                      type: string
+                    purpose:
+                      description: What fails without it, such as apply, prune or health check.
                       type: string
                     reason:
                       description: Why.

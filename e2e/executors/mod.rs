@@ -5,6 +5,7 @@ mod escalation;
 mod fairness;
 mod gate;
 mod manifests;
+mod methods;
 mod mirrors;
 mod withdrawal;
 

@@ -7,12 +7,19 @@ use serde_json::Value;
 
 use crate::{
     base::{Gap, Name, Truth},
-    crd::status::{Condition, Status, cap, find, truth_of},
+    crd::{
+        method::{Method, Options},
+        status::{Condition, Status, cap, find, truth_of},
+    },
 };
 
 pub const AUTHORIZED: &str = "Authorized";
 /// On an Executor that mirrors a ManifestWork: the name of the managed cluster on the hub.
 pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
+/// On an Executor that is derived from Flux or Argo CD: the kind of its source.
+pub const DERIVED_LABEL: &str = "inforce.dev/derived-from";
+/// On either: its source, as `Kind/namespace/name`.
+pub const SOURCE_ANNOTATION: &str = "inforce.dev/source";
 
 /// A new value asks for every check to be made afresh, and comes back as `status.observedRequest`.
 pub const REQUEST_ANNOTATION: &str = "inforce.dev/request";
@@ -42,6 +49,11 @@ pub const REQUEST_ANNOTATION: &str = "inforce.dev/request";
     printcolumn(name = "Unknown", type_ = "integer", json_path = ".status.unknown"),
     printcolumn(name = "Missing", type_ = "string", json_path = ".status.missing"),
     printcolumn(
+        name = "Source",
+        type_ = "string",
+        json_path = ".metadata.annotations.inforce\\.dev/source"
+    ),
+    printcolumn(
         name = "Age",
         type_ = "date",
         json_path = ".metadata.creationTimestamp"
@@ -55,13 +67,20 @@ pub struct ExecutorSpec {
         pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$")
     )]
     pub service_account_name: Name,
+    /// How it applies its manifests: with kubectl (apply, server-side or replace), flux, helm, argocd or ocm. It then
+    /// needs only what that deployer does. Absent, each manifest needs get, create, update and patch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
+    /// The settings of that deployer.
+    #[serde(default, skip_serializing_if = "Options::is_default")]
+    pub options: Options,
     /// Rights that it needs, each by kind, by resource or by path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10000))]
     pub needs: Vec<Need>,
-    /// Objects that it applies: each needs get, create, update and patch, and Roles and bindings also get the
-    /// escalation check. Of other objects only apiVersion, kind, name and namespace are read (of a CRD, also its
-    /// group, names and scope), so leave the rest out, and never paste Secret data.
+    /// Objects that it applies. Roles and bindings also get the escalation check. Of other objects only apiVersion,
+    /// kind, name, namespace and the deployer's own annotations are read (of a CRD, also its group, names and scope),
+    /// so leave the rest out, and never paste Secret data.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "manifests_schema")]
     pub manifests: Vec<Value>,
@@ -75,6 +94,10 @@ pub struct ExecutorSpec {
     /// Report a namespaced manifest that has no namespace, instead of placing it in the Executor's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub require_namespaces: bool,
+    /// Why it may apply more than is listed. Each counts as a check that could not be made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(max = 1000)))]
+    pub unknowns: Vec<String>,
 }
 
 fn manifests_schema(_: &mut SchemaGenerator) -> Schema {
@@ -143,6 +166,10 @@ pub struct Need {
     /// The verbs, in lower case.
     #[schemars(length(min = 1, max = 32), inner(length(min = 1, max = 63)))]
     pub verbs: Vec<Name>,
+    /// What fails without it, such as health check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub purpose: Option<Name>,
 }
 
 /// One object, matched exactly.
@@ -221,6 +248,12 @@ pub struct Check {
     pub verb: Name,
     /// Why.
     pub reason: String,
+    /// What fails without it, such as apply, prune or health check.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub purpose: Name,
+    /// With no name: the objects for which the right is needed, unless it is for all.
+    #[serde(skip)]
+    pub names: Vec<Name>,
 }
 
 impl ExecutorStatus {

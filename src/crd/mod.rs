@@ -9,6 +9,7 @@
 pub mod effective_policy;
 pub mod executor;
 pub mod guardrail;
+pub mod method;
 mod object;
 pub mod status;
 

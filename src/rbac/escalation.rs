@@ -59,8 +59,16 @@ pub struct Checker<'a> {
     after: Rbac,
     /// The same once it is aggregated, if that is needed and can be afforded.
     aggregated: OnceLock<Option<Rbac>>,
-    /// Server-side apply names the object in its URL even when it creates it; a POST does not.
-    pub creates_by_name: bool,
+    pub naming: Naming,
+}
+
+/// When the request that writes a role has its name, so that `escalate` can be limited to that.
+/// Server-side apply names the object in its URL even when it creates it; a POST does not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Naming {
+    Always,
+    IfStored,
+    Never,
 }
 
 /// All that is read of RBAC to tell whether a writer holds what some writes hand out. It is quick to
@@ -94,7 +102,7 @@ impl<'a> Checker<'a> {
             before: rbac,
             after: rbac.with(writes.into_iter().filter(is_role)),
             aggregated: OnceLock::new(),
-            creates_by_name: false,
+            naming: Naming::IfStored,
         }
     }
 
@@ -128,7 +136,11 @@ impl<'a> Checker<'a> {
         };
         match write {
             RbacWrite::Role(role) => {
-                let named = self.creates_by_name || self.before.role(&role.key).is_some();
+                let named = match self.naming {
+                    Naming::Always => true,
+                    Naming::IfStored => self.before.role(&role.key).is_some(),
+                    Naming::Never => false,
+                };
                 Action::resource("escalate", GROUP, resource(&role.key))
                     .namespace(&role.key.namespace)
                     .name(if named { &role.key.name } else { "" })

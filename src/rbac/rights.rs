@@ -69,6 +69,16 @@ pub fn rule_for(action: &Action) -> Rule {
     }
 }
 
+/// The namespace of the role that should hold [that rule](rule_for). A Namespace may not exist yet,
+/// and by name a ClusterRole is as narrow.
+pub fn granted_in(action: &Action) -> Name {
+    if action.group.is_empty() && action.resource == "namespaces" {
+        Name::default()
+    } else {
+        action.namespace.clone()
+    }
+}
+
 /// Fewer rules that allow exactly the same.
 pub fn compact(rules: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
     let by_verbs = merge(rules, |rule| &mut rule.verbs);

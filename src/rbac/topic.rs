@@ -9,7 +9,7 @@ use std::{
 use foldhash::{HashSet, quality::FixedState};
 
 use super::{Binding, Identity, Rbac, Role};
-use crate::base::changes;
+use crate::base::{Key, changes};
 
 /// A part of RBAC. Should two collide, a reader is only looked at in vain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,6 +32,15 @@ impl Topic {
     /// namespace is one topic, so that its tenant cannot make a change touch many.
     pub fn roles(namespace: &str) -> Self {
         Self::new(namespace)
+    }
+
+    /// One binding, whomever it names.
+    pub fn binding(key: &Key) -> Self {
+        if key.is_cluster() {
+            Self::new(key)
+        } else {
+            Self::roles(&key.namespace)
+        }
     }
 
     /// All that decides what `who` may do in the namespace, or with none cluster-wide.
@@ -68,6 +77,7 @@ impl Rbac {
         let mut touched = Touched::default();
         for change in changes(&old.bindings, &self.bindings) {
             let effect = effect(change.old, change.new, |old, new| binds_all_of(new, old));
+            touched.add(Topic::binding(change.key), effect);
             if let Some(old) = change.old {
                 touched.add_subjects(old, effect);
             }

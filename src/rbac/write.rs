@@ -61,6 +61,24 @@ impl fmt::Display for RbacWrite {
 }
 
 impl Rbac {
+    /// The role or binding of that kind, as it is now.
+    pub fn stored(&self, kind: &str, key: &Key) -> Option<RbacWrite> {
+        if kind.ends_with("Binding") {
+            self.bindings.get(key).cloned().map(RbacWrite::Binding)
+        } else {
+            self.roles.get(key).cloned().map(RbacWrite::Role)
+        }
+    }
+
+    /// Makes the object that the write is about what it is in `other`.
+    pub fn restore(&mut self, write: &RbacWrite, other: &Self) {
+        let key = write.key();
+        match write {
+            RbacWrite::Role(_) => self.set_role(key, other.roles.get(key).cloned()),
+            RbacWrite::Binding(_) => self.set_binding(key, other.bindings.get(key).cloned()),
+        }
+    }
+
     /// RBAC once these writes are stored, and before the aggregation controller has seen them.
     pub(super) fn with<'a>(&self, writes: impl IntoIterator<Item = &'a RbacWrite>) -> Self {
         let mut after = self.clone();

@@ -3,6 +3,7 @@
 
 pub mod diff;
 pub mod explain;
+pub mod grants;
 pub mod lint;
 pub mod preflight;
 pub mod reach;

@@ -6,7 +6,10 @@ use crate::{
     base::{Gaps, Truth, text::escape_controls},
     cli::output::{self, Sorted, warn},
     rbac::Identity,
-    report::preflight::{self, Cause, Escalated, Fix, Preflight, Supplied},
+    report::{
+        grants::Supplied,
+        preflight::{self, Cause, Escalated, Fix, Preflight},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

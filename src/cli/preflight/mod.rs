@@ -18,8 +18,9 @@ use super::{
 };
 use crate::{
     base::{Gap, Gaps, Key, Name, Truth, field},
-    crd::API_VERSION,
+    crd::{API_VERSION, method::Method},
     manifest::Manifest,
+    policy::executor::{deployer::Deployer, marks::Marks},
     rbac::Identity,
     report::{
         lint::Definitions,
@@ -46,10 +47,10 @@ pub struct Args {
     /// Ask as the service account of this Executor
     #[arg(long, value_name = "NS/NAME", conflicts_with = "user")]
     executor: Option<String>,
-    /// How the objects would be written
-    #[arg(long, value_enum, default_value = "apply")]
-    method: Method,
-    /// With --method server-side, take fields from their other managers, as Flux and Argo CD do
+    /// How the objects would be written [default: as the Executor says, else apply]
+    #[arg(long, value_enum)]
+    method: Option<MethodArg>,
+    /// With --method server-side or helm, take fields from their other managers, as Flux and Argo CD do
     #[arg(long)]
     force_conflicts: bool,
     /// Send no object to the server, and go by inforce's own evaluation
@@ -69,34 +70,59 @@ pub struct Args {
     settings: settings::Args,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Method {
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MethodArg {
     /// kubectl apply: get, then create or patch
     Apply,
     /// kubectl apply --server-side: patch, and create for a new object
     ServerSide,
     /// kubectl create, or kubectl replace if it exists: create, or update
     Replace,
+    /// A Flux Kustomization: get, and server-side apply
+    Flux,
+    /// Helm 4, or a Flux HelmRelease: the same, and the release's Secrets
+    Helm,
+    /// An Argo CD sync: kubectl apply, and more for RBAC and hooks
+    Argocd,
+    /// A ManifestWork's executor: the work agent's own checks
+    Ocm,
+}
+
+impl From<MethodArg> for Method {
+    fn from(method: MethodArg) -> Self {
+        match method {
+            MethodArg::Apply => Self::Apply,
+            MethodArg::ServerSide => Self::ServerSide,
+            MethodArg::Replace => Self::Replace,
+            MethodArg::Flux => Self::Flux,
+            MethodArg::Helm => Self::Helm,
+            MethodArg::Argocd => Self::Argocd,
+            MethodArg::Ocm => Self::Ocm,
+        }
+    }
 }
 
 impl Args {
-    fn method(&self) -> Result<storage::Method> {
+    /// The request by which the deployer writes an object.
+    fn storage_method(&self, deployer: &Deployer) -> Result<storage::Method> {
+        let is_server_side = deployer.is_server_side(Marks::default());
         ensure!(
-            !self.force_conflicts || self.method == Method::ServerSide,
+            !self.force_conflicts || is_server_side,
             "--force-conflicts goes with --method server-side"
         );
-        Ok(match self.method {
-            Method::Apply => storage::Method::Apply,
-            Method::ServerSide => storage::Method::ServerSide {
-                force: self.force_conflicts,
-            },
-            Method::Replace => storage::Method::Replace,
+        let always_forces = matches!(deployer.method, Some(Method::Flux | Method::Argocd));
+        Ok(if is_server_side {
+            let force = self.force_conflicts || always_forces;
+            storage::Method::ServerSide { force }
+        } else if deployer.replaces(Marks::default()) {
+            storage::Method::Replace
+        } else {
+            storage::Method::Apply
         })
     }
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
-    let method = args.method()?;
     let Opened {
         mut loader,
         namespace,
@@ -105,12 +131,28 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         .load
         .open_for_more(connection, args.settings.get(), &preflight::kinds())
         .await?;
-    let (who, own) = match &args.executor {
-        Some(executor) => (account_of(&loader, &namespace, executor).await?, None),
-        None => args.who.resolve(&loader).await?,
+    let (who, own, mut deployer) = match &args.executor {
+        Some(executor) => {
+            let (who, deployer) = read_executor(&loader, &namespace, executor).await?;
+            (who, None, deployer)
+        }
+        None => {
+            let (who, own) = args.who.resolve(&loader).await?;
+            (who, own, Deployer::default())
+        }
     };
+    let chosen = args.method.map(Method::from);
+    if chosen.is_some() && chosen != deployer.method {
+        deployer = Deployer {
+            method: chosen,
+            ..Deployer::default()
+        };
+    }
+    let method = args.storage_method(&deployer)?;
     let mut files = reader.world(&args.files, None).await?;
-    files.place(&loader.snapshot.catalog, reader.namespace());
+    let home = reader.namespace().clone();
+    files.place(&loader.snapshot.catalog, &home);
+    preflight::put_in_order(&deployer, &mut files.manifests);
     reader.finish()?;
     ensure!(!files.is_empty(), "there is no manifest in the input");
     let manifests = &files.manifests;
@@ -119,9 +161,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         if let Some(gap) = gaps.pop_first() {
             return Err(gap.into());
         }
-        output::manifests([Sorted(executor_for(&who, manifests)?)])?;
+        if deployer.method == Some(Method::Helm) {
+            deployer.options.storage_namespace.get_or_insert(home);
+        }
+        output::manifests([Sorted(executor_for(&who, deployer, manifests)?)])?;
         return Ok(Truth::Yes);
     }
+    deployer.method.get_or_insert(Method::Apply);
     gaps.extend(loader.snapshot.unparsed.iter().cloned());
 
     let authority = loader.authority();
@@ -129,6 +175,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let stored = fetching(loader.live_versions(manifests)).await;
     let trials = match loader.dry_run(method) {
         Some(_) if args.no_dry_run => Some(Err(Gap::new("--no-dry-run was given"))),
+        Some(_) if deployer.method == Some(Method::Ocm) => {
+            Some(Err(Gap::new("the work agent writes with its own rights")))
+        }
         Some(dry_run) => {
             let exist = stored
                 .iter()
@@ -144,7 +193,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     definitions.add_published(&published);
     let apply = Apply {
         who: &who,
+        deployer: &deployer,
         method,
+        namespace: &home,
         manifests,
         snapshot: &loader.snapshot,
         definitions,
@@ -186,7 +237,11 @@ async fn check<'a>(
     }
 }
 
-async fn account_of(loader: &Loader, namespace: &str, executor: &str) -> Result<Identity> {
+async fn read_executor(
+    loader: &Loader,
+    namespace: &str,
+    executor: &str,
+) -> Result<(Identity, Deployer)> {
     let (namespace, name) = executor.split_once('/').unwrap_or((namespace, executor));
     let resource = loader
         .snapshot
@@ -197,7 +252,18 @@ async fn account_of(loader: &Loader, namespace: &str, executor: &str) -> Result<
         .await?;
     let object = object.with_context(|| format!("there is no Executor {namespace}/{name}"))?;
     let account: Name = field(&object, "spec.serviceAccountName")?;
-    Ok(Identity::service_account(namespace, &account))
+    let mut deployer = Deployer {
+        method: field(&object, "spec.method")?,
+        options: field(&object, "spec.options")?,
+        prune: false,
+    };
+    if deployer.method == Some(Method::Helm) {
+        deployer
+            .options
+            .storage_namespace
+            .get_or_insert(namespace.into());
+    }
+    Ok((Identity::service_account(namespace, &account), deployer))
 }
 
 /// The schemas of the custom resources. What depends on one that cannot be had is unknown.

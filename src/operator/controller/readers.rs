@@ -118,7 +118,7 @@ impl Readers {
                 .is_some_and(PublishedExecutor::says_yes)
                 && let Some(requirements) = requirements(&work, snapshot)
             {
-                self.follow(&work, requirements.topics());
+                self.follow(&work, requirements.topics(&snapshot.catalog));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::applied::is_only_named;
 use crate::{
     base::{json::drop_nulls, names::is_dns_subdomain},
     finding::{Findings, Node, Rule},
@@ -23,7 +24,13 @@ pub fn check(findings: &mut Findings, root: &Node<'_>) {
         written => written,
     };
     for manifest in spec.list("manifests") {
-        check_manifest(findings, &manifest, namespace);
+        if !(spec.has("method") && is_only_named(manifest.value)) {
+            check_manifest(findings, &manifest, namespace);
+        }
+    }
+    if spec.has("options") && !spec.has("method") {
+        let message = "options go with method";
+        findings.flag(Rule::ExecutorInvalid, &spec.get("options"), message);
     }
 }
 

@@ -1,9 +1,12 @@
 //! Executors: the questions that a job's real requests would raise, and the status that their
 //! answers make.
 
+mod applied;
+pub mod deployer;
 mod escalation;
 mod limits;
 pub mod lint;
+pub mod marks;
 pub mod ocm;
 mod requirements;
 mod status;
@@ -11,8 +14,9 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+pub use applied::identity_of;
 pub use limits::Allowance;
-pub use requirements::{Requirements, identity_of};
+pub use requirements::Requirements;
 pub use status::unchecked;
 pub use stored::{Executor, PublishedExecutor};
 

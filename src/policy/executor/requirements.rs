@@ -1,92 +1,55 @@
 //! Turns an Executor's spec into the actions that its real requests would be authorized as.
 
-use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
-
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
-
-use super::escalation::Compared;
-use crate::{
-    base::{Key, Memo, Name, field, json::drop_nulls, names::is_dns_subdomain, split_api_version},
-    catalog::{Catalog, Redefined, Resource, is_definition},
-    crd::executor::{Check, ExecutorSpec, Need, Orphan},
-    rbac::{self, Action, Identity, RbacWrite, Topic},
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
-const APPLY_VERBS: [&str; 4] = ["get", "create", "update", "patch"];
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    applied::Applied,
+    deployer::{Deployer, Placed, Request},
+    escalation::Compared,
+};
+use crate::{
+    base::{Key, Memo, Name, names::is_dns_subdomain},
+    catalog::{Catalog, Redefined, Resource},
+    crd::{
+        executor::{Check, ExecutorSpec, Need, Orphan},
+        method::Method,
+    },
+    rbac::{Action, Identity, Topic},
+};
+
+/// Those of an object that is pruned.
+const MOST_VERBS: usize = 5;
 
 /// What a service account must be able to do.
 #[derive(Debug, PartialEq)]
 pub struct Requirements {
     pub who: Identity,
+    pub deployer: Deployer,
     /// How many checks it takes, if none is repeated, apart from the escalation check.
     pub(super) checks: usize,
-    namespace: Name,
+    pub(super) namespace: Name,
+    pub(super) objects: Box<[Applied]>,
     needs: Box<[Need]>,
-    objects: Box<[Applied]>,
     /// The kinds that CRDs among the manifests bring along.
     defines: Vec<Resource>,
-    prune: bool,
     orphans: BTreeSet<Orphan>,
     require_namespaces: bool,
+    unknowns: Box<[String]>,
     pub(super) compared: Memo<Compared>,
-}
-
-#[derive(Debug, PartialEq)]
-struct Applied {
-    api_version: Name,
-    kind: Name,
-    key: Key,
-    rbac_write: Option<Box<RbacWrite>>,
 }
 
 #[derive(Default)]
 pub(super) struct Actions {
-    pub known: BTreeSet<Action>,
+    /// Each with what fails without it.
+    pub known: BTreeMap<Action, Name>,
     /// The checks that cannot be put as an action.
     pub unknown: Vec<Check>,
-}
-
-/// The part of a manifest that an Executor reads. No other object's body, a Secret's above all, is
-/// kept.
-pub fn identity_of(manifest: &Value) -> Result<Value> {
-    let Key { namespace, name } = Key::of(manifest);
-    let api_version: Name = field(manifest, "apiVersion")?;
-    let kind: Name = field(manifest, "kind")?;
-    ensure!(
-        !api_version.is_empty() && !kind.is_empty() && !name.is_empty(),
-        "give apiVersion, kind and metadata.name"
-    );
-    let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
-    let mut kept = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
-    if split_api_version(&api_version).0 == rbac::GROUP {
-        for body in ["rules", "aggregationRule", "roleRef", "subjects"] {
-            kept[body] = manifest[body].clone();
-        }
-    } else if is_definition(manifest) {
-        let spec = &manifest["spec"];
-        let names = json!({"kind": spec["names"]["kind"], "plural": spec["names"]["plural"]});
-        kept["spec"] = json!({"group": spec["group"], "scope": spec["scope"], "names": names});
-    }
-    drop_nulls(&mut kept);
-    Ok(kept)
-}
-
-impl Applied {
-    fn read(manifest: &Value, default_namespace: &str) -> Result<Self> {
-        let key = Key::of(&identity_of(manifest)?);
-        let namespace = if key.is_cluster() {
-            default_namespace
-        } else {
-            &key.namespace
-        };
-        Ok(Self {
-            api_version: field(manifest, "apiVersion")?,
-            kind: field(manifest, "kind")?,
-            rbac_write: RbacWrite::of(manifest, namespace)?.map(Box::new),
-            key,
-        })
-    }
 }
 
 impl Requirements {
@@ -95,6 +58,10 @@ impl Requirements {
         ensure!(
             is_dns_subdomain(account),
             "spec.serviceAccountName: give the name of a service account"
+        );
+        ensure!(
+            spec.method.is_some() || spec.options.is_default(),
+            "spec.options: give spec.method too"
         );
         for (index, need) in spec.needs.iter().enumerate() {
             if [&need.kind, &need.resource, &need.path]
@@ -112,14 +79,14 @@ impl Requirements {
         let mut objects = Vec::new();
         for (index, manifest) in spec.manifests.iter().enumerate() {
             objects.push(
-                Applied::read(manifest, namespace)
+                Applied::read(manifest, spec.method, namespace)
                     .with_context(|| format!("spec.manifests[{index}]"))?,
             );
         }
-        let of_needs: usize = spec.needs.iter().map(|need| need.verbs.len()).sum();
-        Ok(Self {
+        let mut requirements = Self {
             who: Identity::service_account(namespace, account),
-            checks: of_needs + objects.len() * (APPLY_VERBS.len() + usize::from(spec.prune)),
+            deployer: Deployer::of(&spec),
+            checks: 0,
             namespace: namespace.clone(),
             objects: objects.into(),
             defines: spec
@@ -128,30 +95,44 @@ impl Requirements {
                 .filter_map(Resource::defined_by)
                 .collect(),
             needs: spec.needs.into(),
-            prune: spec.prune,
             orphans: spec.orphans.into_iter().collect(),
             require_namespaces: spec.require_namespaces,
+            unknowns: spec.unknowns.into(),
             compared: Memo::default(),
-        })
+        };
+        requirements.checks = requirements.count_checks();
+        Ok(requirements)
     }
 
-    pub(super) fn rbac_writes(&self) -> impl Iterator<Item = &RbacWrite> {
-        self.objects
-            .iter()
-            .filter_map(|object| object.rbac_write.as_deref())
+    /// Whether the objects of a kind share a check. The work agent asks about each, and an Executor
+    /// with no method always has.
+    pub(super) fn asks_by_kind(&self) -> bool {
+        !matches!(self.deployer.method, None | Some(Method::Ocm))
+    }
+
+    fn count_checks(&self) -> usize {
+        let of_needs: usize = self.needs.iter().map(|need| need.verbs.len()).sum();
+        let objects = self.objects.iter();
+        if !self.asks_by_kind() {
+            return of_needs + objects.len() * (MOST_VERBS - usize::from(!self.deployer.prune));
+        }
+        let kinds = objects.map(|own| (&own.api_version, &own.kind, &own.key.namespace));
+        let of_kinds = kinds.collect::<BTreeSet<_>>().len() * MOST_VERBS;
+        of_needs + of_kinds.max(self.objects.len())
     }
 
     /// Whether the result also rests on roles that are not bound to the account.
     pub fn hands_out_rights(&self) -> bool {
-        self.rbac_writes().next().is_some()
+        self.objects.iter().any(|own| own.hands_out.is_some())
     }
 
     /// Every part of RBAC that a check of it can read, told without making one.
-    pub fn topics(&self) -> BTreeSet<Topic> {
-        let of_needs = self.needs.iter().map(|need| or_empty(&need.namespace));
-        let of_objects = self.objects.iter().map(|object| &*object.key.namespace);
-        let namespaces = of_needs.chain(of_objects).chain([&*self.namespace]);
-        let asked = namespaces.flat_map(|namespace| Topic::rights(&self.who, namespace));
+    pub fn topics(&self, catalog: &Arc<Catalog>) -> BTreeSet<Topic> {
+        let actions = self.actions(catalog).known.into_keys();
+        let namespaces: BTreeSet<Name> = actions.map(|action| action.namespace).collect();
+        let asked = namespaces
+            .iter()
+            .flat_map(|namespace| Topic::rights(&self.who, namespace));
         asked.chain(self.escalation_topics()).collect()
     }
 
@@ -176,62 +157,83 @@ impl Requirements {
     pub(super) fn actions(&self, catalog: &Arc<Catalog>) -> Actions {
         let catalog = catalog.with(self.defines.iter().cloned());
         let mut actions = Actions::default();
+        for object in &self.objects {
+            self.add_object(object, &catalog, &mut actions);
+        }
+        self.add_requests(self.deployer.for_itself(&self.namespace), &mut actions);
         for need in &self.needs {
             actions.add_need(need, &catalog);
         }
-        for object in &self.objects {
-            match self.place(object, &catalog) {
-                Ok((resource, key)) => {
-                    let verbs = self.verbs(self.is_orphan(resource, &key));
-                    actions
-                        .known
-                        .extend(verbs.map(|verb| resource.action(verb, "", &key)));
-                }
-                Err(why) => {
-                    let kind = format!("{}/{}", object.api_version, object.kind);
-                    actions.add_unknown(self.verbs(false), &kind, &object.key, &why.to_string());
-                }
-            }
-        }
+        actions
+            .unknown
+            .extend(self.unknowns.iter().map(Check::unmade));
         actions
     }
 
-    /// The object's resource, and the key that it would be stored under.
-    fn place<'c>(&self, object: &Applied, catalog: &'c Catalog) -> Result<(&'c Resource, Key)> {
-        let resource = catalog.of_manifest(&object.api_version, &object.kind)?;
+    fn add_object(&self, object: &Applied, catalog: &Catalog, actions: &mut Actions) {
+        let resource = match catalog.of_manifest(&object.api_version, &object.kind) {
+            Ok(resource) => resource,
+            Err(why) => return self.add_unplaced(object, &why.to_string(), actions),
+        };
         let mut key = object.key.clone();
         if !resource.namespaced {
             key.namespace = Name::default();
-        } else if key.is_cluster() {
-            ensure!(!self.require_namespaces, "the manifest has no namespace");
+        } else if key.is_cluster() && !self.require_namespaces {
             key.namespace = self.namespace.clone();
+        } else if key.is_cluster() {
+            self.add_unplaced(object, "the manifest has no namespace", actions);
+            // The work agent asks all the same, and so about every namespace.
+            if self.deployer.method != Some(Method::Ocm) {
+                return;
+            }
         }
-        Ok((resource, key))
+        self.add_requests(self.requests(object, resource, &key), actions);
     }
 
-    fn is_orphan(&self, resource: &Resource, key: &Key) -> bool {
-        self.orphans.contains(&Orphan {
+    fn requests(&self, object: &Applied, resource: &Resource, key: &Key) -> Vec<Request> {
+        let mut marks = object.marks;
+        let is_orphan = self.orphans.contains(&Orphan {
             group: resource.group.clone(),
             resource: resource.plural.clone(),
             namespace: key.namespace.clone(),
             name: key.name.clone(),
+        });
+        marks.outlasts_pruning |= is_orphan;
+        marks.outlasts_teardown |= is_orphan;
+        self.deployer.requests(Placed {
+            resource,
+            key,
+            marks,
+            has_version: false,
         })
     }
 
-    fn verbs(&self, is_orphan: bool) -> impl Iterator<Item = &'static str> {
-        APPLY_VERBS
-            .into_iter()
-            .chain((self.prune && !is_orphan).then_some("delete"))
+    fn add_requests(&self, requests: Vec<Request>, actions: &mut Actions) {
+        for Request { action, purpose } in requests {
+            let purpose = self.deployer.method.map(|_| Name::new_static(purpose));
+            actions.add(action, purpose.unwrap_or_default());
+        }
+    }
+
+    fn add_unplaced(&self, object: &Applied, why: &str, actions: &mut Actions) {
+        let requests = self.requests(object, &Resource::default(), &object.key);
+        let verbs: BTreeSet<&str> = requests.iter().map(|own| &*own.action.verb).collect();
+        let kind = format!("{}/{}", object.api_version, object.kind);
+        actions.add_unknown(verbs.into_iter(), &kind, &object.key, why);
     }
 }
 
 impl Actions {
+    /// The first purpose stands, since that is the one to fail first.
+    fn add(&mut self, action: Action, purpose: Name) {
+        self.known.entry(action).or_insert(purpose);
+    }
+
     fn add_need(&mut self, need: &Need, catalog: &Catalog) {
         let verbs = need.verbs.iter().map(Name::as_str);
+        let purpose = || need.purpose.clone().unwrap_or_default();
         if let Some(path) = &need.path {
-            return self
-                .known
-                .extend(verbs.map(|verb| Action::path(verb, path)));
+            return verbs.for_each(|verb| self.add(Action::path(verb, path), purpose()));
         }
         let key = Key::new(or_empty(&need.namespace), or_empty(&need.name));
         let resource = match &need.kind {
@@ -241,8 +243,10 @@ impl Actions {
                 Err(why) => return self.add_unknown(verbs, kind, &key, &why.to_string()),
             },
         };
-        self.known
-            .extend(verbs.map(|verb| resource.action(verb, or_empty(&need.subresource), &key)));
+        for verb in verbs {
+            let action = resource.action(verb, or_empty(&need.subresource), &key);
+            self.add(action, purpose());
+        }
     }
 
     fn add_unknown<'v>(

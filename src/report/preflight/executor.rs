@@ -6,12 +6,13 @@ use crate::{
     base::Key,
     crd::{API_VERSION, Object, WithSpec, executor::ExecutorSpec},
     manifest::Manifest,
-    policy::executor::identity_of,
+    policy::executor::{deployer::Deployer, identity_of},
     rbac::Identity,
 };
 
 pub fn executor_for(
     who: &Identity,
+    deployer: Deployer,
     manifests: &[Manifest],
 ) -> Result<Object<WithSpec<ExecutorSpec>>> {
     let account = who.account().context(
@@ -19,6 +20,9 @@ pub fn executor_for(
     )?;
     let mut spec = ExecutorSpec {
         service_account_name: account.name.clone(),
+        method: deployer.method,
+        options: deployer.options,
+        prune: deployer.prune,
         ..ExecutorSpec::default()
     };
     for manifest in manifests {

@@ -1,27 +1,18 @@
 //! The manifests that supply the rights that an apply lacks.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::Serialize;
-use serde_json::json;
+use std::collections::BTreeMap;
 
 use super::{Apply, Outcome, reads::lookup};
 use crate::{
-    base::{
-        Gap, Gaps, Key, Name,
-        text::{join, short_digest},
-    },
+    base::{Gap, Gaps, Key, Name},
     crd::Object,
-    rbac::{
-        self, Action, RbacWrite, Rule, Subject,
-        rights::{compact, rule_for},
+    rbac::{Action, RbacWrite, Rule, rights::rule_for},
+    report::grants::{
+        Body, ESCALATION_ANNOTATION, RBAC_VERSION, Supplied, Wanted, grant, is_earlier, kinds_for,
+        name_for,
     },
     storage::Method,
 };
-
-const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
-/// On a role: those of its rules that come from an escalation, one to a line.
-const ESCALATION_ANNOTATION: &str = "inforce.dev/escalation";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grants {
@@ -39,45 +30,10 @@ pub struct Fix {
     pub gaps: Gaps,
 }
 
-pub struct Supplied {
-    pub object: Object<Body>,
-    /// For each rule of a role, what hands it out if it comes from an escalation.
-    pub marks: Vec<Option<String>>,
-}
-
 pub struct Escalated {
     pub namespace: Name,
     pub rule: Rule,
     pub source: String,
-}
-
-#[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-pub enum Body {
-    Namespace {},
-    Role {
-        rules: Vec<Rule>,
-    },
-    Binding {
-        role_ref: RoleRef,
-        subjects: [Subject; 1],
-    },
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RoleRef {
-    api_group: &'static str,
-    kind: &'static str,
-    name: Name,
-}
-
-/// What is lacking in one namespace, or with no name cluster-wide.
-#[derive(Default)]
-struct Wanted {
-    access: BTreeSet<Rule>,
-    /// Each with what hands it out.
-    escalations: BTreeMap<Rule, String>,
 }
 
 impl Apply<'_> {
@@ -111,7 +67,7 @@ impl Apply<'_> {
         };
         let subject = self.who.subject();
         for (namespace, mut wanted) in wanted {
-            let key = Key::new(namespace, name_for(&subject));
+            let key = Key::new(namespace, name_for("preflight", &subject));
             let is_needed = grants == Grants::All || !wanted.access.is_empty();
             fix.gaps.extend(self.keep_earlier(&key, &mut wanted).err());
             let escalations = wanted.escalations.iter().map(|(rule, source)| Escalated {
@@ -145,8 +101,7 @@ impl Apply<'_> {
         else {
             return Ok(());
         };
-        // What the user does not hold through it must not come to them unseen.
-        if binding.role != *key || !binding.subjects.contains(&self.who.subject()) {
+        if !is_earlier(&binding, &self.who.subject()) {
             return Ok(());
         }
         let marked = role["metadata"]["annotations"][ESCALATION_ANNOTATION]
@@ -208,82 +163,4 @@ impl Apply<'_> {
         }
         manifests
     }
-}
-
-impl From<Object<Body>> for Supplied {
-    fn from(object: Object<Body>) -> Self {
-        Self {
-            object,
-            marks: Vec::new(),
-        }
-    }
-}
-
-/// The digest tells apart users whose names differ only in what is left out here.
-fn name_for(subject: &Subject) -> String {
-    let plain = subject
-        .name
-        .chars()
-        .filter(|c| c.is_ascii_alphanumeric() || *c == '-');
-    let plain: String = plain.take(40).collect();
-    format!(
-        "preflight-{}-{}",
-        plain.to_lowercase(),
-        short_digest(&json!(subject).to_string())
-    )
-}
-
-fn kinds_for(key: &Key) -> [&'static str; 2] {
-    if key.is_cluster() {
-        ["ClusterRole", "ClusterRoleBinding"]
-    } else {
-        ["Role", "RoleBinding"]
-    }
-}
-
-/// A role and its binding.
-fn grant(
-    subject: Subject,
-    key: &Key,
-    Wanted {
-        access,
-        escalations,
-    }: Wanted,
-) -> [Supplied; 2] {
-    let [role_kind, binding_kind] = kinds_for(key);
-    let annotation = (!escalations.is_empty())
-        .then(|| [(ESCALATION_ANNOTATION.into(), join(escalations.keys(), "\n"))].into());
-    let mut marked: BTreeMap<Rule, Option<String>> = compact(access)
-        .into_iter()
-        .map(|rule| (rule, None))
-        .collect();
-    marked.extend(
-        escalations
-            .into_iter()
-            .map(|(rule, source)| (rule, Some(source))),
-    );
-    let (rules, marks) = marked.into_iter().unzip();
-    let mut role = Object::new(RBAC_VERSION, role_kind, key, Body::Role { rules });
-    role.metadata.annotations = annotation;
-    let role_ref = RoleRef {
-        api_group: rbac::GROUP,
-        kind: role_kind,
-        name: key.name.clone(),
-    };
-    let binding = Object::new(
-        RBAC_VERSION,
-        binding_kind,
-        key,
-        Body::Binding {
-            role_ref,
-            subjects: [subject],
-        },
-    );
-    [
-        Supplied {
-            object: role,
-            marks,
-        },
-        binding.into(),
-    ]
 }

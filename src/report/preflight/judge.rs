@@ -2,13 +2,17 @@
 
 use serde_json::Value;
 
-use super::{Outcome, outcome::Cause, reads::lookup_of, rights::Found, world::World};
+use super::{Outcome, outcome::Cause, reads::lookup_of, world::World};
 use crate::{
     base::{Gap, Key, split_api_version},
     catalog::Resource,
     finding::{Finding, Findings, Rule, Severity},
     manifest::Manifest,
     model::limits::Amounts,
+    policy::executor::{
+        deployer::Found,
+        marks::{Marks, Treatment},
+    },
     rbac::RbacWrite,
     report::lint,
     snapshot::{NAMESPACES, Scope},
@@ -26,6 +30,13 @@ pub struct Write<'a> {
     pub charge: Amounts,
 }
 
+impl Write<'_> {
+    /// False for an object that its deployer passes over.
+    pub(super) fn is_sent(&self) -> bool {
+        self.stored.is_some() || !self.outcome.unchanged
+    }
+}
+
 /// An object on its way to admission, and the one that it replaces.
 pub struct Versions<'a> {
     pub resource: &'a Resource,
@@ -38,7 +49,7 @@ impl<'a> World<'a> {
     pub(super) fn judge(&self, manifest: &'a Manifest) -> Write<'a> {
         let mut write = Write {
             manifest,
-            outcome: Outcome::new(manifest),
+            outcome: Outcome::new(manifest.kind(), &manifest.key),
             stored: None,
             charge: Amounts::new(),
         };
@@ -46,6 +57,12 @@ impl<'a> World<'a> {
         let Some(resource) = self.resource_of(manifest, outcome) else {
             return write;
         };
+        let marks = Marks::of(self.apply.deployer.method, &manifest.value);
+        if matches!(marks.treatment, Treatment::OnlyRead | Treatment::Skipped) {
+            self.check_access(manifest, resource, Found::Same, outcome);
+            outcome.unchanged = true;
+            return write;
+        }
         let found = match self.stored_version(manifest) {
             Ok(found) => found,
             Err(gap) => {
@@ -107,6 +124,7 @@ impl<'a> World<'a> {
             .of_manifest(api_version, kind)
             .is_ok();
         if !is_served
+            && self.apply.is_kubectl()
             && self
                 .defined
                 .contains(&(manifest.group().into(), kind.into()))
@@ -202,7 +220,10 @@ impl<'a> World<'a> {
         outcome: &mut Outcome,
     ) {
         let method = self.apply.method;
-        if manifest.key.name.is_empty() && method != Method::Replace {
+        // Argo CD makes up the name of a hook.
+        let is_hook =
+            Marks::of(self.apply.deployer.method, &manifest.value).treatment == Treatment::Hook;
+        if manifest.key.name.is_empty() && method != Method::Replace && !is_hook {
             let why = "an apply needs metadata.name; with generateName, use --method replace, which stands for kubectl create";
             outcome.refuse(Cause::State, why.into());
         }

@@ -23,17 +23,21 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 pub use executor::executor_for;
-pub use fix::{Escalated, Fix, Grants, Supplied};
+pub use fix::{Escalated, Fix, Grants};
 pub use outcome::{Cause, Outcome};
 pub use reads::Reads;
 pub use trial::{Reply, Stage, Trial};
 
 use super::{lint::Definitions, status, webhook};
 use crate::{
-    base::{Gap, Gaps, Truth, text::some_of},
+    base::{Gap, Gaps, Name, Truth, text::some_of},
+    crd::method,
     guardrail::{self, GUARDRAILS},
     manifest::Manifest,
-    policy::admission::{self, quota::QUOTAS},
+    policy::{
+        admission::{self, quota::QUOTAS},
+        executor::deployer::Deployer,
+    },
     rbac::{self, Identity, SharedOracle},
     snapshot::{Authority, Input, Kind, NAMESPACES, Place, RBAC, Scope, Snapshot},
     storage::Method,
@@ -46,9 +50,17 @@ const NOT_EVALUATED: [&str; 2] = [
     "what the server's own configuration adds, such as Pod Security defaults and exemptions",
 ];
 
+const NOT_EVALUATED_OF_HELM: &str =
+    "whether an object belongs to another release, and whether a CRD is in crds/";
+const NOT_EVALUATED_OF_OCM: &str = "policies that tell the work agent from this user";
+
 pub struct Apply<'a> {
     pub who: &'a Identity,
+    pub deployer: &'a Deployer,
+    /// How that writes an object.
     pub method: Method,
+    /// That of manifests that name none, and of Helm's release.
+    pub namespace: &'a Name,
     pub manifests: &'a [Manifest],
     pub snapshot: &'a Snapshot,
     pub definitions: Definitions<'a>,
@@ -118,6 +130,29 @@ pub fn selections(
     selections
 }
 
+/// Unlike kubectl, Flux, Helm and Argo CD begin with what other objects need.
+pub fn put_in_order(deployer: &Deployer, manifests: &mut [Manifest]) {
+    const FIRST: [&str; 12] = [
+        "CustomResourceDefinition",
+        "Namespace",
+        "ResourceQuota",
+        "LimitRange",
+        "PriorityClass",
+        "ServiceAccount",
+        "Secret",
+        "ConfigMap",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "Role",
+        "RoleBinding",
+    ];
+    use method::Method::{Argocd, Flux, Helm};
+    if let Some(Flux | Helm | Argocd) = deployer.method {
+        let rank = |own: &Manifest| FIRST.iter().position(|kind| *kind == own.kind());
+        manifests.sort_by_key(|own| rank(own).unwrap_or(FIRST.len()));
+    }
+}
+
 fn is_namespace(manifest: &Manifest) -> bool {
     manifest.group().is_empty() && manifest.kind() == NAMESPACES.kind().name()
 }
@@ -136,10 +171,11 @@ impl<'a> Apply<'a> {
     pub fn check(&self, oracle: &SharedOracle, gaps: &Gaps) -> Preflight<'a> {
         let today = World::for_dry_run(self, oracle);
         let mut world = World::new(self, oracle);
+        let release = world.check_release();
         let mut judged = Vec::new();
         for (index, manifest) in self.manifests.iter().enumerate() {
             let mut write = world.judge(manifest);
-            if let Some(trial) = self.trial(index) {
+            if let Some(trial) = self.trial(index).filter(|_| write.is_sent()) {
                 write.settle(&today.judge(manifest).outcome, trial);
             }
             world.enter(&write);
@@ -154,7 +190,18 @@ impl<'a> Apply<'a> {
                 world.judge_pods(stored, tried, &mut write.outcome);
             }
         }
-        self.conclude(judged.into_iter().map(|own| own.outcome).collect(), gaps)
+        let mut preflight =
+            self.conclude(judged.into_iter().map(|own| own.outcome).collect(), gaps);
+        if let Some(mut release) = release {
+            release.conclude();
+            preflight.allowed = release.allowed.clone().and(preflight.allowed);
+            preflight.objects.push(release);
+        }
+        preflight
+    }
+
+    fn is_kubectl(&self) -> bool {
+        self.deployer.method.is_none_or(method::Method::is_kubectl)
     }
 
     fn has_dry_runs(&self) -> bool {
@@ -186,6 +233,11 @@ impl<'a> Apply<'a> {
         if objects.iter().any(|own| own.dry_run.is_none()) {
             not_evaluated.extend(NOT_EVALUATED.map(String::from));
         }
+        not_evaluated.extend(match self.deployer.method {
+            Some(method::Method::Helm) => Some(NOT_EVALUATED_OF_HELM.into()),
+            Some(method::Method::Ocm) => Some(NOT_EVALUATED_OF_OCM.into()),
+            _ => None,
+        });
         let untried = objects
             .iter()
             .flat_map(|own| own.untried.iter().cloned())

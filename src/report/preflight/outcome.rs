@@ -3,8 +3,7 @@
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
 use crate::{
-    base::{Gap, Gaps, Name, Truth},
-    manifest::Manifest,
+    base::{Gap, Gaps, Key, Name, Truth},
     policy::admission::Verdict,
     rbac::Rule,
 };
@@ -90,11 +89,11 @@ impl Serialize for Check {
 }
 
 impl Outcome {
-    pub(super) fn new(manifest: &Manifest) -> Self {
+    pub(super) fn new(kind: &str, key: &Key) -> Self {
         Self {
-            kind: manifest.kind().into(),
-            namespace: manifest.key.namespace.clone(),
-            name: manifest.key.name.clone(),
+            kind: kind.into(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
             operation: None,
             unchanged: false,
             allowed: Truth::Yes,

@@ -1,44 +1,27 @@
 //! The rights that a write takes: to make its requests, and to hand out what it does.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use super::{Outcome, outcome::Cause, world::World};
 use crate::{
     base::{Gap, Gaps, Key, Truth},
     catalog::Resource,
+    crd::method::Method,
     finding::ObjectRef,
     manifest::Manifest,
+    policy::executor::{
+        deployer::{Deployer, Found, Placed},
+        marks::Marks,
+    },
     rbac::{
         Action, Decision, Identity, Oracle, Question, Rbac, RbacWrite, Rule, SharedOracle,
-        escalation::{self, Checker, Escalation},
-        rights::rule_for,
+        escalation::{self, Checker, Escalation, Naming},
+        rights::{granted_in, rule_for},
     },
     report::lint::Arriving,
     snapshot::{RBAC, Scope},
-    storage::Method,
+    storage,
 };
-
-/// The groups whose objects can be replaced without their `resourceVersion`, which kubectl would
-/// otherwise have to get.
-const UNCONDITIONAL: [&str; 8] = [
-    "",
-    "apps",
-    "autoscaling",
-    "batch",
-    "discovery.k8s.io",
-    "networking.k8s.io",
-    "rbac.authorization.k8s.io",
-    "scheduling.k8s.io",
-];
-
-/// What a write finds.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Found {
-    Nothing,
-    Other,
-    Same,
-    Unknown,
-}
 
 /// Access once earlier writes have changed RBAC.
 #[derive(Clone)]
@@ -92,26 +75,23 @@ impl Oracle for InOrder {
     }
 }
 
-fn verbs(method: Method, manifest: &Manifest, found: Found) -> &'static [&'static str] {
-    let has_version = manifest.value["metadata"]["resourceVersion"].is_string();
-    let needs_no_get = has_version
-        || UNCONDITIONAL.contains(&manifest.group())
-        || manifest.kind() == "StorageClass";
-    match (method, found) {
-        _ if manifest.key.name.is_empty() => &["create"],
-        (Method::Apply, Found::Nothing) => &["get", "create"],
-        (Method::Apply, Found::Other) => &["get", "patch"],
-        (Method::Apply, Found::Same | Found::Unknown) => &["get"],
-        (Method::ServerSide { .. }, Found::Nothing) => &["patch", "create"],
-        (Method::ServerSide { .. }, _) => &["patch"],
-        (Method::Replace, Found::Nothing) => &["create"],
-        (Method::Replace, Found::Unknown) => &[],
-        (Method::Replace, _) if needs_no_get => &["update"],
-        (Method::Replace, _) => &["get", "update"],
-    }
-}
-
 impl World<'_> {
+    /// A dry run is sent as kubectl would send it, and so vouches for no other request.
+    fn deployer(&self) -> Cow<'_, Deployer> {
+        if !self.is_dry_run {
+            return Cow::Borrowed(self.apply.deployer);
+        }
+        let method = match self.apply.method {
+            storage::Method::Apply => Method::Apply,
+            storage::Method::ServerSide { .. } => Method::ServerSide,
+            storage::Method::Replace => Method::Replace,
+        };
+        Cow::Owned(Deployer {
+            method: Some(method),
+            ..Deployer::default()
+        })
+    }
+
     pub(super) fn check_access(
         &self,
         manifest: &Manifest,
@@ -119,28 +99,46 @@ impl World<'_> {
         found: Found,
         outcome: &mut Outcome,
     ) {
-        let (method, key) = (self.apply.method, &manifest.key);
-        for &verb in verbs(method, manifest, found) {
-            // Server-side apply creates through the object's own URL.
-            let is_named = matches!(method, Method::ServerSide { .. }) && !key.name.is_empty();
-            let action = Action {
-                verb: verb.into(),
-                ..resource.action(if is_named { "patch" } else { verb }, "", key)
-            };
-            match self.oracle.allows(self.apply.who, action.clone()) {
-                Truth::Yes => {}
-                Truth::No => {
-                    outcome.access.missing.push(action.to_string());
-                    outcome
-                        .access
-                        .fix
-                        .push((key.namespace.clone(), rule_for(&action)));
-                }
-                Truth::Unknown(why) => outcome
-                    .access
-                    .unknown
-                    .push(Gap::new(format_args!("{action}: {why}"))),
+        if manifest.key.name.is_empty() && self.apply.is_kubectl() {
+            return self.check_action(resource.action("create", "", &manifest.key), outcome);
+        }
+        let deployer = self.deployer();
+        let object = Placed {
+            resource,
+            key: &manifest.key,
+            marks: Marks::of(deployer.method, &manifest.value),
+            has_version: manifest.value["metadata"]["resourceVersion"].is_string(),
+        };
+        for request in deployer.to_write(object, found) {
+            self.check_action(request.action, outcome);
+        }
+    }
+
+    /// What Helm writes for itself, as one more object.
+    pub(super) fn check_release(&self) -> Option<Outcome> {
+        let namespace = self.apply.namespace;
+        let requests = self.apply.deployer.for_itself(namespace);
+        let storage = &requests.first()?.action.namespace;
+        let mut outcome =
+            Outcome::new("Secret", &Key::new(storage.clone(), "sh.helm.release.v1.*"));
+        for request in requests {
+            self.check_action(request.action, &mut outcome);
+        }
+        Some(outcome)
+    }
+
+    fn check_action(&self, action: Action, outcome: &mut Outcome) {
+        let access = &mut outcome.access;
+        match self.oracle.allows(self.apply.who, action.clone()) {
+            Truth::Yes => {}
+            Truth::No if access.missing.contains(&action.to_string()) => {}
+            Truth::No => {
+                access.missing.push(action.to_string());
+                access.fix.push((granted_in(&action), rule_for(&action)));
             }
+            Truth::Unknown(why) => access
+                .unknown
+                .push(Gap::new(format_args!("{action}: {why}"))),
         }
     }
 
@@ -156,7 +154,11 @@ impl World<'_> {
             outcome.refuse(Cause::Earlier, format!("it needs {role}, which is refused"));
         }
         let mut checker = Checker::new(self.apply.who, &self.snapshot.rbac, refused_role);
-        checker.creates_by_name = matches!(self.apply.method, Method::ServerSide { .. });
+        checker.naming = match self.apply.method {
+            _ if self.apply.deployer.method == Some(Method::Ocm) => Naming::Never,
+            storage::Method::ServerSide { .. } => Naming::Always,
+            storage::Method::Apply | storage::Method::Replace => Naming::IfStored,
+        };
         let Err(escalation) = checker.check(write, &*self.oracle) else {
             return;
         };

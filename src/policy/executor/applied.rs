@@ -1,0 +1,117 @@
+//! What an Executor keeps of a manifest.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::marks::{self, Marks, Treatment};
+use crate::{
+    base::{
+        Key, Name, field,
+        json::{drop_nulls, group_and_kind},
+        split_api_version,
+    },
+    catalog::is_definition,
+    crd::method::Method,
+    rbac::{self, RbacWrite},
+};
+
+/// The name of an object that gets a new one each time.
+pub const ANY_NAME: &str = "*";
+const RBAC_FIELDS: [&str; 4] = ["rules", "aggregationRule", "roleRef", "subjects"];
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Applied {
+    pub api_version: Name,
+    pub kind: Name,
+    pub key: Key,
+    pub marks: Marks,
+    pub hands_out: Option<HandsOut>,
+}
+
+/// What a role or a binding grants.
+#[derive(Debug, PartialEq)]
+pub(super) enum HandsOut {
+    AsWritten(RbacWrite),
+    /// The manifest only names it, as an inventory does.
+    AsStored,
+}
+
+/// The part of a manifest that an Executor reads. No other object's body, a Secret's above all, is
+/// kept.
+pub fn identity_of(manifest: &Value) -> Result<Value> {
+    let Key { namespace, name } = Key::of(manifest);
+    let api_version: Name = field(manifest, "apiVersion")?;
+    let kind: Name = field(manifest, "kind")?;
+    ensure!(
+        !api_version.is_empty() && !kind.is_empty() && !name.is_empty(),
+        "give apiVersion, kind and metadata.name"
+    );
+    let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+    let annotations = Some(marks::annotations(manifest)).filter(|own| !own.is_empty());
+    let metadata = json!({"name": name, "namespace": namespace, "annotations": annotations});
+    let mut kept = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    if split_api_version(&api_version).0 == rbac::GROUP {
+        for body in RBAC_FIELDS {
+            kept[body] = manifest[body].clone();
+        }
+        // So that an empty role is not taken for one that is only named.
+        if kind.ends_with("Role") && is_only_named(&kept) {
+            kept["rules"] = json!([]);
+        }
+    } else if is_definition(manifest) {
+        let spec = &manifest["spec"];
+        let names = json!({"kind": spec["names"]["kind"], "plural": spec["names"]["plural"]});
+        kept["spec"] = json!({"group": spec["group"], "scope": spec["scope"], "names": names});
+    }
+    drop_nulls(&mut kept);
+    Ok(kept)
+}
+
+/// The same, for an object that may have only a `generateName`.
+pub fn identity_of_any(manifest: &Value) -> Result<Value> {
+    if manifest["metadata"]["name"].is_string() {
+        return identity_of(manifest);
+    }
+    let mut named = manifest.clone();
+    named["metadata"]["name"] = ANY_NAME.into();
+    identity_of(&named)
+}
+
+/// Whether it stands for the role or binding that is stored, in an Executor that names a method.
+pub fn is_only_named(manifest: &Value) -> bool {
+    group_and_kind(manifest).0 == rbac::GROUP
+        && RBAC_FIELDS.iter().all(|body| manifest[body].is_null())
+}
+
+impl Applied {
+    pub fn read(manifest: &Value, method: Option<Method>, default_namespace: &str) -> Result<Self> {
+        let mut key = Key::of(manifest);
+        let api_version: Name = field(manifest, "apiVersion")?;
+        let kind: Name = field(manifest, "kind")?;
+        ensure!(
+            !api_version.is_empty() && !kind.is_empty() && !key.name.is_empty(),
+            "give apiVersion, kind and metadata.name"
+        );
+        let namespace = if key.is_cluster() {
+            default_namespace
+        } else {
+            &key.namespace
+        };
+        let marks = Marks::of(method, manifest);
+        let hands_out = match marks.treatment {
+            Treatment::Leftover | Treatment::OnlyRead | Treatment::Skipped => None,
+            _ if method.is_some() && is_only_named(manifest) => Some(HandsOut::AsStored),
+            _ => RbacWrite::of(manifest, namespace)?.map(HandsOut::AsWritten),
+        };
+        if method.is_some() && key.name == ANY_NAME {
+            key.name = Name::default();
+        }
+        Ok(Self {
+            api_version,
+            kind,
+            key,
+            marks,
+            hands_out,
+        })
+    }
+}
