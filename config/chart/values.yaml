@@ -69,6 +69,10 @@ tls:
   resources: {}
 clusterDomain: cluster.local
 
+# Derives an Executor from each Flux Kustomization and HelmRelease, and each Argo CD Application. See docs/gitops.md.
+gitops:
+  executors: true
+
 # Mirrors this cluster's ManifestWorks as Executors.
 hub:
   clusterName: ""

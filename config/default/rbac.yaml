@@ -74,10 +74,19 @@ rules:
   - deletingpolicies
   - namespaceddeletingpolicies
   verbs: [list, watch]
-# By name, and not in a Role, because the namespaces of Istio and Kyverno may not exist yet.
+- apiGroups: [kustomize.toolkit.fluxcd.io]
+  resources: [kustomizations]
+  verbs: [list, watch]
+- apiGroups: [helm.toolkit.fluxcd.io]
+  resources: [helmreleases]
+  verbs: [list, watch]
+- apiGroups: [argoproj.io]
+  resources: [applications, appprojects]
+  verbs: [list, watch]
+# By name, and not in a Role, because the namespaces of Istio, Kyverno and Argo CD may not exist yet.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [istio, "kyverno"]
+  resourceNames: [istio, "kyverno", argocd-cm, argocd-cmd-params-cm]
   verbs: [list, watch]
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
@@ -97,6 +106,16 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+- apiGroups: [inforce.dev]
+  resources: [executors]
+  verbs: [create, update, delete]
+# Only their metadata is asked for: these are the kinds that people exempt from pruning.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes, serviceaccounts]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

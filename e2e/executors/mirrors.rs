@@ -158,3 +158,34 @@ async fn changes_during_downtime_are_mirrored() {
     until(Some(String::new()), async || deletes(&cluster, "a").await).await;
     until(None::<String>, async || deletes(&cluster, "b").await).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mirror_predicts_the_work_agent_and_not_a_real_request() {
+    let cluster = hub().await;
+    let _operator = Operator::start(&cluster, "--cluster-name edge").await;
+    let verbs = "get,create,update,patch,delete";
+    let mut by_name = rule(verbs, "", "configmaps");
+    by_name["resourceNames"] = json!(["settings"]);
+    let account = ["ServiceAccount default/ci"];
+    cluster
+        .put_all(&[
+            role("default/own", &[by_name, rule(verbs, "", "namespaces")]),
+            binding("default/own", "default/own", &account),
+            role("make", &[rule("create", "", "namespaces")]),
+            binding("make", "make", &account),
+        ])
+        .await;
+    // The agent asks create by name, and about a Namespace from outside it.
+    for (manifest, verdict) in [
+        (named("ConfigMap", "default/settings"), "True"),
+        (named("Namespace", "default"), "False"),
+    ] {
+        let mut work = work("one", ci(), Value::Null);
+        work["spec"]["workload"]["manifests"] = json!([manifest]);
+        cluster.put(&work).await;
+        until(verdict, async || {
+            cluster.authorized("default/manifestwork-one").await
+        })
+        .await;
+    }
+}

@@ -6,14 +6,24 @@ use serde_json::{Value, json};
 /// fields.
 pub fn object(kind: &str, place: &str, mut body: Value) -> Value {
     body["apiVersion"] = match kind {
-        "Namespace" | "ConfigMap" | "Secret" | "ServiceAccount" | "Service" | "Pod"
-        | "LimitRange" | "ResourceQuota" => "v1",
+        "Namespace"
+        | "ConfigMap"
+        | "Secret"
+        | "ServiceAccount"
+        | "Service"
+        | "Pod"
+        | "LimitRange"
+        | "PersistentVolumeClaim"
+        | "ResourceQuota" => "v1",
         "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "CronJob" | "Job" => "batch/v1",
         "PeerAuthentication" | "AuthorizationPolicy" => "security.istio.io/v1",
         "Executor" | "Guardrail" | "EffectivePolicy" => "inforce.dev/v1alpha1",
         "ClusterPolicy" | "Policy" => "kyverno.io/v1",
         "ValidatingPolicy" | "PolicyException" => "policies.kyverno.io/v1",
+        "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
+        "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
+        "Application" | "AppProject" => "argoproj.io/v1alpha1",
         "ManifestWork" => "work.open-cluster-management.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "NetworkPolicy" => "networking.k8s.io/v1",
@@ -118,6 +128,18 @@ pub fn own_exception(place: &str, policy: &str) -> Value {
     let mut exception = with_spec("PolicyException", place, spec);
     exception["apiVersion"] = "kyverno.io/v2".into();
     exception
+}
+
+/// A Flux Kustomization that acts as `ci`, and has applied the objects with these ids.
+pub fn kustomization(place: &str, mut spec: Value, ids: &[impl AsRef<str>]) -> Value {
+    spec["serviceAccountName"] = "ci".into();
+    let entries = ids.iter().map(|id| json!({"id": id.as_ref(), "v": "v1"}));
+    let status = json!({"inventory": {"entries": Vec::from_iter(entries)}});
+    object(
+        "Kustomization",
+        place,
+        json!({"spec": spec, "status": status}),
+    )
 }
 
 pub fn definition(kind: &str) -> Value {

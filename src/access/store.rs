@@ -106,8 +106,9 @@ impl Store {
         ];
         let watches = kinds.map(|(kind, plural)| {
             let target = Target {
-                group: rbac::GROUP,
-                plural,
+                group: rbac::GROUP.into(),
+                plural: plural.into(),
+                only_metadata: false,
                 filter: Key::default(),
                 beside: &[],
                 view_of: None,

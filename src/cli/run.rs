@@ -80,6 +80,10 @@ pub struct Args {
     #[arg(long, value_name = "TIME", help_heading = "Replicas", default_value = "15s", value_parser = lifetime)]
     lease_duration: humantime::Duration,
 
+    /// Derive no Executors from Flux and Argo CD, and delete those that were
+    #[arg(long, help_heading = "Flux and Argo CD")]
+    no_gitops_executors: bool,
+
     /// This cluster's name on the hub; mirrors its ManifestWorks as Executors
     #[arg(long, value_name = "NAME", help_heading = "Open Cluster Management")]
     cluster_name: Option<Name>,
@@ -174,6 +178,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         api,
         shutdown_delay: args.shutdown_delay,
         lease: args.leader_elect.then_some(lease),
+        derives_from_gitops: !args.no_gitops_executors,
         lease_duration: *args.lease_duration,
         hub: args.cluster_name.map(|cluster| HubConfig {
             login: hub_login,

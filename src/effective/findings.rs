@@ -5,13 +5,14 @@ use crate::{
     policy::{
         Context, Finder, LooksAt,
         admission::{kyverno, vap},
+        executor::derived,
         mesh,
     },
     reach,
     snapshot::{CLUSTER_FINDINGS_NAMESPACE, Inputs},
 };
 
-pub static FINDERS: [&Finder; 9] = [
+pub static FINDERS: [&Finder; 10] = [
     &mesh::FINDER,
     &reach::FINDER,
     &vap::FINDER,
@@ -20,6 +21,7 @@ pub static FINDERS: [&Finder; 9] = [
     &kyverno::EXCEPTION_FINDER,
     &kyverno::LINT_FINDER,
     &kyverno::CEL_LINT_FINDER,
+    &derived::FINDER,
     &UNREADABLE_FINDER,
 ];
 

@@ -22,7 +22,8 @@ use crate::{
 /// cover. So that those rights still do, a status or a command names these and goes on. The sections
 /// that rest on one are unknown, and so are the guardrails that read them.
 pub fn withheld(snapshot: &Snapshot) -> Gaps {
-    &admission::withheld(snapshot) | &withheld_of_traffic(snapshot)
+    let of_gitops = snapshot.refusals(executor::derived::kinds());
+    &(&admission::withheld(snapshot) | &withheld_of_traffic(snapshot)) | &of_gitops
 }
 
 /// The part of that which is about workloads and the network.

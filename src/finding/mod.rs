@@ -77,6 +77,13 @@ impl ObjectRef {
             key: key.clone(),
         }
     }
+
+    /// Of a namespaced object, as it is shown.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (kind, key) = text.split_once('/')?;
+        let (namespace, name) = key.split_once('/')?;
+        Some(Self::new(kind, &Key::new(namespace, name)))
+    }
 }
 
 impl fmt::Display for ObjectRef {

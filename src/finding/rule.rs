@@ -42,6 +42,10 @@ rules! {
         ExecutorInvalid "executor-invalid" Error "An Executor's needs or manifests are malformed.", "See `kubectl explain executor.spec`.";
         ExecutorSecretData "executor-secret-data" Warning "An Executor's manifest holds a Secret's data.", "Keep only apiVersion, kind and metadata; nothing else is read.";
     }
+    "Flux and Argo CD" {
+        SyncAsController "sync-as-controller" Warning "A Kustomization, HelmRelease or Application syncs with its controller's own rights, which are usually cluster-admin's.", "Set serviceAccountName or Flux's --default-service-account; for Argo CD, turn impersonation on.";
+        SyncWithoutAccount "sync-without-account" Warning "Argo CD impersonates, but has no account for an Application, and so does not sync it.", "Add its namespace to the project's destinationServiceAccounts, or to sourceNamespaces.";
+    }
     "Istio" {
         PeerSelector "peer-selector-invalid" Error "A selector key is empty, a key or value holds `*`, or it is too large.", "Name each label exactly.";
         PeerMatchExpressions "peer-match-expressions" Error "A selector has `matchExpressions`. Pruned, it selects the whole namespace.", "Use matchLabels, with one policy for each set of labels.";

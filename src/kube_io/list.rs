@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::Failure;
 use crate::{
-    base::{Gap, Key, SyncState, aside},
+    base::{Gap, Key, Name, SyncState, aside},
     catalog::{Catalog, Resource},
     rbac::Action,
 };
@@ -27,8 +27,10 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(15);
 /// Objects that are wanted, whether or not the cluster serves them.
 #[derive(Clone, PartialEq)]
 pub struct Target {
-    pub group: &'static str,
-    pub plural: &'static str,
+    pub group: Name,
+    pub plural: Name,
+    /// The server is asked to leave out the rest of each object.
+    pub only_metadata: bool,
     /// An empty namespace means all of them, and an empty name every object.
     pub filter: Key,
     /// If it matters only beside a product: that product's API groups.
@@ -38,11 +40,27 @@ pub struct Target {
 }
 
 impl Target {
+    /// Of every object of the resource.
+    pub fn metadata_of(resource: &Resource) -> Self {
+        Self {
+            group: resource.group.clone(),
+            plural: resource.plural.clone(),
+            only_metadata: true,
+            filter: Key::default(),
+            beside: &[],
+            view_of: None,
+        }
+    }
+
     /// Its state when [`served_by`](Self::served_by) finds nothing. A group that did not answer may
     /// have it.
     pub fn unserved_state(&self, catalog: &Catalog) -> SyncState {
         let is_stale = |group: &&&str| catalog.stale_groups.iter().any(|stale| stale == **group);
-        match [&self.group].into_iter().chain(self.beside).find(is_stale) {
+        match [&self.group.as_str()]
+            .into_iter()
+            .chain(self.beside)
+            .find(is_stale)
+        {
             Some(group) => SyncState::Failed(Gap::new(format_args!(
                 "could not tell whether {} are served: discovery of {group:?} failed",
                 self.plural
@@ -63,10 +81,11 @@ impl Target {
         if !matters || self.view_of.iter().any(installed) {
             return None;
         }
-        let resource = catalog.by_plural(self.group, self.plural)?.clone();
+        let resource = catalog.by_plural(&self.group, &self.plural)?.clone();
         Some(Collection {
             resource,
             filter: self.filter.clone(),
+            only_metadata: self.only_metadata,
         })
     }
 }
@@ -76,6 +95,7 @@ pub struct Collection {
     pub resource: Resource,
     /// As in [`Target`].
     pub filter: Key,
+    pub only_metadata: bool,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +106,14 @@ struct Page<'a> {
 }
 
 impl Collection {
+    pub fn new(resource: Resource, filter: Key) -> Self {
+        Self {
+            resource,
+            filter,
+            only_metadata: false,
+        }
+    }
+
     pub(super) fn requests(&self) -> Request {
         Request::new(self.resource.url(None, &self.filter.namespace))
     }
@@ -133,7 +161,12 @@ impl Collection {
         params: &ListParams,
         most_bytes: usize,
     ) -> Result<Vec<u8>, Failure> {
-        let request = self.requests().list(params).map_err(Failure::unreachable)?;
+        let request = if self.only_metadata {
+            self.requests().list_metadata(params)
+        } else {
+            self.requests().list(params)
+        };
+        let request = request.map_err(Failure::unreachable)?;
         let body = client.request_stream(request).await?;
         let mut text = Vec::new();
         let mut body = pin!(body.take(most_bytes as u64));
@@ -213,13 +246,8 @@ mod tests {
                 json!({"metadata": {"continue": next}, "items": items}),
             ))
         });
-        let collection = Collection {
-            resource: Catalog::built_in()
-                .by_plural("", "configmaps")
-                .unwrap()
-                .clone(),
-            filter: Key::default(),
-        };
+        let resource = Catalog::built_in().by_plural("", "configmaps").cloned();
+        let collection = Collection::new(resource.unwrap(), Key::default());
         let mut names = Vec::new();
         let note = |key: Key, _| names.push(key.name.parse().unwrap());
         assert!(collection.list(&client, note).await.is_ok());

@@ -7,7 +7,9 @@ mod retry_after;
 #[cfg(test)]
 pub mod scripted;
 pub mod watch;
+mod whoami;
 
 pub use client::{Failure, client};
 pub use list::{Collection, Target};
 pub use retry_after::obeying;
+pub use whoami::whoami;

@@ -2,7 +2,7 @@
 
 use prometheus::{HistogramVec, IntCounter, IntCounterVec, Result};
 
-use crate::metrics::Registry;
+use crate::{kube_io::watch::error_counter, metrics::Registry};
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -14,6 +14,7 @@ pub struct Metrics {
     pub events_dropped: IntCounter,
     pub requests: IntCounterVec,
     pub admissions: IntCounterVec,
+    pub watch_errors: IntCounterVec,
 }
 
 impl Metrics {
@@ -53,6 +54,7 @@ impl Metrics {
                 "Decisions of the validating webhook.",
                 &["decision"],
             )?,
+            watch_errors: error_counter(&registry)?,
             registry,
         })
     }

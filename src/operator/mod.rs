@@ -27,10 +27,9 @@ use self::{
 use crate::{
     access::{self, Asking, Cache},
     base::Name,
-    kube_io::watch::error_counter,
     login::Login,
     model::Settings,
-    policy::executor::ocm::MANIFEST_WORKS,
+    policy::executor::derived::MANIFEST_WORKS,
     source::{LiveSnapshot, kinds},
 };
 
@@ -50,6 +49,7 @@ pub struct Operator {
     pub lease: Option<LeaseConfig>,
     pub lease_duration: Duration,
     pub hub: Option<HubConfig>,
+    pub derives_from_gitops: bool,
 }
 
 /// Where reviews and the webhook are served.
@@ -138,6 +138,7 @@ impl Operator {
             )),
             state: Arc::default(),
             refreshes_per_second: self.refreshes_per_second,
+            derives_from_gitops: self.derives_from_gitops,
             live,
             hub,
             client,
@@ -171,7 +172,7 @@ fn connect(login: &Login) -> Client {
 
 fn watch(shared: &Shared, tasks: &mut Tasks) -> Result<()> {
     let registry = &shared.metrics.registry;
-    let errors = error_counter(registry)?;
+    let errors = shared.metrics.watch_errors.clone();
     let watcher = shared.live.watcher(
         shared.client.clone(),
         kinds::watched(),

@@ -14,7 +14,7 @@ use crate::{
     snapshot::{Input, Kind, Place, Scope, Snapshot, Table},
 };
 
-pub const ARGO: &str = "argoproj.io";
+const ARGO: &str = "argoproj.io";
 
 const fn table(group: &'static str, name: &'static str, plural: &'static str) -> Table<Workload> {
     Table::namespaced(group, name, plural).only(stands_alone)

@@ -97,7 +97,8 @@ impl<T: Read + Body> Table<T> {
         table
     }
 
-    /// Holds one object only, for a kind of which we need, and may read, no other.
+    /// Holds one object only, for a kind of which we need, and may read, no other. A key with no
+    /// namespace takes that name in each.
     pub const fn pinned(mut self, key: fn(&Settings) -> Key) -> Self {
         self.definition.pinned = Some(key);
         self
@@ -180,9 +181,9 @@ impl Kind {
 
     /// Whether the table keeps this object.
     pub fn takes(self, group: &str, name: &str, key: &Key, settings: &Settings) -> bool {
-        self.name() == name
-            && self.group() == group
-            && self.pinned(settings).is_none_or(|pinned| pinned == *key)
+        let is_it =
+            |pinned: Key| pinned == *key || (pinned.is_cluster() && pinned.name == key.name);
+        self.name() == name && self.group() == group && self.pinned(settings).is_none_or(is_it)
     }
 
     /// Trims an object. Null fields are dropped from it first, as the API server drops them.

@@ -12,8 +12,10 @@ use crate::{
     kube_io::Target,
     model::{Settings, istio, kyverno},
     policy::{
-        admission::vap, executor::ocm::MANIFEST_WORKS, mesh::DESTINATION_RULES, network::foreign,
-        workloads,
+        admission::vap,
+        executor::derived::{HELM_RELEASES, KUSTOMIZATIONS, MANIFEST_WORKS, argo},
+        mesh::DESTINATION_RULES,
+        network::foreign,
     },
     report::status,
     snapshot::{Authority, Kind},
@@ -38,7 +40,7 @@ pub fn resources() -> &'static [Resource] {
             .chain([MANIFEST_WORKS.kind(), DESTINATION_RULES.kind()]);
         // We read a Rollout's template, but know nothing else of the kind.
         let resources = kinds
-            .filter(|kind| kind.group() != workloads::ARGO)
+            .filter(|kind| kind.name() != "Rollout")
             .map(|kind| Resource {
                 group: kind.group().into(),
                 versions: versions(kind).iter().copied().map(Name::new).collect(),
@@ -68,9 +70,11 @@ fn versions(kind: Kind) -> &'static [&'static str] {
         (kyverno::GROUP, _) => &["v1", "v2beta1"],
         (kyverno::CEL_GROUP, _) if kind.name().starts_with("Namespaced") => &["v1", "v1beta1"],
         (kyverno::CEL_GROUP, _) => &["v1", "v1beta1", "v1alpha1"],
-        (crd::GROUP, _) => &["v1alpha1"],
+        (crd::GROUP | argo::GROUP, _) => &["v1alpha1"],
         // Kubernetes 1.34 serves these only behind a feature gate.
         _ if vap::MUTATING.kinds().contains(&kind) => &["v1", "v1beta1", "v1alpha1"],
+        _ if kind == KUSTOMIZATIONS.kind() => &["v1", "v1beta2", "v1beta1"],
+        _ if kind == HELM_RELEASES.kind() => &["v2", "v2beta2", "v2beta1"],
         _ if kind == MANIFEST_WORKS.kind() => &["v1"],
         _ => &[],
     }
@@ -79,7 +83,21 @@ fn versions(kind: Kind) -> &'static [&'static str] {
 /// What files are read with: Kubernetes' own kinds, and every product that we know as if it were
 /// installed.
 pub fn offline_catalog() -> Arc<Catalog> {
-    Catalog::built_in().with(resources().iter().cloned())
+    // A tenant's first sync often applies one of these, beside its Kustomizations.
+    let of_flux = [
+        ("Bucket", "buckets"),
+        ("GitRepository", "gitrepositories"),
+        ("HelmRepository", "helmrepositories"),
+        ("OCIRepository", "ocirepositories"),
+    ];
+    let of_flux = of_flux.map(|(kind, plural)| Resource {
+        group: "source.toolkit.fluxcd.io".into(),
+        kind: kind.into(),
+        plural: plural.into(),
+        namespaced: true,
+        ..Resource::default()
+    });
+    Catalog::built_in().with(resources().iter().cloned().chain(of_flux))
 }
 
 /// Where a kind is read: in one namespace, or with `None` in all.
@@ -88,8 +106,9 @@ pub(super) fn target(kind: Kind, settings: &Settings, namespace: Option<&str>) -
         .pinned(settings)
         .unwrap_or_else(|| Key::new(namespace.unwrap_or_default(), ""));
     Target {
-        group: kind.group(),
-        plural: kind.plural(),
+        group: kind.group().into(),
+        plural: kind.plural().into(),
+        only_metadata: false,
         filter,
         beside: kind.beside(),
         view_of: kind.view_of(),

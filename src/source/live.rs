@@ -142,6 +142,8 @@ fn label(kind: Kind) -> String {
         "configmaps/kyverno".into()
     } else if kind == kyverno::CONTROLLER.kind() {
         "deployments.apps/kyverno".into()
+    } else if let Some(key) = kind.pinned(&Settings::default()) {
+        format!("{}/{}", kind.resource(), key.name)
     } else {
         kind.resource()
     }

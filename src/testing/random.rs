@@ -34,6 +34,7 @@ impl Object {
         let namespace = random.choice(NAMESPACE_NAMES).unwrap();
         let name = random.choice(NAMES).unwrap();
         let key = match kind.pinned(&Settings::default()) {
+            Some(key) if key.is_cluster() => Key::new(namespace, key.name),
             Some(key) => key,
             None if kind == NAMESPACES.kind() => Key::cluster(namespace),
             None if kind.is_namespaced() => Key::new(namespace, name),

@@ -8,10 +8,11 @@ services: |
   spec: {selector: {app: web}, ports: [{port: 80, targetPort: <80|8080|http>, name: <tcp|http>}]}
 
 deployments.apps: &controller |
+  metadata: {labels: {<|||app.kubernetes.io/component: <kustomize|helm>-controller>}}
   spec:
     template:
       metadata: {labels: {app: <web|web|db>, <||sidecar.istio.io/inject: "<true|false>"|istio.io/rev: canary>}}
-      spec: {serviceAccountName: <a|b>, containers: [{ports: [{name: http, containerPort: <80|8080>}]}]}
+      spec: {serviceAccountName: <a|b>, containers: [{args: [<|--default-service-account=ci>], ports: [{name: http, containerPort: <80|8080>}]}]}
 daemonsets.apps: *controller
 jobs.batch: *controller
 replicasets.apps: *controller
@@ -129,6 +130,21 @@ policyexceptions.policies.kyverno.io: |
   spec:
     policyRefs: [{kind: <|Namespaced><Validating|Mutating>Policy, name: <a|b>}]
     <|expiresAt: "2020-01-01T00:00:00Z">
+
+kustomizations.kustomize.toolkit.fluxcd.io: &flux |
+  spec: {<|serviceAccountName: ci>}
+helmreleases.helm.toolkit.fluxcd.io: *flux
+applications.argoproj.io: |
+  spec: {project: <a|b>, destination: {name: in-cluster, namespace: $NS}}
+  status: {<|controllerNamespace: shop>}
+appprojects.argoproj.io: |
+  spec:
+    sourceNamespaces: [<$NS|"*">]
+    destinationServiceAccounts: [{server: "*", namespace: <$NS|"*">, defaultServiceAccount: ci}]
+configmaps/argocd-cm: |
+  data: {application.sync.impersonation.enabled: "<true|true|false>"}
+configmaps/argocd-cmd-params-cm: |
+  data: {application.namespaces: <$NS|"*">}
 
 executors.inforce.dev: |
   metadata: {generation: 1}

@@ -82,3 +82,8 @@ metadata:
   "env" .Values.extraEnv
   "securityContext" (include "inforce.overlay" (list $restricted .Values.securityContext) | fromYaml)) }}
 {{- end }}
+
+{{/* Not empty if Executors are derived from Flux and Argo CD. An upgrade with --reuse-values has no gitops. */}}
+{{- define "inforce.derives" -}}
+{{- if dig "executors" true (default dict .Values.gitops) }}true{{ end }}
+{{- end }}

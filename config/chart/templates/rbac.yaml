@@ -56,10 +56,19 @@ rules:
   - namespaced{{ . }}policies
   {{- end }}
   verbs: [list, watch]
-# By name, and not in a Role, because the namespaces of Istio and Kyverno may not exist yet.
+- apiGroups: [kustomize.toolkit.fluxcd.io]
+  resources: [kustomizations]
+  verbs: [list, watch]
+- apiGroups: [helm.toolkit.fluxcd.io]
+  resources: [helmreleases]
+  verbs: [list, watch]
+- apiGroups: [argoproj.io]
+  resources: [applications, appprojects]
+  verbs: [list, watch]
+# By name, and not in a Role, because the namespaces of Istio, Kyverno and Argo CD may not exist yet.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [istio{{ if ne .Values.istio.revision "default" }}-{{ .Values.istio.revision }}{{ end }}, {{ default "kyverno" .Values.kyverno.configMap | quote }}]
+  resourceNames: [istio{{ if ne .Values.istio.revision "default" }}-{{ .Values.istio.revision }}{{ end }}, {{ default "kyverno" .Values.kyverno.configMap | quote }}, argocd-cm, argocd-cmd-params-cm]
   verbs: [list, watch]
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
@@ -79,15 +88,23 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
-{{- if .Values.hub.clusterName }}
+{{- $derives := include "inforce.derives" . }}
 - apiGroups: [inforce.dev]
   resources: [executors]
-  verbs: [create, update, delete]
-{{- if not .Values.hub.kubeconfigSecret }}
+  verbs: [{{ if or $derives .Values.hub.clusterName }}create, update, {{ end }}delete]
+{{- if $derives }}
+# Only their metadata is asked for: these are the kinds that people exempt from pruning.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes, serviceaccounts]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]
+{{- end }}
+{{- if and .Values.hub.clusterName (not .Values.hub.kubeconfigSecret) }}
 - apiGroups: [work.open-cluster-management.io]
   resources: [manifestworks]
   verbs: [list, watch]
-{{- end }}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

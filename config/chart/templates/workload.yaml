@@ -57,6 +57,9 @@ spec:
         - --tls-key=/tls/tls.key
         - --shutdown-delay={{ $delay }}s
         {{- end }}
+        {{- if not (include "inforce.derives" .) }}
+        - --no-gitops-executors
+        {{- end }}
         {{- with .Values.hub.clusterName }}
         - --cluster-name={{ . }}
         {{- end }}

@@ -151,10 +151,12 @@ impl<S: Sink> Watcher<S> {
             field_selector: collection.field_selector(),
             ..WatchParams::default().timeout(WATCH_SECONDS)
         };
-        let mut request = collection
-            .requests()
-            .watch(&params, version)
-            .map_err(Failure::unreachable)?;
+        let request = if collection.only_metadata {
+            collection.requests().watch_metadata(&params, version)
+        } else {
+            collection.requests().watch(&params, version)
+        };
+        let mut request = request.map_err(Failure::unreachable)?;
         // From 1.37 the server gzips each event apart. With kube's `gzip` feature on, only the
         // first would be decoded.
         request

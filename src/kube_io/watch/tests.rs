@@ -176,8 +176,9 @@ impl Stage {
             Watch::new(
                 plural,
                 Target {
-                    group: "",
-                    plural,
+                    group: "".into(),
+                    plural: plural.into(),
+                    only_metadata: false,
                     filter: Key::default(),
                     beside: &[],
                     view_of: None,

@@ -10,7 +10,7 @@ use crate::{
     },
     guardrail::{self, status::worst},
     metrics::{Result, Sample},
-    policy::executor::{PUBLISHED, ocm::MANIFEST_WORKS},
+    policy::executor::{PUBLISHED, derived::MANIFEST_WORKS},
     snapshot::{Kind, Snapshot},
 };
 
@@ -83,6 +83,10 @@ pub fn register_gauges(shared: &Shared, per_namespace: bool) -> Result<()> {
         ["state"],
         manifest_works,
     )?;
+    let help = "Sources whose Executor could not be derived, or brought up to date.";
+    register(shared, "underived_sources", help, [], |state, _| {
+        vec![([], state.underived as f64)]
+    })?;
     let help = "Objects that wait for a reconcile or are in one.";
     register(shared, "reconcile_backlog", help, ["kind"], backlog)?;
     let help = "Age of the oldest decision behind a published status.";

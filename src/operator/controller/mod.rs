@@ -19,6 +19,7 @@
 //!
 //! So a slow evaluation can cost its own namespace a yes, but can keep none alive.
 
+mod derive;
 mod dispatch;
 mod doubts;
 mod events;
@@ -27,7 +28,6 @@ mod executor;
 mod gauges;
 mod guardrail;
 pub mod lease;
-mod mirror;
 mod namespace;
 mod queue;
 mod readers;
@@ -47,8 +47,8 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::warn;
 
+pub use derive::Hub;
 pub use gauges::register_gauges;
-pub use mirror::Hub;
 pub use state::LeaderState;
 pub use writer::Writer;
 
@@ -77,6 +77,7 @@ pub struct Shared {
     pub metrics: Metrics,
     pub refreshes_per_second: u32,
     pub hub: Option<Hub>,
+    pub derives_from_gitops: bool,
 }
 
 struct Controller {
@@ -112,9 +113,7 @@ pub async fn run(shared: Shared) -> Result<Infallible> {
     tasks.spawn(sender);
     tasks.spawn(controller.clone().follow_changes());
     tasks.spawn(controller.clone().refresh());
-    if let Some(hub) = controller.shared.hub.clone() {
-        tasks.spawn(controller.clone().mirror(hub));
-    }
+    tasks.spawn(controller.clone().derive());
     for (queue, job, urgent, routine) in [
         (queues.executors, Job::Reconcile, 16, 8),
         (queues.namespaces, Job::Reconcile, 8, 8),

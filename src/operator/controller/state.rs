@@ -5,9 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Queues, Work, doubts::Doubts, mirror::WorkState, readers::Readers, turn::Unfinished};
+use super::{Queues, Work, derive::WorkState, doubts::Doubts, readers::Readers, turn::Unfinished};
 use crate::{
-    base::{Key, Name},
+    base::{Gap, Key, Name},
     crd::effective_policy::{GuardrailResult, MtlsSummary},
     finding::Severity,
     guardrail::Guardrail,
@@ -23,6 +23,10 @@ pub struct LeaderState {
     pub(super) reports: HashMap<Name, Report>,
     /// How many ManifestWorks are in each state.
     pub(super) manifest_works: BTreeMap<WorkState, usize>,
+    /// The derived Executors that may not be what their sources say, each with why.
+    pub(super) outdated: BTreeMap<Key, Gap>,
+    /// How many sources should have a current Executor, and have none.
+    pub(super) underived: usize,
     pub(super) queues: Queues,
 }
 

@@ -272,15 +272,16 @@ impl Writer {
             Verb::Update => (Method::PUT, "application/json"),
             Verb::Delete => (Method::DELETE, "application/json"),
         };
-        let force = if verb == Verb::Apply {
-            "&force=true"
-        } else {
-            ""
+        let option = match verb {
+            Verb::Apply => "&force=true",
+            // An older CRD would drop a field that gives the spec its meaning.
+            Verb::Create | Verb::Update => "&fieldValidation=Strict",
+            Verb::Patch | Verb::Delete => "",
         };
         Request::builder()
             .method(method)
             .uri(format!(
-                "{url}?fieldManager=inforce&timeout={}ms{force}",
+                "{url}?fieldManager=inforce&timeout={}ms{option}",
                 self.deadline.as_millis()
             ))
             .header(header::CONTENT_TYPE, media_type)

@@ -3,22 +3,22 @@
 
 mod applied;
 pub mod deployer;
+pub mod derived;
 mod escalation;
 mod limits;
 pub mod lint;
 pub mod marks;
-pub mod ocm;
 mod requirements;
 mod status;
 mod stored;
 #[cfg(test)]
 mod tests;
 
-pub use applied::identity_of;
+pub use applied::{identity_of, identity_of_any};
 pub use limits::Allowance;
 pub use requirements::Requirements;
 pub use status::unchecked;
-pub use stored::{Executor, PublishedExecutor};
+pub use stored::{Executor, Origin, PublishedExecutor};
 
 use super::Context;
 use crate::{

@@ -4,16 +4,19 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Requirements, unchecked};
+use super::{Requirements, applied::HandsOut, derived::Derived, unchecked};
 use crate::{
     base::{Gap, Key, Name, Read, field, json::digest, text::clip},
     catalog::{Catalog, Redefined},
     crd::{
         effective_policy::ExecutorSummary,
-        executor::{AUTHORIZED, ExecutorStatus, MIRROR_LABEL, REQUEST_ANNOTATION},
+        executor::{
+            AUTHORIZED, DERIVED_LABEL, ExecutorStatus, MIRROR_LABEL, REQUEST_ANNOTATION,
+            SOURCE_ANNOTATION,
+        },
         status::Published,
     },
-    rbac::Oracle,
+    rbac::{Oracle, RbacWrite},
     snapshot::{NamesResources, Snapshot},
 };
 
@@ -24,15 +27,37 @@ pub struct Executor {
     pub service_account_name: Name,
     /// A spec that is wrong is still an Executor, whose status says why.
     pub requirements: Result<Requirements, Gap>,
+    /// What it was derived from, if it was.
+    pub source: Option<Name>,
 }
 
 impl Executor {
+    /// As the operator would store it.
+    pub fn of(derived: &Derived) -> Self {
+        let account = &derived.account.key;
+        let requirements = Requirements::new(&account.namespace, derived.spec());
+        Self {
+            service_account_name: account.name.clone(),
+            requirements: requirements.map_err(|error| Gap::new(format_args!("{error:#}"))),
+            source: Some(derived.source.to_string().into()),
+        }
+    }
+
     /// The status, with its lists whole.
     pub fn check(&self, snapshot: &Snapshot, oracle: &dyn Oracle) -> ExecutorStatus {
         match &self.requirements {
             Ok(requirements) => requirements.check(snapshot, oracle),
             Err(cause) => unchecked("InvalidSpec", &cause.to_string()),
         }
+    }
+
+    /// The roles and bindings of which it has the manifests.
+    pub(super) fn rbac_writes(&self) -> impl Iterator<Item = &RbacWrite> {
+        let objects = self.requirements.iter().flat_map(|own| &own.objects);
+        objects.filter_map(|object| match object.hands_out.as_ref()? {
+            HandsOut::AsWritten(write) => Some(write),
+            HandsOut::AsStored => None,
+        })
     }
 
     /// How many checks it takes, if none is repeated.
@@ -60,7 +85,9 @@ impl Read for Executor {
     fn read(key: &Key, object: &Value) -> Result<Self> {
         let requirements =
             field(object, "spec").and_then(|spec| Requirements::new(&key.namespace, spec));
+        let source = object["metadata"]["annotations"][SOURCE_ANNOTATION].as_str();
         Ok(Self {
+            source: source.map(Name::new),
             service_account_name: service_account_name(object),
             requirements: requirements.map_err(|error| Gap::new(format_args!("{error:#}"))),
         })
@@ -72,18 +99,37 @@ pub struct PublishedExecutor {
     pub published: Published,
     /// The published counts, if they describe the current spec.
     pub summary: Option<ExecutorSummary>,
-    pub mirror: Option<Mirror>,
+    /// `None` for one that somebody wrote.
+    pub origin: Option<Origin>,
     /// The annotation that asks for fresh checks, and the value that the status answers.
     pub request: Option<Name>,
     pub observed_request: Option<Name>,
 }
 
-/// What an Executor that mirrors a ManifestWork was made from.
+/// What a derived Executor was made from.
 #[derive(Debug, PartialEq)]
-pub struct Mirror {
-    /// The managed cluster's name on the hub.
-    pub cluster: Name,
+pub struct Origin {
+    /// `Kind/namespace/name`.
+    pub source: String,
+    /// Of a ManifestWork's mirror: the managed cluster's name on the hub.
+    pub hub_cluster: Option<Name>,
     pub spec_digest: u64,
+    pub has_unknowns: bool,
+}
+
+impl Origin {
+    fn of(executor: &Value) -> Option<Self> {
+        let metadata = &executor["metadata"];
+        let hub_cluster = metadata["labels"][MIRROR_LABEL].as_str().map(Name::new);
+        let is_derived = hub_cluster.is_some() || metadata["labels"][DERIVED_LABEL].is_string();
+        let source = metadata["annotations"][SOURCE_ANNOTATION].as_str();
+        is_derived.then(|| Self {
+            source: source.unwrap_or_default().into(),
+            hub_cluster,
+            spec_digest: digest(&executor["spec"]),
+            has_unknowns: executor["spec"]["unknowns"].is_array(),
+        })
+    }
 }
 
 impl PublishedExecutor {
@@ -107,17 +153,13 @@ impl Read for PublishedExecutor {
         let published = Published::read(key, object)?;
         let status: ExecutorStatus = field(object, "status").unwrap_or_default();
         let is_current = status.observed_generation == Some(published.generation);
-        let cluster = object["metadata"]["labels"][MIRROR_LABEL].as_str();
         let request = object["metadata"]["annotations"][REQUEST_ANNOTATION].as_str();
         Ok(Self {
             published,
             request: request.map(|request| clip(request, MAX_REQUEST_BYTES).into()),
             observed_request: status.observed_request.clone(),
             summary: is_current.then(|| summary(key, &service_account_name(object), &status)),
-            mirror: cluster.map(|cluster| Mirror {
-                cluster: cluster.into(),
-                spec_digest: digest(&object["spec"]),
-            }),
+            origin: Origin::of(object),
         })
     }
 }

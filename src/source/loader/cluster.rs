@@ -4,8 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use http::Request;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::{Api, Client, api::PostParams};
+use kube::Client;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -13,7 +12,7 @@ use crate::{
     access::{self, Asking, Cache},
     base::{Gap, Key, SyncState},
     catalog::{Catalog, Resource},
-    kube_io::{Collection, Failure, discovery::Discovery},
+    kube_io::{Collection, Failure, discovery::Discovery, whoami},
     login::Login,
     metrics::Registry,
     rbac::{Identity, SharedOracle},
@@ -95,16 +94,7 @@ impl Cluster {
             }
             Err(gap) => gap,
         };
-        match self
-            .fetch_all(
-                kind,
-                &Collection {
-                    resource,
-                    filter: key,
-                },
-            )
-            .await
-        {
+        match self.fetch_all(kind, &Collection::new(resource, key)).await {
             listed @ (_, SyncState::Live) => listed,
             _ => (Vec::new(), SyncState::Failed(gap)),
         }
@@ -138,10 +128,22 @@ impl Cluster {
     }
 
     pub async fn list(&self, resource: &Resource, namespace: &str) -> Result<Vec<Value>, Gap> {
-        let collection = Collection {
-            resource: resource.clone(),
-            filter: Key::new(namespace, ""),
-        };
+        self.list_all(&Collection::new(resource.clone(), Key::new(namespace, "")))
+            .await
+    }
+
+    pub async fn list_metadata(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+    ) -> Result<Vec<Value>, Gap> {
+        let mut collection = Collection::new(resource.clone(), Key::new(namespace, ""));
+        collection.only_metadata = true;
+        self.list_all(&collection).await
+    }
+
+    async fn list_all(&self, collection: &Collection) -> Result<Vec<Value>, Gap> {
+        let resource = &collection.resource;
         let mut objects = Vec::new();
         let listed = collection
             .list(&self.client, |_, mut object| {
@@ -180,21 +182,7 @@ impl Cluster {
     }
 
     pub async fn whoami(&self) -> Result<Identity> {
-        let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
-        let review = timeout(
-            DEADLINE,
-            reviews.create(&PostParams::default(), &SelfSubjectReview::default()),
-        )
-        .await?;
-        let status = review
-            .map_err(Failure::from)
-            .context("cannot tell who you are")?
-            .status;
-        Ok(Identity::authenticated(
-            status
-                .and_then(|status| status.user_info)
-                .unwrap_or_default(),
-        ))
+        whoami(&self.client).await
     }
 
     pub async fn evaluate<T>(

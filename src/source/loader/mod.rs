@@ -11,13 +11,14 @@ use serde_json::Value;
 
 use super::{dry_run::DryRun, openapi::OpenApi};
 use crate::{
-    base::{Gap, Key, SyncState, split_api_version},
+    base::{Gap, Key, SyncState, json::group_and_kind, split_api_version},
     catalog::Resource,
     login::Login,
     manifest::{Files, Manifest},
     model::Settings,
     policy::{
         admission::{kyverno, vap::Lookup},
+        executor::derived::{self, LiveMarks},
         mesh::{self, INJECTORS, MESH_CONFIG, Revision},
     },
     rbac::{Identity, SharedOracle},
@@ -166,6 +167,28 @@ impl Loader {
             Origin::Files(objects) => Ok(objects.list(resource, namespace)),
             Origin::Cluster(cluster) => cluster.list(resource, namespace).await,
         }
+    }
+
+    /// Those of the objects that the snapshot's sources have applied. What may not be listed is taken
+    /// to have none.
+    pub async fn marks(&self) -> LiveMarks {
+        let mut marks = LiveMarks::default();
+        let Origin::Cluster(cluster) = &self.origin else {
+            return marks;
+        };
+        let places = derived::marked_places(&self.snapshot).into_iter();
+        let lists = places.filter_map(|(group, kind, namespace)| {
+            let resource = self.snapshot.catalog.by_kind(group, kind)?;
+            Some(cluster.list_metadata(resource, namespace))
+        });
+        let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_READS);
+        while let Some(objects) = lists.next().await {
+            for object in objects.unwrap_or_default() {
+                let (group, kind) = group_and_kind(&object);
+                marks.set(group, kind, &Key::of(&object), Some(&object));
+            }
+        }
+        marks
     }
 
     /// The live version of each manifest, in order.
