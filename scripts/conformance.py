@@ -175,6 +175,59 @@ def reach_cases() -> Iterator[Case]:
             yield f"reach/{path.parent.name} {' '.join(query['args'])}", partial(reach, path.with_name("world.yaml"), query)
 
 
+def verdicts(executors: list[dict[str, Any]]) -> list[Any]:
+    rights = ("verb", "group", "resource", "namespace")
+    return sorted(
+        (it["source"], it["namespace"], it["serviceAccountName"], it["authorized"], sorted({tuple(right.get(field, "") for field in rights) for right in it["denied"]}))
+        for it in executors
+    )
+
+
+def published_executors() -> list[dict[str, Any]]:
+    executors = []
+    for it in json.loads(kubectl("get", "executors", "-A", "-l", "inforce.dev/derived-from", "-o", "json"))["items"]:
+        status = it.get("status", {})
+        expect(status.get("observedGeneration"), it["metadata"]["generation"])
+        shown = next(condition["status"] for condition in status["conditions"] if condition["type"] == "Authorized")
+        executors.append({
+            "source": it["metadata"]["annotations"]["inforce.dev/source"],
+            "namespace": it["metadata"]["namespace"],
+            "serviceAccountName": it["spec"]["serviceAccountName"],
+            "authorized": {"True": True, "False": False}.get(shown),
+            "denied": status["denials"],
+        })
+    return executors
+
+
+def gitops(expected_path: Path, live: bool) -> None:
+    world = expected_path.with_name("world.yaml")
+    expected = json.loads(expected_path.read_text())["executors"]
+    answers = [it["authorized"] for it in expected]
+
+    def check() -> None:
+        code, report = inforce("executors", "-A", *([] if live else ["--from", world]))
+        expect(verdicts(report["executors"]), verdicts(expected))
+        expect(code, 1 if False in answers else 2 if None in answers else 0)
+        if live:
+            expect(verdicts(published_executors()), verdicts(expected))
+
+    if not live:
+        return check()
+    stream = kubectl("label", "--local", "-f", world, "case=1", "-o", "jsonpath={@}{'\\n'}")
+    objects = [json.loads(line) for line in stream.splitlines()]
+
+    def listed(is_wanted: Callable[[Any], bool]) -> str:
+        return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(filter(is_wanted, objects))})
+
+    kubectl("apply", "--server-side", "-f", world)
+    try:
+        if any("fluxcd" in it["apiVersion"] for it in objects):
+            kubectl("apply", "--server-side", "--subresource=status", "-f", "-", stdin=listed(lambda it: "fluxcd" in it["apiVersion"]))
+        eventually(check)
+    finally:
+        kubectl("delete", "--wait=false", "-f", "-", stdin=listed(lambda it: it["kind"] != "Namespace"))
+
+
 def operator_reads_real_crds() -> None:
     """Every valid policy goes in through the real CRDs, and the operator can read them all."""
     folders = [f"--filename={DATA / 'kyverno' / name}" for name in ("valid", "validating")]
@@ -209,10 +262,12 @@ def independent_cases() -> Iterator[Case]:
         for live, label in ((False, "from files"), (True, "live")):
             yield f"pod-security:{line} {label}", partial(pod_security, {**json.loads(text), "line": line}, live)
     yield from each("admission/*", partial(admission, live=False), " from files")
+    yield from each("gitops/*/expected.json", partial(gitops, live=False), " from files")
 
 
 def cases_with_policies() -> Iterator[Case]:
-    """Each changes what the cluster admits, so they run one at a time, after the others."""
+    """Each changes the cluster for all, so they run one at a time, after the others."""
+    yield from each("gitops/*/expected.json", partial(gitops, live=True), " live")
     kubectl("create", "-f", "-", stdin=PARAM_KEEPER)
     yield from each("admission/*", partial(admission, live=True), " live")
     yield "the operator on the real CRDs", operator_reads_real_crds

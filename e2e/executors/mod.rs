@@ -1,6 +1,7 @@
-//! Executors: what they notice, how they ask, and their mirrors of ManifestWorks.
+//! Executors: what they notice, how they ask, and those that are derived.
 
 mod changes;
+mod derived;
 mod escalation;
 mod fairness;
 mod gate;

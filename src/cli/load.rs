@@ -25,7 +25,7 @@ const SHOWN_DEFAULTED: usize = 3;
 pub struct Args {
     /// The namespace, also of manifests that name none [default: the context's, else default]
     #[arg(short, long, value_name = "NS")]
-    namespace: Option<Name>,
+    pub namespace: Option<Name>,
     /// Read these files, folders, kustomizations, charts or - instead of a cluster
     #[arg(long, value_name = "PATH")]
     pub from: Vec<PathBuf>,
@@ -85,20 +85,30 @@ impl Args {
             return self.open_cluster(connection, settings).await;
         }
         let (namespace, reader) = self.offline()?;
-        let mut files = reader.world(&self.from, None).await?;
+        let files = reader.world(&self.from, None).await?;
+        Ok(Opened {
+            loader: self.loader(files, settings, kinds, &reader),
+            namespace,
+            reader,
+        })
+    }
+
+    /// Has the files of `--from` stand for a cluster.
+    pub fn loader(
+        &self,
+        mut files: Files,
+        settings: Settings,
+        kinds: &[Kind],
+        reader: &Reader,
+    ) -> Loader {
         if files.is_empty() {
             warn("--from holds no manifest, so the cluster is taken to be empty");
         }
         let mut snapshot = self.base(settings);
-        settle(&mut files, &mut snapshot, &reader);
+        settle(&mut files, &mut snapshot, reader);
         let is_read = |manifest: &Manifest| !snapshot.tables_of(manifest, kinds).is_empty();
-
-        warn_of_defaulted(&files, &reader, is_read);
-        Ok(Opened {
-            loader: Loader::files(snapshot, files, kinds),
-            namespace,
-            reader,
-        })
+        warn_of_defaulted(&files, reader, is_read);
+        Loader::files(snapshot, files, kinds)
     }
 
     /// The namespace that is asked about, and a reader, with no look at a kubeconfig.

@@ -3,6 +3,7 @@
 mod can_i;
 mod connection;
 mod diff;
+mod executors;
 mod explain;
 mod keep_certificate;
 mod lint;
@@ -57,6 +58,7 @@ enum Command {
     WhoCan(who_can::Args),
     CanReach(reach::can::Args),
     WhoCanReach(reach::who::Args),
+    Executors(executors::Args),
     Lint(lint::Args),
     Preflight(preflight::Args),
     Diff(diff::Args),
@@ -133,6 +135,7 @@ async fn dispatch(
         Command::WhoCan(args) => who_can::run(args, &connection).await,
         Command::CanReach(args) => reach::can::run(args, &connection).await,
         Command::WhoCanReach(args) => reach::who::run(args, &connection).await,
+        Command::Executors(args) => executors::run(args, &connection).await,
         Command::Lint(args) => lint::run(args, &connection).await,
         Command::Preflight(args) => preflight::run(args, &connection).await,
         Command::Diff(args) => diff::run(args, &connection).await,

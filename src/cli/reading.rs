@@ -1,7 +1,8 @@
 //! The arguments that say how files are read, and what is said of the reading.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -12,7 +13,7 @@ use super::output::{note, with_progress};
 use crate::{
     base::{Gap, Name},
     manifest::{Files, PassedOver},
-    source::files::{Exclusions, Input, Part, Release, Revision},
+    source::files::{Exclusions, Input, Part, Release, Repository, Revision},
 };
 
 #[derive(clap::Args, Default)]
@@ -32,6 +33,15 @@ pub struct Args {
     default_namespace: Option<Name>,
 }
 
+/// For the commands that follow Flux's and Argo CD's paths.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct RepositoryArgs {
+    /// A URL under which Flux or Argo CD knows the files' repository, beside its git remotes
+    #[arg(long, value_name = "URL", help_heading = "Reading files")]
+    repo_url: Vec<String>,
+}
+
 /// Reads the files of every flag of one command.
 pub struct Reader {
     exclusions: Exclusions,
@@ -40,6 +50,7 @@ pub struct Reader {
     pub is_namespace_chosen: bool,
     has_met_chart: Cell<bool>,
     passed_over: Cell<PassedOver>,
+    assumed: RefCell<BTreeSet<String>>,
 }
 
 impl Args {
@@ -54,10 +65,12 @@ impl Args {
                     .unwrap_or(namespace)
                     .into(),
                 values: self.values.clone(),
+                flags: Vec::new(),
             },
             is_namespace_chosen: self.default_namespace.is_some(),
             has_met_chart: Cell::default(),
             passed_over: Cell::default(),
+            assumed: RefCell::default(),
         })
     }
 }
@@ -71,13 +84,33 @@ impl Reader {
     pub async fn world(&self, paths: &[PathBuf], revision: Option<&Revision>) -> Result<Files> {
         let input = self.input(paths, revision)?;
         let files = with_progress("reading files", input.world()).await?;
+        self.count(&files, revision);
+        Ok(files)
+    }
+
+    /// The same, with what the Kustomizations and Applications among them apply.
+    pub async fn repository(
+        &self,
+        paths: &[PathBuf],
+        revision: Option<&Revision>,
+        args: &RepositoryArgs,
+    ) -> Result<Repository> {
+        let input = self.input(paths, revision)?;
+        let repository = with_progress("reading files", input.repository(&args.repo_url)).await?;
+        self.count(&repository.own, revision);
+        self.assumed
+            .borrow_mut()
+            .extend(repository.assumed.iter().cloned());
+        Ok(repository)
+    }
+
+    fn count(&self, files: &Files, revision: Option<&Revision>) {
         // An earlier version of the same files would only be counted twice.
         if revision.is_none() {
             self.pass_over(files.passed_over);
         }
         self.has_met_chart
             .update(|met| met || !files.charts.is_empty());
-        Ok(files)
     }
 
     pub async fn parts(&self, paths: &[PathBuf]) -> Result<Vec<Result<Part, Gap>>> {
@@ -136,6 +169,7 @@ impl Reader {
             self.release.values.is_empty() || self.has_met_chart.get(),
             "--values is for charts, and the input holds no Chart.yaml"
         );
+        self.assumed.take().iter().for_each(note);
         let passed_over = self.passed_over.get();
         if passed_over != PassedOver::default() {
             note(format_args!("passed over {passed_over}"));

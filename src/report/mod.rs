@@ -2,6 +2,7 @@
 //! output.
 
 pub mod diff;
+pub mod executors;
 pub mod explain;
 pub mod grants;
 pub mod lint;

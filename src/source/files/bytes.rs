@@ -1,6 +1,7 @@
 //! Reads bytes, within one limit for all the input of a flag.
 
 use std::{
+    fmt::Display,
     fs,
     io::{self, Read},
     path::Path,
@@ -8,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Revision, Root};
+use super::Revision;
 use crate::manifest::Raw;
 
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -40,7 +41,7 @@ impl Bytes {
         self.read(name, file, named)
     }
 
-    pub fn rendered(&mut self, root: &Root, bytes: Vec<u8>) -> Result<Raw> {
+    pub fn rendered(&mut self, root: impl Display, bytes: Vec<u8>) -> Result<Raw> {
         self.charge(Raw {
             name: format!("{}{root} (rendered)", self.prefix),
             bytes,

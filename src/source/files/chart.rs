@@ -25,6 +25,8 @@ pub struct Release {
     pub name: Option<String>,
     pub namespace: Name,
     pub values: Vec<PathBuf>,
+    /// Others, for `helm template`.
+    pub flags: Vec<String>,
 }
 
 fn metadata(folder: &Path) -> Value {
@@ -65,6 +67,7 @@ pub async fn render(
         }
     }
     template
+        .args(&release.flags)
         .arg("--")
         .args(&release.name)
         .arg(absolute(folder)?);

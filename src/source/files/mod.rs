@@ -6,6 +6,7 @@ mod chart;
 mod exclusions;
 mod kustomization;
 mod program;
+mod repository;
 mod revision;
 mod root;
 mod tree;
@@ -17,6 +18,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 pub use chart::Release;
 pub use exclusions::Exclusions;
+pub use repository::Repository;
 pub use revision::Revision;
 
 use super::kinds;
@@ -49,7 +51,10 @@ pub struct Part {
 impl Input<'_> {
     /// Everything as one set of objects. Overlays are alternatives, so a folder may hold only one.
     pub async fn world(self) -> Result<Files> {
-        let mut tree = aside(|| Tree::of(self))?;
+        self.read(aside(|| Tree::of(self))?).await
+    }
+
+    async fn read(self, mut tree: Tree) -> Result<Files> {
         tree.keep_one_root_for_each(self.paths)?;
         let mut bytes = Bytes::new(self.revision);
         let mut raw = aside(|| tree.read_loose(&mut bytes))?;
@@ -101,12 +106,16 @@ impl Input<'_> {
 
     /// Fails if a program is missing. What a program refuses is a gap.
     async fn render(self, roots: &[Root]) -> Result<Vec<Result<Vec<u8>, Gap>>> {
-        let at_once = std::thread::available_parallelism().map_or(1, usize::from);
         stream::iter(roots.iter().map(|root| root.render(self)))
-            .buffered(at_once)
+            .buffered(at_once())
             .try_collect()
             .await
     }
+}
+
+/// How many programs are run at a time.
+fn at_once() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn parse(raw: Vec<Raw>, detail: Detail) -> Files {

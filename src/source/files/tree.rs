@@ -11,7 +11,7 @@ use walkdir::{DirEntry, FilterEntry, WalkDir};
 
 use super::{
     Bytes, Input, chart,
-    kustomization::Kustomization,
+    kustomization::{self, Kustomization},
     root::{Root, Tool},
 };
 use crate::{
@@ -156,6 +156,29 @@ impl Tree {
         }
     }
 
+    pub fn loose_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.loose.iter().filter_map(|(_, loose)| match loose {
+            Loose::File { path, .. } => Some(path),
+            Loose::Stdin => None,
+        })
+    }
+
+    /// For files and roots that are read another way, each by its [real] name.
+    pub fn leave_out(&mut self, parts: &BTreeSet<PathBuf>) {
+        if parts.is_empty() {
+            return;
+        }
+        let folders = parts.iter().filter(|part| part.is_dir());
+        let files = folders.flat_map(|folder| kustomization::files_of(folder));
+        let rendered: BTreeSet<PathBuf> = files.map(|path| real(&path)).collect();
+        let is_read = |path: &Path| parts.contains(&real(path)) || rendered.contains(&real(path));
+        self.roots
+            .retain(|root| !is_read(&root.folder) && !is_read(&root.tool.index_in(&root.folder)));
+        self.kustomized.retain(|path| !is_read(path));
+        self.loose
+            .retain(|(_, loose)| !matches!(loose, Loose::File { path, .. } if is_read(path)));
+    }
+
     fn rendered(&self) -> BTreeSet<PathBuf> {
         let files = self.roots.iter().flat_map(Root::files);
         files.map(|path| real(&path)).collect()
@@ -250,6 +273,6 @@ fn parent(file: &Path) -> &Path {
 }
 
 /// The one name of a file, however it was reached.
-fn real(path: &Path) -> PathBuf {
+pub fn real(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
