@@ -12,7 +12,7 @@ use super::{
     Connection,
     load::{self, Opened, fetching},
     output::{self, Sorted},
-    reading::Reader,
+    reading::{Reader, RepositoryArgs},
     settings,
 };
 use crate::{
@@ -57,6 +57,8 @@ pub struct Args {
     details: bool,
     #[command(flatten)]
     load: load::Args,
+    #[command(flatten)]
+    repository: RepositoryArgs,
     /// The output format
     #[arg(
         short,
@@ -99,13 +101,28 @@ impl From<Feared> for Risk {
     }
 }
 
+impl Args {
+    /// The files, with what their Kustomizations and Applications apply.
+    async fn read(
+        &self,
+        reader: &Reader,
+        paths: &[PathBuf],
+        revision: Option<&Revision>,
+        gaps: &mut Gaps,
+    ) -> Result<Files> {
+        let repository = reader.repository(paths, revision, &self.repository).await?;
+        gaps.extend(repository.failures.iter().map(|(_, gap)| gap.clone()));
+        Ok(repository.into_files())
+    }
+}
+
 pub async fn run(mut args: Args, connection: &Connection) -> Result<Truth> {
     if args.files.is_empty() {
         args.files.push(".".into());
     }
     let mut gaps = Gaps::new();
     let (mut loader, reader, mut earlier) = open(&args, connection, &mut gaps).await?;
-    let mut applied = reader.world(&args.files, None).await?;
+    let mut applied = args.read(&reader, &args.files, None, &mut gaps).await?;
     let deletes = args.prune || args.base.is_some() || !args.before.is_empty();
     let has_any_to_delete = !earlier.is_empty() || (args.prune && !loader.manifests().is_empty());
     ensure!(
@@ -174,19 +191,19 @@ async fn open(
     let settings = args.settings.get();
     if args.load.from.is_empty() && args.base.is_none() {
         let Opened { loader, reader, .. } = args.load.open_cluster(connection, settings).await?;
-        let earlier = reader.world(&args.before, None).await?;
+        let earlier = args.read(&reader, &args.before, None, gaps).await?;
         return Ok((loader, reader, earlier));
     }
     let (_, reader) = args.load.offline()?;
     let mut snapshot = args.load.base(settings);
-    let mut held = reader.world(&args.load.from, None).await?;
+    let mut held = args.read(&reader, &args.load.from, None, gaps).await?;
     let mut earlier = match &args.base {
         Some(name) => {
-            reader
-                .world(&args.files, Some(&check_out(name, &args.files).await?))
+            let revision = check_out(name, &args.files).await?;
+            args.read(&reader, &args.files, Some(&revision), gaps)
                 .await?
         }
-        None => reader.world(&args.before, None).await?,
+        None => args.read(&reader, &args.before, None, gaps).await?,
     };
     if args.base.is_some() {
         earlier.place(&snapshot.catalog, reader.namespace());

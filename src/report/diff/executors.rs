@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::{Category, Change, Report, Risk, objects::Renames, rights::differing_bindings};
 use crate::{
     base::{Key, Name, Truth, text::some_of},
-    policy::executor::{EXECUTORS, Executor},
+    finding::ObjectRef,
+    policy::executor::{EXECUTORS, Executor, derived::GITOPS},
     rbac::Subject,
     snapshot::Snapshot,
 };
@@ -17,39 +18,25 @@ pub fn compare(
     renames: &Renames,
     report: &mut Report<'_>,
 ) {
-    let bindings = differing_bindings(before, after)
-        .into_iter()
-        .chain(differing_bindings(after, before));
-    let regranted: HashSet<u64> = bindings
-        .flat_map(|binding| &binding.subjects)
-        .map(Subject::fingerprint)
-        .collect();
-    let is_untouched = |executor: &Executor| {
-        executor.requirements.as_ref().is_ok_and(|requirements| {
-            let fingerprints = requirements.who.fingerprints();
-            !requirements.hands_out_rights()
-                && !fingerprints
-                    .iter()
-                    .any(|subject| regranted.contains(subject))
-        })
-    };
-    let same_catalog = after.has_same_catalog(before);
-
+    let regranted = Regranted::between(before, after);
     for namespace in namespaces {
         for (key, [old, new]) in pairs(before, after, namespace, renames) {
-            if old == new && same_catalog && new.is_some_and(is_untouched) {
+            if old == new && new.is_some_and(|own| regranted.spares(own) || has_source(own, before))
+            {
                 continue;
             }
             let old = old.map(|executor| Verdict::of(executor, before));
             let new = new.map(|executor| Verdict::of(executor, after));
-            let [old_text, new_text] = [&old, &new].map(|own| Some(own.as_ref()?.text.clone()));
             if old != new {
-                let (risk, effect) = effect(old.as_ref(), new.as_ref());
+                let (risk, effect) = match &new {
+                    Some(new) => new.effect(old.as_ref(), "will fail: its account"),
+                    None => (Risk::Neutral, "ends the watch on its account".into()),
+                };
                 let change = Change {
                     category: Category::Executor,
                     subject: format!("Executor/{}", key.name),
-                    before: old_text,
-                    after: new_text,
+                    before: old.map(|own| own.text),
+                    after: new.map(|own| own.text),
                     namespace: key.namespace.clone(),
                     risk,
                 };
@@ -59,27 +46,41 @@ pub fn compare(
     }
 }
 
-fn effect(old: Option<&Verdict>, new: Option<&Verdict>) -> (Risk, String) {
-    let Some(new) = new else {
-        return (Risk::Neutral, "ends the watch on its account".into());
-    };
-    let known: HashSet<&String> = old.iter().flat_map(|old| &old.denials).collect();
-    let denials = some_of(
-        new.denials.iter().filter(|own| !known.contains(own)),
-        3,
-        "; ",
-    );
-    match new.authorized {
-        Some(true) => (Risk::Neutral, "is authorized".into()),
-        Some(false) if denials.is_empty() && old.is_some_and(|old| old.denied < new.denied) => {
-            (Risk::Breaks, "lacks more rights".into())
+/// Then the source is compared in its place.
+fn has_source(executor: &Executor, snapshot: &Snapshot) -> bool {
+    let source = executor.source.as_deref().and_then(ObjectRef::parse);
+    source.is_some_and(|ObjectRef { kind, key }| {
+        let mut tables = GITOPS.iter().map(|table| table.kind());
+        tables.any(|table| table.name() == kind && snapshot.contains(table, &key))
+    })
+}
+
+/// The subjects whose rights differ.
+pub(super) struct Regranted {
+    fingerprints: HashSet<u64>,
+    has_same_catalog: bool,
+}
+
+impl Regranted {
+    pub fn between(before: &Snapshot, after: &Snapshot) -> Self {
+        let bindings = differing_bindings(before, after)
+            .into_iter()
+            .chain(differing_bindings(after, before));
+        let subjects = bindings.flat_map(|binding| &binding.subjects);
+        Self {
+            fingerprints: subjects.map(Subject::fingerprint).collect(),
+            has_same_catalog: after.has_same_catalog(before),
         }
-        Some(false) if denials.is_empty() => (Risk::Neutral, "lacks fewer rights".into()),
-        Some(false) => (
-            Risk::Breaks,
-            format!("will fail: its account may not {denials}"),
-        ),
-        None => (Risk::Unknown, "cannot be fully checked".into()),
+    }
+
+    /// Whether an Executor that stays the same keeps its verdict too.
+    pub fn spares(&self, executor: &Executor) -> bool {
+        executor.requirements.as_ref().is_ok_and(|requirements| {
+            let mut own = requirements.who.fingerprints().iter();
+            self.has_same_catalog
+                && !requirements.hands_out_rights()
+                && !own.any(|subject| self.fingerprints.contains(subject))
+        })
     }
 }
 
@@ -102,21 +103,21 @@ fn pairs<'a>(
 }
 
 #[derive(PartialEq)]
-struct Verdict {
+pub(super) struct Verdict {
     authorized: Option<bool>,
-    denied: usize,
-    /// Only the first, of many.
+    /// One for each object, however they were asked, so that two verdicts can be compared.
     denials: Vec<String>,
-    text: String,
+    first_unknown: Option<String>,
+    pub text: String,
 }
 
 impl Verdict {
-    fn of(executor: &Executor, snapshot: &Snapshot) -> Self {
+    pub fn of(executor: &Executor, snapshot: &Snapshot) -> Self {
         if executor.requirements.is_err() {
             return Self {
                 authorized: None,
-                denied: 0,
                 denials: Vec::new(),
+                first_unknown: None,
                 text: "Unknown: its spec is malformed".into(),
             };
         }
@@ -134,11 +135,35 @@ impl Verdict {
                 some_of(&status.unknowns, 3, "; ")
             ),
         };
+        let denied = status.denials.iter().flat_map(|own| own.actions());
         Self {
             authorized: status.authorized().known(),
-            denied: status.denied,
-            denials: status.denials.iter().map(ToString::to_string).collect(),
+            denials: denied.map(|action| action.to_string()).collect(),
+            first_unknown: status.unknowns.first().map(|own| own.reason.clone()),
             text,
+        }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.first_unknown.is_some()
+    }
+
+    /// `fails` is how a sentence about new denials begins.
+    pub fn effect(&self, old: Option<&Self>, fails: &str) -> (Risk, String) {
+        let known: HashSet<&String> = old.iter().flat_map(|old| &old.denials).collect();
+        let denials = self.denials.iter().filter(|own| !known.contains(own));
+        let denials = some_of(denials, 3, "; ");
+        match (self.authorized, &self.first_unknown) {
+            (Some(true), _) => (Risk::Neutral, "is authorized".into()),
+            (Some(false), _) if !denials.is_empty() => {
+                (Risk::Breaks, format!("{fails} may not {denials}"))
+            }
+            (Some(false), _) if old.is_some_and(|old| old.denials.len() < self.denials.len()) => {
+                (Risk::Breaks, "lacks more rights".into())
+            }
+            (Some(false), _) => (Risk::Neutral, "lacks fewer rights".into()),
+            (None, Some(why)) => (Risk::Unknown, format!("cannot be fully checked: {why}")),
+            (None, None) => (Risk::Unknown, "cannot be fully checked".into()),
         }
     }
 }

@@ -14,6 +14,7 @@ mod proposal;
 mod remarks;
 mod rights;
 mod sections;
+mod syncs;
 #[cfg(test)]
 mod tests;
 
@@ -127,6 +128,7 @@ pub fn between(before: &Snapshot, after: &Snapshot, objects: &Sides<'_>, now: Ti
     };
     rights::compare(before, after, &mut report);
     sections::compare(before, after, &remarks, now, &mut report);
+    let unchecked = syncs::compare(before, after, objects, &mut report);
     remarks.add_to(&mut report);
     let note = connections::compare(before, after, &remarks, &mut report);
     let is_felt = |object: &&ObjectRef| !report.causes.risks_of(object).is_empty();
@@ -137,7 +139,7 @@ pub fn between(before: &Snapshot, after: &Snapshot, objects: &Sides<'_>, now: Ti
         causes: report.causes.finish(|cause| remarks.is_removed(cause)),
         changes: report.changes,
         unrelated: remarks.unrelated.len() - felt_elsewhere,
-        notes: Vec::from_iter(note),
+        notes: note.into_iter().chain(unchecked).collect(),
     }
 }
 

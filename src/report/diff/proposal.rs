@@ -8,11 +8,15 @@ use crate::{
     effective::{FINDERS, Section, withheld},
     guardrail,
     manifest::{Files, Manifest},
-    policy::{admission::kyverno, workloads},
+    policy::{
+        admission::kyverno,
+        executor::derived::{self, GITOPS},
+        workloads,
+    },
     reach,
     report::status,
-    snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
-    storage::merge::applied_over,
+    snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot, Table},
+    storage::{merge::applied_over, pods::has_pods},
 };
 
 /// What is applied, and what is deleted with it.
@@ -107,7 +111,8 @@ impl Proposal {
         let mut wanted = [touched.clone(), guardrail::selection_inputs().kinds()].concat();
         // Most edits of a workload or a Service change nothing that a policy sees.
         touched.retain(|&kind| {
-            let is_plain = workloads::kinds().contains(&kind) || kind == workloads::SERVICES.kind();
+            let is_plain =
+                has_pods(kind.group(), kind.name()) || kind == workloads::SERVICES.kind();
             let is_changed =
                 before.is_live(&[kind]) && after.changed_keys(&before, kind).next().is_some();
             is_changed || !is_plain
@@ -122,8 +127,14 @@ impl Proposal {
         if !after.has_same_catalog(&before) {
             return kinds().to_vec();
         }
-        if RBAC.iter().any(|kind| touched.contains(kind)) {
-            wanted.extend(RBAC);
+        let is_touched = |kinds: &[Kind]| kinds.iter().any(|kind| touched.contains(kind));
+        if is_touched(&RBAC) || derived::is_any_changed(&before, &after) {
+            wanted.extend(RBAC.into_iter().chain(GITOPS.map(Table::kind)));
+            wanted.extend(
+                derived::selections(&after)
+                    .into_iter()
+                    .map(|(kind, _)| kind),
+            );
         }
         for side in [&before, &after] {
             let namespaces: Vec<&str> = side

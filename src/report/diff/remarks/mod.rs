@@ -170,7 +170,7 @@ impl Remarks {
             Family::Admission | Family::Exception => admission::remarks(id, forms()),
             Family::Traffic => traffic::remarks(id, forms(), &around.isolation),
             Family::Recognised => others::recognised(forms()),
-            Family::Installer => others::installer(forms()),
+            Family::Installer => others::installer(edit, forms()),
             Family::Other if edit.versions().any(|own| Pod::of(id, own).is_some()) => {
                 category = Category::Workload;
                 workloads::remarks(edit, around)

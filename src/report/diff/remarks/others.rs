@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{NOT_WORKED_OUT, Remark, Surroundings, exposure, marks};
 use crate::{
     catalog::is_definition,
+    policy::executor::derived::Rendered,
     report::diff::{
         Risk,
         objects::{Edit, Family, Id, body, differences},
@@ -40,7 +41,7 @@ pub fn recognised(forms: [Option<Value>; 2]) -> Vec<Remark> {
 }
 
 /// Only the fields are named, since a chart's values may hold passwords.
-pub fn installer(forms: [Option<Value>; 2]) -> Vec<Remark> {
+pub fn installer(edit: Edit<'_>, forms: [Option<Value>; 2]) -> Vec<Remark> {
     const ROUTINE: [&str; 10] = [
         "image",
         "images",
@@ -53,10 +54,34 @@ pub fn installer(forms: [Option<Value>; 2]) -> Vec<Remark> {
         "retryInterval",
         "timeout",
     ];
+    /// What these change shows in the objects that are rendered, or in the verdict on the sync.
+    const RENDERED: [&str; 15] = [
+        "components",
+        "deletionPolicy",
+        "directory",
+        "force",
+        "healthChecks",
+        "namePrefix",
+        "nameSuffix",
+        "patches",
+        "path",
+        "prune",
+        "serviceAccountName",
+        "substitute",
+        "syncOptions",
+        "targetNamespace",
+        "wait",
+    ];
+    let is_whole =
+        |source| Rendered::of(source).is_ok_and(|own| own.is_some_and(|own| own.is_whole()));
+    let is_rendered = edit.versions().all(is_whole);
+    let is_told =
+        |field: &&str| ROUTINE.contains(field) || (is_rendered && RENDERED.contains(field));
     let text = match &forms {
+        [None, _] | [_, None] if is_rendered => return Vec::new(),
         [Some(old), Some(new)] => {
             let mut changed = differences(old, new);
-            changed.retain(|own| !own.path.iter().any(|field| ROUTINE.contains(field)));
+            changed.retain(|own| !own.path.iter().any(is_told));
             let Some(first) = changed.first() else {
                 return Vec::new();
             };

@@ -85,7 +85,8 @@ impl Comparison<'_, '_> {
 fn risk_of_finding(finding: &Finding) -> Risk {
     match finding.rule {
         Rule::Unreadable | Rule::CheckFailed => Risk::Unknown,
-        Rule::StrictUnderDisable | Rule::KyvernoRefuses => Risk::Breaks,
+        Rule::SyncAsController => Risk::Weakens,
+        Rule::StrictUnderDisable | Rule::KyvernoRefuses | Rule::SyncWithoutAccount => Risk::Breaks,
         _ if finding.severity == Severity::Error => Risk::Breaks,
         _ => Risk::Neutral,
     }

@@ -1,0 +1,103 @@
+//! The syncs of Flux and Argo CD whose verdict changes.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Category, Change, Report, Risk, Sides,
+    causes::title,
+    executors::{Regranted, Verdict},
+    rights::differing_bindings,
+};
+use crate::{
+    base::{Key, text::some_of},
+    finding::ObjectRef,
+    policy::executor::{
+        Executor,
+        derived::{self, Derived, GITOPS, LiveMarks},
+    },
+    rbac::Identity,
+    snapshot::Snapshot,
+};
+
+const SHOWN_UNCHECKED: usize = 5;
+
+/// Returns a note of the syncs that are not known in full.
+pub fn compare(
+    before: &Snapshot,
+    after: &Snapshot,
+    objects: &Sides<'_>,
+    report: &mut Report<'_>,
+) -> Option<String> {
+    if GITOPS.iter().all(|table| after.count(table.kind()) == 0) {
+        return None;
+    }
+    let [old, new] = [(before, &objects.before), (after, &objects.after)].map(|(side, objects)| {
+        let marks = LiveMarks::among(objects.iter().map(|(id, object)| (&id.key, *object)));
+        let all = derived::all(side, &GITOPS, &marks);
+        let derived = all.filter_map(|(object, _, derived)| Some((object, derived.ok()?)));
+        derived.collect::<BTreeMap<ObjectRef, Derived>>()
+    });
+    let executors = Vec::from_iter(new.iter().map(|(source, derived)| {
+        (
+            source,
+            Executor::of(derived),
+            old.get(source) != Some(derived),
+        )
+    }));
+    let edited = executors.iter().filter(|(.., is_edited)| *is_edited);
+    let mut at_sync = after.clone();
+    at_sync.rbac = derived::rbac_at_sync(after, &before.rbac, edited.map(|(_, own, _)| own));
+
+    let regranted = Regranted::between(before, after);
+    let revoked = differing_bindings(before, after);
+    let loses_rights = |account: &Key| {
+        let who = Identity::service_account(&account.namespace, &account.name);
+        let mut subjects = revoked.iter().flat_map(|binding| &binding.subjects);
+        subjects.any(|subject| who.is(subject))
+    };
+    for (source, executor, is_edited) in &executors {
+        if !is_edited && regranted.spares(executor) {
+            continue;
+        }
+        let account = &new[*source].account.key;
+        let was = old
+            .get(*source)
+            .map(|own| Verdict::of(&Executor::of(own), before));
+        let is = Verdict::of(executor, &at_sync);
+        let (risk, effect) = if was.as_ref() != Some(&is) {
+            let fails = format!(
+                "breaks tenant {}: its account {}",
+                account.namespace, account.name
+            );
+            is.effect(was.as_ref(), &fails)
+        } else if is.is_unknown() && loses_rights(account) {
+            let effect = format!(
+                "may break: the rights of {account} change, and not all that it applies is checked"
+            );
+            (Risk::Unknown, effect)
+        } else {
+            continue;
+        };
+        let change = Change {
+            category: Category::Executor,
+            subject: source.to_string(),
+            before: was.map(|own| own.text),
+            after: Some(is.text),
+            namespace: source.key.namespace.clone(),
+            risk,
+        };
+        report.explain(change, ObjectRef::clone(source), effect);
+    }
+    unchecked(after)
+}
+
+fn unchecked(snapshot: &Snapshot) -> Option<String> {
+    let sources = GITOPS.iter().flat_map(|table| {
+        snapshot.all(table).filter_map(|(key, source)| {
+            let why = source.inventory.unknowns.first()?;
+            Some(format!("{} ({why})", title(&table.kind().object(key))))
+        })
+    });
+    let sources = some_of(sources, SHOWN_UNCHECKED, "; ");
+    (!sources.is_empty()).then(|| format!("not checked: {sources}"))
+}
