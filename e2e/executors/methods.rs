@@ -59,7 +59,7 @@ fn manifest(kind: &str, namespace: &str, version: u8) -> Value {
         }
         _ => json!({}),
     };
-    body["metadata"] = json!({"labels": {"version": version.to_string()}});
+    body["metadata"] = json!({"labels": {format!("v{version}"): ""}});
     object(kind, &format!("{namespace}/web"), body)
 }
 

@@ -22,7 +22,7 @@ use crate::{
 /// cover. So that those rights still do, a status or a command names these and goes on. The sections
 /// that rest on one are unknown, and so are the guardrails that read them.
 pub fn withheld(snapshot: &Snapshot) -> Gaps {
-    let of_gitops = snapshot.refusals(executor::derived::kinds());
+    let of_gitops = snapshot.refusals(executor::derived::SOURCES);
     &(&admission::withheld(snapshot) | &withheld_of_traffic(snapshot)) | &of_gitops
 }
 

@@ -201,7 +201,8 @@ impl Files {
         let is_ours = |own: &Resource| own.kind == kind && unserved::is_slip_for(group, &own.group);
         let has_type = !kind.is_empty() || !api_version.is_empty();
         (has_type && value["metadata"].is_object() && !is_kustomization(value))
-            || self.expected.iter().any(is_ours)
+            // Kustomize's own need not have an apiVersion, and is no slip for Flux's.
+            || (kind != "Kustomization" && self.expected.iter().any(is_ours))
     }
 
     fn known(&self) -> Arc<Catalog> {

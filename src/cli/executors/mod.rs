@@ -94,11 +94,10 @@ async fn read_cluster(args: &Args, connection: &Connection) -> Result<World> {
     };
     fetching(load::read_namespaces(&mut loader, &scope)).await?;
     fetching(loader.need(|snapshot| {
-        let whole = RBAC.into_iter().chain([NAMESPACES.kind()]);
-        let mut wanted = Vec::from_iter(whole.map(|kind| (kind, Scope::All)));
-        wanted.extend(executors::places(&scope));
-        wanted.extend(derived::selections(snapshot));
-        wanted
+        let settings = derived::settings_for(snapshot, |_| true);
+        let whole = RBAC.into_iter().chain([NAMESPACES.kind()]).chain(settings);
+        let whole = whole.map(|kind| (kind, Scope::All));
+        whole.chain(executors::places(&scope)).collect()
     }))
     .await;
     let marks = fetching(loader.marks()).await;

@@ -6,7 +6,7 @@ use super::{Category, Change, Report, Risk, objects::Renames, rights::differing_
 use crate::{
     base::{Key, Name, Truth, text::some_of},
     finding::ObjectRef,
-    policy::executor::{EXECUTORS, Executor, derived::GITOPS},
+    policy::executor::{EXECUTORS, Executor, derived::SOURCES},
     rbac::Subject,
     snapshot::Snapshot,
 };
@@ -50,7 +50,7 @@ pub fn compare(
 fn has_source(executor: &Executor, snapshot: &Snapshot) -> bool {
     let source = executor.source.as_deref().and_then(ObjectRef::parse);
     source.is_some_and(|ObjectRef { kind, key }| {
-        let mut tables = GITOPS.iter().map(|table| table.kind());
+        let mut tables = SOURCES.into_iter();
         tables.any(|table| table.name() == kind && snapshot.contains(table, &key))
     })
 }

@@ -10,12 +10,12 @@ use crate::{
     manifest::{Files, Manifest},
     policy::{
         admission::kyverno,
-        executor::derived::{self, GITOPS},
+        executor::derived::{self, Source},
         workloads,
     },
     reach,
     report::status,
-    snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot, Table},
+    snapshot::{Authority, Inputs, Kind, NAMESPACES, RBAC, Scope, Snapshot},
     storage::{merge::applied_over, pods::has_pods},
 };
 
@@ -129,12 +129,8 @@ impl Proposal {
         }
         let is_touched = |kinds: &[Kind]| kinds.iter().any(|kind| touched.contains(kind));
         if is_touched(&RBAC) || derived::is_any_changed(&before, &after) {
-            wanted.extend(RBAC.into_iter().chain(GITOPS.map(Table::kind)));
-            wanted.extend(
-                derived::selections(&after)
-                    .into_iter()
-                    .map(|(kind, _)| kind),
-            );
+            wanted.extend(RBAC.into_iter().chain(derived::SOURCES));
+            wanted.extend(derived::settings_for(&after, Source::is_unnamed));
         }
         for side in [&before, &after] {
             let namespaces: Vec<&str> = side

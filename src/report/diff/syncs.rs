@@ -28,7 +28,7 @@ pub fn compare(
     objects: &Sides<'_>,
     report: &mut Report<'_>,
 ) -> Option<String> {
-    if GITOPS.iter().all(|table| after.count(table.kind()) == 0) {
+    if derived::SOURCES.iter().all(|&kind| after.count(kind) == 0) {
         return None;
     }
     let [old, new] = [(before, &objects.before), (after, &objects.after)].map(|(side, objects)| {

@@ -23,7 +23,7 @@ use crate::{
         derived::{self, GITOPS, LiveMarks, MANIFEST_WORKS, NoExecutor},
     },
     rbac::{Oracle, Rbac},
-    snapshot::{Kind, NAMESPACES, RBAC, Scope, Snapshot, Table},
+    snapshot::{Kind, NAMESPACES, RBAC, Scope, Snapshot},
 };
 
 /// Every kind that the report may read.
@@ -35,10 +35,7 @@ pub fn kinds() -> Vec<Kind> {
 /// Where the Executors of a scope and their sources are. An Application is seldom in its account's
 /// namespace.
 pub fn places(scope: &Scope) -> Vec<(Kind, Scope)> {
-    let kinds = GITOPS
-        .map(Table::kind)
-        .into_iter()
-        .chain([EXECUTORS.kind()]);
+    let kinds = derived::SOURCES.into_iter().chain([EXECUTORS.kind()]);
     let places = kinds.map(|kind| {
         let is_anywhere = kind == derived::APPLICATIONS.kind();
         (

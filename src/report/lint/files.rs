@@ -121,7 +121,10 @@ pub fn in_context(context: Context<'_>, manifests: &[Manifest], among: Among) ->
     for finding in &mut found {
         let misses_another = matches!(
             finding.rule,
-            Rule::BindingWithoutPolicy | Rule::PolicyWithoutBinding | Rule::ExceptionWithoutPolicy
+            Rule::BindingWithoutPolicy
+                | Rule::PolicyWithoutBinding
+                | Rule::ExceptionWithoutPolicy
+                | Rule::SyncAsController
         );
         if misses_another && among == Among::Files {
             finding.message += " (among these files)";

@@ -16,11 +16,11 @@ use crate::{
         Origin, PUBLISHED, PublishedExecutor,
         derived::{
             self, ARGO_NAMESPACE, Account, Derived, GITOPS, LiveMarks, MANIFEST_WORKS, NoExecutor,
-            Source,
+            SOURCES, Source,
         },
     },
     rbac::Action,
-    snapshot::{NAMESPACES, RBAC, Scope, Snapshot, Table},
+    snapshot::{NAMESPACES, RBAC, Scope, Snapshot},
 };
 
 pub struct Sources<'a> {
@@ -275,8 +275,7 @@ impl Planner {
                 return;
             }
         } else if sources.marks.is_some() {
-            let kinds = GITOPS.map(Table::kind);
-            let kind = kinds
+            let kind = SOURCES
                 .iter()
                 .find(|kind| origin.source.starts_with(kind.name()));
             let unlisted = kind.and_then(|&kind| {

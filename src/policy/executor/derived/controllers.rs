@@ -211,7 +211,7 @@ pub fn argo_config<'a>(snapshot: &'a Snapshot, home: &Name) -> Result<&'a ArgoCo
             unknown("is not among the files, and says whether Argo CD impersonates")
         }
         _ => Err(NoExecutor::AsController(format!(
-            "ConfigMap {key} does not set application.sync.impersonation.enabled"
+            "no ConfigMap {key} with application.sync.impersonation.enabled was found"
         ))),
     }
 }

@@ -1,6 +1,6 @@
 //! The sources that act as no service account.
 
-use super::{GITOPS, NoExecutor, read_for};
+use super::{GITOPS, NoExecutor, SOURCES, read_for};
 use crate::{
     finding::{Finding, Rule},
     policy::{Context, Finder, LooksAt},
@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub static FINDER: Finder = Finder {
-    looks_at: LooksAt::StoredObject,
+    looks_at: LooksAt::Relations(&SOURCES),
     inputs: |_| inputs(),
     find,
 };
@@ -16,7 +16,9 @@ pub static FINDER: Finder = Finder {
 fn inputs() -> Inputs {
     let inputs = GITOPS.map(|table| {
         let has_any = move |snapshot: &Snapshot, namespace: &str| {
-            snapshot.within(table, namespace).next().is_some()
+            snapshot
+                .within(table, namespace)
+                .any(|(_, own)| own.is_unnamed())
         };
         Inputs::from([
             Input::new(Place::Own, [table.kind()]),
@@ -38,7 +40,11 @@ fn find(Context { snapshot, .. }: Context<'_>, namespace: &str) -> Vec<Finding> 
                 Err(NoExecutor::Refused(why)) => {
                     (Rule::SyncWithoutAccount, format!("it cannot sync: {why}"))
                 }
-                Ok(_) | Err(NoExecutor::Remote(_) | NoExecutor::Unknown(_)) => continue,
+                Err(NoExecutor::Unknown(gap)) => (
+                    Rule::CheckFailed,
+                    format!("whom it syncs as is not known: {gap}"),
+                ),
+                Ok(_) | Err(NoExecutor::Remote(_)) => continue,
             };
             findings.push(Finding::new(rule, table.kind().object(key), message));
         }

@@ -31,7 +31,7 @@ use crate::{
     crd::executor::ExecutorSpec,
     finding::ObjectRef,
     manifest::Manifest,
-    snapshot::{Kind, Scope, Snapshot, Table},
+    snapshot::{Kind, Snapshot, Table},
 };
 use controllers::{ARGO_CONFIG, ARGO_CONTROLLERS, ARGO_PARAMETERS, FLUX_CONTROLLERS};
 use inventory::Listed;
@@ -57,10 +57,15 @@ pub static MANIFEST_WORKS: Table<Source> = Table::namespaced(
     "manifestworks",
 );
 pub static GITOPS: [&Table<Source>; 3] = [&KUSTOMIZATIONS, &HELM_RELEASES, &APPLICATIONS];
+pub static SOURCES: [Kind; 3] = [
+    KUSTOMIZATIONS.kind(),
+    HELM_RELEASES.kind(),
+    APPLICATIONS.kind(),
+];
 
 /// The sources of Flux and Argo CD, and all that decides whom they act as.
 pub fn kinds() -> Vec<Kind> {
-    let sources = GITOPS.map(Table::kind).into_iter();
+    let sources = SOURCES.into_iter();
     let others = sources.clone().flat_map(read_for);
     let mut kinds: Vec<Kind> = sources.chain(others).collect();
     kinds.dedup();
@@ -73,7 +78,7 @@ pub fn is_any_changed(old: &Snapshot, new: &Snapshot) -> bool {
 }
 
 pub fn is_source(manifest: &Manifest) -> bool {
-    let mut kinds = GITOPS.iter().map(|table| table.kind());
+    let mut kinds = SOURCES.iter();
     kinds.any(|kind| manifest.kind() == kind.name() && manifest.group() == kind.group())
 }
 
@@ -91,13 +96,12 @@ fn read_for(source: Kind) -> Vec<Kind> {
     }
 }
 
-/// What must be fetched to derive from the sources that the snapshot has.
-pub fn selections(snapshot: &Snapshot) -> Vec<(Kind, Scope)> {
-    let present = GITOPS.map(Table::kind).into_iter();
-    let kinds = present
-        .filter(|&kind| snapshot.count(kind) > 0)
-        .flat_map(read_for);
-    kinds.map(|kind| (kind, Scope::All)).collect()
+/// What must be fetched to derive from those of the snapshot's sources that matter.
+pub fn settings_for(snapshot: &Snapshot, matters: fn(&Source) -> bool) -> Vec<Kind> {
+    let present = GITOPS
+        .iter()
+        .filter(|table| snapshot.all(table).any(|(_, own)| matters(own)));
+    present.flat_map(|table| read_for(table.kind())).collect()
 }
 
 #[derive(Debug, PartialEq)]
@@ -164,6 +168,14 @@ pub struct Derived {
 }
 
 impl Source {
+    /// Whether its account is a matter of other objects.
+    pub fn is_unnamed(&self) -> bool {
+        matches!(
+            self.acts_as,
+            ActsAs::DefaultAccount | ActsAs::ChosenByProject(_)
+        )
+    }
+
     pub fn account(
         &self,
         snapshot: &Snapshot,
