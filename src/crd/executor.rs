@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const AUTHORIZED: &str = "Authorized";
+/// The reason why a derived Executor that cannot follow its source is neither authorized nor denied.
+pub const OUTDATED: &str = "SourceOutdated";
 /// On an Executor that mirrors a ManifestWork: the name of the managed cluster on the hub.
 pub const MIRROR_LABEL: &str = "inforce.dev/mirrored-from";
 /// On an Executor that is derived from Flux or Argo CD: the kind of its source.

@@ -44,7 +44,7 @@ rules! {
     }
     "Flux and Argo CD" {
         SyncAsController "sync-as-controller" Warning "A Kustomization, HelmRelease or Application syncs with its controller's own rights, which are usually cluster-admin's.", "Set serviceAccountName or Flux's --default-service-account; for Argo CD, turn impersonation on.";
-        SyncWithoutAccount "sync-without-account" Warning "Argo CD impersonates, but has no account for an Application, and so does not sync it.", "Add its namespace to the project's destinationServiceAccounts, or to sourceNamespaces.";
+        SyncWithoutAccount "sync-without-account" Warning "Argo CD impersonates, but has no account for an Application, and so does not sync it.", "See the project's destinationServiceAccounts, destinations and sourceNamespaces.";
     }
     "Istio" {
         PeerSelector "peer-selector-invalid" Error "A selector key is empty, a key or value holds `*`, or it is too large.", "Name each label exactly.";

@@ -58,6 +58,8 @@ pub enum LooksAt {
     StoredObject,
     /// How objects of these kinds fit in with others.
     Relations(&'static [Kind]),
+    /// How a controller is set up, which the files that are linted seldom show.
+    Installation,
 }
 
 /// The objects of a table whose findings appear in this namespace.

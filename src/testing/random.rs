@@ -34,7 +34,6 @@ impl Object {
         let namespace = random.choice(NAMESPACE_NAMES).unwrap();
         let name = random.choice(NAMES).unwrap();
         let key = match kind.pinned(&Settings::default()) {
-            Some(key) if key.is_cluster() => Key::new(namespace, key.name),
             Some(key) => key,
             None if kind == NAMESPACES.kind() => Key::cluster(namespace),
             None if kind.is_namespaced() => Key::new(namespace, name),
@@ -43,9 +42,13 @@ impl Object {
         Self::named(kind, key, random)
     }
 
-    fn named(kind: Kind, key: Key, random: &mut Rng) -> Self {
+    fn named(kind: Kind, mut key: Key, random: &mut Rng) -> Self {
         let text = fill_in(&template(kind), random);
         let mut value = parse_embedded(&text).unwrap_or_else(|error| panic!("{error}: {text}"));
+        // Some objects matter only in their controller's namespace.
+        if let Some(namespace) = value["metadata"]["namespace"].as_str() {
+            key.namespace = namespace.into();
+        }
         value["apiVersion"] = json!(format!("{}/v1", kind.group()));
         value["kind"] = json!(kind.name());
         value["metadata"]["name"] = json!(key.name);

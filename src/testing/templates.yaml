@@ -138,13 +138,16 @@ applications.argoproj.io: |
   spec: {project: <a|b>, destination: {name: in-cluster, namespace: $NS}}
   status: {<|controllerNamespace: shop>}
 appprojects.argoproj.io: |
+  metadata: {namespace: shop}
   spec:
-    sourceNamespaces: [<$NS|"*">]
+    sourceNamespaces: [<$NS|"*"|"*">]
     destinationServiceAccounts: [{server: "*", namespace: <$NS|"*">, defaultServiceAccount: ci}]
 configmaps/argocd-cm: |
-  data: {application.sync.impersonation.enabled: "<true|true|false>"}
+  metadata: {namespace: shop}
+  data: {application.sync.impersonation.enabled: "<true|true|true|false>"}
 configmaps/argocd-cmd-params-cm: |
-  data: {application.namespaces: <$NS|"*">}
+  metadata: {namespace: shop}
+  data: {application.namespaces: <none|"*">}
 
 executors.inforce.dev: |
   metadata: {generation: 1}

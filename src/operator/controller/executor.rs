@@ -61,7 +61,7 @@ impl Controller {
             self.clear_all_doubts(&work, as_of);
             return Ok(());
         };
-        if let Some(status) = refusal.or_else(|| self.outdated(key)) {
+        if let Some(status) = refusal.or_else(|| self.outdated(key, &stored)) {
             self.forget(&work);
             return self.publish_executor(&work, &stored, status, as_of).await;
         }
@@ -86,20 +86,11 @@ impl Controller {
         drop(latest);
         match current.filter(|current| edition(current) == edition(&stored)) {
             Some(current) => {
-                let status = self.outdated(key).unwrap_or(result);
+                let status = self.outdated(key, &current).unwrap_or(result);
                 self.publish_executor(&work, &current, status, as_of).await
             }
             None => Ok(()),
         }
-    }
-
-    /// The status of a derived Executor whose spec may not be what its source says.
-    fn outdated(&self, key: &Key) -> Option<ExecutorStatus> {
-        let state = self.shared.state.lock();
-        Some(unchecked(
-            "SourceOutdated",
-            &state.outdated.get(key)?.to_string(),
-        ))
     }
 
     async fn publish_executor(

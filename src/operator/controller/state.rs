@@ -23,8 +23,9 @@ pub struct LeaderState {
     pub(super) reports: HashMap<Name, Report>,
     /// How many ManifestWorks are in each state.
     pub(super) manifest_works: BTreeMap<WorkState, usize>,
-    /// The derived Executors that may not be what their sources say, each with why.
-    pub(super) outdated: BTreeMap<Key, Gap>,
+    /// The derived Executors that may not be what their sources say, each with why. `None` until the
+    /// first pass over those.
+    pub(super) outdated: Option<BTreeMap<Key, Gap>>,
     /// How many sources should have a current Executor, and have none.
     pub(super) underived: usize,
     pub(super) queues: Queues,

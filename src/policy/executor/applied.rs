@@ -3,13 +3,12 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::marks::{self, Marks, Treatment};
+use super::{
+    id::Id,
+    marks::{self, Marks, Treatment},
+};
 use crate::{
-    base::{
-        Key, Name, field,
-        json::{drop_nulls, group_and_kind},
-        split_api_version,
-    },
+    base::json::{drop_nulls, group_and_kind},
     catalog::is_definition,
     crd::method::Method,
     rbac::{self, RbacWrite},
@@ -21,11 +20,9 @@ const RBAC_FIELDS: [&str; 4] = ["rules", "aggregationRule", "roleRef", "subjects
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Applied {
-    pub api_version: Name,
-    pub kind: Name,
-    pub key: Key,
+    pub id: Id,
     pub marks: Marks,
-    pub hands_out: Option<HandsOut>,
+    pub hands_out: Option<Box<HandsOut>>,
 }
 
 /// What a role or a binding grants.
@@ -39,18 +36,13 @@ pub(super) enum HandsOut {
 /// The part of a manifest that an Executor reads. No other object's body, a Secret's above all, is
 /// kept.
 pub fn identity_of(manifest: &Value) -> Result<Value> {
-    let Key { namespace, name } = Key::of(manifest);
-    let api_version: Name = field(manifest, "apiVersion")?;
-    let kind: Name = field(manifest, "kind")?;
-    ensure!(
-        !api_version.is_empty() && !kind.is_empty() && !name.is_empty(),
-        "give apiVersion, kind and metadata.name"
-    );
-    let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+    let Id { class, name } = whole_id(manifest)?;
+    let (api_version, kind) = (&class.api_version, &class.kind);
+    let namespace = Some(&class.namespace).filter(|namespace| !namespace.is_empty());
     let annotations = Some(marks::annotations(manifest)).filter(|own| !own.is_empty());
     let metadata = json!({"name": name, "namespace": namespace, "annotations": annotations});
     let mut kept = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
-    if split_api_version(&api_version).0 == rbac::GROUP {
+    if class.group() == rbac::GROUP {
         for body in RBAC_FIELDS {
             kept[body] = manifest[body].clone();
         }
@@ -85,17 +77,10 @@ pub fn is_only_named(manifest: &Value) -> bool {
 
 impl Applied {
     pub fn read(manifest: &Value, method: Option<Method>, default_namespace: &str) -> Result<Self> {
-        let mut key = Key::of(manifest);
-        let api_version: Name = field(manifest, "apiVersion")?;
-        let kind: Name = field(manifest, "kind")?;
-        ensure!(
-            !api_version.is_empty() && !kind.is_empty() && !key.name.is_empty(),
-            "give apiVersion, kind and metadata.name"
-        );
-        let namespace = if key.is_cluster() {
-            default_namespace
-        } else {
-            &key.namespace
+        let mut id = whole_id(manifest)?;
+        let namespace = match &*id.class.namespace {
+            "" => default_namespace,
+            written => written,
         };
         let marks = Marks::of(method, manifest);
         let hands_out = match marks.treatment {
@@ -103,15 +88,22 @@ impl Applied {
             _ if method.is_some() && is_only_named(manifest) => Some(HandsOut::AsStored),
             _ => RbacWrite::of(manifest, namespace)?.map(HandsOut::AsWritten),
         };
-        if method.is_some() && key.name == ANY_NAME {
-            key.name = Name::default();
+        if method.is_some() && *id.name == *ANY_NAME {
+            id.name = Box::default();
         }
         Ok(Self {
-            api_version,
-            kind,
-            key,
+            id,
             marks,
-            hands_out,
+            hands_out: hands_out.map(Box::new),
         })
     }
+}
+
+fn whole_id(manifest: &Value) -> Result<Id> {
+    let id = Id::of(manifest);
+    ensure!(
+        !id.class.api_version.is_empty() && !id.class.kind.is_empty() && !id.name.is_empty(),
+        "give apiVersion, kind and metadata.name"
+    );
+    Ok(id)
 }

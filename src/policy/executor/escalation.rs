@@ -46,7 +46,7 @@ impl Requirements {
     pub fn escalation_topics(&self) -> Vec<Topic> {
         let mut topics = Vec::new();
         for object in &self.objects {
-            match &object.hands_out {
+            match object.hands_out.as_deref() {
                 Some(HandsOut::AsWritten(write)) => topics.extend(write.topics(&self.who)),
                 Some(HandsOut::AsStored) => {
                     let key = self.stored_key(object);
@@ -60,18 +60,18 @@ impl Requirements {
     }
 
     fn stored_key(&self, object: &Applied) -> Key {
-        let namespace = match &object.key.namespace {
-            _ if object.kind.starts_with("Cluster") => "",
+        let namespace = match &object.id.class.namespace {
+            _ if object.id.class.kind.starts_with("Cluster") => "",
             namespace if namespace.is_empty() => &self.namespace,
             namespace => namespace,
         };
-        Key::new(namespace, object.key.name.clone())
+        Key::new(namespace, &*object.id.name)
     }
 
     fn write_of(&self, object: &Applied, rbac: &Rbac) -> Option<RbacWrite> {
-        match object.hands_out.as_ref()? {
+        match object.hands_out.as_deref()? {
             HandsOut::AsWritten(write) => Some(write.clone()),
-            HandsOut::AsStored => rbac.stored(&object.kind, &self.stored_key(object)),
+            HandsOut::AsStored => rbac.stored(&object.id.class.kind, &self.stored_key(object)),
         }
     }
 
@@ -140,7 +140,7 @@ impl Requirements {
     /// could have the API server tell them, by trying the write.
     fn may_learn_of(&self, object: &Applied, oracle: &dyn Oracle) -> bool {
         let key = self.stored_key(object);
-        let resource = format!("{}s", object.kind.to_lowercase());
+        let resource = format!("{}s", object.id.class.kind.to_lowercase());
         let verb = if self.deployer.replaces(object.marks) {
             "update"
         } else {
@@ -148,14 +148,14 @@ impl Requirements {
         };
         let action = Action::resource(verb, GROUP, &resource);
         let action = action.namespace(&key.namespace).name(&key.name);
-        object.hands_out != Some(HandsOut::AsStored)
+        object.hands_out.as_deref() != Some(&HandsOut::AsStored)
             || oracle.allows(&self.who, action) == Truth::Yes
     }
 
     /// One that is only named, and is not stored, could grant anything.
     fn of_unseen(&self, object: &Applied, oracle: &dyn Oracle) -> Escalation {
         let key = self.stored_key(object);
-        let (verb, resources): (_, &[&str]) = match &*object.kind {
+        let (verb, resources): (_, &[&str]) = match &*object.id.class.kind {
             "Role" => ("escalate", &["roles"]),
             "ClusterRole" => ("escalate", &["clusterroles"]),
             "RoleBinding" => ("bind", &["roles", "clusterroles"]),
@@ -167,7 +167,7 @@ impl Requirements {
         match rights.find(|right| oracle.allows(&self.who, right.clone()) != Truth::Yes) {
             None => Escalation::Passes,
             Some(right) => {
-                let kind = &object.kind;
+                let kind = &object.id.class.kind;
                 let why = format!("{kind} {key} does not exist, so what it grants is not known");
                 Escalation::Unknown(right, why)
             }

@@ -5,6 +5,7 @@ mod applied;
 pub mod deployer;
 pub mod derived;
 mod escalation;
+mod id;
 mod limits;
 pub mod lint;
 pub mod marks;

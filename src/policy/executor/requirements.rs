@@ -12,6 +12,7 @@ use super::{
     applied::Applied,
     deployer::{Deployer, Placed, Request},
     escalation::Compared,
+    id,
 };
 use crate::{
     base::{Key, Memo, Name, names::is_dns_subdomain},
@@ -83,6 +84,7 @@ impl Requirements {
                     .with_context(|| format!("spec.manifests[{index}]"))?,
             );
         }
+        let classes = id::share(objects.iter_mut().map(|own| &mut own.id));
         let mut requirements = Self {
             who: Identity::service_account(namespace, account),
             deployer: Deployer::of(&spec),
@@ -100,7 +102,7 @@ impl Requirements {
             unknowns: spec.unknowns.into(),
             compared: Memo::default(),
         };
-        requirements.checks = requirements.count_checks();
+        requirements.checks = requirements.count_checks(classes);
         Ok(requirements)
     }
 
@@ -110,15 +112,14 @@ impl Requirements {
         !matches!(self.deployer.method, None | Some(Method::Ocm))
     }
 
-    fn count_checks(&self) -> usize {
+    fn count_checks(&self, classes: usize) -> usize {
         let of_needs: usize = self.needs.iter().map(|need| need.verbs.len()).sum();
-        let objects = self.objects.iter();
-        if !self.asks_by_kind() {
-            return of_needs + objects.len() * (MOST_VERBS - usize::from(!self.deployer.prune));
+        let objects = self.objects.len();
+        if self.asks_by_kind() {
+            of_needs + objects.max(classes * MOST_VERBS)
+        } else {
+            of_needs + objects * (MOST_VERBS - usize::from(!self.deployer.prune))
         }
-        let kinds = objects.map(|own| (&own.api_version, &own.kind, &own.key.namespace));
-        let of_kinds = kinds.collect::<BTreeSet<_>>().len() * MOST_VERBS;
-        of_needs + of_kinds.max(self.objects.len())
     }
 
     /// Whether the result also rests on roles that are not bound to the account.
@@ -148,8 +149,9 @@ impl Requirements {
             Some(kind) => is_in_doubt(catalog.resolve(kind)),
             None => redefined.includes(or_empty(&need.resource)),
         };
-        let of_object =
-            |own: &Applied| is_in_doubt(catalog.of_manifest(&own.api_version, &own.kind));
+        let of_object = |own: &Applied| {
+            is_in_doubt(catalog.of_manifest(&own.id.class.api_version, &own.id.class.kind))
+        };
         self.needs.iter().any(of_need) || self.objects.iter().any(of_object)
     }
 
@@ -171,11 +173,12 @@ impl Requirements {
     }
 
     fn add_object(&self, object: &Applied, catalog: &Catalog, actions: &mut Actions) {
-        let resource = match catalog.of_manifest(&object.api_version, &object.kind) {
+        let class = &object.id.class;
+        let resource = match catalog.of_manifest(&class.api_version, &class.kind) {
             Ok(resource) => resource,
             Err(why) => return self.add_unplaced(object, &why.to_string(), actions),
         };
-        let mut key = object.key.clone();
+        let mut key = object.id.key();
         if !resource.namespaced {
             key.namespace = Name::default();
         } else if key.is_cluster() && !self.require_namespaces {
@@ -216,10 +219,11 @@ impl Requirements {
     }
 
     fn add_unplaced(&self, object: &Applied, why: &str, actions: &mut Actions) {
-        let requests = self.requests(object, &Resource::default(), &object.key);
+        let (class, key) = (&object.id.class, object.id.key());
+        let requests = self.requests(object, &Resource::default(), &key);
         let verbs: BTreeSet<&str> = requests.iter().map(|own| &*own.action.verb).collect();
-        let kind = format!("{}/{}", object.api_version, object.kind);
-        actions.add_unknown(verbs.into_iter(), &kind, &object.key, why);
+        let kind = format!("{}/{}", class.api_version, class.kind);
+        actions.add_unknown(verbs.into_iter(), &kind, &key, why);
     }
 }
 

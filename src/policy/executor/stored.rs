@@ -4,14 +4,23 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Requirements, applied::HandsOut, derived::Derived, unchecked};
+use super::{
+    Requirements,
+    applied::HandsOut,
+    derived::{Derived, SYNC_FAILED},
+    unchecked,
+};
 use crate::{
-    base::{Gap, Key, Name, Read, field, json::digest, text::clip},
+    base::{
+        Gap, Key, Name, Read, field,
+        json::{digest, items},
+        text::clip,
+    },
     catalog::{Catalog, Redefined},
     crd::{
         effective_policy::ExecutorSummary,
         executor::{
-            AUTHORIZED, DERIVED_LABEL, ExecutorStatus, MIRROR_LABEL, REQUEST_ANNOTATION,
+            AUTHORIZED, DERIVED_LABEL, ExecutorStatus, MIRROR_LABEL, OUTDATED, REQUEST_ANNOTATION,
             SOURCE_ANNOTATION,
         },
         status::Published,
@@ -54,7 +63,7 @@ impl Executor {
     /// The roles and bindings of which it has the manifests.
     pub(super) fn rbac_writes(&self) -> impl Iterator<Item = &RbacWrite> {
         let objects = self.requirements.iter().flat_map(|own| &own.objects);
-        objects.filter_map(|object| match object.hands_out.as_ref()? {
+        objects.filter_map(|object| match object.hands_out.as_deref()? {
             HandsOut::AsWritten(write) => Some(write),
             HandsOut::AsStored => None,
         })
@@ -101,6 +110,8 @@ pub struct PublishedExecutor {
     pub summary: Option<ExecutorSummary>,
     /// `None` for one that somebody wrote.
     pub origin: Option<Origin>,
+    /// Why its status says that it could not follow its source, if it does.
+    pub outdated: Option<Gap>,
     /// The annotation that asks for fresh checks, and the value that the status answers.
     pub request: Option<Name>,
     pub observed_request: Option<Name>,
@@ -114,7 +125,7 @@ pub struct Origin {
     /// Of a ManifestWork's mirror: the managed cluster's name on the hub.
     pub hub_cluster: Option<Name>,
     pub spec_digest: u64,
-    pub has_unknowns: bool,
+    pub has_failed_sync: bool,
 }
 
 impl Origin {
@@ -127,7 +138,7 @@ impl Origin {
             source: source.unwrap_or_default().into(),
             hub_cluster,
             spec_digest: digest(&executor["spec"]),
-            has_unknowns: executor["spec"]["unknowns"].is_array(),
+            has_failed_sync: items(&executor["spec"]["unknowns"]).contains(&SYNC_FAILED.into()),
         })
     }
 }
@@ -154,8 +165,10 @@ impl Read for PublishedExecutor {
         let status: ExecutorStatus = field(object, "status").unwrap_or_default();
         let is_current = status.observed_generation == Some(published.generation);
         let request = object["metadata"]["annotations"][REQUEST_ANNOTATION].as_str();
+        let outdated = status.conditions.iter().find(|own| own.reason == OUTDATED);
         Ok(Self {
             published,
+            outdated: outdated.map(|own| Gap::new(&own.message)),
             request: request.map(|request| clip(request, MAX_REQUEST_BYTES).into()),
             observed_request: status.observed_request.clone(),
             summary: is_current.then(|| summary(key, &service_account_name(object), &status)),

@@ -106,7 +106,7 @@ pub fn in_context(context: Context<'_>, manifests: &[Manifest], among: Among) ->
     for home in homes(manifests) {
         let finders = FINDERS
             .iter()
-            .filter(|finder| !matches!(finder.looks_at, LooksAt::Manifest));
+            .filter(|finder| !matches!(finder.looks_at, LooksAt::Manifest | LooksAt::Installation));
         found.extend(finders.flat_map(|finder| (finder.find)(context, home)));
     }
     for manifest in manifests {
@@ -121,10 +121,7 @@ pub fn in_context(context: Context<'_>, manifests: &[Manifest], among: Among) ->
     for finding in &mut found {
         let misses_another = matches!(
             finding.rule,
-            Rule::BindingWithoutPolicy
-                | Rule::PolicyWithoutBinding
-                | Rule::ExceptionWithoutPolicy
-                | Rule::SyncAsController
+            Rule::BindingWithoutPolicy | Rule::PolicyWithoutBinding | Rule::ExceptionWithoutPolicy
         );
         if misses_another && among == Among::Files {
             finding.message += " (among these files)";

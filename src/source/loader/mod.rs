@@ -176,10 +176,10 @@ impl Loader {
         let Origin::Cluster(cluster) = &self.origin else {
             return marks;
         };
-        let places = derived::marked_places(&self.snapshot).into_iter();
-        let lists = places.filter_map(|(group, kind, namespace)| {
-            let resource = self.snapshot.catalog.by_kind(group, kind)?;
-            Some(cluster.list_metadata(resource, namespace))
+        let classes = derived::marked_classes(&self.snapshot).into_iter();
+        let lists = classes.filter_map(|class| {
+            let resource = self.snapshot.catalog.by_kind(class.group(), &class.kind)?;
+            Some(cluster.list_metadata(resource, &class.namespace))
         });
         let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_READS);
         while let Some(objects) = lists.next().await {

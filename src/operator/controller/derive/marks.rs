@@ -35,9 +35,10 @@ pub struct Seen {
 impl Seen {
     /// Whether its Executor would change again in a moment.
     pub fn is_awaited(&self, source: &Source) -> bool {
-        let mut places = source.inventory.places();
-        !self.awaited.is_empty()
-            && places.any(|(group, kind, _)| self.awaited.contains(&(group.into(), kind.clone())))
+        let is_awaited =
+            |group: &str, kind: &Name| self.awaited.contains(&(group.into(), kind.clone()));
+        let mut classes = source.inventory.marked_classes();
+        !self.awaited.is_empty() && classes.any(|class| is_awaited(class.group(), &class.kind))
     }
 }
 
@@ -76,8 +77,8 @@ impl MarkWatch {
 
     /// Starts anew if an inventory has a kind that is not watched yet.
     pub async fn follow(&mut self, snapshot: &Snapshot) {
-        let places = aside(|| derived::marked_places(snapshot)).into_iter();
-        let kinds: BTreeSet<(&str, &Name)> = places.map(|(group, kind, _)| (group, kind)).collect();
+        let classes = aside(|| derived::marked_classes(snapshot)).into_iter();
+        let kinds = BTreeSet::from_iter(classes.map(|class| (class.group(), &class.kind)));
         if kinds.is_empty() || !snapshot.is_live(&RBAC) {
             return;
         }

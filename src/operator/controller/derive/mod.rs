@@ -4,9 +4,17 @@
 //! cannot be brought up to date stays, and says that it does not know.
 
 mod marks;
+mod memory;
 mod plan;
+#[cfg(test)]
+mod tests;
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
@@ -19,21 +27,25 @@ pub use plan::WorkState;
 
 use super::{Controller, Priority, Work, doubts::Ground, events, writer::Written};
 use crate::{
-    base::{Name, aside},
+    base::{Gap, Key, Name, aside},
     crd::{
         API_VERSION, Object, WithSpec,
-        executor::{DERIVED_LABEL, ExecutorSpec, MIRROR_LABEL, SOURCE_ANNOTATION},
+        executor::{
+            DERIVED_LABEL, ExecutorSpec, ExecutorStatus, MIRROR_LABEL, OUTDATED, SOURCE_ANNOTATION,
+        },
     },
     finding::ObjectRef,
     policy::executor::{
-        PUBLISHED,
+        PUBLISHED, PublishedExecutor,
         derived::{self, Derived, MANIFEST_WORKS},
+        unchecked,
     },
     snapshot::{NAMESPACES, RBAC, Snapshot},
     source::LiveSnapshot,
 };
 use marks::MarkWatch;
-use plan::{Plan, Planner, Sources, Write};
+use memory::Memory;
+use plan::{Plan, Sources, Write};
 
 /// Each pass looks at every source, so passes are spaced out.
 const PASS_INTERVAL: Duration = Duration::from_millis(200);
@@ -59,7 +71,7 @@ impl Controller {
             self.shared.client.clone(),
             self.shared.metrics.watch_errors.clone(),
         );
-        let mut planner = Planner::default();
+        let mut memory = Memory::default();
         let mut reported = BTreeSet::new();
         loop {
             let own = (self.live())
@@ -72,14 +84,15 @@ impl Controller {
             let seen = marks.seen();
             let mut writes = 0;
             if own.is_live(&[PUBLISHED.kind()]) {
+                let works = hub.and_then(|hub| hub.live.current());
                 let sources = Sources {
                     own: &own,
-                    marks: self.shared.derives_from_gitops.then_some(seen),
-                    works: hub.and_then(|hub| Some((&hub.cluster, hub.live.current()?))),
+                    marks: self.shared.derives_from_gitops.then_some(&seen),
+                    works: hub.map(|hub| &hub.cluster).zip(works.as_deref()),
                 };
-                let plan = aside(|| planner.plan(&sources, Instant::now()));
+                let plan = aside(|| plan::plan(sources, &mut memory, Instant::now()));
                 writes = plan.writes.len();
-                self.carry_out_plan(plan, &own, &mut planner, &mut reported)
+                self.carry_out_plan(plan, &own, &mut memory, &mut reported)
                     .await;
             }
             if writes <= WRITES_PER_PASS {
@@ -104,23 +117,15 @@ impl Controller {
         &self,
         plan: Plan,
         own: &Snapshot,
-        planner: &mut Planner,
+        memory: &mut Memory,
         reported: &mut BTreeSet<(ObjectRef, String)>,
     ) {
-        let before = {
+        {
             let mut state = self.shared.state.lock();
             state.manifest_works = plan.works;
             state.underived = plan.problems.len();
-            std::mem::replace(&mut state.outdated, plan.outdated.clone())
-        };
-        let both = before.keys().chain(plan.outdated.keys());
-        for key in both.filter(|key| before.get(*key) != plan.outdated.get(*key)) {
-            let work = Work::Executor(key.clone());
-            if own.get(&PUBLISHED, key).is_some_and(|own| own.says_yes()) {
-                self.doubt(&work, Ground::Contradicted);
-            }
-            self.queues.add(work, Priority::Urgent);
         }
+        self.set_outdated(plan.outdated, own);
 
         let writes = stream::iter(plan.writes).take(WRITES_PER_PASS);
         let mut results = writes
@@ -132,7 +137,8 @@ impl Controller {
         while let Some((write, result)) = results.next().await {
             // A conflict is tried again at once, over the newer version.
             if !matches!(result, Ok(Written::Outdated)) {
-                planner.note(write, result.err(), Instant::now());
+                let failure = result.err().as_ref().map(cause_of);
+                memory.note(write.key, write.attempt, failure, Instant::now());
             }
         }
 
@@ -142,13 +148,41 @@ impl Controller {
         *reported = plan.problems;
     }
 
+    fn set_outdated(&self, outdated: BTreeMap<Key, Gap>, own: &Snapshot) {
+        let before = self.shared.state.lock().outdated.replace(outdated.clone());
+        let before = before.unwrap_or_else(|| {
+            let stored = own.all(&PUBLISHED);
+            stored
+                .filter_map(|(key, own)| Some((key.clone(), own.outdated.clone()?)))
+                .collect()
+        });
+        let both = before.keys().chain(outdated.keys());
+        for key in both.filter(|key| before.get(*key) != outdated.get(*key)) {
+            let work = Work::Executor(key.clone());
+            if own.get(&PUBLISHED, key).is_some_and(|own| own.says_yes()) {
+                self.doubt(&work, Ground::Contradicted);
+            }
+            self.queues.add(work, Priority::Urgent);
+        }
+    }
+
+    /// The status of a derived Executor whose spec may not be what its source says. Until the first
+    /// pass, the last leader's word stands.
+    pub(super) fn outdated(&self, key: &Key, stored: &PublishedExecutor) -> Option<ExecutorStatus> {
+        let why = match &self.shared.state.lock().outdated {
+            Some(outdated) => outdated.get(key).cloned(),
+            None => stored.outdated.clone(),
+        };
+        Some(unchecked(OUTDATED, &why?.to_string()))
+    }
+
     /// The spec is replaced, not applied, so that nothing that somebody else added to it survives.
     async fn write(&self, write: &Write, own: &Snapshot) -> Result<Written> {
         let (kind, writer) = (PUBLISHED.kind(), &self.shared.writer);
         let existing = own.get(&PUBLISHED, &write.key).map(|own| &own.published);
         match (&write.derived, existing) {
             (Some(derived), _) => {
-                let mut object = aside(|| executor(derived));
+                let mut object = aside(|| executor_of(derived));
                 object.metadata.resource_version =
                     existing.map(|own| own.resource_version.to_string());
                 writer.put(kind, &write.key, &object).await
@@ -189,6 +223,15 @@ impl Controller {
     }
 }
 
+fn cause_of(error: &anyhow::Error) -> String {
+    match format!("{error:#}") {
+        cause if cause.contains("unknown field") => {
+            "the CRDs are older than this version; apply its crds/".into()
+        }
+        cause => cause,
+    }
+}
+
 fn bears_on_sources(old: &Snapshot, new: &Snapshot) -> bool {
     let mut kinds = derived::kinds().into_iter().chain(RBAC);
     let mut executors = new.changes_since(old, &PUBLISHED);
@@ -198,7 +241,7 @@ fn bears_on_sources(old: &Snapshot, new: &Snapshot) -> bool {
         || executors.any(|own| own.old.map(|own| &own.origin) != own.new.map(|own| &own.origin))
 }
 
-fn executor(derived: &Derived) -> Object<WithSpec<ExecutorSpec>> {
+fn executor_of(derived: &Derived) -> Object<WithSpec<ExecutorSpec>> {
     let spec = derived.spec();
     let source = &derived.source;
     let mut object = Object::new(API_VERSION, "Executor", &derived.key(), WithSpec { spec });

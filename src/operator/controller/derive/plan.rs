@@ -1,16 +1,15 @@
 //! Which derived Executors to write or delete, and which cannot be kept current. It does no I/O.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use serde_json::json;
 use tokio::time::Instant;
 
-use super::{RETRY, marks::Seen};
+use super::{
+    marks::Seen,
+    memory::{Attempt, Memory},
+};
 use crate::{
-    base::{Gap, Key, Name, json::digest},
+    base::{Gap, Key, Name},
     finding::ObjectRef,
     policy::executor::{
         Origin, PUBLISHED, PublishedExecutor,
@@ -23,12 +22,13 @@ use crate::{
     snapshot::{NAMESPACES, RBAC, Scope, Snapshot},
 };
 
+#[derive(Clone, Copy)]
 pub struct Sources<'a> {
     pub own: &'a Snapshot,
     /// `None` if nothing is to be derived from Flux and Argo CD.
-    pub marks: Option<Arc<Seen>>,
+    pub marks: Option<&'a Seen>,
     /// Our name on the hub, and what we see there.
-    pub works: Option<(&'a Name, Arc<Snapshot>)>,
+    pub works: Option<(&'a Name, &'a Snapshot)>,
 }
 
 #[derive(Default)]
@@ -45,20 +45,7 @@ pub struct Write {
     pub key: Key,
     /// `None` to delete it.
     pub derived: Option<Derived>,
-    attempt: Attempt,
-}
-
-/// What is written, and over which generation of which object.
-#[derive(Clone, PartialEq)]
-struct Attempt {
-    digest: Option<u64>,
-    over: Option<(Name, i64)>,
-}
-
-struct Tried {
-    attempt: Attempt,
-    at: Instant,
-    failure: Option<String>,
+    pub attempt: Attempt,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +57,13 @@ pub enum WorkState {
 }
 
 impl WorkState {
+    const ALL: [Self; 4] = [
+        Self::Mirrored,
+        Self::NoExecutor,
+        Self::Failed,
+        Self::Malformed,
+    ];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Mirrored => "mirrored",
@@ -80,254 +74,206 @@ impl WorkState {
     }
 }
 
-#[derive(Default)]
-pub struct Planner {
-    /// Of each spec, which takes far longer to make than to tell that it is the same.
-    digests: HashMap<Key, (Derived, u64)>,
-    /// Until the watch shows a write, or a failed one is due again.
-    tried: HashMap<Key, Tried>,
+/// Why it is not known what an Executor should be.
+#[derive(Clone)]
+enum Undecided {
+    /// Something is being listed.
+    ForNow,
+    Because(Gap),
 }
 
-/// One pass over the sources.
 struct Pass<'a> {
-    own: &'a Snapshot,
+    sources: Sources<'a>,
+    memory: &'a mut Memory,
     now: Instant,
     plan: Plan,
     wanted: HashSet<Key>,
-    /// The sources whose Executors stay as they are, each with why if that is no passing wait.
-    undecided: HashMap<String, Option<Gap>>,
+    /// By their sources.
+    undecided: HashMap<String, Undecided>,
 }
 
-impl Planner {
-    pub fn plan(&mut self, sources: &Sources<'_>, now: Instant) -> Plan {
-        let mut pass = Pass {
-            own: sources.own,
-            now,
-            plan: Plan::default(),
-            wanted: HashSet::new(),
-            undecided: HashMap::new(),
-        };
-        if let Some(seen) = &sources.marks {
-            self.add_gitops(seen, &mut pass);
-        }
-        if let Some((_, works)) = &sources.works {
-            self.add_works(works, &mut pass);
-        }
-        for (key, stored) in sources.own.all(&PUBLISHED) {
-            if let Some(origin) = stored
-                .origin
-                .as_ref()
-                .filter(|_| !pass.wanted.contains(key))
-            {
-                self.drop_unless_undecided(key, origin, sources, &mut pass);
-            }
-        }
-        self.digests.retain(|key, _| pass.wanted.contains(key));
-        (self.tried).retain(|key, _| {
-            pass.wanted.contains(key) || sources.own.contains(PUBLISHED.kind(), key)
-        });
-        pass.plan
-            .writes
-            .sort_by_key(|write| write.attempt.over.is_none());
-        pass.plan
+pub fn plan(sources: Sources<'_>, memory: &mut Memory, now: Instant) -> Plan {
+    let mut pass = Pass {
+        sources,
+        memory,
+        now,
+        plan: Plan::default(),
+        wanted: HashSet::new(),
+        undecided: HashMap::new(),
+    };
+    if let Some(seen) = sources.marks {
+        pass.add_gitops(seen);
     }
-
-    pub fn note(&mut self, write: Write, error: Option<anyhow::Error>, at: Instant) {
-        let failure = error.map(|error| {
-            let cause = format!("{error:#}");
-            if cause.contains("unknown field") {
-                "the CRDs are older than this version; apply its crds/".into()
-            } else {
-                cause
-            }
-        });
-        let attempt = write.attempt;
-        self.tried.insert(
-            write.key,
-            Tried {
-                attempt,
-                at,
-                failure,
-            },
-        );
+    if let Some((_, works)) = sources.works {
+        pass.add_works(works);
     }
+    for (key, stored) in sources.own.all(&PUBLISHED) {
+        if let Some(origin) = &stored.origin
+            && !pass.wanted.contains(key)
+        {
+            pass.drop_unless_undecided(key, stored, origin);
+        }
+    }
+    let Pass {
+        mut plan, wanted, ..
+    } = pass;
+    memory.retain(|key| wanted.contains(key) || sources.own.contains(PUBLISHED.kind(), key));
+    plan.writes.sort_by_key(|write| write.attempt.is_create());
+    plan
+}
 
-    fn add_gitops(&mut self, seen: &Seen, pass: &mut Pass<'_>) {
-        let own = pass.own;
+impl Pass<'_> {
+    fn add_gitops(&mut self, seen: &Seen) {
+        let own = self.sources.own;
         let is_settled = !own.is_syncing(&derived::kinds()) && !own.is_syncing(&RBAC);
         for (object, source, derived) in derived::all(own, &GITOPS, &seen.marks) {
-            match derived {
-                Ok(_) | Err(NoExecutor::Unknown(_)) if !is_settled || seen.is_awaited(source) => {
-                    pass.undecided.insert(object.to_string(), None);
+            let problem = match derived {
+                _ if !is_settled || seen.is_awaited(source) => {
+                    self.undecided.insert(object.to_string(), Undecided::ForNow);
+                    None
                 }
-                Ok(derived) if !may_choose(own, &derived.account) => {
-                    let Account { key, chosen_in } = derived.account;
-                    let why = format!(
-                        "its Argo CD is in {chosen_in}, where no service account may impersonate {key}"
-                    );
-                    pass.plan.problems.insert((object, why));
-                }
-                Ok(derived) => _ = self.keep(derived, source, pass),
+                Ok(derived) => may_choose(own, &derived.account)
+                    .and_then(|()| self.keep(derived, source))
+                    .err(),
                 Err(NoExecutor::Unknown(gap)) => {
-                    pass.undecided.insert(object.to_string(), Some(gap.clone()));
-                    pass.plan.problems.insert((object, gap.to_string()));
+                    let why = Undecided::Because(gap.clone());
+                    self.undecided.insert(object.to_string(), why);
+                    Some(gap.to_string())
                 }
-                Err(_) => {}
-            }
+                Err(_) => None,
+            };
+            self.plan.problems.extend(problem.map(|why| (object, why)));
         }
     }
 
-    fn add_works(&mut self, works: &Snapshot, pass: &mut Pass<'_>) {
-        use WorkState::{Failed, Malformed, Mirrored, NoExecutor};
+    fn add_works(&mut self, works: &Snapshot) {
         let kind = MANIFEST_WORKS.kind();
-        let mut counts =
-            BTreeMap::from([Mirrored, NoExecutor, Failed, Malformed].map(|own| (own, 0)));
+        let mut counts = BTreeMap::from(WorkState::ALL.map(|state| (state, 0)));
         for (key, cause) in works.unreadable(kind) {
-            pass.plan.problems.insert((kind.object(key), cause.into()));
-            *counts.entry(Malformed).or_default() += 1;
+            self.plan.problems.insert((kind.object(key), cause.into()));
+            *counts.entry(WorkState::Malformed).or_default() += 1;
         }
-        for (_, source, derived) in derived::all(works, &[&MANIFEST_WORKS], &LiveMarks::default()) {
-            let state = match derived.map(|derived| self.keep(derived, source, pass)) {
-                Ok(true) => Mirrored,
-                Ok(false) => Failed,
-                Err(_) => NoExecutor,
+        let unmarked = LiveMarks::default();
+        for (object, source, derived) in derived::all(works, &[&MANIFEST_WORKS], &unmarked) {
+            let state = match derived.map(|derived| self.keep(derived, source)) {
+                Ok(Ok(())) => WorkState::Mirrored,
+                Ok(Err(why)) => {
+                    self.plan.problems.insert((object, why));
+                    WorkState::Failed
+                }
+                Err(_) => WorkState::NoExecutor,
             };
             *counts.entry(state).or_default() += 1;
         }
-        pass.plan.works = counts;
+        self.plan.works = counts;
     }
 
-    /// Returns whether nothing is known to stand in the way.
-    fn keep(&mut self, derived: Derived, source: &Source, pass: &mut Pass<'_>) -> bool {
-        let (key, own) = (derived.key(), pass.own);
-        let object = derived.source.clone();
-        pass.wanted.insert(key.clone());
-        let stored = own.get(&PUBLISHED, &key);
-        let problem = match stored.map(|own| &own.origin) {
-            Some(None) => Some(format!(
-                "Executor {key} exists and is not derived; rename it"
-            )),
-            Some(Some(origin))
-                if origin
-                    .hub_cluster
-                    .as_ref()
-                    .is_some_and(|own| *own != object.key.namespace) =>
-            {
-                Some(format!(
-                    "Executor {key} mirrors a work of another cluster; delete it"
-                ))
+    /// Fails with what stands in the way.
+    fn keep(&mut self, derived: Derived, source: &Source) -> Result<(), String> {
+        let (key, own) = (derived.key(), self.sources.own);
+        self.wanted.insert(key.clone());
+        let digest = self.memory.digest(&key, &derived);
+        let Some(stored) = own.get(&PUBLISHED, &key) else {
+            let namespace = &key.namespace;
+            if own.is_live(&[NAMESPACES.kind()]) && own.namespace(namespace).is_none() {
+                return Err(format!(
+                    "the executor's namespace {namespace} does not exist"
+                ));
             }
-            // A retry of a sync that failed is no reason to think that it will not fail again.
-            Some(Some(origin)) if origin.has_unknowns && source.is_syncing => None,
-            None if own.is_live(&[NAMESPACES.kind()])
-                && own.namespace(&key.namespace).is_none() =>
-            {
-                Some(format!(
-                    "the executor's namespace {} does not exist",
-                    key.namespace
-                ))
-            }
-            _ => self.bring_up_to_date(key, derived, stored, pass),
+            return self.write(key, Some((derived, digest)), None);
         };
-        let is_sound = problem.is_none();
-        pass.plan.problems.extend(problem.map(|own| (object, own)));
-        is_sound
-    }
-
-    /// Returns why the last try failed.
-    fn bring_up_to_date(
-        &mut self,
-        key: Key,
-        derived: Derived,
-        stored: Option<&PublishedExecutor>,
-        pass: &mut Pass<'_>,
-    ) -> Option<String> {
-        let known = self
-            .digests
-            .get(&key)
-            .filter(|(known, _)| *known == derived);
-        let wanted = known.map_or_else(|| digest(&json!(derived.spec())), |(_, own)| *own);
-        // The latest is kept even if it is equal, so that it shares its objects with the snapshot.
-        self.digests.insert(key.clone(), (derived.clone(), wanted));
-        let origin = stored.and_then(|own| own.origin.as_ref());
-        if origin.is_some_and(|own| {
-            own.spec_digest == wanted && own.source == derived.source.to_string()
-        }) {
-            self.tried.remove(&key);
-            return None;
+        let hub_cluster = self.sources.works.map(|(name, _)| name);
+        let is_ours =
+            |own: &&Origin| own.hub_cluster.is_none() || own.hub_cluster.as_ref() == hub_cluster;
+        let Some(origin) = stored.origin.as_ref().filter(is_ours) else {
+            return Err(format!(
+                "Executor {key} exists and is not derived from it; rename it"
+            ));
+        };
+        let is_current =
+            origin.spec_digest == digest && origin.source == derived.source.to_string();
+        // That a sync is tried again is no reason to think that it will not fail again.
+        if is_current || (origin.has_failed_sync && source.is_syncing) {
+            self.memory.note_current(&key);
+            return Ok(());
         }
-        self.request(key, Some((derived, wanted)), pass)
+        self.write(key, Some((derived, digest)), Some(stored))
     }
 
-    fn drop_unless_undecided(
-        &mut self,
-        key: &Key,
-        origin: &Origin,
-        sources: &Sources<'_>,
-        pass: &mut Pass<'_>,
-    ) {
+    fn drop_unless_undecided(&mut self, key: &Key, stored: &PublishedExecutor, origin: &Origin) {
+        let why = match self.why_undecided(origin) {
+            Some(Undecided::ForNow) => stored.outdated.clone(),
+            Some(Undecided::Because(gap)) => Some(gap),
+            None => {
+                // A failure shows in its status.
+                self.write(key.clone(), None, Some(stored)).ok();
+                None
+            }
+        };
+        self.plan.outdated.extend(why.map(|gap| (key.clone(), gap)));
+    }
+
+    fn why_undecided(&self, origin: &Origin) -> Option<Undecided> {
+        let Sources { own, marks, works } = self.sources;
         if let Some(cluster) = &origin.hub_cluster {
             // While the hub is away, its work agent hears of no change either.
-            let is_known = |(ours, works): &(&Name, Arc<Snapshot>)| {
-                *ours == cluster && works.unlisted(&[MANIFEST_WORKS.kind()]).is_empty()
-            };
-            if !sources.works.as_ref().is_some_and(is_known) {
-                return;
-            }
-        } else if sources.marks.is_some() {
-            let kind = SOURCES
-                .iter()
-                .find(|kind| origin.source.starts_with(kind.name()));
-            let unlisted = kind.and_then(|&kind| {
-                let gap = pass.own.unlisted_in(kind, &Scope::All)?;
-                Some((!pass.own.state(kind).is_syncing()).then_some(gap))
+            let is_known = works.is_some_and(|(ours, works)| {
+                ours == cluster && works.unlisted(&[MANIFEST_WORKS.kind()]).is_empty()
             });
-            if let Some(why) = unlisted.or_else(|| pass.undecided.get(&origin.source).cloned()) {
-                pass.plan.outdated.extend(why.map(|gap| (key.clone(), gap)));
-                return;
-            }
+            return (!is_known).then_some(Undecided::ForNow);
         }
-        self.request(key.clone(), None, pass);
+        marks?;
+        let kind = SOURCES
+            .into_iter()
+            .find(|kind| origin.source.starts_with(kind.name()))?;
+        match own.unlisted_in(kind, &Scope::All) {
+            Some(_) if own.is_syncing(&[kind]) => Some(Undecided::ForNow),
+            Some(gap) => Some(Undecided::Because(gap)),
+            None => self.undecided.get(&origin.source).cloned(),
+        }
     }
 
-    /// Plans the write unless it has just been tried. Returns why the last try failed.
-    fn request(
-        &self,
+    /// Plans the write unless it has just been tried. Fails if the last try did.
+    fn write(
+        &mut self,
         key: Key,
         wanted: Option<(Derived, u64)>,
-        pass: &mut Pass<'_>,
-    ) -> Option<String> {
-        let stored = pass.own.get(&PUBLISHED, &key).map(|own| &own.published);
-        let (derived, digest) = wanted.unzip();
-        let attempt = Attempt {
-            digest,
-            over: stored.map(|own| (own.uid.clone(), own.generation)),
-        };
-        let tried = self.tried.get(&key);
-        let failure = tried.and_then(|own| own.failure.clone());
-        if let Some(failure) = failure.as_ref().filter(|_| stored.is_some()) {
-            let gap = Gap::new(format_args!(
-                "it could not be brought up to date: {failure}"
-            ));
-            pass.plan.outdated.insert(key.clone(), gap);
+        stored: Option<&PublishedExecutor>,
+    ) -> Result<(), String> {
+        let failure = self.memory.failure(&key).cloned();
+        if let Some(stored) = stored {
+            let gap = failure
+                .as_ref()
+                .map(|why| Gap::new(format_args!("it could not be brought up to date: {why}")));
+            let gap = gap.or_else(|| stored.outdated.clone());
+            self.plan.outdated.extend(gap.map(|gap| (key.clone(), gap)));
         }
-        if tried.is_none_or(|own| own.attempt != attempt || pass.now >= own.at + RETRY) {
-            pass.plan.writes.push(Write {
+        let (derived, digest) = wanted.unzip();
+        let attempt = Attempt::new(digest, stored.map(|own| &own.published));
+        if self.memory.is_due(&key, &attempt, self.now) {
+            self.plan.writes.push(Write {
                 key,
                 derived,
                 attempt,
             });
         }
-        failure
+        failure.map_or(Ok(()), Err)
     }
 }
 
 /// Whoever may write an Application, an AppProject and a ConfigMap in one namespace can feign an
 /// Argo CD there. That must not put Executors into other people's namespaces.
-fn may_choose(snapshot: &Snapshot, Account { key, chosen_in }: &Account) -> bool {
+fn may_choose(snapshot: &Snapshot, Account { key, chosen_in }: &Account) -> Result<(), String> {
     let action = Action::resource("impersonate", "", "serviceaccounts");
     let action = action.namespace(&key.namespace).name(&key.name);
-    *chosen_in == key.namespace
+    let mut impersonators = snapshot.rbac.who_can(&action);
+    if *chosen_in == key.namespace
         || chosen_in == ARGO_NAMESPACE
-        || (snapshot.rbac.who_can(&action)).any(|grant| grant.subject.namespace == *chosen_in)
+        || impersonators.any(|grant| grant.subject.namespace == *chosen_in)
+    {
+        return Ok(());
+    }
+    Err(format!(
+        "its Argo CD is in {chosen_in}, where no service account may impersonate {key}"
+    ))
 }

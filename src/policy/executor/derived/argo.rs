@@ -24,6 +24,7 @@ use crate::{
 
 pub const GROUP: &str = "argoproj.io";
 pub(super) const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
+pub(super) const LOCAL_NAME: &str = "in-cluster";
 const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 const NO_INVENTORY: &str =
     "its status lists no resources, so what it applies is not known until Argo CD has compared it";
@@ -57,7 +58,7 @@ pub fn remote_cluster(application: &Value) -> Option<&str> {
     let [server, name] = ["server", "name"].map(|own| destination[own].as_str().unwrap_or(""));
     match server.trim_end_matches('/') {
         LOCAL_SERVER => None,
-        "" => (name != "in-cluster").then_some(name),
+        "" => (name != LOCAL_NAME).then_some(name),
         _ => Some(server),
     }
 }

@@ -5,9 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    HELM_RELEASES, NoExecutor,
+    HELM_RELEASES, NoExecutor, Pattern,
     argo::{self, Destination},
-    project::Pattern,
 };
 use crate::{
     base::{Gap, Key, Name, Read, Selector, json::items, names::is_dns_subdomain},

@@ -1,6 +1,6 @@
 //! The sources that act as no service account.
 
-use super::{GITOPS, NoExecutor, SOURCES, read_for};
+use super::{GITOPS, NoExecutor, read_for};
 use crate::{
     finding::{Finding, Rule},
     policy::{Context, Finder, LooksAt},
@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub static FINDER: Finder = Finder {
-    looks_at: LooksAt::Relations(&SOURCES),
+    looks_at: LooksAt::Installation,
     inputs: |_| inputs(),
     find,
 };

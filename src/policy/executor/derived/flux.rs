@@ -18,6 +18,7 @@ use crate::{
     rbac,
 };
 
+pub const SYNC_FAILED: &str = "its last sync failed, so its inventory may lack what is new";
 const NO_INVENTORY: &str =
     "it has no inventory, so what it applies is not known until it has synced";
 
@@ -108,7 +109,7 @@ pub(super) fn source(
     }
     let acts_as = acts_as(key, object)?;
     if progress == Progress::Failed {
-        unknowns.push("its last sync failed, so its inventory may lack what is new".into());
+        unknowns.push(SYNC_FAILED.into());
         let message = ready(object)["message"].as_str().unwrap_or_default();
         spec.needs.extend(refused_in(message, key, &acts_as));
     }
@@ -212,7 +213,8 @@ pub fn cache_needs(source: &Source) -> Vec<Need> {
         .collect();
     if source.spec.options.wait.is_some() {
         checked.extend(source.inventory.objects().iter().map(|own| {
-            let namespace = (!own.key.is_cluster()).then(|| own.key.namespace.clone());
+            let own = &own.id.class;
+            let namespace = Some(own.namespace.clone()).filter(|own| !own.is_empty());
             (
                 format!("{}/{}", own.api_version, own.kind).into(),
                 namespace,

@@ -55,7 +55,7 @@ pub fn read(key: &Key, object: &Value) -> Result<Source> {
 
 /// Helm never deletes what is in a chart's `crds/`.
 fn spare_definition(listed: Listed) -> Listed {
-    if listed.kind == DEFINITION {
+    if listed.id.class.kind == DEFINITION {
         listed.with_mark(HELM_POLICY, "keep")
     } else {
         listed

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    base::{Key, Name, json::group_and_kind, split_api_version},
+    base::{Key, Name, json::group_and_kind},
     policy::executor::{
         applied::ANY_NAME,
+        id::{self, Class, Id},
         marks::{self, HELM_POLICY},
     },
     rbac,
@@ -31,9 +32,7 @@ pub struct Inventory {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listed {
-    pub api_version: Name,
-    pub kind: Name,
-    pub key: Key,
+    pub id: Id,
     known: Known,
 }
 
@@ -101,8 +100,9 @@ impl Inventory {
         if objects.len() > MAX_NAMED {
             objects.iter_mut().for_each(Listed::stand_for_its_kind);
         }
-        objects.sort_by(|one, other| one.order().cmp(&other.order()));
+        objects.sort_by(|one, other| one.id.cmp(&other.id));
         objects.dedup();
+        id::share(objects.iter_mut().map(|own| &mut own.id));
         Self {
             objects: objects.into(),
             unknowns,
@@ -121,15 +121,14 @@ impl Inventory {
         &self.objects
     }
 
-    /// The group, kind and namespace of each object whose marks are on the cluster. Secrets are
-    /// never read.
-    pub fn places(&self) -> impl Iterator<Item = (&str, &Name, &Name)> {
+    /// Those of the objects whose marks are on the cluster. Secrets are never read.
+    pub fn marked_classes(&self) -> impl Iterator<Item = &Class> {
         let runs = self
             .objects
-            .chunk_by(|one, next| one.place() == next.place());
+            .chunk_by(|one, next| one.id.class == next.id.class);
         runs.filter(|run| run.iter().any(|own| matches!(own.known, Known::ByName(_))))
-            .map(|run| run[0].place())
-            .filter(|&(group, kind, _)| !(group.is_empty() && kind == "Secret"))
+            .map(|run| &*run[0].id.class)
+            .filter(|class| class.kind != "Secret")
     }
 
     /// Shares its objects, unless one has marks.
@@ -150,23 +149,16 @@ impl Inventory {
 
 impl Listed {
     pub(super) fn new(group: &str, version: &str, kind: &str, key: Key) -> Self {
+        let api_version = format!("{group}/{version}");
         Self {
-            api_version: match group {
-                "" => version.into(),
-                _ => format!("{group}/{version}").into(),
-            },
-            kind: kind.into(),
-            key,
+            id: Id::new(api_version.trim_start_matches('/'), kind, key),
             known: Known::ByName(None),
         }
     }
 
     fn whole(manifest: Value) -> Self {
-        let text = |field| Name::new(manifest[field].as_str().unwrap_or_default());
         Self {
-            api_version: text("apiVersion"),
-            kind: text("kind"),
-            key: Key::of(&manifest),
+            id: Id::of(&manifest),
             known: Known::Whole(manifest.into()),
         }
     }
@@ -177,19 +169,10 @@ impl Listed {
         self
     }
 
-    fn place(&self) -> (&str, &Name, &Name) {
-        let (group, _) = split_api_version(&self.api_version);
-        (group, &self.kind, &self.key.namespace)
-    }
-
-    fn order(&self) -> (&Name, &Name, &Key) {
-        (&self.api_version, &self.kind, &self.key)
-    }
-
     /// Which takes more rights, never fewer. What a role grants is found by its name.
     fn stand_for_its_kind(&mut self) {
-        if self.known == Known::ByName(None) && self.place().0 != rbac::GROUP {
-            self.key.name = ANY_NAME.into();
+        if self.known == Known::ByName(None) && self.id.class.group() != rbac::GROUP {
+            self.id.name = ANY_NAME.into();
         }
     }
 
@@ -198,14 +181,15 @@ impl Listed {
             Known::Whole(manifest) => return Value::clone(manifest),
             Known::ByName(marks) => marks,
         };
-        let mut metadata = json!({"name": self.key.name});
-        if !self.key.is_cluster() {
-            metadata["namespace"] = json!(self.key.namespace);
+        let Id { class, name } = &self.id;
+        let mut metadata = json!({"name": name});
+        if !class.namespace.is_empty() {
+            metadata["namespace"] = json!(class.namespace);
         }
         if let Some(marks) = marks {
             metadata["annotations"] = json!(marks);
         }
-        json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata})
+        json!({"apiVersion": class.api_version, "kind": class.kind, "metadata": metadata})
     }
 }
 
@@ -249,8 +233,9 @@ impl LiveMarks {
     }
 
     fn of(&self, object: &Listed) -> Option<&Annotations> {
-        let (group, kind, _) = object.place();
-        self.0.get(&(group.into(), kind.clone()))?.get(&object.key)
+        let class = &object.id.class;
+        let of_kind = self.0.get(&(class.group().into(), class.kind.clone()))?;
+        of_kind.get(&object.id.key())
     }
 }
 

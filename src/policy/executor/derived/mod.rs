@@ -9,6 +9,7 @@ mod helm;
 mod inventory;
 mod ocm;
 mod order;
+mod pattern;
 mod project;
 #[cfg(test)]
 mod tests;
@@ -20,9 +21,12 @@ use serde_json::Value;
 
 pub use controllers::ARGO_NAMESPACE;
 pub use findings::FINDER;
+pub use flux::SYNC_FAILED;
 pub use inventory::{Inventory, LiveMarks, Rendered};
 pub use order::rbac_at_sync;
+pub use pattern::Pattern;
 
+use super::id::Class;
 use crate::{
     base::{
         Gap, Key, Name, Read,
@@ -245,11 +249,13 @@ pub fn all<'a>(
     })
 }
 
-/// The groups and kinds whose objects' [marks](LiveMarks) can matter, each with a namespace.
-pub fn marked_places(snapshot: &Snapshot) -> BTreeSet<(&str, &Name, &Name)> {
+/// Those of the objects whose [marks](LiveMarks) can matter.
+pub fn marked_classes(snapshot: &Snapshot) -> BTreeSet<&Class> {
     let sources = GITOPS.iter().flat_map(|table| snapshot.all(table));
     let local = sources.filter(|(_, own)| !matches!(own.acts_as, ActsAs::Remote(_)));
-    local.flat_map(|(_, own)| own.inventory.places()).collect()
+    local
+        .flat_map(|(_, own)| own.inventory.marked_classes())
+        .collect()
 }
 
 impl Derived {

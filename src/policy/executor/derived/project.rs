@@ -1,14 +1,12 @@
 //! Which account an AppProject gives an Application.
 
-use anyhow::Result;
-use globset::{GlobBuilder, GlobMatcher};
-use regex::Regex;
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Account, NoExecutor,
-    argo::{Destination, GROUP, LOCAL_SERVER},
+    Account, NoExecutor, Pattern,
+    argo::{Destination, GROUP, LOCAL_NAME, LOCAL_SERVER},
     controllers::{self, ARGO_CONFIG, ArgoConfig},
 };
 use crate::{
@@ -19,6 +17,8 @@ use crate::{
     snapshot::{Scope, Snapshot, Table},
 };
 
+const MAX_ENTRIES: usize = 2000;
+
 pub static PROJECTS: Table<Project> = Table::namespaced(GROUP, "AppProject", "appprojects");
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +27,15 @@ pub struct Project {
     source_namespaces: Vec<Pattern>,
     /// Those for this cluster, in their order.
     accounts: Vec<Choice>,
+    /// The namespaces that it may sync to here. `None` if it lists no destination at all.
+    destinations: Option<Vec<Permit>>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Permit {
+    namespace: Pattern,
+    /// It takes all others, and keeps these from every entry.
+    is_negated: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -38,70 +47,11 @@ struct Choice {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WrittenChoice {
+struct Entry {
     server: Name,
+    name: Name,
     namespace: Name,
     default_service_account: Name,
-}
-
-#[derive(Debug)]
-pub(super) struct Pattern {
-    text: Name,
-    matcher: Matcher,
-}
-
-#[derive(Debug)]
-enum Matcher {
-    Exact,
-    Glob(GlobMatcher),
-    Regex(Regex),
-    Malformed,
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Pattern {
-    /// A star crosses slashes and dots.
-    fn glob(text: &str) -> Self {
-        let matcher = if text.contains(['*', '?', '[', '{', '\\']) {
-            let mut glob = GlobBuilder::new(text);
-            let glob = glob.empty_alternates(true).build();
-            glob.map_or(Matcher::Malformed, |own| {
-                Matcher::Glob(own.compile_matcher())
-            })
-        } else {
-            Matcher::Exact
-        };
-        Self {
-            text: text.into(),
-            matcher,
-        }
-    }
-
-    /// Between slashes it is a regular expression.
-    pub fn of_namespaces(text: &str) -> Self {
-        match text.strip_prefix('/').and_then(|own| own.strip_suffix('/')) {
-            Some(regex) => Self {
-                text: text.into(),
-                matcher: Regex::new(regex).map_or(Matcher::Malformed, Matcher::Regex),
-            },
-            None => Self::glob(text),
-        }
-    }
-
-    /// `None` if it is malformed.
-    pub fn matches(&self, name: &str) -> Option<bool> {
-        match &self.matcher {
-            Matcher::Exact => Some(self.text == name),
-            Matcher::Glob(glob) => Some(glob.is_match(name)),
-            Matcher::Regex(regex) => Some(regex.is_match(name)),
-            Matcher::Malformed => None,
-        }
-    }
 }
 
 impl Project {
@@ -112,28 +62,58 @@ impl Project {
 
 impl Read for Project {
     fn read(_: &Key, object: &Value) -> Result<Self> {
-        let mut accounts = Vec::new();
-        for written in field::<Vec<WrittenChoice>>(object, "spec.destinationServiceAccounts")? {
-            let server = Pattern::glob(&written.server);
-            let namespace = match server.matches(LOCAL_SERVER) {
-                Some(true) => Pattern::glob(&written.namespace),
-                Some(false) => continue,
-                // It fails every sync that gets as far as this entry.
-                None => server,
-            };
-            accounts.push(Choice {
-                namespace,
-                account: written.default_service_account,
-            });
-        }
+        let accounts: Vec<Entry> = field(object, "spec.destinationServiceAccounts")?;
+        let destinations: Vec<Entry> = field(object, "spec.destinations")?;
         let sources: Vec<Name> = field(object, "spec.sourceNamespaces")?;
+        ensure!(
+            accounts.len() + destinations.len() + sources.len() <= MAX_ENTRIES,
+            "spec: it has more than {MAX_ENTRIES} destinations, accounts and source namespaces; use globs"
+        );
+        let permits = destinations.iter().filter_map(Entry::permit);
         Ok(Self {
             labels: field(object, "metadata.labels")?,
             source_namespaces: sources
                 .iter()
                 .map(|own| Pattern::of_namespaces(own))
                 .collect(),
-            accounts,
+            accounts: accounts.iter().filter_map(Entry::choice).collect(),
+            destinations: (!destinations.is_empty()).then(|| permits.collect()),
+        })
+    }
+}
+
+impl Entry {
+    fn choice(&self) -> Option<Choice> {
+        let server = Pattern::glob(&self.server);
+        let namespace = match server.matches(LOCAL_SERVER) {
+            true => Pattern::glob(&self.namespace),
+            // It fails every sync that gets as far as this entry.
+            false if server.is_malformed() => server,
+            false => return None,
+        };
+        Some(Choice {
+            namespace,
+            account: self.default_service_account.clone(),
+        })
+    }
+
+    /// Unlike those of a choice, its globs can be negated.
+    fn permit(&self) -> Option<Permit> {
+        let read = |text: &str| {
+            (
+                Pattern::glob(text.trim_start_matches('!')),
+                text.starts_with('!'),
+            )
+        };
+        let takes = |text, name| {
+            let (pattern, is_negated) = read(text);
+            pattern.matches(name) != is_negated
+        };
+        let (namespace, is_negated) = read(&self.namespace);
+        let is_local = takes(&self.server, LOCAL_SERVER) || takes(&self.name, LOCAL_NAME);
+        is_local.then_some(Permit {
+            namespace,
+            is_negated,
         })
     }
 }
@@ -158,27 +138,24 @@ pub fn account(
 
     let refused = |why: String| NoExecutor::Refused(format!("AppProject {project_key} {why}"));
     let target = &destination.namespace;
-    for choice in choices(snapshot, &home, config, project) {
-        let Some(is_match) = choice.namespace.matches(target) else {
-            let text = &choice.namespace.text;
-            return Err(refused(format!("has the malformed glob {text}")));
+    let projects = with_globals(snapshot, &home, config, project);
+    if !target.is_empty() && !permit(&projects, target) {
+        return Err(refused(format!(
+            "does not have {target} among its destinations"
+        )));
+    }
+    let mut choices = projects.iter().flat_map(|own| &own.accounts);
+    let first = choices.find(|own| own.namespace.is_malformed() || own.namespace.matches(target));
+    if let Some(choice) = first {
+        let default = if target.is_empty() {
+            &application.namespace
+        } else {
+            target
         };
-        if is_match {
-            let default = if target.is_empty() {
-                &application.namespace
-            } else {
-                target
-            };
-            let written = choice.account.trim();
-            let (namespace, name) = written.split_once(':').unwrap_or((default, written));
-            if !is_dns_label(namespace) || !is_dns_subdomain(name) {
-                return Err(refused(format!("has the malformed account {written:?}")));
-            }
-            return Ok(Account {
-                key: Key::new(namespace, name),
-                chosen_in: home.clone(),
-            });
-        }
+        return Ok(Account {
+            key: choice.account(default).map_err(refused)?,
+            chosen_in: home.clone(),
+        });
     }
     let why = format!("has no entry in destinationServiceAccounts for the namespace {target:?}");
     Err(if config.is_enforced {
@@ -186,6 +163,31 @@ pub fn account(
     } else {
         NoExecutor::AsController(format!("AppProject {project_key} {why}"))
     })
+}
+
+impl Choice {
+    fn account(&self, default_namespace: &str) -> Result<Key, String> {
+        let written = self.account.trim();
+        let (namespace, name) = written
+            .split_once(':')
+            .unwrap_or((default_namespace, written));
+        if self.namespace.is_malformed() {
+            Err(format!("has the malformed glob {}", self.namespace.text))
+        } else if !is_dns_label(namespace) || !is_dns_subdomain(name) {
+            Err(format!("has the malformed account {written:?}"))
+        } else {
+            Ok(Key::new(namespace, name))
+        }
+    }
+}
+
+/// Without this, an Application's author could have an Executor made in any namespace.
+fn permit(projects: &[&Project], namespace: &str) -> bool {
+    let lists = Vec::from_iter(projects.iter().flat_map(|own| &own.destinations));
+    let permits = || lists.iter().copied().flatten();
+    let is_kept_out = permits().any(|own| own.is_negated && own.namespace.matches(namespace));
+    let is_taken = permits().any(|own| own.is_negated || own.namespace.matches(namespace));
+    lists.is_empty() || (is_taken && !is_kept_out)
 }
 
 fn find<'a>(snapshot: &'a Snapshot, key: &Key) -> Result<&'a Project, NoExecutor> {
@@ -211,7 +213,7 @@ fn admit(
 ) -> Result<(), NoExecutor> {
     let takes = |patterns: &[Pattern]| {
         let mut patterns = patterns.iter();
-        patterns.any(|own| own.matches(namespace) == Some(true))
+        patterns.any(|own| own.matches(namespace))
     };
     let watched = controllers::application_namespaces(snapshot, &key.namespace);
     let left_out_by = if !takes(&project.source_namespaces) {
@@ -226,13 +228,13 @@ fn admit(
     )))
 }
 
-/// The project's own, and then those of the global projects that select it.
-fn choices<'a>(
+/// The project, and then the global projects that select it.
+fn with_globals<'a>(
     snapshot: &'a Snapshot,
     home: &'a Name,
     config: &'a ArgoConfig,
     project: &'a Project,
-) -> impl Iterator<Item = &'a Choice> {
+) -> Vec<&'a Project> {
     let globals = (config.global_projects.iter())
         .filter(|global| global.label_selector.matches(&project.labels))
         .filter_map(|global| {
@@ -241,6 +243,5 @@ fn choices<'a>(
                 &Key::new(home.clone(), global.project_name.clone()),
             )
         });
-    let projects = [project].into_iter().chain(globals);
-    projects.flat_map(|own| &own.accounts)
+    [project].into_iter().chain(globals).collect()
 }

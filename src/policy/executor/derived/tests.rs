@@ -314,6 +314,35 @@ fn a_project_chooses_the_account() {
 }
 
 #[test]
+fn an_application_has_an_account_only_where_its_project_may_sync() {
+    for (destinations, expected) in [
+        ("{name: in-cluster, namespace: 'sh*'}", "shop/ci"),
+        ("{server: '*', namespace: '!kube-*'}", "shop/ci"),
+        ("{server: '*', namespace: blog}", "Refused"),
+        ("{server: 'https://edge', namespace: '*'}", "Refused"),
+        (
+            "{server: '*', namespace: '*'}, {server: '*', namespace: '!shop'}",
+            "Refused",
+        ),
+    ] {
+        let project = format!("destinations: [{destinations}], {}", choice(ANYWHERE, "ci"));
+        let world = argo_cd(IMPERSONATES, &project) + &application("argocd/web", "", "");
+        assert_eq!(account(&world), expected, "{destinations}");
+    }
+}
+
+#[test]
+fn a_glob_that_cannot_be_compiled_is_malformed() {
+    for glob in [
+        "{a,".repeat(120) + &"}".repeat(120),
+        "[a]".repeat(100_000),
+        "[z-a]".into(),
+    ] {
+        assert!(!Pattern::glob(&glob).matches("b"));
+    }
+}
+
+#[test]
 fn with_no_match_argo_cd_may_fall_back_on_a_global_project_or_on_itself() {
     let app = application("argocd/web", "", "");
     let lenient = format!("{IMPERSONATES}, application.sync.impersonation.enforced: 'false'");

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use globset::Glob;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -19,6 +18,7 @@ use super::{
 use crate::{
     base::{Key, json::items, pattern},
     manifest::{Files, Raw},
+    policy::executor::derived::Pattern,
     source::files::{Bytes, Input, Release, chart, kustomization, parse, root::Tool, tree},
     yaml::Detail,
 };
@@ -68,7 +68,7 @@ fn is_jsonnet(path: &Path) -> bool {
 fn is_included(directory: &Value, path: &Path) -> bool {
     let matches = |field: &str| {
         let glob = directory[field].as_str().filter(|own| !own.is_empty())?;
-        Some(Glob::new(glob).ok()?.compile_matcher().is_match(path))
+        Some(Pattern::glob(glob).matches(&path.to_string_lossy()))
     };
     matches("include") != Some(false) && matches("exclude") != Some(true)
 }
