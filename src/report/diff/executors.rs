@@ -7,7 +7,7 @@ use crate::{
     base::{Key, Name, Truth, text::some_of},
     finding::ObjectRef,
     policy::executor::{EXECUTORS, Executor, derived::SOURCES},
-    rbac::Subject,
+    rbac::{Action, Subject},
     snapshot::Snapshot,
 };
 
@@ -29,7 +29,12 @@ pub fn compare(
             let new = new.map(|executor| Verdict::of(executor, after));
             if old != new {
                 let (risk, effect) = match &new {
-                    Some(new) => new.effect(old.as_ref(), "will fail: its account"),
+                    Some(new) => new.effect(old.as_ref(), |denials| {
+                        format!(
+                            "will fail: its account may not {}",
+                            some_of(denials, 3, "; ")
+                        )
+                    }),
                     None => (Risk::Neutral, "ends the watch on its account".into()),
                 };
                 let change = Change {
@@ -106,7 +111,7 @@ fn pairs<'a>(
 pub(super) struct Verdict {
     authorized: Option<bool>,
     /// One for each object, however they were asked, so that two verdicts can be compared.
-    denials: Vec<String>,
+    denials: Vec<Action>,
     first_unknown: Option<String>,
     pub text: String,
 }
@@ -138,7 +143,7 @@ impl Verdict {
         let denied = status.denials.iter().flat_map(|own| own.actions());
         Self {
             authorized: status.authorized().known(),
-            denials: denied.map(|action| action.to_string()).collect(),
+            denials: denied.collect(),
             first_unknown: status.unknowns.first().map(|own| own.reason.clone()),
             text,
         }
@@ -148,16 +153,17 @@ impl Verdict {
         self.first_unknown.is_some()
     }
 
-    /// `fails` is how a sentence about new denials begins.
-    pub fn effect(&self, old: Option<&Self>, fails: &str) -> (Risk, String) {
-        let known: HashSet<&String> = old.iter().flat_map(|old| &old.denials).collect();
-        let denials = self.denials.iter().filter(|own| !known.contains(own));
-        let denials = some_of(denials, 3, "; ");
+    /// `fails` words the denials that are new.
+    pub fn effect(
+        &self,
+        old: Option<&Self>,
+        fails: impl Fn(&[&Action]) -> String,
+    ) -> (Risk, String) {
+        let known: HashSet<&Action> = old.iter().flat_map(|old| &old.denials).collect();
+        let denials = Vec::from_iter(self.denials.iter().filter(|own| !known.contains(own)));
         match (self.authorized, &self.first_unknown) {
             (Some(true), _) => (Risk::Neutral, "is authorized".into()),
-            (Some(false), _) if !denials.is_empty() => {
-                (Risk::Breaks, format!("{fails} may not {denials}"))
-            }
+            (Some(false), _) if !denials.is_empty() => (Risk::Breaks, fails(&denials)),
             (Some(false), _) if old.is_some_and(|old| old.denials.len() < self.denials.len()) => {
                 (Risk::Breaks, "lacks more rights".into())
             }

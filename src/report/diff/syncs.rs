@@ -15,7 +15,7 @@ use crate::{
         Executor,
         derived::{self, Derived, GITOPS, LiveMarks},
     },
-    rbac::Identity,
+    rbac::{Action, Identity},
     snapshot::Snapshot,
 };
 
@@ -65,11 +65,7 @@ pub fn compare(
             .map(|own| Verdict::of(&Executor::of(own), before));
         let is = Verdict::of(executor, &at_sync);
         let (risk, effect) = if was.as_ref() != Some(&is) {
-            let fails = format!(
-                "breaks tenant {}: its account {}",
-                account.namespace, account.name
-            );
-            is.effect(was.as_ref(), &fails)
+            is.effect(was.as_ref(), |denials| breaks(account, denials))
         } else if is.is_unknown() && loses_rights(account) {
             let effect = format!(
                 "may break: the rights of {account} change, and not all that it applies is checked"
@@ -89,6 +85,21 @@ pub fn compare(
         report.explain(change, ObjectRef::clone(source), effect);
     }
     unchecked(after)
+}
+
+/// One verb for each resource says enough, and `executors` has the rest.
+fn breaks(account: &Key, denials: &[&Action]) -> String {
+    let mut firsts: BTreeMap<_, &Action> = BTreeMap::new();
+    for &action in denials {
+        let first =
+            (firsts.entry((&action.namespace, &action.group, &action.resource))).or_insert(action);
+        if action.verb == "create" {
+            *first = action;
+        }
+    }
+    let denials = some_of(firsts.into_values(), 3, "; ");
+    let Key { namespace, name } = account;
+    format!("breaks tenant {namespace}: its account {name} may not {denials}")
 }
 
 fn unchecked(snapshot: &Snapshot) -> Option<String> {
