@@ -1,10 +1,11 @@
 //! Builds synthetic clusters on real control planes, and prints the tables in
 //! `docs/performance.md`.
 //!
-//! Arguments pick rows by name: process, cluster, large, tenants, growth, reach, soak. The default is all
-//! but soak.
+//! Arguments pick rows by name: process, cluster, large, tenants, gitops, growth, reach, soak. The
+//! default is all but soak.
 
 mod figures;
+mod gitops;
 mod growth;
 mod in_process;
 mod latency;
@@ -66,6 +67,9 @@ async fn main() {
     }
     if wanted("tenants") {
         tenants::rows().await;
+    }
+    if wanted("gitops") {
+        gitops::rows().await;
     }
     if wanted("growth") {
         growth::rows().await;
