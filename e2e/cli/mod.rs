@@ -2,6 +2,7 @@
 
 mod diff;
 mod gate;
+mod gitops;
 mod input;
 mod lint;
 mod outputs;

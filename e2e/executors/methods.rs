@@ -254,6 +254,39 @@ async fn kubectl_flux_argo_cd_and_the_work_agent_take_what_is_asked_and_no_more(
     flux(&cluster).await;
     argo_cd(&cluster).await;
     work_agent(&cluster).await;
+    preflight(&cluster).await;
+}
+
+/// A dry run goes through without some of these rights, and does not hide that they are missing.
+async fn preflight(cluster: &Cluster) {
+    let settings = list(&[manifest("ConfigMap", "server-side", 1)]);
+    let missing = |flags: &str| {
+        let args =
+            format!("preflight -n server-side -f - -o json --executor server-side/ci {flags}");
+        let objects = cluster.inforce(&args, &settings).json()["objects"].take();
+        let objects = objects.as_array().unwrap().iter();
+        let missing = objects.flat_map(|own| texts(&own["access"]["missing"]));
+        Vec::from_iter(missing.map(|own| own.split(' ').take(2).collect::<Vec<_>>().join(" ")))
+            .join(", ")
+    };
+    assert_eq!(missing(""), "");
+    assert_eq!(missing("--method flux"), "get configmaps");
+    assert_eq!(
+        missing("--method argocd"),
+        "get configmaps, create configmaps"
+    );
+    assert_eq!(missing("--method ocm"), "get configmaps, update configmaps");
+    assert!(missing("--method helm").starts_with("get configmaps, get secrets, list secrets"));
+
+    // Flux, unlike kubectl, begins with what other objects need.
+    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w", "namespace": "new"}});
+    let objects = list(&[widget, named("Namespace", "new"), definition("Widget")]);
+    let codes = ["flux", "apply"].map(|method| {
+        cluster
+            .inforce(&format!("preflight -f - --method {method}"), &objects)
+            .code
+    });
+    assert_eq!(codes, [0, 1]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
