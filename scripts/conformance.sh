@@ -8,6 +8,8 @@ inforce=${CARGO_TARGET_DIR:-$root/target}/debug/inforce
 
 kubectl apply --server-side --filename "$data/crds" --filename "$root/crds" --filename "$root/e2e/crds/kyverno-webhooks.yaml" >/dev/null
 kubectl wait --for condition=Established crd --all >/dev/null
+# The GitOps cases bind the role edit, which is empty until it is aggregated.
+"$root/e2e/control-plane.sh" controllers "$cluster"
 kubectl create namespace foo >/dev/null
 "$inforce" run --metrics-addr 127.0.0.1:0 2>"$cluster/operator.log" &
 started+=($!)
