@@ -175,16 +175,17 @@ async fn the_executor_that_it_emits_is_checked_and_can_be_asked_as() {
                 &deployer.preflight(&deployer.app, "--emit-executor").ok(),
             )
             .ok();
-        until(18, async || {
-            let status = cluster
-                .status("Executor", &format!("default/{method}"))
-                .await;
-            ["allowed", "denied"]
-                .iter()
-                .filter_map(|count| status[count].as_u64())
-                .sum::<u64>()
-        })
-        .await;
+        // The fix was for one apply. The Executor also asks to change and restore each object.
+        let executor = format!("default/{method}");
+        until("False", async || cluster.authorized(&executor).await).await;
+        let denials = cluster.status("Executor", &executor).await["denials"].take();
+        assert!(
+            !column(&denials, "verb").contains(&"update".into()),
+            "{denials}"
+        );
+        let fix = cluster.inforce("executors -n default --fix", "").out;
+        cluster.kubectl("apply -f -", &fix).ok();
+        until("True", async || cluster.authorized(&executor).await).await;
         let as_executor = cluster.inforce(
             &format!("preflight -f - --executor default/{method} -o json"),
             &list(&deployer.app),

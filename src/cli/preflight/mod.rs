@@ -47,7 +47,7 @@ pub struct Args {
     /// Ask as the service account of this Executor
     #[arg(long, value_name = "NS/NAME", conflicts_with = "user")]
     executor: Option<String>,
-    /// How the objects would be written [default: as the Executor says, else apply]
+    /// How the objects would be written; an --executor can name its own [default: apply]
     #[arg(long, value_enum)]
     method: Option<MethodArg>,
     /// With --method server-side or helm, take fields from their other managers, as Flux and Argo CD do
@@ -148,6 +148,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
             ..Deployer::default()
         };
     }
+    deployer.method.get_or_insert(Method::Apply);
     let method = args.storage_method(&deployer)?;
     let mut files = reader.world(&args.files, None).await?;
     let home = reader.namespace().clone();
@@ -167,7 +168,6 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
         output::manifests([Sorted(executor_for(&who, deployer, manifests)?)])?;
         return Ok(Truth::Yes);
     }
-    deployer.method.get_or_insert(Method::Apply);
     gaps.extend(loader.snapshot.unparsed.iter().cloned());
 
     let authority = loader.authority();
