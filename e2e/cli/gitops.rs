@@ -73,6 +73,20 @@ spec: {destinationServiceAccounts: [{server: '*', namespace: '*', defaultService
 kind: Secret
 == chart/templates/all.yaml
 {apiVersion: v1, kind: {{ .Values.kind | default `Service` }}, metadata: {name: {{ .Release.Name }}}}
+== chart/kind.txt
+Pod== asks/Chart.yaml
+{apiVersion: v2, name: web, version: 1.0.0}
+== asks/templates/all.yaml
+{{- if .Capabilities.APIVersions.Has (.Values.api | default `v1/Service`) }}
+apiVersion: v1
+kind: Service
+metadata: {name: asked}
+{{- end }}
+== prefixed/kustomization.yaml
+namePrefix: own-
+resources: [../overlay]
+== prefixed/.argocd-source-web.yaml
+kustomize: {namePrefix: other-}
 == overlay/kustomization.yaml
 configMapGenerator: [{name: made, options: {disableNameSuffixHash: true}}]
 == plain/top.yaml
@@ -164,6 +178,78 @@ fn diff_says_which_tenant_a_change_breaks() {
     assert!(
         revoked.code == 1 && revoked.out.contains(&format!("{breaks} configmaps")),
         "{revoked:#?}"
+    );
+}
+
+#[test]
+fn what_a_change_removes_must_still_be_pruned() {
+    let pruning = FLUX.replace("  targetNamespace", "  prune: true\n  targetNamespace");
+    let may_delete = pruning.replace("[configmaps], verbs: [", "[configmaps], verbs: [delete, ");
+    // The object goes, or its Kustomization does.
+    for (old, new) in [
+        ("{apiVersion: v1, kind: ConfigMap", "# "),
+        ("[access.yaml, sync.yaml]", "[access.yaml]"),
+    ] {
+        let folder = committed(&may_delete);
+        let gate = "diff -f clusters/prod --base HEAD --fail-on breaks";
+        folder.write(&may_delete.replace(old, new));
+        folder.inforce(gate).ok();
+        folder.write(&pruning.replace(old, new));
+        let both = folder.inforce(gate);
+        assert!(
+            both.code == 1 && both.out.contains("may not delete configmaps"),
+            "{both:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_folder_is_rendered_as_flux_renders_it() {
+    let beside = "== apps/common.yaml\n{apiVersion: v1, kind: Service, metadata: {name: common}}\n";
+    for (files, lacking) in [
+        (
+            "== apps/web/a.json\n{\"apiVersion\": \"v1\", \"kind\": \"Pod\", \"metadata\": {\"name\": \"a\"}}",
+            "",
+        ),
+        (
+            "== apps/web/kustomization.yaml\nresources: [../common.yaml]",
+            "services common",
+        ),
+        (
+            "== apps/web/a.yaml\n{apiVersion: v1, kind: Pod, metadata: {name: 'a-${other}'}}",
+            "pods *",
+        ),
+        (
+            "== apps/web/kustomization.yaml\nconfigMapGenerator: [{name: a, files: [a=/etc/passwd]}]",
+            "./apps/web does not render: this repository has no /etc/passwd",
+        ),
+    ] {
+        let folder = committed(&format!("{FLUX}{beside}{files}"));
+        assert_eq!(
+            lacks(&folder.inforce("executors --from clusters/prod -o json")),
+            lacking
+        );
+    }
+    let forced = "  commonMetadata: {annotations: {kustomize.toolkit.fluxcd.io/force: enabled}}\n  postBuild";
+    let denied = committed(&FLUX.replace("  postBuild", forced)).inforce("executors --from .");
+    assert!(
+        denied.out.contains("forced replace  may not delete"),
+        "{denied:#?}"
+    );
+}
+
+#[test]
+fn sources_that_only_apply_each_other_hide_nothing() {
+    let source = |name, path| {
+        format!(
+            "== {name}/sync.yaml\n{{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {{name: {name}}}, spec: {{path: {path}, sourceRef: {{kind: GitRepository, name: r}}}}}}\n"
+        )
+    };
+    let unread =
+        Folder::with(&(source("a", "b") + &source("b", "a"))).inforce("executors --from .");
+    assert!(
+        unread.code == 2 && unread.err.contains("a/sync.yaml was not read"),
+        "{unread:#?}"
     );
 }
 
@@ -270,6 +356,27 @@ fn an_application_is_rendered_with_its_own_settings() {
         (
             "path: overlay, kustomize: {namePrefix: a-}",
             "configmaps a-made",
+        ),
+        (
+            "path: chart, helm: {fileParameters: [{name: kind, path: kind.txt}]}",
+            "pods web",
+        ),
+        (
+            "path: chart, helm: {valueFiles: ['*.yaml'], ignoreMissingValueFiles: true}",
+            "chart does not render: *.yaml is no plain path",
+        ),
+        ("path: asks", "services asked"),
+        (
+            "path: asks, helm: {valuesObject: {api: a.io/v1}, apiVersions: [a.io/v1]}",
+            "services asked",
+        ),
+        (
+            "path: asks, helm: {valuesObject: {api: a.io/v1}}",
+            "asks/templates/all.yaml may render more on the cluster",
+        ),
+        (
+            "path: prefixed",
+            "configmaps other-own-made, both it and its kustomization set namePrefix, so the names of its objects are not known",
         ),
         ("path: plain", "services top"),
         (

@@ -129,12 +129,12 @@ fn executor(page: &mut Page, executor: &Checked) {
             .map(|own| ("near miss", own.clone()))
             .collect(),
     );
-    let reasons: BTreeSet<&String> = executor.unknowns.iter().map(|own| &own.reason).collect();
+    let reasons: BTreeSet<String> = executor.unknowns.iter().map(Check::why_unknown).collect();
     details(
         page,
         reasons
             .into_iter()
-            .map(|own| ("not checked", own.clone()))
+            .map(|own| ("not checked", own))
             .collect(),
     );
 }
@@ -165,13 +165,9 @@ fn denials(denials: &[Check]) -> Vec<(&str, String)> {
         };
         let [verbs, names] = grouped.entry((purpose, resource)).or_default();
         verbs.insert(&denial.verb);
-        names.extend(
-            denial
-                .names
-                .iter()
-                .chain([&denial.name])
-                .filter(|own| !own.is_empty()),
-        );
+        names.extend(denial.names.iter().chain([&denial.name]).filter(|own| {
+            !own.is_empty() && (denial.resource != "namespaces" || **own != denial.namespace)
+        }));
     }
     let requests = grouped
         .into_iter()

@@ -164,7 +164,10 @@ fn print_fix(result: &Executors, loader: &Loader, gaps: &Gaps) -> Result<()> {
             note(format_args!("{source} may need only this mended: {miss}"));
         }
         if let Some(unknown) = executor.unknowns.first() {
-            warn(format_args!("{source} may need more: {}", unknown.reason));
+            warn(format_args!(
+                "{source} may need more: {}",
+                unknown.why_unknown()
+            ));
         }
     }
     if result.verdict(gaps) == Truth::Yes {

@@ -59,16 +59,6 @@ pub fn identity_of(manifest: &Value) -> Result<Value> {
     Ok(kept)
 }
 
-/// The same, for an object that may have only a `generateName`.
-pub fn identity_of_any(manifest: &Value) -> Result<Value> {
-    if manifest["metadata"]["name"].is_string() {
-        return identity_of(manifest);
-    }
-    let mut named = manifest.clone();
-    named["metadata"]["name"] = ANY_NAME.into();
-    identity_of(&named)
-}
-
 /// Whether it stands for the role or binding that is stored, in an Executor that names a method.
 pub fn is_only_named(manifest: &Value) -> bool {
     group_and_kind(manifest).0 == rbac::GROUP

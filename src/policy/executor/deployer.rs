@@ -100,6 +100,10 @@ impl Deployer {
         let mut requests = self.to_write(object, Found::Nothing);
         requests.extend(self.to_write(object, Found::Other));
         if let Some(purpose) = self.why_deleted(object.marks) {
+            // Flux and Helm look at an object's marks before they delete it.
+            if matches!(self.method, Some(Method::Flux | Method::Helm)) {
+                requests.push(self.ask("get", object, purpose));
+            }
             requests.push(self.ask("delete", object, purpose));
         }
         requests

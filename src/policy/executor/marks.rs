@@ -84,13 +84,18 @@ impl Marks {
                 marks = Self::of_sync_options(text(ARGO_OPTIONS).split(','));
                 marks.outlasts_teardown |= is(HELM_POLICY, "keep");
                 marks.treatment = match text(ARGO_HOOK).trim() {
-                    _ if is(LEFTOVER, "true") => Treatment::Leftover,
                     "" => of_helm_hook(text(HELM_HOOK)),
                     "Skip" => Treatment::Skipped,
                     _ => Treatment::Hook,
                 };
             }
-            _ => {}
+            _ => return marks,
+        }
+        if is(LEFTOVER, "true") {
+            marks.treatment = match marks.treatment {
+                Treatment::Applied => Treatment::Leftover,
+                _ => Treatment::Skipped,
+            };
         }
         marks
     }

@@ -15,7 +15,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
-pub use applied::{identity_of, identity_of_any};
+pub use applied::{ANY_NAME, identity_of};
 pub use limits::Allowance;
 pub use requirements::Requirements;
 pub use status::unchecked;

@@ -51,6 +51,9 @@ pub(super) struct Actions {
     pub known: BTreeMap<Action, Name>,
     /// The checks that cannot be put as an action.
     pub unknown: Vec<Check>,
+    /// Those of kinds whose CRDs are not among the files, each with the action on every resource of
+    /// the group that would allow it all the same.
+    pub undefined: Vec<(Action, Check)>,
 }
 
 impl Requirements {
@@ -176,7 +179,19 @@ impl Requirements {
         let class = &object.id.class;
         let resource = match catalog.of_manifest(&class.api_version, &class.kind) {
             Ok(resource) => resource,
-            Err(why) => return self.add_unplaced(object, &why.to_string(), actions),
+            Err(why) => {
+                let checks = self.unplaced(object, &why.to_string());
+                if self.asks_by_kind() && !catalog.is_live() && !catalog.knows_all_of(class.group())
+                {
+                    let for_any = |own: &Check| Action::resource(&own.verb, class.group(), "*");
+                    actions
+                        .undefined
+                        .extend(checks.into_iter().map(|own| (for_any(&own), own)));
+                } else {
+                    actions.unknown.extend(checks);
+                }
+                return;
+            }
         };
         let mut key = object.id.key();
         if !resource.namespaced {
@@ -184,7 +199,9 @@ impl Requirements {
         } else if key.is_cluster() && !self.require_namespaces {
             key.namespace = self.namespace.clone();
         } else if key.is_cluster() {
-            self.add_unplaced(object, "the manifest has no namespace", actions);
+            actions
+                .unknown
+                .extend(self.unplaced(object, "the manifest has no namespace"));
             // The work agent asks all the same, and so about every namespace.
             if self.deployer.method != Some(Method::Ocm) {
                 return;
@@ -218,12 +235,12 @@ impl Requirements {
         }
     }
 
-    fn add_unplaced(&self, object: &Applied, why: &str, actions: &mut Actions) {
+    fn unplaced(&self, object: &Applied, why: &str) -> Vec<Check> {
         let (class, key) = (&object.id.class, object.id.key());
         let requests = self.requests(object, &Resource::default(), &key);
         let verbs: BTreeSet<&str> = requests.iter().map(|own| &*own.action.verb).collect();
         let kind = format!("{}/{}", class.api_version, class.kind);
-        actions.add_unknown(verbs.into_iter(), &kind, &key, why);
+        unknown(verbs.into_iter(), &kind, &key, why)
     }
 }
 
@@ -244,7 +261,11 @@ impl Actions {
             None => catalog.of_rule(or_empty(&need.group), or_empty(&need.resource)),
             Some(kind) => match catalog.resolve(kind) {
                 Ok(resource) => Cow::Borrowed(resource),
-                Err(why) => return self.add_unknown(verbs, kind, &key, &why.to_string()),
+                Err(why) => {
+                    return self
+                        .unknown
+                        .extend(unknown(verbs, kind, &key, &why.to_string()));
+                }
             },
         };
         for verb in verbs {
@@ -252,23 +273,22 @@ impl Actions {
             self.add(action, purpose());
         }
     }
+}
 
-    fn add_unknown<'v>(
-        &mut self,
-        verbs: impl Iterator<Item = &'v str>,
-        kind: &str,
-        key: &Key,
-        reason: &str,
-    ) {
-        self.unknown.extend(verbs.map(|verb| Check {
-            verb: verb.into(),
-            kind: kind.into(),
-            namespace: key.namespace.clone(),
-            name: key.name.clone(),
-            reason: reason.into(),
-            ..Check::default()
-        }));
-    }
+fn unknown<'v>(
+    verbs: impl Iterator<Item = &'v str>,
+    kind: &str,
+    key: &Key,
+    reason: &str,
+) -> Vec<Check> {
+    let checks = verbs.map(|verb| Check {
+        verb: verb.into(),
+        kind: kind.into(),
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        ..Check::unmade(reason)
+    });
+    checks.collect()
 }
 
 fn or_empty(field: &Option<Name>) -> &str {

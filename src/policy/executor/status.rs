@@ -42,6 +42,12 @@ impl Requirements {
                 ..ExecutorStatus::default()
             },
         };
+        for (for_any, check) in actions.undefined {
+            match checks.ask(&for_any) {
+                Answer::Allowed => checks.status.allowed += 1,
+                Answer::Denied(_) | Answer::Unknown(_) => checks.status.unknowns.push(check),
+            }
+        }
         if self.asks_by_kind() {
             for (of_kind, needed) in by_kind(actions.known) {
                 checks.check_kind(&of_kind, needed);
@@ -213,6 +219,14 @@ impl Check {
         Self {
             reason: reason.to_string(),
             ..Self::default()
+        }
+    }
+
+    /// The reason, with the object if that could not be placed.
+    pub fn why_unknown(&self) -> String {
+        match self.kind.rsplit('/').next() {
+            Some(kind) if !kind.is_empty() => format!("{kind} {}: {}", self.name, self.reason),
+            _ => self.reason.clone(),
         }
     }
 

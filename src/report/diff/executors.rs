@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::{Category, Change, Report, Risk, objects::Renames, rights::differing_bindings};
 use crate::{
     base::{Key, Name, Truth, text::some_of},
+    crd::executor::Check,
     finding::ObjectRef,
-    policy::executor::{EXECUTORS, Executor, derived::SOURCES},
+    policy::executor::{EXECUTORS, Executor, derived},
     rbac::{Action, Subject},
     snapshot::Snapshot,
 };
@@ -54,10 +55,7 @@ pub fn compare(
 /// Then the source is compared in its place.
 fn has_source(executor: &Executor, snapshot: &Snapshot) -> bool {
     let source = executor.source.as_deref().and_then(ObjectRef::parse);
-    source.is_some_and(|ObjectRef { kind, key }| {
-        let mut tables = SOURCES.into_iter();
-        tables.any(|table| table.name() == kind && snapshot.contains(table, &key))
-    })
+    source.is_some_and(|source| derived::contains(snapshot, &source))
 }
 
 /// The subjects whose rights differ.
@@ -112,7 +110,7 @@ pub(super) struct Verdict {
     authorized: Option<bool>,
     /// One for each object, however they were asked, so that two verdicts can be compared.
     denials: Vec<Action>,
-    first_unknown: Option<String>,
+    unknowns: Vec<String>,
     pub text: String,
 }
 
@@ -122,7 +120,7 @@ impl Verdict {
             return Self {
                 authorized: None,
                 denials: Vec::new(),
-                first_unknown: None,
+                unknowns: Vec::new(),
                 text: "Unknown: its spec is malformed".into(),
             };
         }
@@ -144,13 +142,13 @@ impl Verdict {
         Self {
             authorized: status.authorized().known(),
             denials: denied.collect(),
-            first_unknown: status.unknowns.first().map(|own| own.reason.clone()),
+            unknowns: status.unknowns.iter().map(Check::why_unknown).collect(),
             text,
         }
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.first_unknown.is_some()
+        !self.unknowns.is_empty()
     }
 
     /// `fails` words the denials that are new.
@@ -161,7 +159,9 @@ impl Verdict {
     ) -> (Risk, String) {
         let known: HashSet<&Action> = old.iter().flat_map(|old| &old.denials).collect();
         let denials = Vec::from_iter(self.denials.iter().filter(|own| !known.contains(own)));
-        match (self.authorized, &self.first_unknown) {
+        let is_new = |why: &&String| !old.is_some_and(|old| old.unknowns.contains(why));
+        let unknown = self.unknowns.iter().find(is_new).or(self.unknowns.first());
+        match (self.authorized, unknown) {
             (Some(true), _) => (Risk::Neutral, "is authorized".into()),
             (Some(false), _) if !denials.is_empty() => (Risk::Breaks, fails(&denials)),
             (Some(false), _) if old.is_some_and(|old| old.denials.len() < self.denials.len()) => {

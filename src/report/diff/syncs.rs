@@ -28,7 +28,10 @@ pub fn compare(
     objects: &Sides<'_>,
     report: &mut Report<'_>,
 ) -> Option<String> {
-    if derived::SOURCES.iter().all(|&kind| after.count(kind) == 0) {
+    if derived::SOURCES
+        .iter()
+        .all(|&kind| before.count(kind) + after.count(kind) == 0)
+    {
         return None;
     }
     let [old, new] = [(before, &objects.before), (after, &objects.after)].map(|(side, objects)| {
@@ -38,11 +41,9 @@ pub fn compare(
         derived.collect::<BTreeMap<ObjectRef, Derived>>()
     });
     let executors = Vec::from_iter(new.iter().map(|(source, derived)| {
-        (
-            source,
-            Executor::of(derived),
-            old.get(source) != Some(derived),
-        )
+        let earlier = old.get(source);
+        let first = earlier.map_or_else(|| derived.clone(), |own| derived.following(own));
+        (source, Executor::of(&first), earlier != Some(derived))
     }));
     let edited = executors.iter().filter(|(.., is_edited)| *is_edited);
     let mut at_sync = after.clone();
@@ -74,17 +75,35 @@ pub fn compare(
         } else {
             continue;
         };
-        let change = Change {
-            category: Category::Executor,
-            subject: source.to_string(),
-            before: was.map(|own| own.text),
-            after: Some(is.text),
-            namespace: source.key.namespace.clone(),
-            risk,
-        };
-        report.explain(change, ObjectRef::clone(source), effect);
+        explain(report, source, [was, Some(is)], (risk, effect));
+    }
+    for (source, derived) in old.iter().filter(|(own, _)| !derived::contains(after, own)) {
+        let last = Executor::of(&derived.teardown());
+        let [was, is] = [before, &at_sync].map(|side| Verdict::of(&last, side));
+        let effect = is.effect(Some(&was), |denials| breaks(&derived.account.key, denials));
+        if effect.0 == Risk::Breaks {
+            explain(report, source, [Some(was), Some(is)], effect);
+        }
     }
     unchecked(after)
+}
+
+fn explain(
+    report: &mut Report<'_>,
+    source: &ObjectRef,
+    verdicts: [Option<Verdict>; 2],
+    (risk, effect): (Risk, String),
+) {
+    let [before, after] = verdicts.map(|own| own.map(|own| own.text));
+    let change = Change {
+        category: Category::Executor,
+        subject: source.to_string(),
+        before,
+        after,
+        namespace: source.key.namespace.clone(),
+        risk,
+    };
+    report.explain(change, source.clone(), effect);
 }
 
 /// One verb for each resource says enough, and `executors` has the rest.

@@ -270,9 +270,11 @@ impl Other {
 impl Executors {
     /// A denial stays one, whatever other Executors there may be.
     pub fn verdict(&self, more: &Gaps) -> Truth {
-        let others = self.without_executor.iter();
-        let unknown = others.filter(|own| own.state == State::Unknown);
-        let of_others = unknown.map(|own| Truth::Unknown(Gap::new(&own.reason)));
+        let of_others = self.without_executor.iter().map(|own| match own.state {
+            State::NoAccount => Truth::No,
+            State::Unknown => Truth::Unknown(Gap::new(&own.reason)),
+            State::AsController | State::OtherCluster => Truth::Yes,
+        });
         let own = self.executors.iter().map(|own| own.authorized.clone());
         Truth::all(own.chain(of_others)).and(Truth::Yes.unless(more))
     }

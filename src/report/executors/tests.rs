@@ -174,3 +174,20 @@ fn a_stored_executor_gives_way_to_its_source() {
     assert_eq!(verdicts(&stored), [Truth::No]);
     assert_eq!(verdicts(&(stored + &source)), [Truth::Yes]);
 }
+
+#[test]
+fn an_application_that_is_refused_an_account_fails_the_verdict() {
+    let argo = |kind, key, fields| object("argoproj.io/v1alpha1", kind, key, fields);
+    let world = argo("AppProject", "argocd/p", "spec: {}")
+        + &argo(
+            "Application",
+            "argocd/web",
+            "spec: {project: p, destination: {name: in-cluster}}",
+        );
+    let verdict = |impersonates: bool| {
+        let data = format!("data: {{application.sync.impersonation.enabled: '{impersonates}'}}");
+        let config = object("v1", "ConfigMap", "argocd/argocd-cm", &data);
+        checked(&(config + &world)).1.verdict(&Gaps::new())
+    };
+    assert_eq!([verdict(true), verdict(false)], [Truth::No, Truth::Yes]);
+}

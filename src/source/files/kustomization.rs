@@ -34,6 +34,16 @@ pub struct Kustomization {
     pub folders: Vec<PathBuf>,
     /// Itself, its resources, its patches and whatever else it names.
     pub files: Vec<PathBuf>,
+    /// Which of `namePrefix` and `nameSuffix` it sets.
+    pub affixes: Vec<&'static str>,
+}
+
+/// Where the files that a kustomization names may lie.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loading {
+    BelowItself,
+    /// As with Flux. The caller must have seen that they are in the repository.
+    Anywhere,
 }
 
 pub fn file_in(folder: &Path) -> Option<PathBuf> {
@@ -50,7 +60,9 @@ impl Kustomization {
         let bytes = fs::read(&file).unwrap_or_default();
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let value = parse_embedded(&text).unwrap_or_default();
-        let resolve = |entry: &Value| Some(folder.join(entry.as_str()?).clean());
+        // A generator's file can be written KEY=PATH.
+        let resolve =
+            |entry: &Value| Some(folder.join(entry.as_str()?.rsplit('=').next()?).clean());
 
         let included = INCLUDING.iter().flat_map(|field| items(&value[field]));
         let mut folders: Vec<PathBuf> = included.filter_map(resolve).collect();
@@ -73,6 +85,10 @@ impl Kustomization {
         files.push(file.clean());
         Self {
             is_component: value["kind"] == "Component",
+            affixes: ["namePrefix", "nameSuffix"]
+                .into_iter()
+                .filter(|own| value[own].is_string())
+                .collect(),
             folders,
             files,
         }
@@ -95,7 +111,11 @@ pub fn files_of(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// No flag that enables plugins, functions or Helm is ever passed.
-pub async fn render(folder: &Path, shown: &Path) -> Result<Result<Vec<u8>, String>> {
+pub async fn render(
+    folder: &Path,
+    shown: &Path,
+    loading: Loading,
+) -> Result<Result<Vec<u8>, String>> {
     for [program, verb] in [["kustomize", "build"], ["kubectl", "kustomize"]] {
         let mut command = Command::new(program);
         // A relative path might be taken for a flag or a URL, and a kuberc file can add flags.
@@ -103,6 +123,9 @@ pub async fn render(folder: &Path, shown: &Path) -> Result<Result<Vec<u8>, Strin
             .arg(verb)
             .arg(std::path::absolute(folder)?)
             .env("KUBERC", "off");
+        if loading == Loading::Anywhere {
+            command.arg("--load-restrictor=LoadRestrictionsNone");
+        }
         match program::run(&mut command).await? {
             Ran::Printed(manifests) => return Ok(Ok(manifests)),
             Ran::Failed(why) => return Ok(Err(why)),

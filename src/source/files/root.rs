@@ -9,7 +9,11 @@ use std::{
 use anyhow::Result;
 use path_clean::PathClean;
 
-use super::{Bytes, Input, chart, kustomization, parse, tree};
+use super::{
+    Bytes, Input, chart,
+    kustomization::{self, Loading},
+    parse, tree,
+};
 use crate::{
     base::Gap,
     manifest::{Raw, SOURCE_COMMENT, Sources},
@@ -70,6 +74,17 @@ impl fmt::Display for Root {
 }
 
 impl Root {
+    /// One that no flag names.
+    pub fn chart(folder: &Path, shown: &Path) -> Self {
+        Self {
+            tool: Tool::Helm,
+            folder: folder.to_owned(),
+            shown: shown.to_owned(),
+            under: 0,
+            is_named: false,
+        }
+    }
+
     pub fn chart_name(&self) -> Option<String> {
         (self.tool == Tool::Helm).then(|| self.to_string())
     }
@@ -77,7 +92,7 @@ impl Root {
     pub async fn render(&self, input: Input<'_>) -> Result<Result<Vec<u8>, Gap>> {
         let (folder, shown) = (&self.folder, &self.shown.clean());
         let rendered = match self.tool {
-            Tool::Kustomize => kustomization::render(folder, shown).await?,
+            Tool::Kustomize => kustomization::render(folder, shown, Loading::BelowItself).await?,
             Tool::Helm => chart::render(folder, shown, input.release, input.revision).await?,
         };
         Ok(rendered.map_err(|why| match input.revision {

@@ -39,6 +39,7 @@ struct HealthCheck {
 }
 
 pub fn read(key: &Key, object: &Value) -> Result<Source> {
+    let prune: bool = field(object, "spec.prune")?;
     let policy: Name = field(object, "spec.deletionPolicy")?;
     let waits: bool = field(object, "spec.wait")?;
     let mut needs = Vec::new();
@@ -48,7 +49,10 @@ pub fn read(key: &Key, object: &Value) -> Result<Source> {
     }
     let options = Options {
         force: field(object, "spec.force")?,
-        teardown: ["Delete", "WaitForTermination"].contains(&&*policy),
+        teardown: match &*policy {
+            "" | "MirrorPrune" => prune,
+            other => other != "Orphan",
+        },
         wait: waits.then_some(Wait::Poll),
         ..Options::default()
     };
@@ -56,7 +60,7 @@ pub fn read(key: &Key, object: &Value) -> Result<Source> {
         method: Some(Method::Flux),
         options,
         needs,
-        prune: field(object, "spec.prune")?,
+        prune,
         ..ExecutorSpec::default()
     };
 

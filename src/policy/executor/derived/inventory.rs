@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::{
     policy::executor::{
         applied::ANY_NAME,
         id::{self, Class, Id},
-        marks::{self, HELM_POLICY},
+        marks::{self, HELM_POLICY, LEFTOVER},
     },
     rbac,
 };
@@ -85,7 +85,9 @@ impl Inventory {
         let mut objects = Vec::from_iter(rendered.manifests.into_iter().map(Listed::whole));
         let mut unknowns = rendered.unknowns;
         match recorded {
-            _ if rendered.elsewhere.is_empty() => {}
+            Ok(recorded) if rendered.elsewhere.is_empty() => {
+                objects.extend(leftovers(&recorded.objects, &objects));
+            }
             Ok(recorded) => {
                 objects.extend_from_slice(&recorded.objects);
                 unknowns.extend(recorded.unknowns);
@@ -147,6 +149,18 @@ impl Inventory {
     }
 }
 
+/// Those of the earlier objects that are no longer applied, and so are to be pruned.
+pub(super) fn leftovers(earlier: &[Listed], now: &[Listed]) -> Vec<Listed> {
+    fn identity(own: &Listed) -> (&str, &Name, &Name, &str) {
+        let Id { class, name } = &own.id;
+        (class.group(), &class.kind, &class.namespace, name)
+    }
+    let kept: HashSet<_> = now.iter().map(identity).collect();
+    let gone = earlier.iter().filter(|own| !kept.contains(&identity(own)));
+    gone.map(|own| own.clone().with_mark(LEFTOVER, "true"))
+        .collect()
+}
+
 impl Listed {
     pub(super) fn new(group: &str, version: &str, kind: &str, key: Key) -> Self {
         let api_version = format!("{group}/{version}");
@@ -164,7 +178,11 @@ impl Listed {
     }
 
     pub(super) fn with_mark(mut self, key: &str, value: &str) -> Self {
-        let marks = Annotations::from([(key.into(), value.into())]);
+        let mut marks = match &self.known {
+            Known::ByName(own) => own.as_deref().cloned().unwrap_or_default(),
+            Known::Whole(manifest) => marks::annotations(manifest),
+        };
+        marks.insert(key.into(), value.into());
         self.known = Known::ByName(Some(marks.into()));
         self
     }

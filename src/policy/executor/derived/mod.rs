@@ -81,6 +81,12 @@ pub fn is_any_changed(old: &Snapshot, new: &Snapshot) -> bool {
     kinds().into_iter().any(is_changed)
 }
 
+/// Whether the snapshot has this source of Flux or Argo CD.
+pub fn contains(snapshot: &Snapshot, source: &ObjectRef) -> bool {
+    let mut kinds = SOURCES.into_iter();
+    kinds.any(|kind| kind.name() == source.kind && snapshot.contains(kind, &source.key))
+}
+
 pub fn is_source(manifest: &Manifest) -> bool {
     let mut kinds = SOURCES.iter();
     kinds.any(|kind| manifest.kind() == kind.name() && manifest.group() == kind.group())
@@ -275,6 +281,29 @@ impl Derived {
             name += &suffix;
         }
         Key::new(self.account.key.namespace.clone(), name)
+    }
+
+    /// The first sync after an edit of the source, which also prunes what `earlier` had and this has not.
+    pub fn following(&self, earlier: &Self) -> Self {
+        let leftovers = inventory::leftovers(&earlier.objects, &self.objects);
+        Self {
+            objects: self.objects.iter().cloned().chain(leftovers).collect(),
+            ..self.clone()
+        }
+    }
+
+    /// What its controller does when the source is deleted.
+    pub fn teardown(&self) -> Self {
+        let spec = ExecutorSpec {
+            prune: false,
+            needs: Vec::new(),
+            ..self.spec.clone()
+        };
+        Self {
+            spec,
+            objects: inventory::leftovers(&self.objects, &[]).into(),
+            ..self.clone()
+        }
     }
 
     pub fn spec(&self) -> ExecutorSpec {

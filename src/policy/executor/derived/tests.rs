@@ -169,6 +169,30 @@ fn a_failed_sync_is_unknown_and_needs_what_it_was_refused() {
 }
 
 #[test]
+fn what_an_inventory_has_and_the_repository_has_not_is_only_pruned() {
+    let status =
+        format!("{SETTINGS}, inforce.dev/rendered: {{manifests: [], elsewhere: [], unknowns: []}}");
+    let verbs = ["prune: true", "prune: false"]
+        .map(|spec| needs(&kustomization(spec, &status), "configmaps"));
+    assert_eq!(verbs, ["delete get", ""]);
+}
+
+#[test]
+fn a_kind_with_no_crd_at_hand_is_allowed_only_with_all_of_its_group() {
+    let world = kustomization(
+        "",
+        "inventory: {entries: [{id: shop_a_example.com_Widget, v: v1}]}",
+    );
+    let with = |key| {
+        needs(
+            &(world.clone() + &binding(key, "cluster-admin", "system:serviceaccount:shop:ci")),
+            "",
+        )
+    };
+    assert_eq!([with("all"), with("shop/all")], ["", "?"]);
+}
+
+#[test]
 fn a_huge_inventory_is_asked_about_by_kind() {
     let entries = (0..5001).map(|n| format!("{{id: shop_a{n}__ConfigMap, v: v1}},"));
     let world = kustomization(

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -82,7 +82,7 @@ impl Checkout {
         checkout.urls = remotes(top).await?;
         checkout.urls.extend(urls.iter().map(|url| plain(url)));
         checkout.top = match input.revision {
-            Some(revision) => revision.find(top)?.unwrap_or_default(),
+            Some(revision) => real(&revision.find(top)?.unwrap_or_default()),
             None => top.to_owned(),
         };
         if checkout.urls.is_empty() && checkout.is_folder {
@@ -101,7 +101,7 @@ impl Checkout {
                     let url = value["spec"]["url"].as_str().unwrap_or_default();
                     self.git_repositories.insert(key.clone(), plain(url));
                 }
-                ("", "ConfigMap") if !self.top.as_os_str().is_empty() => {
+                ("", "ConfigMap") if self.has_top() => {
                     self.config_maps.insert(key.clone(), value["data"].clone());
                 }
                 _ => {}
@@ -122,10 +122,17 @@ impl Checkout {
 
     /// The top is in every repository, so that path tells nothing.
     fn seems_here(&self, recipe: &Recipe) -> bool {
-        let is_bootstrap = matches!(&recipe.origin, Origin::GitRepository(key) if *key == Key::new(BOOTSTRAP, BOOTSTRAP));
+        let is_plausible = match &recipe.origin {
+            Origin::GitRepository(key) if *key == Key::new(BOOTSTRAP, BOOTSTRAP) => true,
+            // Among files that define their GitRepositories, one that is missing is a mistake.
+            Origin::GitRepository(key) if !self.git_repositories.contains_key(key) => {
+                self.git_repositories.is_empty() && is_below_top(recipe)
+            }
+            _ => is_below_top(recipe),
+        };
         self.is_folder
             && !recipe.has_inventory
-            && (is_bootstrap || is_below_top(recipe))
+            && is_plausible
             && self.top.join(relative(recipe)).is_dir()
     }
 
@@ -185,13 +192,21 @@ impl Checkout {
     /// No manifest can have a file from outside the repository read.
     pub fn within(&self, path: &Path) -> Result<PathBuf> {
         let found = path.canonicalize().ok();
-        let found = found.filter(|own| own.starts_with(real(&self.top)));
-        ensure!(found.is_some(), "this repository has no {}", path.display());
-        Ok(found.unwrap_or_default())
+        let found = found.filter(|own| own.starts_with(&self.top) && self.has_top());
+        found.with_context(|| format!("this repository has no {}", path.display()))
+    }
+
+    /// It has none if no source names a path.
+    fn has_top(&self) -> bool {
+        self.top.is_absolute()
+    }
+
+    pub fn shown<'p>(&self, path: &'p Path) -> &'p Path {
+        path.strip_prefix(&self.top).unwrap_or(path)
     }
 
     pub fn without_own_paths(&self, message: &str) -> String {
-        message.replace(&format!("{}/", real(&self.top).display()), "")
+        message.replace(&format!("{}/", self.top.display()), "")
     }
 }
 

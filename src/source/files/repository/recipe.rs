@@ -1,34 +1,23 @@
-//! How a Kustomization or an Application has a folder rendered.
+//! Which folders a Kustomization or an Application applies.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::checkout::plain;
 use crate::{
-    base::{
-        Key, Name,
-        json::{holds_something, items},
-    },
+    base::{Key, Name, json::items},
     manifest::Manifest,
     policy::executor::derived::{APPLICATIONS, KUSTOMIZATIONS, argo, is_source},
 };
-
-/// The fields that both pass on to kustomize, and that can change which objects there are.
-const OVERLAID: [&str; 4] = ["namePrefix", "nameSuffix", "patches", "components"];
 
 pub struct Recipe {
     pub origin: Origin,
     /// From the top of that repository.
     pub path: String,
-    /// That of objects that name none.
-    pub namespace: Name,
-    /// Flux refuses such an object instead.
-    pub defaults_namespace: bool,
+    pub source: Key,
     /// The source is a stored one, which says itself what it applies.
     pub has_inventory: bool,
-    /// The fields of a kustomization that is laid over the folder.
-    pub overlay: Map<String, Value>,
     pub deployer: Deployer,
 }
 
@@ -39,36 +28,19 @@ pub enum Origin {
 
 pub enum Deployer {
     Flux {
-        /// `None` if it substitutes nothing.
-        variables: Option<Variables>,
+        spec: Value,
     },
     ArgoCd {
-        release: String,
-        /// Its fields of these names.
-        helm: Value,
-        directory: Value,
+        /// One of the Application's `sources`.
+        part: Value,
+        destination: Name,
         /// The repositories that its value files can name, as `$NAME/path`.
         references: BTreeMap<String, String>,
     },
 }
 
-pub struct Variables {
-    pub literal: Value,
-    /// A later one wins, and the literal ones over all.
-    pub config_maps: Vec<Key>,
-    pub has_secrets: bool,
-}
-
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn overlay(fields: &Value, namespace: &Value) -> Map<String, Value> {
-    let all = OVERLAID.map(|name| (name, &fields[name])).into_iter();
-    all.chain([("namespace", namespace)])
-        .filter(|(_, value)| holds_something(value))
-        .map(|(name, value)| (name.into(), value.clone()))
-        .collect()
 }
 
 impl Recipe {
@@ -97,10 +69,12 @@ impl Recipe {
     }
 
     fn of_flux(source: &Manifest) -> Result<Self, String> {
-        let (spec, home) = (&source.value["spec"], &source.key.namespace);
+        let spec = &source.value["spec"];
         let reference = &spec["sourceRef"];
         let key = Key::new(
-            reference["namespace"].as_str().unwrap_or(home),
+            reference["namespace"]
+                .as_str()
+                .unwrap_or(&source.key.namespace),
             text(&reference["name"]),
         );
         if reference["kind"] != "GitRepository" {
@@ -109,38 +83,26 @@ impl Recipe {
                 "it applies what {kind} {key} holds, which is not this repository"
             ));
         }
-        let post_build = &spec["postBuild"];
-        let from = items(&post_build["substituteFrom"]);
-        let config_maps = from.iter().filter(|own| own["kind"] == "ConfigMap");
-        let variables = post_build.is_object().then(|| Variables {
-            literal: post_build["substitute"].clone(),
-            config_maps: (config_maps.map(|own| Key::new(home.clone(), text(&own["name"]))))
-                .collect(),
-            has_secrets: from.iter().any(|own| own["kind"] == "Secret"),
-        });
         Ok(Self {
             origin: Origin::GitRepository(key),
             path: spec["path"].as_str().unwrap_or(".").into(),
-            namespace: home.clone(),
-            defaults_namespace: false,
+            source: source.key.clone(),
             has_inventory: source.value["status"]["inventory"].is_object(),
-            overlay: overlay(spec, &spec["targetNamespace"]),
-            deployer: Deployer::Flux { variables },
+            deployer: Deployer::Flux { spec: spec.clone() },
         })
     }
 
     fn of_argo(source: &Manifest, part: &Value, parts: &[Value]) -> Result<Self, String> {
         let url = text(&part["repoURL"]);
         if let Some(chart) = part["chart"].as_str() {
+            let url = plain(url);
             return Err(format!(
-                "it applies the chart {chart} of {}, which is not this repository",
-                plain(url)
+                "it applies the chart {chart} of {url}, which is not this repository"
             ));
         }
         if !part["plugin"].is_null() || !part.is_object() {
             return Err("a plugin or a hydrator renders it, which inforce does not run".into());
         }
-        let namespace = text(&source.value["spec"]["destination"]["namespace"]);
         let references = parts.iter().filter_map(|own| {
             Some((
                 format!("${}", own["ref"].as_str()?),
@@ -150,23 +112,21 @@ impl Recipe {
         Ok(Self {
             origin: Origin::Url(url.into()),
             path: part["path"].as_str().unwrap_or(".").into(),
-            namespace: if namespace.is_empty() {
-                "default"
-            } else {
-                namespace
-            }
-            .into(),
-            defaults_namespace: !namespace.is_empty(),
+            source: source.key.clone(),
             has_inventory: source.value["status"]["resources"].is_array(),
-            overlay: overlay(&part["kustomize"], &part["kustomize"]["namespace"]),
             deployer: Deployer::ArgoCd {
-                release: (part["helm"]["releaseName"].as_str())
-                    .unwrap_or(&source.key.name)
-                    .into(),
-                helm: part["helm"].clone(),
-                directory: part["directory"].clone(),
+                part: part.clone(),
+                destination: text(&source.value["spec"]["destination"]["namespace"]).into(),
                 references: references.collect(),
             },
         })
+    }
+
+    /// That of objects that name none. Flux refuses such an object.
+    pub fn default_namespace(&self) -> Option<&Name> {
+        match &self.deployer {
+            Deployer::ArgoCd { destination, .. } if !destination.is_empty() => Some(destination),
+            Deployer::ArgoCd { .. } | Deployer::Flux { .. } => None,
+        }
     }
 }
