@@ -132,7 +132,11 @@ fn lacks(output: &Output) -> String {
 fn a_tenant_s_next_sync_is_found_from_the_top_or_from_its_cluster() {
     for folder in [Folder::with(FLUX), committed(FLUX)] {
         for from in [".", "clusters/prod"] {
-            folder.inforce(&format!("executors --from {from}")).ok();
+            let clean = folder.inforce(&format!("executors --from {from}"));
+            assert!(
+                clean.code == 0 && !clean.err.contains("warning"),
+                "{clean:#?}"
+            );
         }
         folder.write(INGRESS);
         for from in [".", "clusters/prod"] {

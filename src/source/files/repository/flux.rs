@@ -57,15 +57,11 @@ impl Rendering<'_> {
                 manifest.key = Key::of(&manifest.value);
             }
             for field in ["labels", "annotations"] {
-                let own = &mut manifest.value["metadata"][field];
-                for (key, value) in spec["commonMetadata"][field]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                {
-                    if own.is_object() || own.is_null() {
-                        own[key] = value.clone();
-                    }
+                if let Some(common) = spec["commonMetadata"][field].as_object() {
+                    let own = &mut manifest.value["metadata"][field];
+                    let mut all = own.as_object().cloned().unwrap_or_default();
+                    all.extend(common.clone());
+                    *own = all.into();
                 }
             }
         }

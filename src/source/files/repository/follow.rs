@@ -175,7 +175,7 @@ impl Follower<'_> {
                         recipe: &recipe,
                         checkout: &self.checkout,
                         revision: self.input.revision,
-                        bytes: Bytes::new(None),
+                        bytes: Bytes::new(self.input.revision),
                         doubts: Vec::new(),
                     };
                     match rendering.render().await {

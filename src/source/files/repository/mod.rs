@@ -19,7 +19,7 @@ use anyhow::Result;
 
 use super::{Bytes, Input, Tree, parse, tree::real};
 use crate::{
-    base::{Gap, aside},
+    base::{Gap, Name, aside},
     finding::ObjectRef,
     manifest::{Files, Manifest},
     yaml::Detail,
@@ -41,7 +41,13 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// An object that is synced stands as it is rendered, which is no conflict with how it was written.
     pub fn into_files(mut self) -> Files {
+        let id = |own: &Manifest| (Name::new(own.group()), own.object());
+        let synced: BTreeSet<_> = self.synced.iter().map(id).collect();
+        if !synced.is_empty() {
+            self.own.manifests.retain(|own| !synced.contains(&id(own)));
+        }
         self.own.manifests.append(&mut self.synced);
         self.own
     }
