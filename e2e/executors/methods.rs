@@ -334,4 +334,40 @@ async fn helm_takes_what_is_asked_and_no_more() {
             9
         );
     }
+    helm_with_hooks(&cluster, &chart).await;
+}
+
+/// Helm retries what it may not watch until it times out, so these rights are only shown to suffice.
+async fn helm_with_hooks(cluster: &Cluster, chart: &str) {
+    let hook = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install,pre-upgrade"}}});
+    let objects = [
+        named("ConfigMap", "web"),
+        object("ServiceAccount", "hook", hook),
+    ];
+    for (file, object) in ["web", "hook"].iter().zip(&objects) {
+        fs::write(format!("{chart}/templates/{file}.yaml"), object.to_string()).unwrap();
+    }
+    for (name, flag, server_side) in [("watch", "watcher", true), ("legacy", "legacy", false)] {
+        let options = json!({"wait": name, "serverSide": server_side, "createNamespace": name});
+        let spec = json!({"serviceAccountName": "ci", "method": "helm", "options": options, "manifests": objects});
+        let executor = format!("{name}/ci");
+        cluster
+            .put_all(&[
+                named("Namespace", name),
+                with_spec("Executor", &executor, spec),
+            ])
+            .await;
+        let fix = cluster
+            .inforce(&format!("executors -n {name} --fix"), "")
+            .out;
+        cluster.kubectl("apply -f -", &fix).ok();
+        until("True", async || cluster.authorized(&executor).await).await;
+        for verb in ["install --create-namespace", "upgrade"] {
+            let user = format!("--kube-as-user system:serviceaccount:{name}:ci -n {name}");
+            let args = format!(
+                "{verb} web {chart} {user} --wait={flag} --server-side={server_side} --timeout 60s"
+            );
+            run(&mut cluster.command("helm", &args), "").ok();
+        }
+    }
 }

@@ -240,10 +240,11 @@ impl Deployer {
         match self.method {
             // The update drops its finalizer.
             Some(Method::Argocd) => vec!["get", "create", "patch", "update", "delete"],
+            // Helm watches it until it is done, and with some ways of waiting gets it until it is gone.
             _ if self.is_server_side(object.marks) => {
-                vec!["patch", "create", "list", "watch", "delete"]
+                vec!["get", "patch", "create", "list", "watch", "delete"]
             }
-            _ => vec!["create", "list", "watch", "delete"],
+            _ => vec!["get", "create", "list", "watch", "delete"],
         }
     }
 
