@@ -8,25 +8,13 @@ use super::{
 };
 use crate::support::*;
 
-fn committed(files: &str) -> Folder {
-    let folder = Folder::with(files);
-    for args in [
-        "init --quiet",
-        "add --all",
-        "-c user.name=test -c user.email=test@example.com commit --quiet --message first",
-    ] {
-        folder.run("git", args).ok();
-    }
-    folder
-}
-
 fn summaries(output: &Output) -> Vec<String> {
     column(&output.json()["causes"], "summary")
 }
 
 #[test]
 fn a_change_to_a_base_shows_in_its_overlay() {
-    let folder = committed(&format!(
+    let folder = Folder::committed(&format!(
         "{OVERLAYS}== .gitattributes\nbase export-ignore\n"
     ));
     assert_eq!(
@@ -46,7 +34,7 @@ fn a_change_to_a_base_shows_in_its_overlay() {
 
 #[test]
 fn only_the_risks_that_are_named_fail() {
-    let folder = committed(OVERLAYS);
+    let folder = Folder::committed(OVERLAYS);
     let codes = || {
         ["", "--fail-on weakens,breaks", "--fail-on breaks"].map(|flag| {
             folder
@@ -64,7 +52,7 @@ fn only_the_risks_that_are_named_fail() {
 
 #[test]
 fn values_are_those_of_each_revision() {
-    let folder = committed(&format!("{CHART}== prod.yaml\nmode: STRICT\n"));
+    let folder = Folder::committed(&format!("{CHART}== prod.yaml\nmode: STRICT\n"));
     folder.write("== prod.yaml\nmode: ''\n");
     assert_eq!(
         summaries(
@@ -81,7 +69,7 @@ fn a_charts_dependencies_are_built_for_the_revision() {
     let parent = "== app/Chart.yaml
 {apiVersion: v2, name: app, version: 0.1.0, dependencies: [{name: shop, version: 0.1.0, repository: 'file://../chart'}]}
 ";
-    let folder = committed(&format!("{CHART}{parent}"));
+    let folder = Folder::committed(&format!("{CHART}{parent}"));
     folder.write(&CHART.replace("STRICT", "DISABLE"));
     folder.run("helm", "dependency build app").ok();
     let diff = folder.inforce("diff -f app --base HEAD -o json");
@@ -90,7 +78,7 @@ fn a_charts_dependencies_are_built_for_the_revision() {
 
 #[test]
 fn a_folder_that_the_revision_lacks_is_all_new() {
-    let folder = committed(CHART);
+    let folder = Folder::committed(CHART);
     folder.write(OVERLAYS);
     let diff = folder.inforce("diff -f test --base HEAD -o json").json();
     assert_eq!(
@@ -101,7 +89,7 @@ fn a_folder_that_the_revision_lacks_is_all_new() {
 
 #[test]
 fn a_folder_that_was_renamed_is_followed_or_asked_about() {
-    let folder = committed(OVERLAYS);
+    let folder = Folder::committed(OVERLAYS);
     folder.run("mv", "prod production").ok();
     let untracked = folder.inforce("diff -f production --base HEAD");
     assert!(
@@ -117,7 +105,7 @@ fn a_folder_that_was_renamed_is_followed_or_asked_about() {
 
 #[test]
 fn an_edit_that_renders_only_on_some_clusters_is_not_passed() {
-    let folder = committed(CHART);
+    let folder = Folder::committed(CHART);
     folder.write("== chart/templates/later.yaml\n{{- if .Release.IsUpgrade }}\nkind: ClusterRoleBinding\n{{- end }}\n");
     let output = folder.inforce("diff -f chart --base HEAD");
     assert!(
@@ -129,7 +117,7 @@ fn an_edit_that_renders_only_on_some_clusters_is_not_passed() {
 #[test]
 fn what_from_holds_is_on_both_sides() {
     let role = role("platform", &[rule("get", "", "secrets")]);
-    let folder = committed(&format!("{OVERLAYS}== platform.json\n{role}\n"));
+    let folder = Folder::committed(&format!("{OVERLAYS}== platform.json\n{role}\n"));
     folder.write(&OVERLAYS.replace("name: view", "name: platform"));
     let diff = folder.inforce("diff -f prod --from platform.json --base HEAD -o json");
     assert!(
@@ -140,7 +128,7 @@ fn what_from_holds_is_on_both_sides() {
 
 #[test]
 fn a_revision_that_git_lacks_is_named_with_its_cure() {
-    let folder = committed(OVERLAYS);
+    let folder = Folder::committed(OVERLAYS);
     for revision in ["origin/main", "--help"] {
         let failed = folder.inforce(&format!("diff -f prod --base={revision}"));
         assert!(

@@ -97,16 +97,14 @@ kind: Job
 metadata: {generateName: migrate-, annotations: {argocd.argoproj.io/hook: PreSync}}
 ";
 
-fn committed(files: &str) -> Folder {
-    let folder = Folder::with(files);
-    for args in [
-        "init --quiet",
-        "remote add origin https://git.example.com/org/fleet.git",
-        "add --all",
-        "-c user.name=test -c user.email=test@example.com commit --quiet --message base",
-    ] {
-        folder.run("git", args).ok();
-    }
+fn cloned(files: &str) -> Folder {
+    let folder = Folder::committed(files);
+    folder
+        .run(
+            "git",
+            "remote add origin https://git.example.com/org/fleet.git",
+        )
+        .ok();
     folder
 }
 
@@ -130,7 +128,7 @@ fn lacks(output: &Output) -> String {
 
 #[test]
 fn a_tenant_s_next_sync_is_found_from_the_top_or_from_its_cluster() {
-    for folder in [Folder::with(FLUX), committed(FLUX)] {
+    for folder in [Folder::with(FLUX), cloned(FLUX)] {
         for from in [".", "clusters/prod"] {
             let clean = folder.inforce(&format!("executors --from {from}"));
             assert!(
@@ -148,7 +146,7 @@ fn a_tenant_s_next_sync_is_found_from_the_top_or_from_its_cluster() {
 
 #[test]
 fn a_fix_that_is_committed_turns_the_tenant_green() {
-    let folder = committed(&format!("{FLUX}{INGRESS}"));
+    let folder = cloned(&format!("{FLUX}{INGRESS}"));
     let fix = folder.inforce("executors --from . --fix").out;
     folder.write(&format!("== clusters/prod/fix.yaml\n{fix}"));
     folder.inforce("executors --from .").ok();
@@ -164,7 +162,7 @@ fn a_fix_that_is_committed_turns_the_tenant_green() {
 fn diff_says_which_tenant_a_change_breaks() {
     let gate = "diff -f clusters/prod --base HEAD --fail-on breaks";
     let breaks = "Kustomization shop/web breaks tenant shop: its account ci may not create";
-    let folder = committed(FLUX);
+    let folder = cloned(FLUX);
     folder.inforce(gate).ok();
     folder.write(INGRESS);
     let added = folder.inforce(gate);
@@ -173,7 +171,7 @@ fn diff_says_which_tenant_a_change_breaks() {
         "{added:#?}"
     );
 
-    let folder = committed(FLUX);
+    let folder = cloned(FLUX);
     folder.write(&FLUX.replace(
         "[configmaps], verbs: [get, create, patch]",
         "[configmaps], verbs: [get, patch]",
@@ -194,7 +192,7 @@ fn what_a_change_removes_must_still_be_pruned() {
         ("{apiVersion: v1, kind: ConfigMap", "# "),
         ("[access.yaml, sync.yaml]", "[access.yaml]"),
     ] {
-        let folder = committed(&may_delete);
+        let folder = cloned(&may_delete);
         let gate = "diff -f clusters/prod --base HEAD --fail-on breaks";
         folder.write(&may_delete.replace(old, new));
         folder.inforce(gate).ok();
@@ -228,14 +226,14 @@ fn a_folder_is_rendered_as_flux_renders_it() {
             "./apps/web does not render: this repository has no /etc/passwd",
         ),
     ] {
-        let folder = committed(&format!("{FLUX}{beside}{files}"));
+        let folder = cloned(&format!("{FLUX}{beside}{files}"));
         assert_eq!(
             lacks(&folder.inforce("executors --from clusters/prod -o json")),
             lacking
         );
     }
     let forced = "  commonMetadata: {annotations: {kustomize.toolkit.fluxcd.io/force: enabled}}\n  postBuild";
-    let denied = committed(&FLUX.replace("  postBuild", forced)).inforce("executors --from .");
+    let denied = cloned(&FLUX.replace("  postBuild", forced)).inforce("executors --from .");
     assert!(
         denied.out.contains("forced replace  may not delete"),
         "{denied:#?}"
@@ -259,7 +257,7 @@ fn sources_that_only_apply_each_other_hide_nothing() {
 
 #[test]
 fn losing_the_account_weakens() {
-    let folder = committed(FLUX);
+    let folder = cloned(FLUX);
     folder.write(&FLUX.replace("  serviceAccountName: ci\n", ""));
     let diff = folder.inforce("diff --base HEAD -o json").json();
     assert_eq!(column(&diff["causes"], "risk"), ["weakens"], "{diff:#}");
@@ -267,7 +265,7 @@ fn losing_the_account_weakens() {
 
 #[test]
 fn a_sync_cannot_give_itself_the_right_to_run() {
-    let folder = committed(FLUX);
+    let folder = cloned(FLUX);
     folder.write(INGRESS);
     folder.write(
         "== apps/web/admin.yaml
@@ -298,7 +296,7 @@ subjects: [{kind: ServiceAccount, name: ci, namespace: shop}]",
 
 #[test]
 fn what_lies_in_another_repository_is_named_as_not_checked() {
-    let folder = committed(&format!("{FLUX}{INGRESS}"));
+    let folder = cloned(&format!("{FLUX}{INGRESS}"));
     folder.write(&FLUX.replace(
         "name: flux-system, namespace: flux-system}\n  serviceAccountName",
         "name: shop}\n  serviceAccountName",
@@ -334,7 +332,7 @@ fn a_path_that_does_not_render_or_leads_outside_is_unknown() {
         ("../", "this repository has no ../"),
         ("./broken", "./broken does not render"),
     ] {
-        let folder = committed(&FLUX.replace("./apps/web", path));
+        let folder = cloned(&FLUX.replace("./apps/web", path));
         folder.write("== broken/kustomization.yaml\nresources: [gone.yaml]");
         let unknown = folder.inforce("executors --from clusters/prod -o json");
         assert!(
@@ -392,7 +390,7 @@ fn an_application_is_rendered_with_its_own_settings() {
             "a plugin or a hydrator renders it, which inforce does not run",
         ),
     ] {
-        let folder = committed(ARGO_CD);
+        let folder = cloned(ARGO_CD);
         folder.write(&format!(
             "== argocd/web.yaml
 apiVersion: argoproj.io/v1alpha1

@@ -33,6 +33,19 @@ impl Folder {
         folder
     }
 
+    /// The same, as the one commit of a git repository.
+    fn committed(files: &str) -> Self {
+        let folder = Self::with(files);
+        for args in [
+            "init --quiet",
+            "add --all",
+            "-c user.name=test -c user.email=test@example.com commit --quiet --message first",
+        ] {
+            folder.run("git", args).ok();
+        }
+        folder
+    }
+
     fn write(&self, files: &str) {
         for file in files.split("== ").skip(1) {
             let (path, text) = file.split_once('\n').unwrap();
