@@ -136,11 +136,14 @@ async fn read_files(args: &Args) -> Result<World> {
         .filter(|(source, _)| all.jobs.iter().all(|job| job.source != *source));
     doubts.extend(of_platform.map(|(_, gap)| gap));
 
-    let scope = match &args.load.namespace {
-        Some(namespace) if !args.all_namespaces => Scope::Namespace(namespace.clone()),
-        _ => Scope::All,
+    let (scope, mut jobs) = match &args.load.namespace {
+        Some(namespace) if !args.all_namespaces => {
+            let scope = Scope::Namespace(namespace.clone());
+            let jobs = Jobs::of(&loader.snapshot, &marks, &scope);
+            (scope, jobs)
+        }
+        _ => (Scope::All, all),
     };
-    let mut jobs = Jobs::of(&loader.snapshot, &marks, &scope);
     jobs.gaps.extend(generators.iter().map(|set| {
         Gap::new(format_args!(
             "the Applications that {set} makes are not checked"

@@ -37,9 +37,10 @@ pub(super) enum Escalation {
 impl Requirements {
     /// What the check reads of RBAC, if there is anything to check.
     pub fn comparison(&self, rbac: &Rbac) -> Option<Comparison> {
-        let (_, writes) = self.writes(rbac);
-        self.hands_out_rights()
-            .then(|| self.checker(rbac, &writes).comparison(&writes))
+        self.hands_out_rights().then(|| {
+            let (_, writes) = self.writes(rbac);
+            self.checker(rbac, &writes).comparison(&writes)
+        })
     }
 
     /// The parts of RBAC that this is gathered from.

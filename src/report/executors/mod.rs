@@ -29,7 +29,7 @@ use crate::{
 /// Every kind that the report may read.
 pub fn kinds() -> Vec<Kind> {
     let own = [EXECUTORS.kind(), MANIFEST_WORKS.kind(), NAMESPACES.kind()];
-    [&own[..], &RBAC, &derived::kinds()].concat()
+    [&own[..], &RBAC, derived::kinds()].concat()
 }
 
 /// Where the Executors of a scope and their sources are. An Application is seldom in its account's

@@ -233,7 +233,7 @@ fn cause_of(error: &anyhow::Error) -> String {
 }
 
 fn bears_on_sources(old: &Snapshot, new: &Snapshot) -> bool {
-    let mut kinds = derived::kinds().into_iter().chain(RBAC);
+    let mut kinds = derived::kinds().iter().copied().chain(RBAC);
     let mut executors = new.changes_since(old, &PUBLISHED);
     derived::is_any_changed(old, new)
         || new.changed_keys(old, NAMESPACES.kind()).next().is_some()

@@ -125,7 +125,7 @@ pub fn plan(sources: Sources<'_>, memory: &mut Memory, now: Instant) -> Plan {
 impl Pass<'_> {
     fn add_gitops(&mut self, seen: &Seen) {
         let own = self.sources.own;
-        let is_settled = !own.is_syncing(&derived::kinds()) && !own.is_syncing(&RBAC);
+        let is_settled = !own.is_syncing(derived::kinds()) && !own.is_syncing(&RBAC);
         for (object, source, derived) in derived::all(own, &GITOPS, &seen.marks) {
             let problem = match derived {
                 _ if !is_settled || seen.is_awaited(source) => {

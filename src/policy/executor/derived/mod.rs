@@ -14,7 +14,10 @@ mod project;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
@@ -67,18 +70,21 @@ pub static SOURCES: [Kind; 3] = [
     APPLICATIONS.kind(),
 ];
 
-/// The sources of Flux and Argo CD, and all that decides whom they act as.
-pub fn kinds() -> Vec<Kind> {
-    let sources = SOURCES.into_iter();
-    let others = sources.clone().flat_map(read_for);
-    let mut kinds: Vec<Kind> = sources.chain(others).collect();
-    kinds.dedup();
-    kinds
+/// The sources of Flux and Argo CD, and all that decides whom they act as. They are asked for on
+/// every event, so they are gathered once.
+pub fn kinds() -> &'static [Kind] {
+    static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+        let others = SOURCES.into_iter().flat_map(read_for);
+        let mut kinds: Vec<Kind> = SOURCES.into_iter().chain(others).collect();
+        kinds.dedup();
+        kinds
+    });
+    &KINDS
 }
 
 pub fn is_any_changed(old: &Snapshot, new: &Snapshot) -> bool {
     let is_changed = |kind| new.changed_keys(old, kind).next().is_some();
-    kinds().into_iter().any(is_changed)
+    kinds().iter().copied().any(is_changed)
 }
 
 /// Whether the snapshot has this source of Flux or Argo CD.
