@@ -67,13 +67,6 @@ pub struct Request {
     pub purpose: &'static str,
 }
 
-/// The verbs of a write, by what it finds.
-struct Verbs {
-    always: &'static [&'static str],
-    if_new: &'static [&'static str],
-    if_changed: &'static [&'static str],
-}
-
 impl Placed<'_> {
     fn is_rbac(self) -> bool {
         self.resource.group == rbac::GROUP
@@ -194,20 +187,6 @@ impl Deployer {
     }
 
     fn verbs(&self, object: Placed<'_>, found: Found) -> Vec<&'static str> {
-        let Verbs {
-            always,
-            if_new,
-            if_changed,
-        } = self.all_verbs(object);
-        let others = match found {
-            Found::Nothing => if_new,
-            Found::Other => if_changed,
-            Found::Same | Found::Unknown => &[],
-        };
-        [always, others].concat()
-    }
-
-    fn all_verbs(&self, object: Placed<'_>) -> Verbs {
         let Placed {
             resource, marks, ..
         } = object;
@@ -225,15 +204,12 @@ impl Deployer {
             _ if self.reconciles(object) => (&["get", "patch"], &["update"]),
             _ => (&["get"], &["patch"]),
         };
-        Verbs {
-            always,
-            if_new: if always.contains(&"create") {
-                &[]
-            } else {
-                &["create"]
-            },
-            if_changed,
-        }
+        let others = match found {
+            Found::Nothing if !always.contains(&"create") => &["create"],
+            Found::Other => if_changed,
+            Found::Nothing | Found::Same | Found::Unknown => &[],
+        };
+        [always, others].concat()
     }
 
     fn verbs_of_hook(&self, object: Placed<'_>) -> Vec<&'static str> {
