@@ -38,18 +38,32 @@ pub fn compare(
                     }),
                     None => (Risk::Neutral, "ends the watch on its account".into()),
                 };
-                let change = Change {
-                    category: Category::Executor,
-                    subject: format!("Executor/{}", key.name),
-                    before: old.map(|own| own.text),
-                    after: new.map(|own| own.text),
-                    namespace: key.namespace.clone(),
-                    risk,
-                };
-                report.explain(change, EXECUTORS.kind().object(&key), effect);
+                let subject = format!("Executor/{}", key.name);
+                let object = EXECUTORS.kind().object(&key);
+                explain(report, subject, &object, [old, new], (risk, effect));
             }
         }
     }
+}
+
+/// Reports how the verdict on an Executor or a source changes.
+pub(super) fn explain(
+    report: &mut Report<'_>,
+    subject: String,
+    object: &ObjectRef,
+    verdicts: [Option<Verdict>; 2],
+    (risk, effect): (Risk, String),
+) {
+    let [before, after] = verdicts.map(|own| own.map(|own| own.text));
+    let change = Change {
+        category: Category::Executor,
+        subject,
+        before,
+        after,
+        namespace: object.key.namespace.clone(),
+        risk,
+    };
+    report.explain(change, object.clone(), effect);
 }
 
 /// Then the source is compared in its place.
@@ -111,7 +125,7 @@ pub(super) struct Verdict {
     /// One for each object, however they were asked, so that two verdicts can be compared.
     denials: Vec<Action>,
     unknowns: Vec<String>,
-    pub text: String,
+    text: String,
 }
 
 impl Verdict {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Category, Change, Report, Risk, Sides,
+    Report, Risk, Sides,
     causes::title,
-    executors::{Regranted, Verdict},
+    executors::{Regranted, Verdict, explain},
     rights::differing_bindings,
 };
 use crate::{
@@ -75,35 +75,29 @@ pub fn compare(
         } else {
             continue;
         };
-        explain(report, source, [was, Some(is)], (risk, effect));
+        explain(
+            report,
+            source.to_string(),
+            source,
+            [was, Some(is)],
+            (risk, effect),
+        );
     }
     for (source, derived) in old.iter().filter(|(own, _)| !derived::contains(after, own)) {
         let last = Executor::of(&derived.teardown());
         let [was, is] = [before, &at_sync].map(|side| Verdict::of(&last, side));
         let effect = is.effect(Some(&was), |denials| breaks(&derived.account.key, denials));
         if effect.0 == Risk::Breaks {
-            explain(report, source, [Some(was), Some(is)], effect);
+            explain(
+                report,
+                source.to_string(),
+                source,
+                [Some(was), Some(is)],
+                effect,
+            );
         }
     }
     unchecked(after)
-}
-
-fn explain(
-    report: &mut Report<'_>,
-    source: &ObjectRef,
-    verdicts: [Option<Verdict>; 2],
-    (risk, effect): (Risk, String),
-) {
-    let [before, after] = verdicts.map(|own| own.map(|own| own.text));
-    let change = Change {
-        category: Category::Executor,
-        subject: source.to_string(),
-        before,
-        after,
-        namespace: source.key.namespace.clone(),
-        risk,
-    };
-    report.explain(change, source.clone(), effect);
 }
 
 /// One verb for each resource says enough, and `executors` has the rest.
