@@ -145,6 +145,27 @@ fn a_tenant_s_next_sync_is_found_from_the_top_or_from_its_cluster() {
 }
 
 #[test]
+fn a_source_in_a_pipe_is_checked_beside_a_folder() {
+    let piped = "apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: piped, namespace: shop}
+spec:
+  sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}
+  path: ./apps/web
+  targetNamespace: shop
+  serviceAccountName: nobody";
+    let folder = cloned(FLUX);
+    for pipe in ["-", "/dev/stdin"] {
+        let args = format!("executors --from clusters/prod --from {pipe}");
+        let denied = run(&mut folder.command(INFORCE, &args), piped);
+        assert!(
+            denied.code == 1 && denied.out.contains("denied: Kustomization shop/piped"),
+            "{pipe}: {denied:#?}"
+        );
+    }
+}
+
+#[test]
 fn a_fix_that_is_committed_turns_the_tenant_green() {
     let folder = cloned(&format!("{FLUX}{INGRESS}"));
     let fix = folder.inforce("executors --from . --fix").out;

@@ -83,7 +83,9 @@ impl Input<'_> {
         };
         let mut bytes = Bytes::new(None);
         let mut raw = Vec::new();
-        for path in tree.loose_files().filter(|path| mentions(path)) {
+        // A pipe can be read only once, so it is left for the reading in earnest.
+        let files = tree.loose_files().filter(|path| path.is_file());
+        for path in files.filter(|path| mentions(path)) {
             raw.push((real(path), bytes.file(path, path, false)?));
         }
         for root in tree
