@@ -16,6 +16,7 @@ mod question;
 mod reach;
 mod reading;
 mod run;
+mod sarif;
 mod settings;
 mod who_can;
 

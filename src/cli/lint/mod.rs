@@ -2,7 +2,6 @@
 
 mod render;
 mod run;
-mod sarif;
 
 use std::path::PathBuf;
 

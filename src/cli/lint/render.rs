@@ -4,10 +4,13 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Format, sarif};
+use super::Format;
 use crate::{
     base::text::{counted, escape_controls, is_active, some_of},
-    cli::output::{self, Marked, Sorted},
+    cli::{
+        output::{self, Marked, Sorted},
+        sarif,
+    },
     finding::{Rule, Severity},
     report::lint::{Linted, Located},
 };
@@ -40,7 +43,17 @@ pub fn report(format: Format, linted: &Linted) -> Result<()> {
     match format {
         Format::Json => output::data(output::Format::Json, &data(linted))?,
         Format::Yaml => output::data(output::Format::Yaml, &data(linted))?,
-        Format::Sarif => output::data(output::Format::Json, &Sorted(sarif::log(&linted.findings)))?,
+        Format::Sarif => {
+            let result = |own: &Located| {
+                sarif::result(
+                    &own.finding,
+                    &own.object(),
+                    Some((&own.file.name, own.line())),
+                )
+            };
+            let log = sarif::log(linted.findings.iter().map(result));
+            output::data(output::Format::Json, &Sorted(log))?;
+        }
         Format::Table => {
             let snippets: String = linted
                 .findings

@@ -4,11 +4,9 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
+use serde_json::Value;
 
-use crate::{
-    finding::{Rule, Severity},
-    report::lint::Located,
-};
+use crate::finding::{Finding, Rule, Severity};
 
 const IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -28,6 +26,10 @@ pub struct Log {
 struct Run {
     tool: Tool,
     results: Vec<SarifResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    invocations: Vec<Value>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    properties: Value,
 }
 
 #[derive(Serialize)]
@@ -63,17 +65,22 @@ struct Message {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct SarifResult {
+pub struct SarifResult {
     rule_id: &'static str,
     level: &'static str,
     message: Message,
     locations: [Location; 1],
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub properties: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub suppressions: Value,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Location {
-    physical_location: PhysicalLocation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    physical_location: Option<PhysicalLocation>,
     logical_locations: [LogicalLocation; 1],
 }
 
@@ -101,7 +108,16 @@ struct LogicalLocation {
     fully_qualified_name: String,
 }
 
-pub fn log(findings: &[Located]) -> Log {
+impl Log {
+    /// Adds what is known of the run as a whole.
+    pub fn about(mut self, invocation: Value, properties: Value) -> Self {
+        let [run] = &mut self.runs;
+        (run.invocations, run.properties) = (vec![invocation], properties);
+        self
+    }
+}
+
+pub fn log(results: impl IntoIterator<Item = SarifResult>) -> Log {
     let rules = Rule::ALL.iter().map(|rule| ReportingDescriptor {
         id: rule.id(),
         short_description: Message {
@@ -121,7 +137,9 @@ pub fn log(findings: &[Located]) -> Log {
     };
     let run = Run {
         tool: Tool { driver },
-        results: findings.iter().map(result).collect(),
+        results: results.into_iter().collect(),
+        invocations: Vec::new(),
+        properties: Value::Null,
     };
     Log {
         schema: "https://json.schemastore.org/sarif-2.1.0.json",
@@ -130,19 +148,18 @@ pub fn log(findings: &[Located]) -> Log {
     }
 }
 
-fn result(located: &Located) -> SarifResult {
-    let finding = &located.finding;
-    let uri = utf8_percent_encode(located.file.name.trim_start_matches("./"), IN_URI).to_string();
-    let physical_location = PhysicalLocation {
-        artifact_location: ArtifactLocation { uri },
-        region: Region {
-            start_line: located.line(),
+/// `place` is the file and the line, unless the object is a cluster's.
+pub fn result(finding: &Finding, object: &str, place: Option<(&str, usize)>) -> SarifResult {
+    let physical_location = place.map(|(file, start_line)| PhysicalLocation {
+        artifact_location: ArtifactLocation {
+            uri: utf8_percent_encode(file.trim_start_matches("./"), IN_URI).to_string(),
         },
-    };
-    let fully_qualified_name = format!("{} {}", located.object(), finding.path)
-        .trim()
-        .into();
+        region: Region { start_line },
+    });
+    let fully_qualified_name = format!("{object} {}", finding.path).trim().into();
     SarifResult {
+        properties: Value::Null,
+        suppressions: Value::Null,
         rule_id: finding.rule.id(),
         level: level(finding.severity),
         message: Message {
@@ -166,7 +183,7 @@ fn level(severity: Severity) -> &'static str {
 }
 
 /// In a message, brackets make a link and braces a placeholder.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     text.replace('\\', "\\\\")
         .replace('[', "\\[")
         .replace(']', "\\]")
