@@ -8,6 +8,7 @@ mod access;
 mod addresses;
 mod findings;
 mod link;
+pub mod listing;
 mod map;
 mod node;
 pub mod running;

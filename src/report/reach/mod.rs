@@ -10,4 +10,6 @@ mod tests;
 pub use endpoint::Endpoint;
 pub use layers::{Layer, Layers};
 pub use question::{Answer, Question, Route, can_reach};
-pub use sources::{Connection, Connections, Destinations, EVERYONE, Filter, who_can_reach};
+pub use sources::{Destinations, Filter, who_can_reach};
+
+pub use crate::reach::listing::{Connection, Connections, EVERYONE};
