@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Body, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Entry, Indexes, Kind, NAMESPACES, ROLE_BINDINGS,
-    ROLES, Rows, Scope, Snapshot, Table, object::Object, table::Origin,
+    ROLES, Rows, Scope, Snapshot, Table, Version, object::Object, table::Origin,
 };
 use crate::{
     base::{Key, SyncState, json::without_nulls},
@@ -16,7 +16,9 @@ use crate::{
 
 impl Snapshot {
     fn rows_mut(&mut self, kind: Kind) -> &mut Rows {
-        Arc::make_mut(self.tables.entry(kind).or_default())
+        let rows = Arc::make_mut(self.tables.entry(kind).or_default());
+        rows.version = Version::next();
+        rows
     }
 
     pub fn set_state(&mut self, kind: Kind, state: SyncState) {

@@ -10,6 +10,7 @@ mod core;
 mod edit;
 mod index;
 mod inputs;
+mod kept;
 mod load;
 mod lookups;
 mod object;
@@ -36,6 +37,7 @@ use crate::{
     rbac::Rbac,
 };
 use index::Indexes;
+use kept::{Kept, Version};
 use object::Object;
 
 #[derive(Clone, Default)]
@@ -47,10 +49,12 @@ pub struct Snapshot {
     /// Documents among the files that did not parse, and so may have been objects of any kind.
     pub unparsed: Arc<Gaps>,
     tables: foldhash::HashMap<Kind, Arc<Rows>>,
+    kept: Kept,
 }
 
 #[derive(Clone, Default)]
 struct Rows {
+    version: Version,
     state: SyncState,
     /// So that whoever compares two snapshots sees a relist that began and ended between them.
     state_changes: u64,
