@@ -226,11 +226,7 @@ impl Identity {
     /// The subject with which a binding would name exactly this user.
     pub(crate) fn subject(&self) -> Subject {
         match self.account() {
-            Some(Key { namespace, name }) => Subject {
-                kind: SubjectKind::ServiceAccount,
-                namespace,
-                name,
-            },
+            Some(key) => Subject::account(key),
             None => Subject {
                 kind: SubjectKind::User,
                 namespace: Name::default(),
@@ -246,6 +242,53 @@ fn service_account_of(user: &str) -> Option<Key> {
 }
 
 impl Subject {
+    pub(crate) fn account(key: Key) -> Self {
+        Self {
+            kind: SubjectKind::ServiceAccount,
+            namespace: key.namespace,
+            name: key.name,
+        }
+    }
+
+    pub(crate) fn group(name: impl Into<Name>) -> Self {
+        Self {
+            kind: SubjectKind::Group,
+            namespace: Name::default(),
+            name: name.into(),
+        }
+    }
+
+    /// A service account that is named as a user becomes a service account.
+    pub(crate) fn normalized(&self) -> Self {
+        match service_account_of(&self.name) {
+            Some(key) if self.kind == SubjectKind::User => Self::account(key),
+            _ => self.clone(),
+        }
+    }
+
+    /// The namespace of the service account that it is, or whose accounts it is the group of.
+    pub(crate) fn home(&self) -> Option<Name> {
+        match self.kind {
+            SubjectKind::ServiceAccount => Some(self.namespace.clone()),
+            SubjectKind::User => Some(service_account_of(&self.name)?.namespace),
+            SubjectKind::Group => Some(self.name.strip_prefix("system:serviceaccounts:")?.into()),
+        }
+    }
+
+    /// Whether anybody who can reach the API server is it.
+    pub(crate) fn is_anonymous(&self) -> bool {
+        matches!(
+            (self.kind, self.name.as_str()),
+            (SubjectKind::Group, "system:unauthenticated")
+                | (SubjectKind::User, "system:anonymous")
+        )
+    }
+
+    /// Whether it takes in everybody, every user or every service account.
+    pub(crate) fn is_everyone(&self) -> bool {
+        let groups = ["system:authenticated", "system:serviceaccounts"];
+        self.is_anonymous() || (self.kind == SubjectKind::Group && groups.contains(&&*self.name))
+    }
     pub(crate) fn fingerprint(&self) -> u64 {
         match self.kind {
             SubjectKind::Group => fingerprint(true, &self.name),

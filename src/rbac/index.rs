@@ -23,6 +23,8 @@ pub struct Rbac {
     pub(super) bindings: OrdMap<Key, Arc<Binding>>,
     by_subject: OrdMap<(u64, Key), Arc<Binding>>,
     by_role: OrdMap<(Key, Key), Arc<Binding>>,
+    /// By each namespace, other than the binding's own, whose service accounts it names.
+    by_home: OrdMap<(Name, Key), Arc<Binding>>,
     /// Counts the changes to roles and bindings. It starts at 1.
     generation: u64,
     /// The generation at which each subject's grants last changed.
@@ -56,6 +58,7 @@ impl Default for Rbac {
             bindings: OrdMap::new(),
             by_subject: OrdMap::new(),
             by_role: OrdMap::new(),
+            by_home: OrdMap::new(),
             generation: 1,
             stamps: Arc::new([0; STAMPS]),
             unaggregated: Arc::default(),
@@ -97,6 +100,9 @@ impl Rbac {
         let old = self.bindings.remove(key);
         if let Some(old) = &old {
             self.by_role.remove(&(old.role.clone(), key.clone()));
+            for home in other_homes(old) {
+                self.by_home.remove(&(home, key.clone()));
+            }
             for fingerprint in old.fingerprints() {
                 self.by_subject.remove(&(fingerprint, key.clone()));
             }
@@ -105,6 +111,9 @@ impl Rbac {
             self.bindings.insert(key.clone(), new.clone());
             self.by_role
                 .insert((new.role.clone(), key.clone()), new.clone());
+            for home in other_homes(new) {
+                self.by_home.insert((home, key.clone()), new.clone());
+            }
             for fingerprint in new.fingerprints() {
                 self.by_subject
                     .insert((fingerprint, key.clone()), new.clone());
@@ -177,7 +186,25 @@ impl Rbac {
     }
 
     pub fn cluster_roles(&self) -> impl Iterator<Item = &Arc<Role>> {
-        self.roles.values().take_while(|role| role.key.is_cluster())
+        self.roles_in("")
+    }
+
+    /// The Roles of a namespace, or with none the ClusterRoles.
+    pub fn roles_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Role>> + use<'_> {
+        within(&self.roles, namespace)
+    }
+
+    /// The RoleBindings of a namespace, or with none the ClusterRoleBindings.
+    pub fn bindings_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Binding>> + use<'_> {
+        within(&self.bindings, namespace)
+    }
+
+    /// The bindings that name service accounts of the namespace, and are not in it.
+    pub fn bindings_abroad<'a>(&'a self, home: &'a Name) -> impl Iterator<Item = &'a Arc<Binding>> {
+        let from_first = self.by_home.range((home.clone(), Key::default())..);
+        from_first
+            .take_while(move |((own, _), _)| own == home)
+            .map(|(_, binding)| binding)
     }
 
     /// The rules that a binding hands out: none if its role is missing.
@@ -243,14 +270,9 @@ impl Rbac {
 
     /// A grant for every subject of every binding that allows the action.
     pub fn who_can<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = Grant<'a>> {
-        let within = |scope: Key| {
-            self.bindings
-                .range(scope.clone()..)
-                .take_while(move |(key, _)| key.namespace == scope.namespace)
-        };
         scopes(&action.namespace)
-            .flat_map(within)
-            .flat_map(|(_, binding)| {
+            .flat_map(|scope| self.bindings_in(&scope.namespace))
+            .flat_map(|binding| {
                 let rule = self.rules(binding).iter().find(|rule| allows(rule, action));
                 rule.into_iter().flat_map(move |rule| {
                     binding.subjects.iter().map(move |subject| Grant {
@@ -261,6 +283,21 @@ impl Rbac {
                 })
             })
     }
+}
+
+fn within<'a, T>(
+    map: &'a OrdMap<Key, T>,
+    namespace: &str,
+) -> impl Iterator<Item = &'a T> + use<'a, T> {
+    let first = Key::new(namespace, "");
+    map.range(first.clone()..)
+        .take_while(move |(key, _)| key.namespace == first.namespace)
+        .map(|(_, object)| object)
+}
+
+fn other_homes(binding: &Binding) -> impl Iterator<Item = Name> {
+    let homes = binding.subjects.iter().filter_map(Subject::home);
+    homes.filter(|home| *home != binding.key.namespace)
 }
 
 /// Where the bindings live that hold in the namespace, each as the first key that it could have.

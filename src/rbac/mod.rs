@@ -5,11 +5,13 @@
 //! <https://kubernetes.io/docs/reference/access-authn-authz/rbac/>.
 
 mod aggregation;
+mod built_in;
 mod decide;
 pub mod escalation;
 mod identity;
 mod index;
 mod objects;
+mod power;
 mod question;
 pub mod rights;
 mod rules;
@@ -24,8 +26,9 @@ use std::sync::Arc;
 pub use identity::Identity;
 pub use index::{Grant, Rbac};
 pub use objects::{Binding, GROUP, Role, Rule, Subject, SubjectKind, qualified, role_title};
+pub use power::{Objects, Power};
 pub use question::{Action, Decision, Question, Selectors};
-pub use rules::allows;
+pub use rules::{allows, allows_some};
 pub use topic::{Effect, Topic};
 pub use transcript::{Exchange, Transcript};
 pub use write::RbacWrite;

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Identity;
-use crate::base::{Key, Labels, Name, Read, Selector, field, json::names, text::join};
+use super::{Identity, Power};
+use crate::base::{Key, Labels, Memo, Name, Read, Selector, field, json::names, text::join};
 
 pub const GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -78,13 +78,14 @@ pub fn qualified(resource: &str, group: &str) -> String {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Role {
     pub key: Key,
     pub rules: Box<[Rule]>,
     /// Kept for ClusterRoles only, which aggregation selects by label.
     pub labels: Labels,
     pub aggregates: Vec<Selector>,
+    pub(super) powers: Memo<Vec<Power>>,
 }
 
 impl Role {
@@ -100,6 +101,7 @@ impl Read for Role {
             rules: field(object, "rules")?,
             labels: Labels::new(),
             aggregates: Vec::new(),
+            powers: Memo::default(),
         };
         if key.is_cluster() {
             role.labels = field(object, "metadata.labels")?;

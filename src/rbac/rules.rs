@@ -27,14 +27,20 @@ fn has_resource(list: &[Name], resource: &str, subresource: &str) -> bool {
 }
 
 pub fn allows(rule: &Rule, action: &Action) -> bool {
+    allows_some(rule, action)
+        && (action.path.is_some()
+            || rule.resource_names.is_empty()
+            || rule.resource_names.contains(&action.name))
+}
+
+/// The same, whatever objects the rule is limited to.
+pub fn allows_some(rule: &Rule, action: &Action) -> bool {
     has(&rule.verbs, &action.verb)
         && match &action.path {
             Some(path) => has_path(&rule.non_resource_urls, path),
             None => {
                 has(&rule.api_groups, &action.group)
                     && has_resource(&rule.resources, &action.resource, &action.subresource)
-                    && (rule.resource_names.is_empty()
-                        || rule.resource_names.contains(&action.name))
             }
         }
 }

@@ -4,9 +4,10 @@ mod layers;
 pub mod random;
 
 use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
 
 use crate::{
-    base::{Gap, SyncState},
+    base::{Gap, SyncState, text::short_digest},
     crd::{
         effective_policy::EffectivePolicyStatus,
         executor::{AUTHORIZED, ExecutorStatus},
@@ -127,6 +128,55 @@ pub fn binding(key: &str, cluster_role: &str, user: &str) -> String {
     )
 }
 
+/// A role of its own, bound to a subject in a namespace or with none everywhere. The subject is
+/// `name`, `@group` or `namespace/account`. Rules are like `get,list pods; create jobs.batch one,two`.
+pub fn may(subject: &str, namespace: &str, rules: &str) -> String {
+    let key = match (namespace, short_digest(&format!("{subject} {rules}"))) {
+        ("", name) => name,
+        (_, name) => format!("{namespace}/{name}"),
+    };
+    role_with(&key, rules) + &bind(&key, &key, subject)
+}
+
+/// A Role, or with no namespace a ClusterRole, with rules as [`may`] takes them.
+pub fn role_with(key: &str, rules: &str) -> String {
+    let rule = |rule: &str| {
+        let words = Vec::from_iter(rule.split_whitespace());
+        let (resource, group) = words[1].split_once('.').unwrap_or((words[1], ""));
+        let group = group.replace("rbac", "rbac.authorization.k8s.io");
+        let list = |text: &str| Vec::from_iter(text.split(',').map(String::from));
+        let names = words.get(2).map_or(Vec::new(), |names| list(names));
+        json!({"verbs": list(words[0]), "apiGroups": [group], "resources": list(resource), "resourceNames": names})
+    };
+    let rules = json!(Vec::from_iter(rules.split(';').map(rule)));
+    let kind = if key.contains('/') {
+        "Role"
+    } else {
+        "ClusterRole"
+    };
+    object(RBAC_VERSION, kind, key, &format!("rules: {rules}"))
+}
+
+/// Binds a Role or ClusterRole, by its key, to a subject as [`may`] takes it.
+pub fn bind(key: &str, role: &str, subject: &str) -> String {
+    let cluster = |key: &str| if key.contains('/') { "" } else { "Cluster" };
+    let subject = match (subject.strip_prefix('@'), subject.split_once('/')) {
+        (Some(group), _) => json!({"kind": "Group", "name": group}),
+        (_, Some((namespace, name))) => {
+            json!({"kind": "ServiceAccount", "namespace": namespace, "name": name})
+        }
+        _ => json!({"kind": "User", "name": subject}),
+    };
+    let role = json!({"kind": format!("{}Role", cluster(role)), "name": role.rsplit('/').next()});
+    let fields = format!("roleRef: {role}, subjects: [{subject}]");
+    object(
+        RBAC_VERSION,
+        &format!("{}RoleBinding", cluster(key)),
+        key,
+        &fields,
+    )
+}
+
 pub fn peer_authentication(key: &str, mode: &str) -> String {
     object(
         "security.istio.io/v1",
@@ -208,7 +258,7 @@ pub fn authorized_executor(key: &str) -> String {
         conditions: vec![condition(AUTHORIZED, true, "AllAllowed", "")],
         ..ExecutorStatus::default()
     };
-    let with_status = format!("status: {}, spec: {{", serde_json::json!(status));
+    let with_status = format!("status: {}, spec: {{", json!(status));
     executor(key, NEEDS_PODS).replace("spec: {", &with_status)
 }
 
