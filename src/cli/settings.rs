@@ -1,4 +1,4 @@
-//! The flags that say where Istio and Kyverno are installed.
+//! The flags that say where Istio and Kyverno are installed, and how Pod Security is set up.
 
 use crate::{base::Name, model::Settings};
 
@@ -22,6 +22,26 @@ pub struct Args {
     /// The name of that ConfigMap. Commands other than run follow Kyverno's Deployment instead
     #[arg(long, value_name = "NAME", default_value_t = Settings::default().kyverno_config_map)]
     kyverno_config_map: Name,
+    #[command(flatten)]
+    pod_security: PodSecurityArgs,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct PodSecurityArgs {
+    /// The cluster refuses privileged pods in namespaces with no Pod Security label, by its
+    /// admission configuration or a policy engine. It closes the routes through a node
+    #[arg(long, help_heading = "Indirect access")]
+    baseline_by_default: bool,
+}
+
+impl PodSecurityArgs {
+    pub fn get(&self) -> Settings {
+        Settings {
+            is_baseline_by_default: self.baseline_by_default,
+            ..Settings::default()
+        }
+    }
 }
 
 impl Args {
@@ -30,9 +50,10 @@ impl Args {
             root_namespace: self.root_namespace.clone(),
             istio_namespace: self.istio_namespace.clone(),
             revision: self.revision.clone(),
-            followed_revision: None,
+
             kyverno_namespace: self.kyverno_namespace.clone(),
             kyverno_config_map: self.kyverno_config_map.clone(),
+            ..self.pod_security.get()
         }
     }
 }

@@ -78,6 +78,16 @@ impl Read for Namespace {
     }
 }
 
+/// An object of which only the name matters.
+#[derive(Debug, PartialEq)]
+pub struct Exists;
+
+impl Read for Exists {
+    fn read(_: &Key, _: &Value) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
 /// In whole seconds. A manifest that was never applied is newer than anything that exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Created(i64);

@@ -1,4 +1,4 @@
-//! Where the products that we read are installed.
+//! Where the products that we read are installed, and what no API shows of them.
 
 use crate::base::Name;
 
@@ -14,6 +14,8 @@ pub struct Settings {
     pub followed_revision: Option<Name>,
     pub kyverno_namespace: Name,
     pub kyverno_config_map: Name,
+    /// Privileged pods are refused in a namespace with no Pod Security label.
+    pub is_baseline_by_default: bool,
 }
 
 impl Settings {
@@ -32,6 +34,7 @@ impl Default for Settings {
             followed_revision: None,
             kyverno_namespace: "kyverno".into(),
             kyverno_config_map: "kyverno".into(),
+            is_baseline_by_default: false,
         }
     }
 }

@@ -1,7 +1,7 @@
-//! A pod, or the pods of a controller, trimmed to what network and mesh policy can see. Nothing of
+//! A pod, or the pods of a controller, trimmed to what policy and routes turn on. Nothing of
 //! its environment, images or volumes is kept, so a rollout of a new version changes nothing here.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, path::Path};
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -22,6 +22,18 @@ pub const EXCLUDED_OUT: &str = "traffic.sidecar.istio.io/excludeOutboundPorts";
 pub const INCLUDED_RANGES: &str = "traffic.sidecar.istio.io/includeOutboundIPRanges";
 pub const EXCLUDED_RANGES: &str = "traffic.sidecar.istio.io/excludeOutboundIPRanges";
 
+/// The pods' volumes, the kubelet's credentials, and the sockets of container runtimes.
+const KEYS_TO_A_NODE: [&str; 8] = [
+    "/var/lib/kubelet/pods",
+    "/etc/kubernetes/kubelet.conf",
+    "/run/containerd/containerd.sock",
+    "/run/crio/crio.sock",
+    "/run/docker.sock",
+    "/var/run/containerd/containerd.sock",
+    "/var/run/crio/crio.sock",
+    "/var/run/docker.sock",
+];
+
 const MESH_ANNOTATIONS: [&str; 8] = [
     INJECT,
     INTERCEPTION,
@@ -41,6 +53,8 @@ pub struct Workload {
     pub account: Name,
     pub ports: Box<[ContainerPort]>,
     pub host_network: bool,
+    /// Whoever runs code in it has the credentials of its node's pods.
+    pub holds_node: bool,
     /// The one that is written into it already.
     pub proxy: Option<Proxy>,
     /// A pod that exists, and so is past injection.
@@ -93,6 +107,7 @@ struct Spec {
     host_network: bool,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    volumes: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,6 +117,7 @@ struct Container {
     args: Value,
     ports: Vec<WrittenPort>,
     restart_policy: Name,
+    security_context: Value,
 }
 
 #[derive(Deserialize)]
@@ -135,6 +151,7 @@ impl Read for Workload {
             account: account.cloned().unwrap_or_else(|| "default".into()),
             ports: ports(&spec),
             host_network: spec.host_network,
+            holds_node: holds_node(&spec),
             proxy,
             is_admitted: prefix.is_empty() && is_stored,
             address,
@@ -169,6 +186,24 @@ fn template_prefix(object: &Value) -> &'static str {
 pub fn has_containers(object: &Value) -> bool {
     let path = format!("{}spec.containers", template_prefix(object));
     field::<Value>(object, &path).is_ok_and(|containers| containers.is_array())
+}
+
+fn holds_node(spec: &Spec) -> bool {
+    let mut contexts =
+        (spec.containers.iter().chain(&spec.init_containers)).map(|own| &own.security_context);
+    let is_privileged = |context: &Value| {
+        let mut added = items(&context["capabilities"]["add"]).iter();
+        context["privileged"] == true || added.any(|own| own == "SYS_ADMIN" || own == "ALL")
+    };
+    let mut mounted = items(&spec.volumes)
+        .iter()
+        .filter_map(|own| own["hostPath"]["path"].as_str());
+    contexts.any(is_privileged)
+        || mounted.any(|path| {
+            KEYS_TO_A_NODE
+                .iter()
+                .any(|own| Path::new(own).starts_with(path))
+        })
 }
 
 /// An init container that restarts runs beside the others.

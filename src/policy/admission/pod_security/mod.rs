@@ -18,7 +18,7 @@ use super::{Applicability, Coverage, Failure, Request, Verdict};
 use crate::{
     base::{Gap, Labels, text::join},
     crd::effective_policy::Action,
-    model::core::Namespace,
+    model::{Settings, core::Namespace},
 };
 
 pub const KIND: &str = "PodSecurity";
@@ -112,6 +112,15 @@ impl Standard {
 impl fmt::Display for Standard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}:{}\"", self.level.name(), self.version())
+    }
+}
+
+/// Whether a pod there may be privileged, or mount a path of its node.
+pub fn admits_privileged_pods(namespace: &Namespace, settings: &Settings) -> bool {
+    if namespace.labels.contains_key(&format!("{PREFIX}/enforce")) {
+        Standard::of(&namespace.labels, "enforce").level == Level::Privileged
+    } else {
+        !settings.is_baseline_by_default
     }
 }
 

@@ -30,7 +30,7 @@ const NO_INVENTORY: &str =
     "its status lists no resources, so what it applies is not known until Argo CD has compared it";
 
 /// A place on this cluster, and who decides which account syncs to it.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Destination {
     pub namespace: Name,
     pub project: Name,
@@ -104,6 +104,7 @@ pub(super) fn read(object: &Value) -> Result<Source> {
             Some(cluster) => ActsAs::Remote(format!("the cluster {cluster}").into()),
             None => ActsAs::ChosenByProject(destination),
         },
+        repository: None,
         spec,
         inventory: Inventory::of(object, recorded(object)?.ok_or(NO_INVENTORY))?,
         is_suspended: false,

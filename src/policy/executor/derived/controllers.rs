@@ -26,7 +26,7 @@ const PARAMETERS_NAME: &str = "argocd-cmd-params-cm";
 pub static FLUX_CONTROLLERS: Table<FluxController> =
     Table::namespaced("apps", "Deployment", "deployments")
         .only(|own| flux_component(own).is_some());
-pub static ARGO_CONTROLLERS: Table<WatchedNamespaces> =
+pub static ARGO_CONTROLLERS: Table<ArgoController> =
     Table::namespaced("apps", "StatefulSet", "statefulsets").only(|own| {
         let name = own["metadata"]["name"].as_str().unwrap_or_default();
         name.ends_with("application-controller")
@@ -34,7 +34,7 @@ pub static ARGO_CONTROLLERS: Table<WatchedNamespaces> =
 pub static ARGO_CONFIG: Table<ArgoConfig> = Table::namespaced("", "ConfigMap", "configmaps")
     .pinned(|_| Key::new("", CONFIG_NAME))
     .beside(&[argo::GROUP]);
-pub static ARGO_PARAMETERS: Table<WatchedNamespaces> =
+pub static ARGO_PARAMETERS: Table<ArgoController> =
     Table::namespaced("", "ConfigMap", "configmaps")
         .pinned(|_| Key::new("", PARAMETERS_NAME))
         .beside(&[argo::GROUP]);
@@ -42,6 +42,7 @@ pub static ARGO_PARAMETERS: Table<WatchedNamespaces> =
 #[derive(Debug, PartialEq)]
 pub struct FluxController {
     component: &'static str,
+    own_account: Name,
     /// Empty if it has none.
     default_account: Name,
     watches_all_namespaces: bool,
@@ -73,6 +74,11 @@ fn flag<'a>(workload: &'a Value, name: &str) -> Vec<&'a str> {
     values.collect()
 }
 
+fn own_account(workload: &Value) -> Name {
+    let name = workload["spec"]["template"]["spec"]["serviceAccountName"].as_str();
+    name.unwrap_or("default").into()
+}
+
 impl Read for FluxController {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let last = |name| flag(object, name).pop().unwrap_or_default();
@@ -80,6 +86,7 @@ impl Read for FluxController {
         let mut gates = gates.flat_map(|own| own.split(','));
         Ok(Self {
             component: flux_component(object).unwrap_or_default(),
+            own_account: own_account(object),
             default_account: last("default-service-account").into(),
             watches_all_namespaces: last("watch-all-namespaces") != "false",
             caches_health: gates.any(|gate| gate == "DisableStatusPollerCache=false"),
@@ -104,6 +111,32 @@ fn flux_controllers<'a>(
     found
 }
 
+fn component_for(kind: Kind) -> &'static str {
+    if kind == HELM_RELEASES.kind() {
+        HELM_CONTROLLER
+    } else {
+        KUSTOMIZE_CONTROLLER
+    }
+}
+
+/// The accounts of the controllers that have no default for objects of this kind, each with the one
+/// namespace that it watches, if it does not watch all. Where Flux's own namespace shows no
+/// controller, it is taken to have the one of a default install.
+pub fn acting_as_themselves(snapshot: &Snapshot, kind: Kind) -> Vec<(Key, Option<Name>)> {
+    let component = component_for(kind);
+    let mut found = Vec::from_iter(snapshot.all(&FLUX_CONTROLLERS));
+    found.retain(|(_, own)| own.component == component);
+    let is_shown = found.iter().any(|(key, _)| key.namespace == FLUX_NAMESPACE);
+    let assumed = (!is_shown).then(|| (Key::new(FLUX_NAMESPACE, component), None));
+    found.retain(|(_, own)| own.default_account.is_empty());
+    let accounts = found.into_iter().map(|(key, own)| {
+        let account = Key::new(key.namespace.clone(), own.own_account.clone());
+        let watched = (!own.watches_all_namespaces).then(|| key.namespace.clone());
+        (account, watched)
+    });
+    accounts.chain(assumed).collect()
+}
+
 pub fn default_account(
     snapshot: &Snapshot,
     kind: Kind,
@@ -112,11 +145,7 @@ pub fn default_account(
     if let Some(gap) = snapshot.unlisted_in(FLUX_CONTROLLERS.kind(), &Scope::All) {
         return Err(NoExecutor::Unknown(gap));
     }
-    let component = if kind == HELM_RELEASES.kind() {
-        HELM_CONTROLLER
-    } else {
-        KUSTOMIZE_CONTROLLER
-    };
+    let component = component_for(kind);
     let controllers = flux_controllers(snapshot, component, namespace);
     let unknown = |why: String| {
         let cause = format_args!("{why}; set spec.serviceAccountName");
@@ -220,17 +249,24 @@ fn names_accounts(snapshot: &Snapshot, home: &str) -> bool {
     projects.any(|(_, project)| project.names_accounts())
 }
 
-/// Those beside its own in which Argo CD looks for Applications, if the object says.
+/// The application controller, or the ConfigMap of its parameters.
 #[derive(Debug, PartialEq)]
-pub struct WatchedNamespaces(Option<Vec<Pattern>>);
+pub struct ArgoController {
+    /// Those beside its own in which it looks for Applications, if the object says.
+    namespaces: Option<Vec<Pattern>>,
+    own_account: Name,
+}
 
-impl Read for WatchedNamespaces {
+impl Read for ArgoController {
     fn read(_: &Key, object: &Value) -> Result<Self> {
         let mut lists = flag(object, "application-namespaces");
         lists.extend(object["data"]["application.namespaces"].as_str());
         let names = lists.iter().flat_map(|list| list.split(','));
         let patterns = names.map(|name| Pattern::of_namespaces(name.trim()));
-        Ok(Self((!lists.is_empty()).then(|| patterns.collect())))
+        Ok(Self {
+            namespaces: (!lists.is_empty()).then(|| patterns.collect()),
+            own_account: own_account(object),
+        })
     }
 }
 
@@ -238,5 +274,18 @@ impl Read for WatchedNamespaces {
 pub fn application_namespaces<'a>(snapshot: &'a Snapshot, home: &Name) -> Option<&'a [Pattern]> {
     let of_flags = snapshot.within(&ARGO_CONTROLLERS, home).map(|(_, own)| own);
     let parameters = snapshot.get(&ARGO_PARAMETERS, &Key::new(home.clone(), PARAMETERS_NAME));
-    of_flags.chain(parameters).find_map(|own| own.0.as_deref())
+    of_flags
+        .chain(parameters)
+        .find_map(|own| own.namespaces.as_deref())
+}
+
+/// Those of the application controllers there, or with none in sight that of a default install.
+pub fn argo_accounts(snapshot: &Snapshot, home: &Name) -> Vec<Key> {
+    let controllers = snapshot.within(&ARGO_CONTROLLERS, home);
+    let mut names = Vec::from_iter(controllers.map(|(_, own)| own.own_account.clone()));
+    if names.is_empty() {
+        names.push("argocd-application-controller".into());
+    }
+    let in_home = |name| Key::new(home.clone(), name);
+    names.into_iter().map(in_home).collect()
 }

@@ -121,11 +121,23 @@ pub(super) fn source(
     let recorded = has_inventory.then(|| Inventory::new(objects, unknowns));
     Ok(Source {
         acts_as,
+        repository: repository(key, &object["spec"]),
         spec,
         inventory: Inventory::of(object, recorded.ok_or(no_inventory))?,
         is_suspended: field(object, "spec.suspend")?,
         is_syncing: progress == Progress::Syncing,
     })
+}
+
+fn repository(key: &Key, spec: &Value) -> Option<Key> {
+    let references = [
+        &spec["sourceRef"],
+        &spec["chartRef"],
+        &spec["chart"]["spec"]["sourceRef"],
+    ];
+    let reference = references.into_iter().find(|own| own.is_object())?;
+    let namespace = reference["namespace"].as_str().unwrap_or(&key.namespace);
+    Some(Key::new(namespace, reference["name"].as_str()?))
 }
 
 /// The account is in the object's own namespace, whatever its target.

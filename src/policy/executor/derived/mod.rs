@@ -7,6 +7,7 @@ mod findings;
 mod flux;
 mod helm;
 mod inventory;
+pub mod loans;
 mod ocm;
 mod order;
 mod pattern;
@@ -28,6 +29,7 @@ pub use flux::SYNC_FAILED;
 pub use inventory::{Inventory, LiveMarks, Rendered};
 pub use order::rbac_at_sync;
 pub use pattern::Pattern;
+pub use project::{PROJECTS, application_namespaces, takes_applications_from};
 
 use super::id::Class;
 use crate::{
@@ -42,7 +44,6 @@ use crate::{
 };
 use controllers::{ARGO_CONFIG, ARGO_CONTROLLERS, ARGO_PARAMETERS, FLUX_CONTROLLERS};
 use inventory::Listed;
-use project::PROJECTS;
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_UNKNOWNS: usize = 100;
@@ -123,6 +124,8 @@ pub fn settings_for(snapshot: &Snapshot, matters: fn(&Source) -> bool) -> Vec<Ki
 #[derive(Debug, PartialEq)]
 pub struct Source {
     acts_as: ActsAs,
+    /// The GitRepository or the like that a Flux object syncs from.
+    repository: Option<Key>,
     /// All of its Executor's but the account, the manifests and the unknowns.
     spec: ExecutorSpec,
     pub inventory: Inventory,
@@ -131,7 +134,7 @@ pub struct Source {
     pub is_syncing: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 enum ActsAs {
     Account(Key),
     /// Whichever its Flux controller is given by a flag, if any.

@@ -17,6 +17,7 @@ use crate::{
 pub fn read(object: &Value) -> Result<Source> {
     let mut source = Source {
         acts_as: ActsAs::WorkAgent,
+        repository: None,
         spec: ExecutorSpec::default(),
         inventory: Inventory::default(),
         is_suspended: false,

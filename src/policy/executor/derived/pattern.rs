@@ -66,6 +66,11 @@ impl Pattern {
         self.matcher.is_none()
     }
 
+    /// Whether it matches only its own text.
+    pub fn is_literal(&self) -> bool {
+        !self.text.contains(['*', '?', '[', '{', '\\', '/'])
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         match &self.matcher {
             Some(Matcher::Wildcards(wildcards)) => wildcards.matches(name),

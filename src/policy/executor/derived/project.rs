@@ -228,6 +228,45 @@ fn admit(
     )))
 }
 
+/// The project's choices of account, and those that it inherits.
+fn choices<'a>(snapshot: &'a Snapshot, key: &'a Key) -> impl Iterator<Item = &'a Choice> {
+    let config = controllers::argo_config(snapshot, &key.namespace);
+    let projects = match (snapshot.get(&PROJECTS, key), config) {
+        (Some(project), Ok(config)) => with_globals(snapshot, &key.namespace, config, project),
+        (project, _) => Vec::from_iter(project),
+    };
+    projects.into_iter().flat_map(|own| &own.accounts)
+}
+
+/// Those of the accounts that the project chooses, in whatever namespace.
+pub fn account_names<'a>(snapshot: &'a Snapshot, key: &'a Key) -> impl Iterator<Item = Name> {
+    choices(snapshot, key).filter_map(|choice| Some(choice.account("any").ok()?.name))
+}
+
+/// Whether the project gives this account to an Application with some destination.
+pub fn may_choose(snapshot: &Snapshot, key: &Key, account: &Key) -> bool {
+    choices(snapshot, key).any(|choice| {
+        let is_placed =
+            choice.account.contains(':') || choice.namespace.matches(&account.namespace);
+        is_placed && choice.account(&account.namespace).as_ref() == Ok(account)
+    })
+}
+
+/// Those beside Argo CD's own from which the project may take Applications. `None` if it has a
+/// pattern for them.
+pub fn application_namespaces(snapshot: &Snapshot, key: &Key) -> Option<Vec<Name>> {
+    let project = snapshot.get(&PROJECTS, key).into_iter();
+    let patterns = project.flat_map(|own| &own.source_namespaces);
+    patterns
+        .map(|own| own.is_literal().then(|| own.text.clone()))
+        .collect()
+}
+
+pub fn takes_applications_from(snapshot: &Snapshot, key: &Key, namespace: &str) -> bool {
+    let is_admitted = |project| admit(snapshot, key, project, namespace).is_ok();
+    key.namespace == namespace || snapshot.get(&PROJECTS, key).is_some_and(is_admitted)
+}
+
 /// The project, and then the global projects that select it.
 fn with_globals<'a>(
     snapshot: &'a Snapshot,
