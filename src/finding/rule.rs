@@ -42,6 +42,20 @@ rules! {
         ExecutorInvalid "executor-invalid" Error "An Executor's needs or manifests are malformed.", "See `kubectl explain executor.spec`.";
         ExecutorSecretData "executor-secret-data" Warning "An Executor's manifest holds a Secret's data.", "Keep only apiVersion, kind and metadata; nothing else is read.";
     }
+    "RBAC" {
+        GrantedToEveryone "granted-to-everyone" Error "A binding names everybody, every user or every service account. A warning if it only lets users read what leads nowhere, and a note for URLs alone.", "Name the subjects that need it.";
+        RouteToClusterAdmin "route-to-cluster-admin" Error "A subject is not cluster-admin, but can become it.", "Take away one step of the route: see `inforce who-can become cluster-admin`.";
+        ClusterAdmin "cluster-admin" Warning "A subject may do anything in the cluster.", "Give it only what it needs, or accept it in a baseline.";
+        MissingRole "binding-without-role" Warning "A binding names a role that does not exist. Whoever makes that role gives it to the subjects.", "Correct roleRef, or delete the binding.";
+        MissingAccount "binding-without-account" Warning "A binding names a service account that does not exist. Whoever makes that account has the role.", "Correct the subject, or remove it.";
+        MissingNamespace "binding-without-namespace" Warning "A binding names service accounts of a namespace that does not exist. Whoever gets that namespace has the role.", "Correct the subject, or remove it.";
+        MatchesNothing "rule-matches-nothing" Warning "A role's rule names a resource or a verb that no request has.", "Write the plural with its own group, as `kubectl api-resources` lists them, and Kubernetes' verbs.";
+    }
+    "Guardrails and Executors" {
+        GuardrailFailed "guardrail-failed" Error "An assertion of a Guardrail fails in a namespace.", "Mend the namespace, or add an exemption.";
+        GuardrailExempt "guardrail-exempt" Info "An assertion would not pass but for an exemption.", "Mend the namespace before the exemption lapses.";
+        ExecutorDenied "executor-denied" Error "A deployer lacks a right that its job needs.", "`inforce executors --fix` prints the RBAC.";
+    }
     "Flux and Argo CD" {
         SyncAsController "sync-as-controller" Warning "A Kustomization, HelmRelease or Application syncs with its controller's own rights, which are usually cluster-admin's.", "Set serviceAccountName or Flux's --default-service-account; for Argo CD, turn impersonation on.";
         SyncWithoutAccount "sync-without-account" Warning "Argo CD impersonates, but has no account for an Application, and so does not sync it.", "See the project's destinationServiceAccounts, destinations and sourceNamespaces.";

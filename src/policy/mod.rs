@@ -3,6 +3,7 @@
 
 pub mod admission;
 pub mod executor;
+pub mod grants;
 pub mod mesh;
 pub mod network;
 pub mod workloads;
