@@ -71,6 +71,8 @@ mod reach;
 #[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
+mod routes;
+#[cfg(feature = "cli")]
 mod schema;
 #[cfg(feature = "cli")]
 mod snapshot;

@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["model"],
     &["snapshot"],
     &["policy"],
-    &["reach"],
+    &["reach", "routes"],
     &["effective"],
     &["guardrail"],
     &["report"],
