@@ -9,10 +9,13 @@
 
 mod asset;
 mod chain;
+mod change;
+pub mod findings;
 mod found;
 mod holders;
 mod scope;
 mod search;
+mod spread;
 mod sweeps;
 #[cfg(test)]
 mod tests;
@@ -22,6 +25,7 @@ mod world;
 use std::sync::LazyLock;
 
 pub use chain::{Step, sentence};
+pub use change::{Change, Gain};
 pub use holders::{Holder, Holders, Question};
 
 use crate::{

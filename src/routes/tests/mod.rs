@@ -1,4 +1,5 @@
 mod gitops;
+mod properties;
 mod ways;
 
 use super::*;

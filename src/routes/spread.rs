@@ -1,0 +1,310 @@
+//! Where a change to the cluster can open or close a route. It follows routes forwards, a namespace
+//! at a time, and errs on the side of too far.
+
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
+
+use super::{
+    Goal, Question,
+    asset::{Asset, Login, Names, What},
+    holders::Part,
+    world::World,
+};
+use crate::{
+    base::{Key, Name},
+    policy::{
+        executor::derived::loans,
+        workloads::{self, WORKLOADS},
+    },
+    rbac::{Binding, Identity, Objects, Power, Role, Rule, Subject},
+    snapshot::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS, ROLES, Snapshot},
+};
+
+#[derive(Default)]
+pub struct Spread {
+    pub namespaces: BTreeSet<Name>,
+    pub extent: Extent,
+    /// A ClusterRoleBinding that is on some route gives something else.
+    pub has_cluster_binding: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    /// No route changes.
+    #[default]
+    Nowhere,
+    /// Any route that changes is to the goal in one of the namespaces, or in all at once.
+    Namespaces,
+    /// It may also go from one of them onto a node, and from there to any.
+    Nodes,
+    Cluster,
+}
+
+/// Follows the change in the cluster as it is on one side of it.
+struct Side<'s, 'a> {
+    world: World<'a>,
+    other: &'a Snapshot,
+    /// Of this side, and of the other. Most changes never need them.
+    cores: OnceCell<[Arc<Part>; 2]>,
+    spread: &'s mut Spread,
+    visited: BTreeSet<Name>,
+    pending: Vec<Name>,
+}
+
+pub fn between(old: &Snapshot, new: &Snapshot, goal: &Goal) -> Spread {
+    let mut spread = Spread::default();
+    if loans::may_differ(old, new) {
+        spread.extent = Extent::Cluster;
+    }
+    for [snapshot, other] in [[new, old], [old, new]] {
+        let mut side = Side {
+            world: World::new(snapshot, goal),
+            other,
+            cores: OnceCell::new(),
+            spread: &mut spread,
+            visited: BTreeSet::new(),
+            pending: Vec::new(),
+        };
+        side.start();
+        side.follow();
+    }
+    spread
+}
+
+/// Whether the role may bind the ClusterRole, by its name.
+fn names_to_bind(role: &Role, name: &Name) -> bool {
+    let mut rules = role.rules.iter();
+    role.powers().contains(&Power::Bind(Objects::ClusterRoles))
+        && rules.any(|own| own.resource_names.contains(name))
+}
+
+impl Side<'_, '_> {
+    fn widen(&mut self, extent: Extent) {
+        self.spread.extent = self.spread.extent.max(extent);
+    }
+
+    fn reach(&mut self, namespace: &Name) {
+        self.widen(Extent::Namespaces);
+        if self.visited.insert(namespace.clone()) {
+            self.spread.namespaces.insert(namespace.clone());
+            self.pending.push(namespace.clone());
+        }
+    }
+
+    fn start(&mut self) {
+        let (snapshot, other) = (self.world.snapshot, self.other);
+        for table in [&ROLE_BINDINGS, &CLUSTER_ROLE_BINDINGS] {
+            for binding in snapshot
+                .changes_since(other, table)
+                .filter_map(|own| own.new)
+            {
+                self.grant(binding, None);
+            }
+        }
+        for table in [&ROLES, &CLUSTER_ROLES] {
+            for change in snapshot.changes_since(other, table) {
+                self.edit_role(change.key, change.old, change.new);
+            }
+        }
+        let other_world = World::new(other, self.world.goal);
+        for change in snapshot.changes_since(other, &NAMESPACES) {
+            let name = &change.key.name;
+            let admits = [&self.world, &other_world].map(|own| own.admits_privileged_pods(name));
+            if change.old.is_none() || admits[0] != admits[1] {
+                self.reach(name);
+            }
+        }
+        for change in WORKLOADS
+            .iter()
+            .flat_map(|own| snapshot.changes_since(other, own))
+        {
+            let [old, new] =
+                [change.old, change.new].map(|own| own.map(|own| (&own.account, own.holds_node)));
+            if old != new {
+                self.reach(&change.key.namespace);
+            }
+        }
+    }
+
+    fn is_on_a_route(&self, rule: &Rule, role: &Role) -> bool {
+        self.world.goal.is_in(rule) || role.powers().iter().any(|power| power.is_in(rule))
+    }
+
+    fn rules_on_routes<'r>(&self, role: Option<&'r Role>) -> BTreeSet<&'r Rule> {
+        let rules = role
+            .iter()
+            .flat_map(|role| role.rules.iter().map(move |rule| (rule, *role)));
+        let kept = rules.filter(|(rule, role)| self.is_on_a_route(rule, role));
+        kept.map(|(rule, _)| rule).collect()
+    }
+
+    fn edit_role(&mut self, key: &Key, old: Option<&Role>, new: Option<&Role>) {
+        let shape = |role: Option<&Role>| role.map(Role::is_aggregated);
+        let is_reshaped = shape(old) != shape(new) && self.may_be_rewritten(key);
+        if !is_reshaped && self.rules_on_routes(old) == self.rules_on_routes(new) {
+            return;
+        }
+        let rbac = &self.world.snapshot.rbac;
+        // A role is had by its bindings, and by those of the roles that may bind it.
+        let mut seen = BTreeSet::from([key]);
+        let mut pending = vec![key];
+        while let Some(role) = pending.pop() {
+            if !role.is_cluster() {
+                self.reach(&role.namespace);
+                continue;
+            }
+            for binding in rbac.bindings_of(role) {
+                self.grant(binding, None);
+            }
+            let binders = rbac.roles().filter(|own| names_to_bind(own, &role.name));
+            pending.extend(binders.map(|own| &own.key).filter(|own| seen.insert(own)));
+        }
+    }
+
+    /// Whether all that it can do leads to the goal in every namespace anyway.
+    fn is_in_core(&self, subject: &Subject) -> bool {
+        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
+        self.core_has(&asset)
+    }
+
+    fn core_has(&self, asset: &Asset) -> bool {
+        self.cores()[0].found.has(asset)
+    }
+
+    fn cores(&self) -> &[Arc<Part>; 2] {
+        let World { snapshot, goal, .. } = self.world;
+        let search = || [snapshot, self.other].map(|snapshot| Question { snapshot, goal }.core());
+        self.cores.get_or_init(search)
+    }
+
+    /// Whether it is outside the core on either side. The change may be what puts it in.
+    fn is_outsider(&self, subject: &Subject) -> bool {
+        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
+        self.cores().iter().any(|core| !core.found.has(&asset))
+    }
+
+    /// Whether an outsider has the power by a binding of this place.
+    fn has_outsider(&mut self, power: Power, namespace: &str) -> bool {
+        let scope = self.world.scope(namespace);
+        let mut subjects = scope.grants(power).flat_map(|binding| &binding.subjects);
+        subjects.any(|subject| self.is_outsider(subject))
+    }
+
+    fn may_be_rewritten(&mut self, role: &Key) -> bool {
+        let escalate = Power::Escalate(Objects::of_role(role));
+        let mut places = BTreeSet::from(["", &role.namespace]).into_iter();
+        places.any(|own| self.has_outsider(escalate, own) || self.may_be_bound(escalate, own))
+    }
+
+    /// Whether an outsider may be able to bind a role that has the power, in this place.
+    fn may_be_bound(&mut self, power: Power, namespace: &str) -> bool {
+        let scope = self.world.scope(namespace);
+        let is_bindable = scope.holders(power, &Names::Some).any(|role| {
+            // Whoever can bind every ClusterRole cluster-wide is in the core.
+            let bind = Power::Bind(Objects::ClusterRoles);
+            !namespace.is_empty() || self.world.is_named(bind, "", &role.key.name)
+        });
+        let mut binds = [Objects::Roles, Objects::ClusterRoles]
+            .map(Power::Bind)
+            .into_iter();
+        is_bindable
+            && binds.any(|bind| self.has_outsider(bind, namespace) || self.has_outsider(bind, ""))
+    }
+
+    /// Follows a binding that has changed, or whose accounts of this namespace can be had anew.
+    fn grant(&mut self, binding: &Binding, home: Option<&Name>) {
+        let is_changed = home.is_none();
+        let role = self.world.snapshot.rbac.role(&binding.role);
+        let has_goal = |role: &Role| role.rules.iter().any(|rule| self.world.goal.is_in(rule));
+        let is_of_use = role.is_some_and(|role| !role.powers().is_empty() || has_goal(role));
+        if !is_of_use && !self.may_be_rewritten(&binding.role) {
+            return;
+        }
+        if !binding.key.is_cluster() {
+            return self.reach(&binding.key.namespace);
+        }
+        self.spread.has_cluster_binding |= is_changed;
+        let is_touched = |own: &&Subject| home.is_none() || own.home().as_ref() == home;
+        let mut subjects = binding.subjects.iter().filter(is_touched);
+        if subjects.all(|subject| self.is_in_core(subject)) {
+            self.widen(Extent::Namespaces);
+        } else {
+            self.widen(Extent::Cluster);
+        }
+    }
+
+    /// Whether a binding of the namespace lets somebody write such objects, or could be made to.
+    fn may_write(&mut self, namespace: &str, objects: &[Objects]) -> bool {
+        let roles = [Objects::Roles, Objects::ClusterRoles].into_iter();
+        let mut overrides = roles.flat_map(|own| [Power::Bind(own), Power::Escalate(own)]);
+        let mut writes = (objects.iter())
+            .flat_map(|&own| [Power::Create(own), Power::Edit(own), Power::Delete(own)]);
+        let scope = self.world.scope(namespace);
+        let is_granted = |power| scope.grants(power).next().is_some();
+        writes.any(is_granted)
+            || overrides.any(|power| is_granted(power) || self.has_outsider(power, ""))
+    }
+
+    fn follow(&mut self) {
+        let rbac = &self.world.snapshot.rbac;
+        if !self.pending.is_empty() {
+            let every_account = Identity::user("", ["system:serviceaccounts"]);
+            for (binding, _) in rbac.all_bindings_for(&every_account) {
+                self.grant(binding, None);
+            }
+        }
+        while self.spread.extent < Extent::Cluster
+            && let Some(namespace) = self.pending.pop()
+        {
+            for binding in rbac.bindings_abroad(&namespace) {
+                self.grant(binding, Some(&namespace));
+            }
+            self.follow_gitops(&namespace);
+            if self.leads_to_other_pods(&namespace) {
+                self.widen(Extent::Nodes);
+            }
+        }
+    }
+
+    fn follow_gitops(&mut self, namespace: &Name) {
+        use Objects::{Applications, HelmReleases, Kustomizations, Projects, Repositories};
+        let lenders = self.world.lenders();
+        let mut accounts = Vec::new();
+        if self.may_write(namespace, &[Repositories]) {
+            accounts.extend(lenders.syncing_from(namespace));
+        }
+        if self.may_write(namespace, &[Kustomizations, HelmReleases]) {
+            accounts.extend(lenders.flux_controllers());
+        }
+        for account in accounts {
+            if !self.is_in_core(&Subject::account(account.clone())) {
+                self.reach(&account.namespace);
+            }
+        }
+        if self.may_write(namespace, &[Applications, Projects])
+            && lenders.has_argo_for(self.world.snapshot, namespace)
+        {
+            self.widen(Extent::Cluster);
+        }
+    }
+
+    fn leads_to_other_pods(&mut self, namespace: &str) -> bool {
+        let snapshot = self.world.snapshot;
+        let has_pods = workloads::kinds()
+            .iter()
+            .any(|&kind| snapshot.count(kind) > 0);
+        let starts_pods = self.may_write(namespace, &[Objects::Pods, Objects::Workloads])
+            || self.has_outsider(Power::Debug, namespace)
+            || [Objects::Pods, Objects::Workloads, Objects::MutatingWebhooks]
+                .into_iter()
+                .flat_map(|own| [Power::Create(own), Power::Edit(own)])
+                .chain([Power::Debug])
+                .any(|power| self.has_outsider(power, ""));
+        let may_break_out = self.world.admits_privileged_pods(namespace)
+            || self.may_write(namespace, &[Objects::Namespaces])
+            || self.has_outsider(Power::Edit(Objects::Namespaces), "")
+            || self.has_outsider(Power::Create(Objects::Volumes), "");
+        let has_open_pod = !self.world.workloads(namespace).holding_nodes.is_empty();
+        let reaches_a_node = has_open_pod || (has_pods && starts_pods && may_break_out);
+        reaches_a_node && !self.core_has(&What::Node.cluster_wide())
+    }
+}

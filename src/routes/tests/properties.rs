@@ -1,0 +1,322 @@
+//! The short cuts, held to the plain search on random clusters.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+
+use super::*;
+use crate::{snapshot::ROLE_BINDINGS, source::kinds};
+
+const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
+const RULES: [&str; 31] = [
+    "get secrets",
+    "get secrets x",
+    "create secrets",
+    "get configmaps",
+    "get pods",
+    "create pods",
+    "create pods/exec",
+    "patch namespaces",
+    "create persistentvolumes",
+    "escalate,create roles,clusterroles.rbac",
+    "delete roles,clusterroles.rbac",
+    "create gitrepositories.source.toolkit.fluxcd.io",
+    "delete gitrepositories.source.toolkit.fluxcd.io",
+    "patch pods x",
+    "create serviceaccounts/token x",
+    "create serviceaccounts/token y",
+    "impersonate serviceaccounts",
+    "impersonate groups",
+    "impersonate users u1",
+    "bind clusterroles.rbac shared",
+    "bind clusterroles.rbac spare",
+    "bind roles.rbac",
+    "create rolebindings.rbac",
+    "patch rolebindings,clusterrolebindings.rbac",
+    "escalate,patch roles.rbac",
+    "escalate,patch clusterroles.rbac shared",
+    "get nodes/proxy",
+    "create kustomizations.kustomize.toolkit.fluxcd.io",
+    "patch gitrepositories.source.toolkit.fluxcd.io",
+    "create applications.argoproj.io",
+    "* *.*",
+];
+
+fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
+    choices[random.usize(..choices.len())]
+}
+
+fn some_subject(random: &mut Rng) -> String {
+    let namespace = pick(random, &NAMESPACES);
+    match random.u8(..20) {
+        0 => format!("@system:serviceaccounts:{namespace}"),
+        1 if random.u8(..4) == 0 => pick(
+            random,
+            &["@system:serviceaccounts", "@system:authenticated"],
+        )
+        .into(),
+        2 => "flux-system/kustomize-controller".into(),
+        3..10 => format!("u{}", random.u8(..4)),
+        _ => format!("{namespace}/{}", pick(random, &["x", "y"])),
+    }
+}
+
+fn some_object(random: &mut Rng) -> String {
+    let namespace = pick(random, &NAMESPACES);
+    let place = if random.u8(..7) == 0 { "" } else { namespace };
+    let subject = some_subject(random);
+    match random.u8(..20) {
+        0 | 1 => super::namespace(namespace, pick(random, &["", BASELINE])),
+        2 | 3 => {
+            let key = format!("{namespace}/{}", pick(random, &["x", "y"]));
+            let spec = pick(random, &["", "", "volumes: [{hostPath: {path: /}}]"]);
+            deployment_with(&key, "", "", spec)
+        }
+        4 => role_with("shared", pick(random, &RULES)),
+        5 | 6 => bind(
+            format!("{place}/shared").trim_start_matches('/'),
+            "shared",
+            &subject,
+        ),
+        7 if random.bool() => {
+            let source = format!("{{name: r, namespace: {}}}", pick(random, &NAMESPACES));
+            let spec = format!("spec: {{serviceAccountName: x, sourceRef: {source}}}");
+            object(
+                "kustomize.toolkit.fluxcd.io/v1",
+                "Kustomization",
+                &format!("{namespace}/k"),
+                &spec,
+            )
+        }
+        // Nobody has these, but somebody may be able to bind them.
+        8 => {
+            let key = format!("{}/spare", pick(random, &["", namespace]));
+            role_with(key.trim_start_matches('/'), pick(random, &RULES))
+        }
+        _ => may(&subject, place, pick(random, &RULES)),
+    }
+}
+
+/// Without Kubernetes' own roles, whose routes would hide most others.
+fn some_cluster(random: &mut Rng) -> Snapshot {
+    let namespaces =
+        NAMESPACES.map(|name| namespace(name, pick(random, &["", BASELINE, BASELINE])));
+    let objects = String::from_iter((0..random.usize(4..16)).map(|_| some_object(random)));
+    let empty = Snapshot::new(Default::default(), kinds::offline_catalog());
+    apply(&empty, &(namespaces.concat() + &objects))
+}
+
+fn some_goal(random: &mut Rng) -> Goal {
+    match random.u8(..4) {
+        0 => Goal::ClusterAdmin,
+        1 => Goal::Any(vec![Action::resource("get", "", "configmaps")]),
+        _ => reading_secrets(),
+    }
+}
+
+fn subjects(holders: &Holders<'_>) -> BTreeSet<Subject> {
+    holders.iter().map(|own| own.subject.clone()).collect()
+}
+
+/// `INFORCE_SEEDS` asks for more.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("INFORCE_SEEDS").map_or(300, |count| count.parse().unwrap())
+}
+
+/// Whether a subject is among the holders, itself or by a group that it is sure to be in.
+fn is_covered(subject: &Subject, holders: &BTreeSet<Subject>) -> bool {
+    holders.iter().any(|own| subject.identity().is(own))
+}
+
+#[track_caller]
+fn assert_shared_is_plain(question: Question<'_>, namespace: &str, case: &str) {
+    let plain = subjects(&question.holders(Some(namespace)));
+    let shared = subjects(&question.holders_among_many(namespace));
+    let differs = plain.symmetric_difference(&shared);
+    let wrong = differs.filter(|own| !is_covered(own, &plain) || !is_covered(own, &shared));
+    assert_eq!(
+        Vec::from_iter(wrong),
+        [] as [&Subject; 0],
+        "{case}, {namespace}"
+    );
+}
+
+#[test]
+fn sharing_the_common_part_finds_the_same_subjects() {
+    for seed in seeds() {
+        let random = &mut Rng::with_seed(seed);
+        let (snapshot, goal) = (&some_cluster(random), &some_goal(random));
+        let question = Question { snapshot, goal };
+        for namespace in NAMESPACES {
+            assert_shared_is_plain(question, namespace, &format!("seed {seed}"));
+        }
+    }
+}
+
+#[test]
+fn asking_about_one_user_agrees_with_the_list() {
+    for seed in seeds() {
+        let random = &mut Rng::with_seed(seed);
+        let (snapshot, goal) = (&some_cluster(random), &some_goal(random));
+        let question = Question { snapshot, goal };
+        let listed = subjects(&question.holders(Some("a")));
+        for who in [
+            Identity::impersonated("u0", &[] as &[&str]),
+            Identity::service_account("b", "x"),
+        ] {
+            let has_route = question.route_of(&who, Some("a")).is_some();
+            assert_eq!(
+                has_route,
+                is_covered(&who.subject(), &listed),
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+fn some_change(random: &mut Rng, old: &Snapshot) -> Snapshot {
+    let bindings = Vec::from_iter(old.keys(ROLE_BINDINGS.kind()).cloned());
+    match random.choice(bindings).filter(|_| random.u8(..6) == 0) {
+        Some(key) => {
+            let mut new = old.clone();
+            new.remove(ROLE_BINDINGS.kind(), &key);
+            new
+        }
+        None => apply(old, &some_object(random)),
+    }
+}
+
+#[test]
+fn a_change_shows_every_new_holder_and_no_false_one() {
+    let mut gains = 0;
+    for seed in seeds() {
+        let random = &mut Rng::with_seed(seed);
+        let (old, goal) = (&some_cluster(random), &some_goal(random));
+        let new = &some_change(random, old);
+        let change = Change::between(old, new, goal);
+        for namespace in NAMESPACES {
+            let [before, after] = [old, new]
+                .map(|snapshot| subjects(&Question { snapshot, goal }.holders(Some(namespace))));
+            let mut shown = vec![change.common_gain()];
+            if change
+                .namespaces()
+                .is_none_or(|own| own.contains(namespace))
+            {
+                shown.push(change.gain_in(namespace));
+            }
+            let shown = shown.iter().flat_map(|gain| gain.newcomers());
+            let shown = BTreeSet::from_iter(shown.map(|own| own.subject.clone()));
+            for newcomer in after.iter().filter(|own| !is_covered(own, &before)) {
+                gains += 1;
+                assert!(
+                    is_covered(newcomer, &shown),
+                    "seed {seed}: {newcomer} in {namespace}"
+                );
+            }
+            assert!(
+                shown.iter().all(|own| is_covered(own, &after)),
+                "seed {seed}"
+            );
+        }
+    }
+    assert!(gains > 30, "only {gains} gains were tried");
+}
+
+#[test]
+fn a_binding_to_a_missing_role_counts_for_one_who_can_then_forge_it() {
+    let empty = Snapshot::new(Default::default(), kinds::offline_catalog());
+    let old = &apply(&empty, &may("u", "", "escalate,create clusterroles.rbac"));
+    let new = &apply(old, &bind("waiting", "missing", "u"));
+    let gain = Change::between(old, new, &Goal::ClusterAdmin).common_gain();
+    assert!(gain.newcomers().any(|own| own.subject.name == "u"));
+}
+
+#[test]
+fn what_is_carried_over_a_run_of_changes_stays_true() {
+    let mut carried = 0;
+    for seed in seeds() {
+        let random = &mut Rng::with_seed(seed);
+        let (mut old, goal) = (some_cluster(random), &some_goal(random));
+        for step in 0..4 {
+            let new = some_change(random, &old);
+            let change = Change::between(&old, &new, goal);
+            change.carry_over();
+            carried += usize::from(change.confined_to().is_some());
+            let question = Question {
+                snapshot: &new,
+                goal,
+            };
+            for namespace in NAMESPACES {
+                assert_shared_is_plain(question, namespace, &format!("seed {seed}, step {step}"));
+            }
+            old = new;
+        }
+    }
+    assert!(carried > 300, "only {carried} changes were carried over");
+}
+
+#[test]
+fn a_binding_of_no_use_counts_for_one_who_may_bind_the_right_to_rewrite_its_role() {
+    let binding = "bind clusterroles.rbac spare; create clusterrolebindings.rbac";
+    let roles = role_with("spare", "escalate,patch roles.rbac") + &role_with("prod/r", "get pods");
+    let empty = Snapshot::new(Default::default(), kinds::offline_catalog());
+    let old = &apply(&empty, &(may("u", "", binding) + &roles));
+    let (new, goal) = (
+        &apply(old, &bind("prod/b", "prod/r", "u")),
+        &reading_secrets(),
+    );
+    let change = Change::between(old, new, goal);
+    assert!(change.namespaces().is_none_or(|own| own.contains("prod")));
+    let gain = change.gain_in("prod");
+    assert!(gain.newcomers().any(|own| own.subject.name == "u"));
+}
+
+#[test]
+fn a_new_cluster_admin_takes_no_search_of_any_namespace() {
+    let old = &world("");
+    let new = &apply(old, &bind("root", "cluster-admin", "@sre"));
+    let goal = &reading_secrets();
+    let change = Change::between(old, new, goal);
+    assert_eq!(change.namespaces(), Some(&BTreeSet::new()));
+    let gain = change.common_gain();
+    assert!(gain.newcomers().any(|own| own.subject.name == "sre"));
+}
+
+#[test]
+fn a_change_to_a_role_reaches_those_who_may_bind_one_that_may_bind_it() {
+    let binding = "bind clusterroles.rbac first; create rolebindings.rbac";
+    let roles =
+        role_with("first", "bind clusterroles.rbac second") + &role_with("second", "get pods");
+    let old = &world(&(may("u", "prod", binding) + &roles));
+    let (new, goal) = (
+        &apply(old, &role_with("second", "get secrets")),
+        &reading_secrets(),
+    );
+    let change = Change::between(old, new, goal);
+    assert!(change.namespaces().unwrap().contains("prod"));
+    let gain = change.gain_in("prod");
+    assert!(gain.newcomers().any(|own| own.subject.name == "u"));
+}
+
+#[test]
+fn where_a_change_does_not_reach_every_route_stays_as_it_was() {
+    let mut spared = 0;
+    for seed in seeds() {
+        let random = &mut Rng::with_seed(seed);
+        let (old, goal) = (&some_cluster(random), &some_goal(random));
+        let new = &some_change(random, old);
+        let change = Change::between(old, new, goal);
+        let Some(reached) = change.confined_to() else {
+            continue;
+        };
+        for namespace in NAMESPACES.into_iter().filter(|own| !reached.contains(*own)) {
+            let routes = |snapshot| {
+                let holders = Question { snapshot, goal }.holders_among_many(namespace);
+                BTreeMap::from_iter(holders.iter().map(|own| (own.subject.clone(), own.route())))
+            };
+            spared += 1;
+            assert_eq!(routes(old), routes(new), "seed {seed}, {namespace}");
+        }
+    }
+    assert!(spared > 150, "only {spared} namespaces were spared");
+}
