@@ -51,6 +51,23 @@ fn who_can_prints_as_recorded() {
 }
 
 #[test]
+fn routes_print_as_recorded() {
+    let from = "--from examples --from docs/access.yaml";
+    assert_recorded(
+        "who-can-indirect",
+        &format!("who-can get secrets -n shop --indirect {from}"),
+    );
+    assert_recorded(
+        "can-i-become",
+        &format!("can-i become cluster-admin --as jane --as-group dev {from}"),
+    );
+    assert_recorded(
+        "who-can-named",
+        &format!("who-can create,get sa --subresource token --any-namespace {from}"),
+    );
+}
+
+#[test]
 fn lint_prints_as_recorded() {
     assert_recorded("lint", "lint -f e2e/fixtures/broken.yaml");
     assert_recorded("lint-examples", "lint -f examples -o json");

@@ -5,6 +5,7 @@ mod connection;
 mod diff;
 mod executors;
 mod explain;
+mod indirect;
 mod keep_certificate;
 mod lint;
 mod load;
@@ -41,7 +42,7 @@ Exit status: 0 is yes or clean, 1 is no or findings, 2 is \"could not tell\".
 
 Examples:
   inforce explain -n shop deploy/web
-  inforce who-can get secrets -n shop
+  inforce who-can get secrets -n shop --indirect
   inforce can-reach -n shop deploy/web svc/db
   inforce diff --from old/ -f new/ --prune"
 )]

@@ -1,12 +1,14 @@
 //! The arguments that say who wants to do what, shared by `can-i`, `who-can` and `preflight`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
 
 use super::{load::fetching, output::warn};
 use crate::{
-    base::{Gaps, Key},
+    base::{Gaps, Key, Name},
     catalog::{Catalog, Target},
     rbac::{Action, Identity, VERBS},
+    report::who_can::Asked,
+    routes::Goal,
     snapshot::{RBAC, Scope},
     source::Loader,
 };
@@ -33,7 +35,7 @@ impl Who {
 
 #[derive(clap::Args)]
 pub struct What {
-    /// get, list, create and so on
+    /// get, list, create and so on; or become, with cluster-admin for a resource
     pub verb: Option<String>,
     /// RESOURCE[/NAME], as a kind, plural, short name, name.group or group/version/Kind; or a URL
     /// such as /metrics
@@ -50,14 +52,61 @@ pub struct What {
 }
 
 impl What {
-    pub fn action(&self, catalog: &Catalog, namespace: &str) -> Result<Action> {
-        let (Some(verb), Some(target)) = (&self.verb, &self.target) else {
-            bail!("give a verb and a resource, as in: get pods")
+    pub fn is_cluster_admin(&self) -> bool {
+        self.verb.as_deref() == Some("become") && self.target.as_deref() == Some("cluster-admin")
+    }
+
+    /// Any of the verbs, which commas separate.
+    pub fn asked(&self, catalog: &Catalog, namespace: &str) -> Result<Asked> {
+        if self.is_cluster_admin() {
+            return Ok(Asked {
+                goal: Goal::ClusterAdmin,
+                namespace: Some(Name::default()),
+            });
+        }
+        let (verbs, target) = self.words()?;
+        let verbs = Vec::from_iter(
+            verbs
+                .split(',')
+                .map(str::trim)
+                .filter(|own| !own.is_empty()),
+        );
+        ensure!(!verbs.is_empty(), "give a verb, as in: get pods");
+        let action = self.resolve(&verbs, target, catalog, namespace)?;
+        let with_verb = |verb: &&str| Action {
+            verb: Name::new(verb),
+            ..action.clone().namespace("")
         };
+        Ok(Asked {
+            goal: Goal::Any(verbs.iter().map(with_verb).collect()),
+            namespace: Some(action.namespace),
+        })
+    }
+
+    pub fn action(&self, catalog: &Catalog, namespace: &str) -> Result<Action> {
+        let (verb, target) = self.words()?;
+        self.resolve(&[verb], target, catalog, namespace)
+    }
+
+    fn words(&self) -> Result<(&str, &str)> {
+        let words = self.verb.as_deref().zip(self.target.as_deref());
+        words.context("give a verb and a resource, as in: get pods")
+    }
+
+    /// The action, with the first of the verbs.
+    fn resolve(
+        &self,
+        verbs: &[&str],
+        target: &str,
+        catalog: &Catalog,
+        namespace: &str,
+    ) -> Result<Action> {
+        let verb = verbs.first().copied().unwrap_or_default();
         if target.starts_with('/') {
             return Ok(Action::path(verb, target));
         }
-        if !VERBS.contains(&verb.as_str()) {
+
+        for verb in verbs.iter().filter(|verb| !VERBS.contains(verb)) {
             warn(format_args!(
                 "{verb:?} is not a verb that Kubernetes uses; it is asked as written"
             ));

@@ -11,3 +11,4 @@ pub mod reach;
 pub mod rights;
 pub mod status;
 pub mod webhook;
+pub mod who_can;

@@ -1,14 +1,10 @@
 //! What RBAC grants: to whom, and through which binding.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use crate::{
     base::{Gaps, Name, Truth},
-    rbac::{
-        self, Action, Decision, Identity, Question, Rbac, Rule, Subject, SubjectKind, role_title,
-    },
+    rbac::{self, Decision, Identity, Question, Rbac, Rule, Subject, role_title},
 };
 
 pub const RBAC_ONLY: &str = "This is RBAC only. Other authorizers may allow more, and the group system:masters may do anything.";
@@ -44,7 +40,7 @@ impl<'a> From<rbac::Grant<'a>> for Grant<'a> {
 }
 
 /// The first rule of each binding is reason enough.
-fn one_per_binding<'a>(mut grants: Vec<rbac::Grant<'a>>) -> Vec<Grant<'a>> {
+pub(super) fn one_per_binding<'a>(mut grants: Vec<rbac::Grant<'a>>) -> Vec<Grant<'a>> {
     grants.dedup_by_key(|grant| &grant.binding.key);
     grants.into_iter().map(Grant::from).collect()
 }
@@ -122,38 +118,5 @@ pub fn rights<'a>(rbac: &'a Rbac, who: &'a Identity, namespace: Option<&str>) ->
         user: who.name(),
         groups: who.groups(),
         rules,
-    }
-}
-
-#[derive(Serialize)]
-pub struct WhoCan<'a> {
-    action: String,
-    pub subjects: Vec<Holder<'a>>,
-    note: &'static str,
-}
-
-#[derive(Serialize)]
-pub struct Holder<'a> {
-    kind: &'a SubjectKind,
-    name: &'a Name,
-    namespace: &'a Name,
-    pub grants: Vec<Grant<'a>>,
-}
-
-pub fn who_can<'a>(rbac: &'a Rbac, action: &'a Action) -> WhoCan<'a> {
-    let mut by_subject: BTreeMap<&Subject, Vec<rbac::Grant<'_>>> = BTreeMap::new();
-    for grant in rbac.who_can(action) {
-        by_subject.entry(grant.subject).or_default().push(grant);
-    }
-    let subjects = by_subject.into_iter().map(|(subject, grants)| Holder {
-        kind: &subject.kind,
-        name: &subject.name,
-        namespace: &subject.namespace,
-        grants: one_per_binding(grants),
-    });
-    WhoCan {
-        action: action.to_string(),
-        subjects: subjects.collect(),
-        note: RBAC_ONLY,
     }
 }

@@ -132,12 +132,9 @@ impl Cluster {
             .await
     }
 
-    pub async fn list_metadata(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-    ) -> Result<Vec<Value>, Gap> {
-        let mut collection = Collection::new(resource.clone(), Key::new(namespace, ""));
+    /// An empty name in the filter means every object.
+    pub async fn list_metadata(&self, resource: &Resource, filter: Key) -> Result<Vec<Value>, Gap> {
+        let mut collection = Collection::new(resource.clone(), filter);
         collection.only_metadata = true;
         self.list_all(&collection).await
     }

@@ -122,6 +122,23 @@ impl Loader {
         }
     }
 
+    /// Adds those of these objects that exist, with no more than their metadata. One that may not be
+    /// listed is left out.
+    pub async fn look_for(&mut self, kind: Kind, keys: BTreeSet<Key>) {
+        let resource = self.snapshot.catalog.by_kind(kind.group(), kind.name());
+        let (Origin::Cluster(cluster), Some(resource)) = (&self.origin, resource) else {
+            return;
+        };
+        let lists = keys
+            .into_iter()
+            .map(|key| cluster.list_metadata(resource, key));
+        let lists = stream::iter(lists).buffer_unordered(CONCURRENT_READS);
+        let lists: Vec<_> = lists.collect().await;
+        for mut object in lists.into_iter().flatten().flatten() {
+            self.snapshot.put(kind.read(&Key::of(&object), &mut object));
+        }
+    }
+
     /// Takes the mesh configuration of the namespace's own revision, if that can be read.
     pub async fn follow_revision(&mut self, namespace: &str) {
         self.need(|_| vec![(INJECTORS.kind(), Scope::All)]).await;
@@ -179,7 +196,7 @@ impl Loader {
         let classes = derived::marked_classes(&self.snapshot).into_iter();
         let lists = classes.filter_map(|class| {
             let resource = self.snapshot.catalog.by_kind(class.group(), &class.kind)?;
-            Some(cluster.list_metadata(resource, &class.namespace))
+            Some(cluster.list_metadata(resource, Key::new(class.namespace.clone(), "")))
         });
         let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_READS);
         while let Some(objects) = lists.next().await {
