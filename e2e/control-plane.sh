@@ -2,7 +2,7 @@
 # A real control plane on free loopback ports, with all of its state in one folder.
 #
 #   control-plane.sh up DIR OWNER_PID [API SERVER FLAG...]   etcd and kube-apiserver; they end when the owner does
-#   control-plane.sh controllers DIR                         adds kube-controller-manager
+#   control-plane.sh controllers DIR [CONTROLLER,...]        adds kube-controller-manager
 #   control-plane.sh kill DIR apiserver|controllers|etcd
 #   control-plane.sh restart DIR                             starts a killed API server again
 #   control-plane.sh certificate DIR NAME                    issues NAME.crt and NAME.key for 127.0.0.1, and the user NAME
@@ -146,7 +146,9 @@ case $command in
   up) up "${@:3}" ;;
   controllers)
     start controllers kube-controller-manager --kubeconfig "$dir/kubeconfig" --leader-elect=false --secure-port=0 \
-      --controllers=clusterrole-aggregation-controller,namespace-controller --kube-api-qps=200
+      "--controllers=clusterrole-aggregation-controller,namespace-controller${3:+,$3}" --kube-api-qps=200 \
+      "--service-account-private-key-file=$dir/ca.key" \
+      "--cluster-signing-cert-file=$dir/ca.crt" "--cluster-signing-key-file=$dir/ca.key"
     await controllers aggregated
     ;;
   kill) stop "$3" ;;

@@ -19,4 +19,5 @@ mod pods;
 mod preflight;
 mod reach;
 mod released;
+mod routes;
 mod support;

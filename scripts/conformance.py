@@ -244,6 +244,12 @@ def operator_reads_real_crds() -> None:
     eventually(check)
 
 
+def nine_routes() -> None:
+    _, answer = inforce("who-can", "get", "secrets", "-n", "prod", "--indirect", "--from", DATA / "faults/verdicts/indirect-secrets")
+    users = ("bind", "deploy", "exec", "impersonate", "list", "named", "nodeproxy", "token")
+    expect(sorted(it["name"] for it in answer["subjects"] if not it["builtIn"]), ["app", *(f"u-{it}" for it in users)])
+
+
 def each(pattern: str, check: Callable[[Path], None], label: str = "") -> Iterator[Case]:
     paths = sorted(DATA.glob(pattern))
     assert paths, f"{DATA} has no {pattern}"
@@ -254,6 +260,7 @@ def independent_cases() -> Iterator[Case]:
     yield from each("mesh/*.yaml", mesh)
     yield from each("mesh-invalid/*.yaml", mesh_invalid)
     yield from reach_cases()
+    yield "faults/verdicts/indirect-secrets", nine_routes
     for folder in ("valid", "validating", "reports"):
         yield from each(f"kyverno/{folder}/*.yaml", sound)
     with (DATA / "kyverno/invalid/expected.tsv").open() as table:
