@@ -18,7 +18,7 @@ metadata:
     app.kubernetes.io/instance: "inforce"
 rules:
 - apiGroups: [""]
-  resources: [namespaces, services, pods, replicationcontrollers]
+  resources: [namespaces, services, serviceaccounts, pods, replicationcontrollers]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -111,7 +111,7 @@ rules:
   verbs: [create, update, delete]
 # Only their metadata is asked for: these are the kinds that people exempt from pruning.
 - apiGroups: [""]
-  resources: [persistentvolumeclaims, persistentvolumes, serviceaccounts]
+  resources: [persistentvolumeclaims, persistentvolumes]
   verbs: [list, watch]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

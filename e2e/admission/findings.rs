@@ -72,6 +72,8 @@ async fn kyvernos_rights_and_mutations_are_checked_against_the_cluster() {
     ];
     cluster
         .put_all(&[
+            named("Namespace", "kyverno"),
+            named("ServiceAccount", "kyverno/kyverno-reports-controller"),
             role("reports", &[rule("get,list,watch", "", "*")]),
             binding(
                 "reports",

@@ -17,6 +17,7 @@ async fn shop() -> (Cluster, Operator) {
     cluster
         .put_all(&[
             named("Namespace", "shop"),
+            named("ServiceAccount", "shop/ci"),
             role("shop/ci", &[applies]),
             binding("shop/ci", "shop/ci", &CI),
             web(json!({}), &["shop_settings__ConfigMap"]),

@@ -131,9 +131,10 @@ impl<'a> Facts<'a> {
         })
     }
 
-    /// The findings as a status lists them.
-    pub fn finding_entries(&self) -> Vec<FindingEntry> {
-        let mut entries: Vec<_> = self.findings().iter().map(FindingEntry::from).collect();
+    /// The findings and these others, as a status lists them.
+    pub fn finding_entries(&self, others: &[Finding]) -> Vec<FindingEntry> {
+        let mut entries =
+            Vec::from_iter(self.findings().iter().chain(others).map(FindingEntry::from));
         entries.sort();
         entries.dedup();
         entries
@@ -151,7 +152,7 @@ impl<'a> Facts<'a> {
             Section::Admission => json!(self.admission()),
             Section::Webhooks => json!(self.webhooks()),
             Section::Executors => json!(self.executors()),
-            Section::Findings => json!(self.finding_entries()),
+            Section::Findings => json!(self.finding_entries(&[])),
         }
     }
 

@@ -5,6 +5,7 @@ mod facts;
 mod findings;
 mod published;
 mod published_mesh;
+pub mod rbac;
 
 use std::sync::LazyLock;
 
@@ -14,16 +15,18 @@ pub use published::{EFFECTIVE_POLICIES, PublishedPolicy};
 
 use crate::{
     base::Gaps,
-    policy::{admission, executor, mesh, network, workloads},
-    snapshot::{Authority, Inputs, Snapshot},
+    policy::{admission, executor, grants, mesh, network, workloads},
+    snapshot::{Authority, Input, Inputs, Place, Snapshot},
 };
 
 /// The gaps that we have no right to fill, of the kinds that the rights written for 0.1.0 do not
 /// cover. So that those rights still do, a status or a command names these and goes on. The sections
 /// that rest on one are unknown, and so are the guardrails that read them.
 pub fn withheld(snapshot: &Snapshot) -> Gaps {
-    let of_gitops = snapshot.refusals(executor::derived::SOURCES);
-    &(&admission::withheld(snapshot) | &withheld_of_traffic(snapshot)) | &of_gitops
+    let others = executor::derived::SOURCES
+        .into_iter()
+        .chain([grants::SERVICE_ACCOUNTS.kind()]);
+    &(&admission::withheld(snapshot) | &withheld_of_traffic(snapshot)) | &snapshot.refusals(others)
 }
 
 /// The part of that which is about workloads and the network.

@@ -50,7 +50,9 @@ roles.rbac.authorization.k8s.io: &role |
 clusterroles.rbac.authorization.k8s.io: *role
 rolebindings.rbac.authorization.k8s.io: |
   roleRef: {kind: <Role|ClusterRole>, name: <a|b>}
-  subjects: [{kind: User, name: jane}, {kind: Group, name: "system:serviceaccounts<|:$NS>"}]
+  subjects: [{kind: User, name: jane}, {kind: Group, name: "system:serviceaccounts<|:$NS>"}, {kind: ServiceAccount, namespace: $NS, name: <a|b>}]
+serviceaccounts: |
+  automountServiceAccountToken: false
 clusterrolebindings.rbac.authorization.k8s.io: |
   roleRef: {kind: ClusterRole, name: <a|b>}
   subjects: [<{kind: User, name: jane}|{kind: Group, name: "system:serviceaccounts:$NS"}>]

@@ -7,7 +7,7 @@ kind: ClusterRole
 {{ include "inforce.metadata" (list . "" false) }}
 rules:
 - apiGroups: [""]
-  resources: [namespaces, services, pods, replicationcontrollers]
+  resources: [namespaces, services, serviceaccounts, pods, replicationcontrollers]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -95,7 +95,7 @@ rules:
 {{- if $derives }}
 # Only their metadata is asked for: these are the kinds that people exempt from pruning.
 - apiGroups: [""]
-  resources: [persistentvolumeclaims, persistentvolumes, serviceaccounts]
+  resources: [persistentvolumeclaims, persistentvolumes]
   verbs: [list, watch]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

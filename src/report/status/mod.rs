@@ -20,7 +20,7 @@ use crate::{
         guardrail::Verdict,
         status::{Condition, ready},
     },
-    effective::{Facts, Section, withheld},
+    effective::{Facts, Section, rbac, withheld},
     guardrail,
     model::network::Direction,
     policy::{Context, mesh::Member},
@@ -36,7 +36,9 @@ pub fn inputs(snapshot: &Snapshot, authority: Authority) -> Inputs {
 
 fn inputs_without_access(authority: Authority) -> Inputs {
     let of_sections = Section::ALL.map(|section| section.inputs(authority).clone());
-    Inputs::union(of_sections).and(guardrail::selection_inputs())
+    Inputs::union(of_sections)
+        .and(guardrail::selection_inputs())
+        .and(rbac::inputs(authority))
 }
 
 /// Every kind that a status may be computed from, whatever guardrails there are.
@@ -97,7 +99,10 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
     guardrails.sort();
     let mut executors = facts.executors().to_vec();
     executors.sort_by_key(worst_first);
-    let findings = facts.finding_entries();
+    let findings = facts.finding_entries(&rbac::findings(
+        facts.context.snapshot,
+        &facts.namespace.name,
+    ));
     let webhooks = facts.webhooks();
     let mesh = facts.mesh();
     let [ingress, egress] = Direction::BOTH.map(|direction| facts.network(direction));
