@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{
     library::{Called, Function, get, opaque, opaque_types},
-    meter::{METER, charge_check, error, give_up},
+    meter::{METER, charge_check, error, give_up, go_without},
 };
 use crate::{
     base::names::{is_dns_label, is_dns_subdomain},
@@ -228,7 +228,10 @@ fn check(Check(authorizer, action): &Check, verb: &str) -> ::cel::ResolveResult 
     let decision = authorizer
         .oracle
         .ask(&question)
-        .map_err(|gap| give_up(gap.to_string()))?;
+        .map_err(|gap| match authorizer.accounts {
+            ServiceAccountGroups::Real => go_without(gap),
+            ServiceAccountGroups::AsInAdmission => give_up(gap),
+        })?;
     if decision.allowed() {
         METER.with_borrow_mut(|meter| meter.allowed.push(question));
     } else if let Some(cause) = authorizer_error(&decision)

@@ -35,6 +35,10 @@ const MAX_VALUE_DEPTH: usize = 200;
 pub struct Meter {
     /// The authorizer checks that the running expression has made.
     pub checks: u64,
+    /// What each of them costs.
+    pub check_cost: u64,
+    /// Why one of them has no answer, if the expression went on without it.
+    pub unanswered: Option<String>,
     /// Its other steps, in the API server's units of cost.
     pub estimate: u64,
     /// The bytes handled so far by the whole scope.
@@ -54,7 +58,7 @@ pub struct Meter {
 
 impl Meter {
     fn passed_limit(&self) -> Option<Fault> {
-        let exact = self.checks * CHECK_COST;
+        let exact = self.checks * self.check_cost;
         if exact > EXPRESSION_LIMIT {
             return Some(Fault::Error(
                 "cost limit exceeded: one expression may make two checks; use variables".into(),
@@ -100,6 +104,15 @@ pub fn stop(why: Stop) -> ExecutionError {
 
 pub fn give_up(why: impl ToString) -> ExecutionError {
     stop(Stop::Fault(Fault::Unknown(why.to_string())))
+}
+
+/// Leaves the result unknown, but lets the expression go on to its other questions, so that all can
+/// be asked at once.
+pub fn go_without(why: impl ToString) -> ExecutionError {
+    METER.with_borrow_mut(|meter| {
+        meter.unanswered.get_or_insert_with(|| why.to_string());
+    });
+    error("unanswered")
 }
 
 /// Charges for one authorizer check.

@@ -8,6 +8,7 @@ mod authorizer;
 mod dialect;
 mod library;
 pub mod lint;
+pub mod listing;
 mod meter;
 mod rewrite;
 mod scope;
@@ -28,6 +29,7 @@ pub use ::cel::Value;
 use ::cel::{IdedExpr, common::ast::SourceInfo};
 pub use authorizer::{Authorizer, ServiceAccountGroups};
 pub use library::patterns;
+pub use listing::Listing;
 pub use scope::{Fault, Scope, Variables};
 
 use crate::base::{Name, text::clip};
@@ -43,6 +45,9 @@ pub struct Expression {
     /// What the server would charge for one pass over the tree, roughly.
     nodes: u64,
     pub reads: Reads,
+    /// It holds for some entries of its listings exactly if it holds for each of them alone, and
+    /// asks nothing else about the cluster.
+    pub is_allow_list: bool,
 }
 
 /// What an expression can read, from its text alone.
@@ -53,6 +58,9 @@ pub struct Reads {
     pub effective: BTreeSet<Name>,
     /// Namespaces that it asks about, other than that of `namespaceObject`; `*` for a computed one.
     pub namespaces: BTreeSet<Name>,
+    pub listings: BTreeSet<Listing>,
+    /// It may read this field of a listing's entries.
+    pub direct: bool,
 }
 
 /// The names that an expression may use.

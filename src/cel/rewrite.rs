@@ -12,7 +12,7 @@ use ::cel::{
 };
 
 use super::{
-    CompileError, Declared, Expression, Reads, dialect, library, position,
+    CompileError, Declared, Expression, Listing, Reads, dialect, library, listing, position,
     tree::{
         call, children, dotted, ident, int, is_ident, is_null, literal_text, select, text, wrap,
     },
@@ -80,9 +80,13 @@ pub fn prepare(
         locals: Vec::new(),
         nodes: 0,
         reads: Reads::default(),
+        listings_read: 0,
     };
+    let tested = listing::tested_one_by_one(&tree);
     pass.visit(&mut tree, 0)?;
+    let reads_more = pass.reads.authorizer || !pass.reads.effective.is_empty();
     Ok(Expression {
+        is_allow_list: tested == Some(pass.listings_read) && !reads_more,
         tree,
         nodes: pass.nodes,
         reads: pass.reads,
@@ -96,6 +100,8 @@ struct Pass<'a> {
     locals: Vec<String>,
     nodes: u64,
     reads: Reads,
+    /// The places at which it reads a listing, itself or through a variable.
+    listings_read: usize,
 }
 
 impl Pass<'_> {
@@ -157,6 +163,7 @@ impl Pass<'_> {
                 }
                 _ => {
                     self.visit(&mut select.operand, depth + 1)?;
+                    self.reads.direct |= select.field == listing::DIRECT;
                     let function = if select.test { "@has" } else { "@get" };
                     *expr = call(
                         function,
@@ -165,6 +172,10 @@ impl Pass<'_> {
                     Ok(())
                 }
             },
+            Expr::Call(call) if self.is_listing(call) => {
+                *expr = self.listing(call)?;
+                Ok(())
+            }
             Expr::Call(call) => self.visit_call(call, depth),
             Expr::Comprehension(comprehension) => self.visit_comprehension(comprehension, depth),
             Expr::List(_) | Expr::Map(_) => {
@@ -173,11 +184,33 @@ impl Pass<'_> {
                 }
                 Ok(())
             }
-            Expr::Literal(_) => Ok(()),
+            Expr::Literal(_) => {
+                // As in `s['direct']`.
+                self.reads.direct |= literal_text(expr) == Some(listing::DIRECT);
+                Ok(())
+            }
             _ => Err(CompileError::Unsupported(
                 "typed object literals are not supported".into(),
             )),
         }
+    }
+
+    fn is_listing(&self, call: &CallExpr) -> bool {
+        let name = call.func_name.as_str();
+        call.target.is_none()
+            && listing::FUNCTIONS.contains(&name)
+            && self.declared.names.contains(&name)
+    }
+
+    fn listing(&mut self, call: &CallExpr) -> Result<IdedExpr, CompileError> {
+        let listing = Listing::parse(call).map_err(|why| {
+            let (line, column) = first_use(self.source, &call.func_name);
+            CompileError::Invalid(format!("{line}:{column}: {why}"))
+        })?;
+        let variable = ident(&listing.variable());
+        self.reads.listings.insert(listing);
+        self.listings_read += 1;
+        Ok(variable)
     }
 
     /// For the forms that the crate does not resolve.
@@ -252,6 +285,8 @@ impl Pass<'_> {
         };
         if let (_, Ok(Expression { reads, .. })) = &variables[index] {
             self.reads.authorizer |= reads.authorizer;
+            self.reads.listings.extend(reads.listings.iter().cloned());
+            self.listings_read += reads.listings.len();
             self.reads.effective.extend(reads.effective.iter().cloned());
             self.reads
                 .namespaces
@@ -290,7 +325,9 @@ impl Pass<'_> {
         let name = call.func_name.clone();
         let is_operator = name.contains(|c: char| !c.is_alphanumeric() && c != '_' && c != '.');
         if !is_operator && !library::has(&name) {
-            let why = self.unknown("function", &name, library::names());
+            let listings = listing::FUNCTIONS.into_iter();
+            let listings = listings.filter(|own| self.declared.names.contains(own));
+            let why = self.unknown("function", &name, library::names().chain(listings));
             return Err(CompileError::Undeclared(why));
         }
         if name == "namespace"

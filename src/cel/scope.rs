@@ -15,7 +15,7 @@ use ::cel::{
 };
 
 use super::{
-    Authorizer, CompileError, Expression, STACK_BYTES, library,
+    Authorizer, CompileError, Expression, Listing, STACK_BYTES, library,
     meter::{CHECK_COST, METER, Meter, Stop, VariableState, WORK_LIMIT},
     unknown,
 };
@@ -74,6 +74,7 @@ impl<'a> Scope<'a> {
         let meter = Meter {
             variables: vec![VariableState::Pending; variables.len()],
             work_limit: WORK_LIMIT,
+            check_cost: CHECK_COST,
             ..Meter::default()
         };
         Self {
@@ -89,6 +90,25 @@ impl<'a> Scope<'a> {
     pub fn handling_at_most(mut self, bytes: u64) -> Self {
         self.meter.work_limit = bytes;
         self
+    }
+
+    /// Checks then count only towards the bytes that are handled.
+    pub fn without_the_limit_on_checks(mut self) -> Self {
+        self.meter.check_cost = 0;
+        self
+    }
+
+    /// Binds a listing, in place of any entries that it had.
+    pub fn bind_listing(&mut self, listing: &Listing, entries: &serde_json::Value) {
+        self.bind(&listing.variable(), entries);
+        for ((_, variable), state) in self.variables.iter().zip(&mut self.meter.variables) {
+            if variable
+                .as_ref()
+                .is_ok_and(|own| own.reads.listings.contains(listing))
+            {
+                *state = VariableState::Pending;
+            }
+        }
     }
 
     pub fn bind(&mut self, name: &str, value: &serde_json::Value) {
@@ -147,7 +167,7 @@ impl<'a> Scope<'a> {
                 Err(Stop::Needs(index)) => self.compute(index),
             }
         };
-        self.spent.exact += self.meter.checks * CHECK_COST;
+        self.spent.exact += self.meter.checks * self.meter.check_cost;
         self.spent.estimate = self.spent.estimate.saturating_add(self.meter.estimate);
         if matches!(result, Err(Fault::Unknown(_))) {
             return result;
@@ -194,7 +214,8 @@ impl<'a> Scope<'a> {
         let resolve = || catch_unwind(AssertUnwindSafe(|| self.context.resolve(&expression.tree)));
         let result = stacker::maybe_grow(STACK_BYTES * 2 / 3, STACK_BYTES, resolve);
         self.meter = METER.take();
-        if let Some(stop) = self.meter.stop.take() {
+        let unanswered = self.meter.unanswered.take().map(Fault::Unknown);
+        if let Some(stop) = self.meter.stop.take().or(unanswered.map(Stop::Fault)) {
             return Err(stop);
         }
         match result {

@@ -8,7 +8,7 @@ use ::cel::{
 use super::{Text, Type, check::Checker, signatures::overloads};
 use crate::{
     base::text::{did_you_mean, join, some_of},
-    cel::tree::literal_text,
+    cel::{listing, tree::literal_text},
     finding::Rule,
 };
 
@@ -22,6 +22,13 @@ impl<'e, 'a> Checker<'e, 'a> {
                 found @ Type::Optional(_) => found,
                 found => Type::optional(found),
             };
+        }
+        // The compiler checks the arguments of a listing.
+        let mut declared = self.environment.names.iter();
+        if let Some((name, listed)) = declared.find(|(name, _)| *name == call.func_name)
+            && listing::FUNCTIONS.contains(name)
+        {
+            return listed.clone();
         }
         let (name, operands) = self.resolve(call);
         let was_in_format = self.is_in_format;
