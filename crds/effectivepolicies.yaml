@@ -362,10 +362,11 @@ spec:
                       description: The Guardrail.
                       type: string
                     result:
-                      description: Pass, Fail or Error. An error is never a pass.
+                      description: Pass, Exempt, Fail or Error. An error is never a pass.
                       enum:
                       - Fail
                       - Error
+                      - Exempt
                       - Pass
                       type: string
                   required:

@@ -50,13 +50,22 @@ spec:
                 - Warn
                 - Deny
                 type: string
+              alsoGuards:
+                description: "Has the webhook act on these too. Delete: that of a policy, role or binding, if an assertion would break. Unlabel: a change of labels that takes a namespace out of the selection."
+                items:
+                  enum:
+                  - Delete
+                  - Unlabel
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
               assertions:
                 description: What must be true in each namespace.
                 items:
                   description: One thing that must be true.
                   properties:
                     expression:
-                      description: A boolean CEL expression over authorizer, namespaceObject, effective and variables.
+                      description: A boolean CEL expression over authorizer, namespaceObject, effective, variables, whoCan(), clusterAdmins() and whoCanReach().
                       maxLength: 16384
                       minLength: 1
                       type: string
@@ -80,6 +89,54 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              exemptions:
+                description: Failures that are accepted for a time.
+                items:
+                  description: It covers what matches each of its lists, so nothing if one is empty.
+                  properties:
+                    assertions:
+                      description: "Default: all."
+                      items:
+                        type: string
+                      maxItems: 64
+                      nullable: true
+                      type: array
+                    expires:
+                      description: When it lapses, such as 2027-03-01T12:00:00Z. A date alone is the start of that day in UTC.
+                      maxLength: 40
+                      pattern: ^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d))?$
+                      type: string
+                    namespaces:
+                      description: "Default: all."
+                      items:
+                        type: string
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                    owner:
+                      description: Who answers for it.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    reason:
+                      description: Why it is accepted.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    subjects:
+                      description: Leaves only these out of what whoCan, clusterAdmins and whoCanReach list. Each is an id, such as "User jane" or "shop/deployment/web".
+                      items:
+                        type: string
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                  required:
+                  - expires
+                  - owner
+                  - reason
+                  type: object
+                maxItems: 64
+                type: array
               namespaceSelector:
                 description: "The namespaces to evaluate. Default: all."
                 nullable: true
@@ -159,7 +216,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "Ready: compiled, and computed from current inputs. Satisfied: every assertion passes in every namespace."
+                description: "Ready: compiled, and computed from current inputs. Satisfied: every assertion passes, or is exempt, in every namespace."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -196,6 +253,69 @@ spec:
                 format: uint
                 minimum: 0.0
                 type: integer
+              exempt:
+                description: Namespaces where every assertion passes or is exempt, and one is exempt.
+                format: uint
+                minimum: 0.0
+                type: integer
+              exempted:
+                description: The first assertions that would not pass but for an exemption.
+                items:
+                  description: An assertion that does not pass in one namespace.
+                  properties:
+                    assertion:
+                      description: The assertion.
+                      type: string
+                    bindings:
+                      description: The bindings behind the rights that the assertion saw.
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      description: Why.
+                      type: string
+                    namespace:
+                      description: The namespace.
+                      type: string
+                    result:
+                      description: Fail, Error or Exempt.
+                      enum:
+                      - Fail
+                      - Error
+                      - Exempt
+                      - Pass
+                      type: string
+                  required:
+                  - assertion
+                  - message
+                  - namespace
+                  - result
+                  type: object
+                type: array
+              exemptions:
+                description: How each of spec.exemptions stands.
+                items:
+                  description: One exemption.
+                  properties:
+                    active:
+                      description: False once it has lapsed.
+                      type: boolean
+                    expires:
+                      description: As in the spec.
+                      type: string
+                    owner:
+                      description: As in the spec.
+                      type: string
+                    reason:
+                      description: As in the spec.
+                      type: string
+                  required:
+                  - active
+                  - expires
+                  - owner
+                  - reason
+                  type: object
+                type: array
               failing:
                 description: Namespaces where an assertion fails.
                 format: uint
@@ -226,10 +346,11 @@ spec:
                       description: The namespace.
                       type: string
                     result:
-                      description: Fail or Error.
+                      description: Fail, Error or Exempt.
                       enum:
                       - Fail
                       - Error
+                      - Exempt
                       - Pass
                       type: string
                   required:

@@ -51,6 +51,10 @@ pub struct GuardrailSpec {
     /// Audit only reports. Warn and Deny also act at the webhook, on a change that would break an assertion.
     #[serde(default)]
     pub action: Enforcement,
+    /// Has the webhook act on these too. Delete: that of a policy, role or binding, if an assertion would break. Unlabel: a change of labels that takes a namespace out of the selection.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    pub also_guards: Vec<Escape>,
     /// Whom a bare `authorizer` speaks for. Default: any authenticated user.
     pub subject: Option<Subject>,
     /// Named expressions, read as variables.NAME by assertions and by later variables.
@@ -60,6 +64,45 @@ pub struct GuardrailSpec {
     /// What must be true in each namespace.
     #[schemars(length(min = 1, max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub assertions: Vec<Assertion>,
+    /// Failures that are accepted for a time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub exemptions: Vec<Exemption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Escape {
+    Delete,
+    Unlabel,
+}
+
+/// It covers what matches each of its lists, so nothing if one is empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Exemption {
+    /// Default: all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub namespaces: Option<Vec<Name>>,
+    /// Default: all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub assertions: Option<Vec<Name>>,
+    /// Leaves only these out of what whoCan, clusterAdmins and whoCanReach list. Each is an id, such as "User jane" or "shop/deployment/web".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub subjects: Option<Vec<Name>>,
+    /// Why it is accepted.
+    #[schemars(length(min = 1, max = 256))]
+    pub reason: String,
+    /// Who answers for it.
+    #[schemars(length(min = 1, max = 128))]
+    pub owner: String,
+    /// When it lapses, such as 2027-03-01T12:00:00Z. A date alone is the start of that day in UTC.
+    #[schemars(
+        length(max = 40),
+        pattern(r"^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d))?$")
+    )]
+    pub expires: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,7 +140,7 @@ pub struct Assertion {
     /// Unique within the Guardrail.
     #[schemars(length(min = 1, max = 63))]
     pub name: Name,
-    /// A boolean CEL expression over authorizer, namespaceObject, effective and variables.
+    /// A boolean CEL expression over authorizer, namespaceObject, effective, variables, whoCan(), clusterAdmins() and whoCanReach().
     #[schemars(length(min = 1, max = 16384))]
     pub expression: String,
     /// What to say when it is false.
@@ -111,7 +154,14 @@ pub struct Assertion {
 pub enum Verdict {
     Fail,
     Error,
+    Exempt,
     Pass,
+}
+
+impl Verdict {
+    pub fn is_met(self) -> bool {
+        self >= Self::Exempt
+    }
 }
 
 impl std::fmt::Display for Verdict {
@@ -136,18 +186,44 @@ pub struct GuardrailStatus {
     pub failing: usize,
     /// Namespaces where none fails, but one could not be evaluated.
     pub errors: usize,
+    /// Namespaces where every assertion passes or is exempt, and one is exempt.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub exempt: usize,
+    /// How each of spec.exemptions stands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exemptions: Vec<ExemptionStatus>,
+    /// The first assertions that would not pass but for an exemption.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exempted: Vec<Failure>,
     /// The first failures and errors.
     pub failures: Vec<Failure>,
     /// How many failures and errors there are.
     pub failure_count: usize,
-    /// Ready: compiled, and computed from current inputs. Satisfied: every assertion passes in every namespace.
+    /// Ready: compiled, and computed from current inputs. Satisfied: every assertion passes, or is exempt, in every namespace.
     pub conditions: Vec<Condition>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+/// One exemption.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ExemptionStatus {
+    /// As in the spec.
+    pub reason: String,
+    /// As in the spec.
+    pub owner: String,
+    /// As in the spec.
+    pub expires: String,
+    /// False once it has lapsed.
+    pub active: bool,
 }
 
 /// An assertion that does not pass in one namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
-    /// Fail or Error.
+    /// Fail, Error or Exempt.
     pub result: Verdict,
     /// The namespace.
     pub namespace: Name,

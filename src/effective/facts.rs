@@ -35,6 +35,18 @@ pub struct Facts<'a> {
     gaps: [OnceCell<Gaps>; Section::ALL.len()],
 }
 
+/// A status lists no rules either where there are none or where one is blank, which are opposites. An
+/// assertion must be able to tell them apart by counting, as in the manifest.
+fn with_rules(entry: &Attached) -> Value {
+    let mut value = json!(entry);
+    value["rules"] = if entry.matches_everything {
+        json!([""])
+    } else {
+        json!(entry.rules)
+    };
+    value
+}
+
 impl<'a> Facts<'a> {
     pub fn new(context: Context<'a>, namespace: &'a Namespace) -> Self {
         Self {
@@ -148,7 +160,14 @@ impl<'a> Facts<'a> {
             Section::Authorization => json!(self.authorization()),
             Section::Mtls => json!(self.mtls()),
             Section::Mesh => json!(self.mesh()),
-            Section::Attached => json!(self.attached_entries()),
+            Section::NetworkPolicies => {
+                let names = self
+                    .context
+                    .snapshot
+                    .keys_within(network::NETWORK_POLICIES.kind(), &self.namespace.name);
+                names.map(|key| key.name.as_str()).collect()
+            }
+            Section::Attached => self.attached_entries().iter().map(with_rules).collect(),
             Section::Admission => json!(self.admission()),
             Section::Webhooks => json!(self.webhooks()),
             Section::Executors => json!(self.executors()),
@@ -186,7 +205,8 @@ impl<'a> Facts<'a> {
         let of_network =
             |direction| network::doubts(self.context.snapshot, self.namespace, direction);
         match section {
-            Section::Mtls
+            Section::NetworkPolicies
+            | Section::Mtls
             | Section::Authorization
             | Section::Attached
             | Section::Admission

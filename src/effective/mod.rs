@@ -37,11 +37,13 @@ pub fn withheld_of_traffic(snapshot: &Snapshot) -> Gaps {
     snapshot.refusals(kinds)
 }
 
-/// A field of an EffectivePolicy's status, and of `effective` in guardrails.
+/// A field of `effective` in guardrails, and of an EffectivePolicy's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Ingress,
     Egress,
+    /// A status has them under their directions.
+    NetworkPolicies,
     Mtls,
     Mesh,
     Authorization,
@@ -53,9 +55,10 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Ingress,
         Self::Egress,
+        Self::NetworkPolicies,
         Self::Mtls,
         Self::Mesh,
         Self::Authorization,
@@ -70,6 +73,7 @@ impl Section {
         match self {
             Self::Ingress => "ingress",
             Self::Egress => "egress",
+            Self::NetworkPolicies => "networkPolicies",
             Self::Mtls => "mtls",
             Self::Mesh => "mesh",
             Self::Authorization => "authorization",
@@ -84,6 +88,9 @@ impl Section {
     fn declare_inputs(self, authority: Authority) -> Inputs {
         match self {
             Self::Ingress | Self::Egress => network::inputs(),
+            Self::NetworkPolicies => {
+                [Input::new(Place::Own, [network::NETWORK_POLICIES.kind()])].into()
+            }
             Self::Mtls => mesh::mtls_inputs(),
             Self::Mesh => mesh::coverage::inputs(),
             Self::Authorization | Self::Attached => mesh::attached::attached_inputs(),

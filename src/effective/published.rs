@@ -10,7 +10,6 @@ use crate::{
     crd::{
         GROUP,
         effective_policy::{ExecutorSummary, GuardrailResult, Mesh, MtlsSummary, Summary},
-        guardrail::Verdict,
         status::Published,
     },
     snapshot::Table,
@@ -25,7 +24,7 @@ pub struct PublishedPolicy {
     /// `None` until it has a status.
     pub mtls: Option<MtlsSummary>,
     pub mesh: Option<PublishedMesh>,
-    /// The guardrail and the assertion of each result that is not a pass.
+    /// The guardrail and the assertion of each failure and error.
     pub unmet: Box<[(Name, Name)]>,
     /// Whether it is certain that none of those was cut from the list.
     pub lists_all_unmet: bool,
@@ -41,10 +40,9 @@ impl PublishedPolicy {
         self.has_passes || self.has_authorized
     }
 
-    /// Whether it may count the assertion that this result is about as a pass.
-    pub fn may_pass(&self, result: &GuardrailResult) -> bool {
-        let assertion = (result.name.clone(), result.assertion.clone());
-        self.has_passes && !self.unmet.contains(&assertion)
+    /// Whether it may count the assertion as met.
+    pub fn may_pass(&self, guardrail: &Name, assertion: &Name) -> bool {
+        self.has_passes && !self.unmet.contains(&(guardrail.clone(), assertion.clone()))
     }
 }
 
@@ -56,10 +54,8 @@ impl Read for PublishedPolicy {
         let executors: Vec<ExecutorSummary> = field(object, "status.executors").unwrap_or_default();
         let mesh: Option<Mesh> = field(object, "status.mesh").unwrap_or_default();
         // The passes come last.
-        let lists_all_unmet = results.iter().any(|own| own.result == Verdict::Pass);
-        let unmet = results
-            .into_iter()
-            .filter(|own| own.result != Verdict::Pass);
+        let lists_all_unmet = results.iter().any(|own| own.result.is_met());
+        let unmet = results.into_iter().filter(|own| !own.result.is_met());
         let authorized = executors
             .into_iter()
             .filter(|own| own.authorized == Some(true));

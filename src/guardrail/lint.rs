@@ -2,11 +2,12 @@
 
 use serde::Deserialize;
 
-use super::{NAMES, types};
+use super::{NAMES, exemption, types};
 use crate::{
     base::Selector,
     catalog::Catalog,
     cel::lint::{Compiler, Engine},
+    crd::guardrail::GuardrailSpec,
     finding::{Findings, Node, Rule},
 };
 
@@ -22,5 +23,14 @@ pub fn check(findings: &mut Findings, root: &Node<'_>, catalog: &Catalog) {
         .with_variables(findings, &spec.get("variables"));
     for assertion in spec.list("assertions") {
         compiler.check(findings, &assertion.get("expression"), &["bool"]);
+    }
+    let exemptions = Vec::from_iter(spec.list("exemptions"));
+    for (index, field, why) in GuardrailSpec::deserialize(spec.value)
+        .iter()
+        .flat_map(exemption::mistakes)
+    {
+        if let Some(exemption) = exemptions.get(index) {
+            findings.flag(Rule::PolicySchema, &exemption.get(field), why);
+        }
     }
 }

@@ -2,10 +2,13 @@
 
 mod assertion;
 mod evaluate;
+mod exemption;
 pub mod lint;
+mod listed;
 pub mod status;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod types;
 
 use std::sync::{Arc, OnceLock};
@@ -14,11 +17,18 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub use assertion::Assertion;
+pub use evaluate::{Evaluation, entries};
+pub use exemption::next_expiry;
+pub use listed::{Entry, place};
 
 use crate::{
     base::{Key, Name, Read, Selector, field},
-    catalog::Catalog,
-    cel::{self, CompileError, Declared, Expression, types::Checked},
+    catalog::{Catalog, Redefined},
+    cel::{
+        self, CompileError, Declared, Expression, Listing,
+        listing::{CLUSTER_ADMINS, WHO_CAN, WHO_CAN_REACH},
+        types::Checked,
+    },
     crd::{
         GROUP,
         guardrail::{Enforcement, GuardrailSpec},
@@ -26,7 +36,9 @@ use crate::{
     },
     model::core::Namespace,
     rbac::Identity,
-    snapshot::{Authority, Input, Inputs, NAMESPACES, Place, RBAC, Snapshot, Table},
+    snapshot::{
+        Authority, Input, Inputs, NAMESPACES, NamesResources, Place, RBAC, Snapshot, Table,
+    },
 };
 
 pub static GUARDRAILS: Table<Guardrail> = Table::cluster(GROUP, "Guardrail", "guardrails");
@@ -34,7 +46,14 @@ pub static GUARDRAILS: Table<Guardrail> = Table::cluster(GROUP, "Guardrail", "gu
 /// The same objects, read for what the operator has published.
 pub static PUBLISHED: Table<Published> = Table::cluster(GROUP, "Guardrail", "guardrails");
 
-const NAMES: &[&str] = &["authorizer", "namespaceObject", "effective"];
+const NAMES: &[&str] = &[
+    "authorizer",
+    "namespaceObject",
+    "effective",
+    WHO_CAN,
+    CLUSTER_ADMINS,
+    WHO_CAN_REACH,
+];
 /// A review must name somebody. This user stands for anybody, since nothing is granted to it by
 /// name.
 const ANYBODY: &str = "inforce:any-user";
@@ -64,6 +83,7 @@ pub fn selection_inputs() -> Inputs {
         Place::Own,
         [NAMESPACES.kind(), GUARDRAILS.kind()],
     )])
+    .and(Inputs::resources_named_by(&GUARDRAILS))
 }
 
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = &Guardrail> {
@@ -141,8 +161,20 @@ impl Guardrail {
         kinds.iter().any(|kind| RBAC.contains(kind))
     }
 
-    pub fn reads_effective(&self) -> bool {
-        !assertion::Reads::of(self.assertions()).sections.is_empty()
+    /// Whether its results follow from the namespace and the answers of `authorizer` alone.
+    pub fn only_asks(&self) -> bool {
+        assertion::Reads::of(self.assertions()).sections.is_empty()
+            && self.listings().next().is_none()
+    }
+
+    fn listings(&self) -> impl Iterator<Item = &Listing> {
+        let listings = self.assertions().iter().flat_map(|own| &own.listings);
+        listings.map(|(listing, _)| listing)
+    }
+
+    fn lists_callers(&self) -> bool {
+        self.listings()
+            .any(|own| matches!(own, Listing::Callers(_)))
     }
 
     /// `None` if it does not parse.
@@ -175,14 +207,20 @@ impl Guardrail {
         let namespace = Input::new(Place::Own, [NAMESPACES.kind()]);
         self.where_selected(
             Inputs::union(sections)
-                .and(reads.access(authority))
+                .and(reads.beyond_sections(authority))
                 .and([namespace]),
         )
     }
 
     /// What it reads that no section does.
     pub fn access_inputs(&self, authority: Authority) -> Inputs {
-        self.where_selected(assertion::Reads::of(self.assertions()).access(authority))
+        self.where_selected(assertion::Reads::of(self.assertions()).beyond_sections(authority))
+    }
+
+    /// What one of its assertions lists.
+    pub fn listing_inputs(&self, assertion: &Assertion) -> Inputs {
+        let listings = assertion.listings.iter();
+        self.where_selected(Inputs::union(listings.map(|(own, _)| listed::inputs(own))))
     }
 
     fn where_selected(&self, inputs: Inputs) -> Inputs {
@@ -213,12 +251,27 @@ impl Guardrail {
             }
         }
         errors.extend_from_slice(&self.program().mistakes);
+        for (index, field, why) in exemption::mistakes(&self.spec) {
+            errors.push(format!("spec.exemptions[{index}].{field}: {why}"));
+        }
         errors
     }
 }
 
 fn selects(selector: &Selector, namespace: &Namespace) -> bool {
     !namespace.terminating && selector.matches(&namespace.labels)
+}
+
+impl NamesResources for Guardrail {
+    fn is_redefined(&self, _: &Redefined, _: &Catalog) -> bool {
+        let built_in = Catalog::built_in();
+        self.listings().any(|listing| match listing {
+            Listing::Holders(actions) => {
+                actions.iter().any(|own| !built_in.knows_all_of(&own.group))
+            }
+            Listing::ClusterAdmins | Listing::Callers(_) => false,
+        })
+    }
 }
 
 impl PartialEq for Guardrail {

@@ -1,6 +1,8 @@
 //! A Guardrail's status, from its results in each namespace.
 
-use super::Guardrail;
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Guardrail, exemption};
 use crate::{
     base::{
         Gaps, Name,
@@ -8,7 +10,7 @@ use crate::{
     },
     crd::{
         effective_policy::GuardrailResult,
-        guardrail::{Failure, GuardrailStatus, SATISFIED, Verdict},
+        guardrail::{ExemptionStatus, Failure, GuardrailStatus, SATISFIED, Verdict},
         status::{Condition, READY, cap, condition, ready, unknown},
     },
 };
@@ -28,6 +30,7 @@ pub fn worst(unmet: &[GuardrailResult]) -> Verdict {
 pub fn status<'a>(
     guardrail: &Guardrail,
     gaps: &Gaps,
+    now: Timestamp,
     namespaces: impl IntoIterator<Item = (&'a Name, &'a [GuardrailResult])>,
 ) -> GuardrailStatus {
     let mut status = GuardrailStatus::default();
@@ -36,6 +39,7 @@ pub fn status<'a>(
         match worst(unmet) {
             Verdict::Fail => status.failing += 1,
             Verdict::Error => status.errors += 1,
+            Verdict::Exempt => status.exempt += 1,
             Verdict::Pass => status.passing += 1,
         }
         status.failures.extend(unmet.iter().map(|unmet| Failure {
@@ -47,7 +51,15 @@ pub fn status<'a>(
         }));
     }
     status.failures.sort();
-    status.failure_count = status.failures.len();
+    status.failure_count = status.failures.partition_point(|own| !own.result.is_met());
+    status.exempted = status.failures.split_off(status.failure_count);
+    status.exemptions =
+        Vec::from_iter(guardrail.spec.exemptions.iter().map(|own| ExemptionStatus {
+            reason: own.reason.clone(),
+            owner: own.owner.clone(),
+            expires: own.expires.clone(),
+            active: exemption::is_active(own, now),
+        }));
 
     let errors = guardrail.errors();
     let ready = if errors.is_empty() {
@@ -59,8 +71,10 @@ pub fn status<'a>(
         ready,
         satisfied(&status, errors.is_empty() && gaps.is_empty()),
     ];
-    status.failures.truncate(SHOWN_FAILURES);
-    cap(&mut status.failures);
+    for listed in [&mut status.failures, &mut status.exempted] {
+        listed.truncate(SHOWN_FAILURES);
+        cap(listed);
+    }
     status
 }
 
@@ -80,6 +94,10 @@ fn satisfied(status: &GuardrailStatus, is_ready: bool) -> Condition {
             "EvaluationError",
             &format!("could not tell: {}", first_few(status, Verdict::Error)),
         )
+    } else if status.exempt > 0 {
+        let holds = counted(status.passing, "namespace");
+        let message = format!("holds in {holds}, and by an exemption in {}", status.exempt);
+        condition(SATISFIED, true, "Exempted", &message)
     } else if status.namespaces == 0 {
         condition(
             SATISFIED,

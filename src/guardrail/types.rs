@@ -7,7 +7,10 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     catalog::Catalog,
-    cel::types::{Environment, Rules, Type},
+    cel::{
+        listing::{CLUSTER_ADMINS, WHO_CAN, WHO_CAN_REACH},
+        types::{Environment, Rules, Type},
+    },
     crd::effective_policy::EffectivePolicy,
     effective::Section,
     finding::Rule,
@@ -24,6 +27,13 @@ static NAMESPACE: LazyLock<Document> = LazyLock::new(|| {
     )
 });
 
+static ENTRIES: LazyLock<Document> = LazyLock::new(|| {
+    Document::from_table(
+        "holder = id kind:Group|ServiceAccount|User name namespace direct:bool
+         caller = id kind name namespace destination ports",
+    )
+});
+
 static EFFECTIVE: LazyLock<Document> = LazyLock::new(|| {
     let crd = json!(EffectivePolicy::crd());
     let status = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
@@ -34,6 +44,8 @@ static EFFECTIVE: LazyLock<Document> = LazyLock::new(|| {
         )
     });
     let mut sections = Value::from(Map::from_iter(sections));
+    sections[Section::NetworkPolicies.field()] =
+        json!({"type": "array", "items": {"type": "string"}});
     // The CRD leaves these open, so that a later release can add to them.
     let choices = [
         (
@@ -68,10 +80,16 @@ static EFFECTIVE: LazyLock<Document> = LazyLock::new(|| {
 });
 
 pub fn environment<'a>(catalog: &'a Catalog) -> Environment<'a> {
-    let names =
-        [("namespaceObject", &NAMESPACE), ("effective", &EFFECTIVE)].map(|(name, document)| {
-            let shape: Option<Shape<'a>> = document.shape_named(name);
-            (name, shape.map_or(Type::Unknown, Shape::cel_type))
-        });
+    let type_of = |document: &'static LazyLock<Document>, name| {
+        let shape: Option<Shape<'a>> = document.shape_named(name);
+        shape.map_or(Type::Unknown, Shape::cel_type)
+    };
+    let names = [
+        ("namespaceObject", type_of(&NAMESPACE, "namespaceObject")),
+        ("effective", type_of(&EFFECTIVE, "effective")),
+        (WHO_CAN, Type::list(type_of(&ENTRIES, "holder"))),
+        (CLUSTER_ADMINS, Type::list(type_of(&ENTRIES, "holder"))),
+        (WHO_CAN_REACH, Type::list(type_of(&ENTRIES, "caller"))),
+    ];
     Environment::new(Rules::Runtime, catalog, names)
 }

@@ -171,3 +171,5 @@ guardrails.inforce.dev: |
         expression: "!authorizer.group('').resource('secrets').namespace(<namespaceObject.metadata.name|'$NS'>).check('get').allowed()"
       - name: section
         expression: "<effective.mtls.mode == 'STRICT'|effective.<ingress|egress>.isolation == 'Open'|effective.mesh.coveredCount == 0|effective.authorization.deniesByDefault|size(effective.<attached|admission|executors|findings>) % 2 == 0>"
+      - name: listing
+        expression: "<true|whoCan('get', 'secrets').all(s, false)|clusterAdmins().size() == 0|whoCanReach().size() % 2 == 0>"

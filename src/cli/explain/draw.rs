@@ -93,7 +93,7 @@ fn executor(summary: &ExecutorSummary) -> [Cell; 3] {
 fn guardrail(entry: &GuardrailResult) -> [Cell; 3] {
     let style = match entry.result {
         Verdict::Fail => BAD,
-        Verdict::Error => ODD,
+        Verdict::Error | Verdict::Exempt => ODD,
         Verdict::Pass => GOOD,
     };
     let why = join(entry.message.iter().chain(&entry.bindings), "; ");

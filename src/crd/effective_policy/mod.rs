@@ -239,6 +239,9 @@ pub struct Attached {
     /// Each of its rules, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<String>,
+    /// A rule matches every request, and so none is listed.
+    #[serde(skip)]
+    pub matches_everything: bool,
 }
 
 /// An admission policy that applies here.
@@ -345,7 +348,7 @@ pub struct ExecutorSummary {
 /// The result of one assertion in this namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct GuardrailResult {
-    /// Pass, Fail or Error. An error is never a pass.
+    /// Pass, Exempt, Fail or Error. An error is never a pass.
     pub result: Verdict,
     /// The Guardrail.
     pub name: Name,

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use super::{Controller, Priority, Work, doubts::Ground, readers::all_topics};
 use crate::{
     base::{Key, aside},
-    crd::{effective_policy::GuardrailResult, guardrail::Verdict},
+    crd::effective_policy::GuardrailResult,
     effective::{EFFECTIVE_POLICIES, Facts},
-    guardrail,
+    guardrail::{self, Assertion, Guardrail},
     policy::{
         Context,
         executor::{Allowance, EXECUTORS, PUBLISHED},
@@ -51,7 +51,9 @@ impl Controller {
         let snapshot = self.latest();
         let basis = self.shared.state.lock().readers.basis(work).cloned();
         let was_evaluated = basis.is_some();
-        if !basis.is_some_and(|basis| basis.holds(work, &snapshot)) {
+        if !basis.is_some_and(|basis| basis.holds(work, &snapshot))
+            || lists_holders(work, &snapshot)
+        {
             let standing = self.standing(work, &snapshot, was_evaluated);
             if standing == Standing::Contradicted {
                 self.doubt(work, Ground::Contradicted);
@@ -93,7 +95,7 @@ impl Controller {
         let published = snapshot.get(&EFFECTIVE_POLICIES, &Work::Namespace(name.into()).key());
         let state = self.shared.state.lock();
         let is_claimed = |result: &GuardrailResult| {
-            published.is_some_and(|published| published.may_pass(result))
+            published.is_some_and(|published| published.may_pass(&result.name, &result.assertion))
                 || state
                     .reports
                     .get(name)
@@ -105,6 +107,18 @@ impl Controller {
             Standing::Plausible
         })
     }
+}
+
+/// Such an assertion reads RBAC itself, so no read set says whether it holds.
+fn lists_holders(work: &Work, snapshot: &Snapshot) -> bool {
+    let Work::Namespace(name) = work else {
+        return false;
+    };
+    let namespace = snapshot.namespace(name).into_iter();
+    let selecting = namespace.flat_map(|own| guardrail::selecting(snapshot, own));
+    selecting
+        .flat_map(Guardrail::assertions)
+        .any(Assertion::lists_holders)
 }
 
 /// An Executor that was evaluated may have a yes in flight, whatever the snapshot shows.
@@ -145,7 +159,7 @@ fn locally_unmet(
     let results = guardrail::selecting(&assumed, facts.namespace)
         .filter(|guardrail| guardrail.rests_on_rbac())
         .flat_map(|guardrail| guardrail.evaluate(&facts));
-    Some(results.filter(|own| own.result != Verdict::Pass).collect())
+    Some(results.filter(|own| !own.result.is_met()).collect())
 }
 
 #[cfg(test)]

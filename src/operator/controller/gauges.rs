@@ -202,8 +202,13 @@ fn guardrail_namespaces(state: &LeaderState, snapshot: &Snapshot) -> Vec<Sample<
     let mut counts = std::collections::BTreeMap::new();
     for guardrail in guardrail::all(snapshot) {
         counts.extend(
-            [Verdict::Pass, Verdict::Fail, Verdict::Error]
-                .map(|verdict| ((&guardrail.name, verdict), 0.0)),
+            [
+                Verdict::Pass,
+                Verdict::Exempt,
+                Verdict::Fail,
+                Verdict::Error,
+            ]
+            .map(|verdict| ((&guardrail.name, verdict), 0.0)),
         );
     }
     for report in state.reports.values().flat_map(|report| &report.guardrails) {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::EventType;
 
 use super::{Controller, Priority, Work, events::event, withdraw, writer::Written};
@@ -56,7 +57,16 @@ impl Controller {
         ) else {
             return Ok(());
         };
-        let Some(mut status) = aside(|| self.sum_up(&work, &snapshot, guardrail, published)) else {
+        let now = Timestamp::now();
+        let lasts = guardrail
+            .next_expiry(now)
+            .map(|expiry| expiry.duration_since(now));
+        if let Some(lasts) = lasts {
+            self.queues
+                .add_after(work.clone(), Priority::Urgent, lasts.unsigned_abs());
+        }
+        let Some(mut status) = aside(|| self.sum_up(&work, &snapshot, guardrail, published, now))
+        else {
             return Ok(());
         };
         let writer = &self.shared.writer;
@@ -86,6 +96,7 @@ impl Controller {
         snapshot: &Snapshot,
         guardrail: &Guardrail,
         published: &Published,
+        now: Timestamp,
     ) -> Option<GuardrailStatus> {
         let mut gaps = snapshot.unlisted(&[NAMESPACES.kind()]);
         gaps.extend(snapshot.unlisted(&guardrail.access_inputs(Authority::Cache).kinds()));
@@ -107,8 +118,9 @@ impl Controller {
             let report = state.report(name, guardrail);
             let unmet = report.map_or(&[][..], |report| &report.unmet);
             is_complete &= report.is_some_and(|report| !report.is_assumed);
-            is_unmet |= is_withdrawn || !unmet.is_empty();
-            let is_outstanding = unmet.is_empty() && (is_withdrawn || report.is_none());
+            let is_met = unmet.iter().all(|own| own.result.is_met());
+            is_unmet |= is_withdrawn || !is_met;
+            let is_outstanding = is_met && (is_withdrawn || report.is_none());
             results.push((
                 name,
                 if is_outstanding {
@@ -124,6 +136,6 @@ impl Controller {
                 .add_after(work.clone(), Priority::Routine, ASK_AGAIN_AFTER);
         }
         (is_complete || (is_unmet && published.is_true(SATISFIED)))
-            .then(|| status(guardrail, &gaps, results))
+            .then(|| status(guardrail, &gaps, now, results))
     }
 }

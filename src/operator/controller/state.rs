@@ -50,7 +50,7 @@ pub(super) struct GuardrailReport {
 }
 
 impl Report {
-    /// Whether it has a pass for the assertion that this result is about.
+    /// Whether it has a pass, or an exemption, for the assertion that this result is about.
     pub fn passes(&self, result: &GuardrailResult) -> bool {
         let mut reports = self.guardrails.iter();
         reports.any(|report| {
@@ -58,7 +58,7 @@ impl Report {
                 && report
                     .unmet
                     .iter()
-                    .all(|own| own.assertion != result.assertion)
+                    .all(|own| own.assertion != result.assertion || own.result.is_met())
         })
     }
 }

@@ -59,9 +59,10 @@ fn overstates(
     report: Option<&Report>,
 ) -> bool {
     let guardrails = report.into_iter().flat_map(|report| &report.guardrails);
-    let mut unmet = guardrails.flat_map(|guardrail| &guardrail.unmet);
+    let results = guardrails.flat_map(|guardrail| &guardrail.unmet);
+    let mut unmet = results.filter(|own| !own.result.is_met());
     !are_authorized(snapshot, namespace, policy.authorized.iter())
-        || (policy.lists_all_unmet && unmet.any(|result| policy.may_pass(result)))
+        || (policy.lists_all_unmet && unmet.any(|own| policy.may_pass(&own.name, &own.assertion)))
 }
 
 #[cfg(test)]

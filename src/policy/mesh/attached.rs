@@ -175,6 +175,7 @@ impl<'a> Listed<'a> {
                 dry_run: policy.dry_run,
                 effect: effect(policy),
                 rules: rules.map(Rule::show_discreetly).collect(),
+                matches_everything: !is_told_by_rules,
                 ..entry
             };
             (object, entry)

@@ -4,6 +4,7 @@ use crate::{
     base::{Key, Selector},
     finding::{Finding, Path, Rule},
     guardrail::GUARDRAILS,
+    model::core::Namespace,
     policy::admission::vap::{BINDINGS, POLICIES},
     snapshot::{Kind, NAMESPACES, Scope, Snapshot},
 };
@@ -37,7 +38,10 @@ pub fn selecting_nothing(snapshot: &Snapshot, kind: Kind, key: &Key) -> Option<F
     };
     let knows_namespaces = snapshot.gaps(&[NAMESPACES.kind()], &Scope::All).is_empty()
         && snapshot.namespaces().any(|own| !own.implied);
+    // Every cluster has it, though files seldom declare it.
+    let system = Namespace::implied("kube-system");
     if !knows_namespaces
+        || (!is_live && selector.matches(&system.labels))
         || snapshot
             .namespaces()
             .any(|own| selector.matches(&own.labels))

@@ -17,7 +17,6 @@ use crate::{
             DataPlane, Effect, EffectivePolicyStatus, ExecutorSummary, Mesh, MtlsSummary, Network,
             Summary, UNKNOWN,
         },
-        guardrail::Verdict,
         status::{Condition, ready},
     },
     effective::{Facts, Section, rbac, withheld},
@@ -117,7 +116,7 @@ pub fn status(facts: &Facts<'_>) -> EffectivePolicyStatus {
         .count();
     let passing = guardrails
         .iter()
-        .filter(|guardrail| guardrail.result == Verdict::Pass)
+        .filter(|guardrail| guardrail.result.is_met())
         .count();
     EffectivePolicyStatus {
         observed_generation: None,

@@ -269,10 +269,7 @@ fn an_unreadable_object_changes_nothing_or_adds_a_gap() {
                 let results = status(&after).guardrails;
                 let counts_findings =
                     spoilt.unreadable_within(name).next().is_some() || name == "kube-system";
-                for result in results
-                    .iter()
-                    .filter(|result| result.result == Verdict::Pass)
-                {
+                for result in results.iter().filter(|result| result.result.is_met()) {
                     let may_differ = counts_findings && result.assertion == "section";
                     assert!(
                         may_differ || results_before.contains(result),

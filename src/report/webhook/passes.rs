@@ -58,7 +58,7 @@ impl<'a> Evaluator<'a> {
         let has_gaps =
             !snapshot.gaps(&kinds, &Scope::All).is_empty() || !snapshot.unparsed.is_empty();
         let shared = snapshot.shared(&GUARDRAILS, &Key::cluster(guardrail.name.clone()));
-        let shared = shared.filter(|_| !has_gaps && !guardrail.reads_effective());
+        let shared = shared.filter(|_| !has_gaps && guardrail.only_asks());
         Self {
             guardrail,
             context,
@@ -111,7 +111,7 @@ impl<'a> Evaluator<'a> {
     fn evaluate(&self, context: Context<'_>, namespace: &Namespace) -> Vec<GuardrailResult> {
         let mut results = self
             .guardrail
-            .evaluate_as_written(&Facts::new(context, namespace));
+            .evaluate_as_written(&Facts::new(context, namespace), self.guardrail.assertions());
         results.retain(|own| own.result != Verdict::Pass);
         results
     }

@@ -103,6 +103,7 @@ pub fn changes(old: &Snapshot, new: &Snapshot) -> Orders {
         .changed_keys(old, GUARDRAILS.kind())
         .chain(new.changed_keys(old, guardrail::PUBLISHED.kind()));
     orders.extend(guardrails.map(|key| (Work::Guardrail(key.name.clone()), Reconcile(Urgent))));
+    orders.extend(of_holders(old, new));
     orders.extend(of_namespaces(old, new));
     let policies = new.changed_keys(old, EFFECTIVE_POLICIES.kind());
     orders.extend(policies.map(|key| (Work::Namespace(key.namespace.clone()), Verify)));
@@ -159,6 +160,32 @@ fn crossing_the_limit<'a>(old: &'a Snapshot, new: &'a Snapshot) -> impl Iterator
             })
             .map(|(key, _)| key)
     })
+}
+
+/// A new route can break an assertion that lists holders, as a grant can one that asks.
+fn of_holders(old: &Snapshot, new: &Snapshot) -> Orders {
+    let mut orders = Vec::new();
+    for guardrail in guardrail::all(new) {
+        for assertion in guardrail
+            .assertions()
+            .iter()
+            .filter(|own| own.lists_holders())
+        {
+            let inputs = guardrail.listing_inputs(assertion);
+            for work in inputs
+                .affected(old, new)
+                .all()
+                .into_iter()
+                .map(Work::Namespace)
+            {
+                let published = new.get(&EFFECTIVE_POLICIES, &work.key());
+                if published.is_none_or(|own| own.may_pass(&guardrail.name, &assertion.name)) {
+                    orders.extend([(work.clone(), Doubt(Unexamined)), (work, Examine(Urgent))]);
+                }
+            }
+        }
+    }
+    orders
 }
 
 fn of_namespaces(old: &Snapshot, new: &Snapshot) -> Orders {

@@ -14,7 +14,7 @@ use crate::{
         status::{Condition, ready},
     },
     effective::Facts,
-    guardrail::GUARDRAILS,
+    guardrail::{self, GUARDRAILS},
     model::core::Namespace,
     operator::controller::state::{GuardrailReport, Report},
     policy::{Context, admission::kyverno},
@@ -64,7 +64,9 @@ pub fn evaluate(context: Context<'_>, name: &str) -> Option<Evaluation> {
         report: report(&status, guardrail_reports(actual, namespace, &status)),
         status,
         ready_meanwhile,
-        expires: kyverno::next_expiry(actual, context.now),
+        expires: (kyverno::next_expiry(actual, context.now).into_iter())
+            .chain(guardrail::next_expiry(actual, name, context.now))
+            .min(),
     })
 }
 

@@ -70,7 +70,7 @@ fn of_workloads(before: &PublishedPolicy, status: &EffectivePolicyStatus) -> Opt
 
 fn of_guardrails(before: &PublishedPolicy, status: &EffectivePolicyStatus) -> Option<Event> {
     let worst = status.guardrails.first();
-    match worst.filter(|worst| worst.result != Verdict::Pass) {
+    match worst.filter(|worst| !worst.result.is_met()) {
         Some(unmet) if before.unmet.is_empty() => {
             let why = unmet.message.as_deref().unwrap_or_default();
             let note = format!("{}/{}: {why}", unmet.name, unmet.assertion);
@@ -79,7 +79,11 @@ fn of_guardrails(before: &PublishedPolicy, status: &EffectivePolicyStatus) -> Op
         None if !before.unmet.is_empty() => Some(event(
             EventType::Normal,
             "GuardrailsMet",
-            "every assertion passes",
+            if worst.is_some_and(|own| own.result == Verdict::Exempt) {
+                "every assertion passes, or is exempt"
+            } else {
+                "every assertion passes"
+            },
         )),
         _ => None,
     }

@@ -58,6 +58,16 @@ impl Comparison<'_, '_> {
                     &guardrail,
                     format!("cannot evaluate {assertion}"),
                 ),
+                [_, Some(Verdict::Exempt)] if is_edited => (
+                    Risk::Weakens,
+                    &guardrail,
+                    format!("exempts from {assertion}"),
+                ),
+                [Some(Verdict::Pass), Some(Verdict::Exempt)] => (
+                    Risk::Weakens,
+                    &guardrail,
+                    format!("now meets {assertion} only by an exemption"),
+                ),
                 [_, Some(Verdict::Fail)] if is_edited => {
                     (Risk::Tightens, &guardrail, format!("fails {assertion}"))
                 }

@@ -52,7 +52,10 @@ pub fn compare(
             // Comparing the workloads and the modes tells what leaves the mesh, or loses mTLS.
             Section::Mesh => continue,
             // Comparing the policies and the connections says more than these sums do.
-            Section::Ingress | Section::Egress | Section::Authorization => continue,
+            Section::Ingress
+            | Section::Egress
+            | Section::NetworkPolicies
+            | Section::Authorization => continue,
             Section::Attached => Comparison::attached,
             Section::Admission => Comparison::admission,
             // Comparing the objects tells what becomes of a webhook, and of what it selects.

@@ -1,3 +1,5 @@
+mod listings;
+
 use super::*;
 use crate::{
     base::{Gap, Gaps, Truth},
@@ -204,6 +206,7 @@ fn summed(expression: &str, gaps: &Gaps, verdicts: &[Verdict]) -> GuardrailStatu
     status::status(
         all(&cluster).next().unwrap(),
         gaps,
+        NOW,
         results.iter().map(|unmet| (&name, unmet.as_slice())),
     )
 }
