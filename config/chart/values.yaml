@@ -56,6 +56,9 @@ reviews:
 webhook:
   enabled: false
   failurePolicy: Ignore
+  # The same for deletes, which only a Guardrail with alsoGuards: [Delete] refuses. With Fail, nothing that the webhook
+  # guards can be deleted while inforce is down.
+  deleteFailurePolicy: Ignore
   timeoutSeconds: 5
 
 # The certificate for reviews and the webhook.

@@ -39,12 +39,14 @@ webhooks:
     expression: >-
       !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
       ['inforce', 'inforce-view', 'inforce-edit', 'inforce-certificate'])
-  # Deletes are left out, so that not even failurePolicy Fail can block one.
+  # So that not even failurePolicy Fail can keep a namespace from going.
+  - name: subresource-only-with-new-labels
+    expression: request.?subResource.orValue('') == '' || object.metadata.?labels != oldObject.metadata.?labels
   rules:
   - apiGroups: [""]
     apiVersions: ["*"]
     operations: [CREATE, UPDATE]
-    resources: [namespaces]
+    resources: [namespaces, namespaces/status, namespaces/finalize]
   - apiGroups: ["inforce.dev"]
     apiVersions: ["*"]
     operations: [CREATE, UPDATE]
@@ -68,6 +70,35 @@ webhooks:
   - apiGroups: ["security.istio.io"]
     apiVersions: ["*"]
     operations: [CREATE, UPDATE]
+    resources: [peerauthentications, authorizationpolicies, requestauthentications]
+- name: deletes.inforce.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service: {name: "inforce-api", namespace: "inforce-system", path: /validate}
+  # Nothing that inforce needs in order to run ever passes through it.
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["inforce-system"]}
+  matchConditions:
+  - name: not-its-own-rights
+    expression: >-
+      !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
+      ['inforce', 'inforce-view', 'inforce-edit', 'inforce-certificate'])
+  rules:
+  - apiGroups: ["networking.k8s.io"]
+    apiVersions: ["*"]
+    operations: [DELETE]
+    resources: [networkpolicies]
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    apiVersions: ["*"]
+    operations: [DELETE]
+    resources: [roles, clusterroles, rolebindings, clusterrolebindings]
+  - apiGroups: ["security.istio.io"]
+    apiVersions: ["*"]
+    operations: [DELETE]
     resources: [peerauthentications, authorizationpolicies, requestauthentications]
 
 ---

@@ -282,8 +282,10 @@ impl Cluster {
             .kubectl("create --dry-run=client -o json -f -", &rendered)
             .json();
         let bundle = k8s_openapi::ByteString(fs::read(self.path("ca.crt")).unwrap());
-        webhook["webhooks"][0]["clientConfig"] =
-            json!({"url": format!("{}/validate", operator.api), "caBundle": bundle});
+        for own in webhook["webhooks"].as_array_mut().unwrap() {
+            own["clientConfig"] =
+                json!({"url": format!("{}/validate", operator.api), "caBundle": bundle});
+        }
         let before = operator.metric("inforce_webhook_decisions_total").await;
         self.put(&webhook).await;
         let called = async || {

@@ -21,35 +21,45 @@ kind: ValidatingWebhookConfiguration
   annotations:
     inforce.dev/ca-bundle: injected
   {{- end }}
+{{- $guarded := dict "rbac.authorization.k8s.io" "roles, clusterroles, rolebindings, clusterrolebindings" "networking.k8s.io" "networkpolicies" "security.istio.io" "peerauthentications, authorizationpolicies, requestauthentications" }}
+{{- /* A write to either subresource can change a Namespace's labels. */}}
+{{- $others := dict "" "namespaces, namespaces/status, namespaces/finalize" "kyverno.io" "clusterpolicies, policies, policyexceptions" "policies.kyverno.io" "'*'" "inforce.dev" "executors, guardrails" }}
+{{- $writes := dict "name" "validate" "operations" "CREATE, UPDATE" "resources" (merge $others $guarded) "failurePolicy" .Values.webhook.failurePolicy }}
+{{- $deletes := dict "name" "deletes" "operations" "DELETE" "resources" $guarded "failurePolicy" (default "Ignore" .Values.webhook.deleteFailurePolicy) }}
 webhooks:
-- name: validate.inforce.dev
+{{- range $webhook := list $writes $deletes }}
+- name: {{ .name }}.inforce.dev
   admissionReviewVersions: [v1]
   sideEffects: None
-  failurePolicy: {{ .Values.webhook.failurePolicy }}
-  timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+  failurePolicy: {{ .failurePolicy }}
+  timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}
   clientConfig:
-    service: {name: "{{ .Release.Name }}-api", namespace: {{ .Release.Namespace | quote }}, path: /validate}
+    service: {name: "{{ $.Release.Name }}-api", namespace: {{ $.Release.Namespace | quote }}, path: /validate}
     {{- if and $isGenerated $held }}
     caBundle: {{ $held }}
-    {{- else if eq .Values.tls.source "secret" }}
-    caBundle: {{ required "tls.caBundle is needed when tls.source is secret" .Values.tls.caBundle | b64enc }}
+    {{- else if eq $.Values.tls.source "secret" }}
+    caBundle: {{ required "tls.caBundle is needed when tls.source is secret" $.Values.tls.caBundle | b64enc }}
     {{- end }}
   # Nothing that inforce needs in order to run ever passes through it.
   namespaceSelector:
     matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ $.Release.Namespace | quote }}]}
   matchConditions:
   - name: not-its-own-rights
     expression: >-
       !(request.resource.resource in ['clusterroles', 'clusterrolebindings'] && request.?name.orValue('') in
-      ['{{ .Release.Name }}', '{{ .Release.Name }}-view', '{{ .Release.Name }}-edit', '{{ .Release.Name }}-certificate'])
-  # Deletes are left out, so that not even failurePolicy Fail can block one.
+      ['{{ $.Release.Name }}', '{{ $.Release.Name }}-view', '{{ $.Release.Name }}-edit', '{{ $.Release.Name }}-certificate'])
+  {{- if eq .name "validate" }}
+  # So that not even failurePolicy Fail can keep a namespace from going.
+  - name: subresource-only-with-new-labels
+    expression: request.?subResource.orValue('') == '' || object.metadata.?labels != oldObject.metadata.?labels
+  {{- end }}
   rules:
-  {{- $resources := dict "" "namespaces" "rbac.authorization.k8s.io" "roles, clusterroles, rolebindings, clusterrolebindings" "networking.k8s.io" "networkpolicies" "security.istio.io" "peerauthentications, authorizationpolicies, requestauthentications" "kyverno.io" "clusterpolicies, policies, policyexceptions" "policies.kyverno.io" "'*'" "inforce.dev" "executors, guardrails" }}
-  {{- range $group, $names := $resources }}
+  {{- range $group, $names := .resources }}
   - apiGroups: [{{ quote $group }}]
     apiVersions: ["*"]
-    operations: [CREATE, UPDATE]
+    operations: [{{ $webhook.operations }}]
     resources: [{{ $names }}]
   {{- end }}
+{{- end }}
 {{- end }}

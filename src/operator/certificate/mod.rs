@@ -183,10 +183,10 @@ fn secret(name: &str, certificate: &Certificate) -> Secret {
 
 /// The chart's configuration has one webhook.
 fn bundle(configuration: &ValidatingWebhookConfiguration) -> String {
-    let mut webhooks = configuration.webhooks.iter().flatten();
-    let bundle = webhooks
-        .next()
-        .and_then(|webhook| webhook.client_config.ca_bundle.as_ref());
+    // An upgrade can add a webhook, which then has none.
+    let webhooks = configuration.webhooks.iter().flatten();
+    let bundles = webhooks.map(|webhook| webhook.client_config.ca_bundle.as_ref());
+    let bundle = bundles.min_by_key(|bundle| bundle.is_some()).flatten();
     bundle
         .map(|bundle| String::from_utf8_lossy(&bundle.0).into())
         .unwrap_or_default()

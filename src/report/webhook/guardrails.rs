@@ -1,14 +1,21 @@
 //! Which assertions a proposed write would break. Both sides of it are judged by local RBAC alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Decision, Remark, View, passes::Evaluator};
+use super::{
+    Decision, Remark, View,
+    newcomers::{AllowList, failing_anew},
+    passes::Evaluator,
+};
 use crate::{
     base::{Gap, Name, text::join},
-    crd::{effective_policy::GuardrailResult, guardrail::Enforcement},
+    crd::{
+        effective_policy::GuardrailResult,
+        guardrail::{Enforcement, Escape},
+    },
     guardrail::{self, Assertion, Guardrail},
     policy::Context,
-    snapshot::{Authority, Scope, Snapshot},
+    snapshot::{Authority, NAMESPACES, Scope, Snapshot},
 };
 
 const SHOWN_NAMESPACES: usize = 3;
@@ -29,7 +36,12 @@ struct Doubt {
     is_relisting: bool,
 }
 
-pub fn judge(sides: Sides<'_>, view: View<'_>, may_refuse: bool, decision: &mut Decision) {
+pub fn judge(
+    sides: Sides<'_>,
+    view: View<'_>,
+    may_refuse: impl Fn(&Guardrail) -> bool,
+    decision: &mut Decision,
+) {
     let [before, after] = sides.map(|context| context.snapshot);
     // An unreadable object makes an assertion an error on both sides. That must not hide what the
     // write does to the rest, or anybody who can store such an object could switch a guardrail off.
@@ -40,7 +52,13 @@ pub fn judge(sides: Sides<'_>, view: View<'_>, may_refuse: bool, decision: &mut 
     });
 
     for guardrail in guardrail::all(after).filter(|guardrail| guardrail.is_enforced()) {
-        let refuses = may_refuse && guardrail.spec.action == Enforcement::Deny;
+        let refuses = may_refuse(guardrail) && guardrail.spec.action == Enforcement::Deny;
+        let remarks = if refuses {
+            &mut decision.refusals
+        } else {
+            &mut decision.warnings
+        };
+        remarks.extend(unlabelling(guardrail, sides));
         let doubts: BTreeMap<&Name, Doubt> = (guardrail.assertions().iter())
             .filter_map(|own| Some((&own.name, doubt(guardrail, own, before, after)?)))
             .collect();
@@ -74,6 +92,27 @@ pub fn judge(sides: Sides<'_>, view: View<'_>, may_refuse: bool, decision: &mut 
     if !(view.is_wanted)() {
         decision.unknown = Some(Gap::new("the request was abandoned"));
     }
+}
+
+/// A namespace that the write would take out of a guardrail that guards against that.
+fn unlabelling(guardrail: &Guardrail, [before, after]: Sides<'_>) -> Option<Remark> {
+    if !guardrail.spec.also_guards.contains(&Escape::Unlabel) {
+        return None;
+    }
+    let mut changes = after.snapshot.changes_since(before.snapshot, &NAMESPACES);
+    let escaping = changes.find_map(|change| {
+        let (old, new) = change.old.zip(change.new)?;
+        let escapes = guardrail.selects(old) && !guardrail.selects(new) && !new.terminating;
+        (escapes && !guardrail.exempts_wholly(&new.name, after.now)).then_some(&new.name)
+    })?;
+    Some(Remark {
+        text: format!(
+            "guardrail {}: namespace {escaping} would leave its namespaceSelector; exempt the namespace first",
+            guardrail.name
+        ),
+        guardrail: Some(guardrail.name.clone()),
+        namespace: Some(escaping.clone()),
+    })
 }
 
 impl Breach {
@@ -124,31 +163,71 @@ fn doubt(
     })
 }
 
-/// The assertions that would stop passing, or would not pass in a namespace that the guardrail
-/// newly selects. The search ends early once an assertion that settles the matter has broken in
-/// more namespaces than are shown.
+/// The assertions that would stop holding, would not hold in a namespace that the guardrail newly
+/// selects, or would fail on somebody new. The search ends early once an assertion that settles the
+/// matter has broken in more namespaces than are shown.
 fn breaches(
     guardrail: &Guardrail,
     sides: Sides<'_>,
     view: View<'_>,
     settles_it: impl Fn(&Name) -> bool,
 ) -> BTreeMap<Name, Breach> {
-    let inputs = guardrail.inputs(Authority::LocalRbac);
-    let affected = inputs.affected(sides[0].snapshot, sides[1].snapshot).all();
-    let evaluators = sides.map(|context| Evaluator::new(guardrail, context, view.passes));
     let mut breaches = BTreeMap::new();
-    for namespace in affected.iter().take_while(|_| (view.is_wanted)()) {
-        let mut is_settled = false;
-        for result in newly_unmet(guardrail, &evaluators, namespace) {
-            let breach = breaches.entry(result.assertion.clone()).or_insert(Breach {
-                namespaces: Vec::new(),
-                why: result.message.unwrap_or_default(),
-            });
-            breach.namespaces.push(namespace.clone());
-            is_settled |= breach.is_widespread() && settles_it(&result.assertion);
+    let mut add = |namespace: &Name, result: GuardrailResult| {
+        let is_listing = |own: &Assertion| own.name == result.assertion && !own.listings.is_empty();
+        let route = result
+            .bindings
+            .last()
+            .filter(|_| guardrail.assertions().iter().any(is_listing));
+        let breach = breaches.entry(result.assertion.clone()).or_insert(Breach {
+            namespaces: Vec::new(),
+            why: join(result.message.iter().chain(route), ". "),
+        });
+        breach.namespaces.push(namespace.clone());
+        breach.is_widespread()
+    };
+
+    // The assertions can read a namespace's labels, so where those change every entry counts.
+    let [before, after] = sides.map(|context| context.snapshot);
+    let relabelled = after.changed_keys(before, NAMESPACES.kind());
+    let relabelled = BTreeSet::from_iter(relabelled.map(|key| key.name.clone()));
+    let (mut allow_lists, mut others) = (Vec::new(), Vec::new());
+    for assertion in guardrail.assertions() {
+        let Some(allow_list) = AllowList::new(guardrail, assertion, sides) else {
+            others.push(assertion);
+            continue;
+        };
+        allow_lists.push(assertion);
+        let namespaces = allow_list
+            .namespaces()
+            .filter(|own| !relabelled.contains(&own.name));
+        for namespace in namespaces.take_while(|_| (view.is_wanted)()) {
+            if allow_list
+                .failure(namespace)
+                .is_some_and(|result| add(&namespace.name, result))
+            {
+                break;
+            }
         }
-        if is_settled {
-            break;
+    }
+
+    let inputs = guardrail.inputs_of(others.iter().copied(), Authority::LocalRbac);
+    let affected = inputs.affected(before, after).all();
+    for (assertions, namespaces) in [(allow_lists, relabelled), (others, affected)] {
+        if assertions.is_empty() || namespaces.is_empty() {
+            continue;
+        }
+        let evaluators =
+            sides.map(|context| Evaluator::new(guardrail, &assertions, context, view.passes));
+        for namespace in namespaces.iter().take_while(|_| (view.is_wanted)()) {
+            let mut is_settled = false;
+            for result in newly_unmet(guardrail, sides, &evaluators, namespace) {
+                let settles_it = settles_it(&result.assertion);
+                is_settled |= add(namespace, result) && settles_it;
+            }
+            if is_settled {
+                break;
+            }
         }
     }
     breaches
@@ -156,19 +235,30 @@ fn breaches(
 
 fn newly_unmet(
     guardrail: &Guardrail,
+    sides: Sides<'_>,
     [before, after]: &[Evaluator<'_>; 2],
     namespace: &Name,
 ) -> Vec<GuardrailResult> {
-    let mut unmet = after.unmet(namespace).unwrap_or_default();
-    if !unmet.is_empty() {
-        let already = before.unmet(namespace).unwrap_or_default();
-        let compiles = |name: &Name| {
-            let mut assertions = guardrail.assertions().iter();
-            assertions.any(|own| own.name == *name && own.compiles())
-        };
-        unmet.retain(|new| {
-            compiles(&new.assertion) && already.iter().all(|old| old.assertion != new.assertion)
-        });
+    let unmet = |evaluator: &Evaluator<'_>| {
+        let mut results = evaluator.unmet(namespace).unwrap_or_default();
+        results.retain(|own| !own.result.is_met());
+        results
+    };
+    let now = unmet(after);
+    if now.is_empty() {
+        return now;
     }
-    unmet
+    let already = unmet(before);
+    let news = now.into_iter().filter_map(|new| {
+        let mut assertions = guardrail.assertions().iter();
+        let assertion = assertions.find(|own| own.name == new.assertion && own.compiles())?;
+        if already.iter().all(|old| old.assertion != new.assertion) {
+            Some(new)
+        } else if assertion.listings.is_empty() {
+            None
+        } else {
+            failing_anew(guardrail, assertion, sides, namespace)
+        }
+    });
+    news.collect()
 }

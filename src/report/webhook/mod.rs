@@ -1,6 +1,7 @@
 //! The webhook's decision on a write: lint, and what the write would do to findings and guardrails.
 
 mod guardrails;
+mod newcomers;
 mod passes;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ use crate::{
     crd::guardrail::Enforcement,
     effective::FINDERS,
     finding::{Finding, Rule, Severity},
-    guardrail::{self, GUARDRAILS},
+    guardrail::{self, GUARDRAILS, Guardrail},
     policy::{
         Context, LooksAt,
         admission::kyverno,
@@ -132,7 +133,12 @@ pub fn decide(write: &Write, view: View<'_>) -> Decision {
         decision.warn_of_new(write, old, new);
     }
     if is_judged {
-        guardrails::judge([before, after], view, write.may_be_blocked(), &mut decision);
+        guardrails::judge(
+            [before, after],
+            view,
+            |guardrail| write.may_be_blocked_by(guardrail),
+            &mut decision,
+        );
     }
     decision
 }
@@ -152,7 +158,7 @@ pub fn judge_guardrails(before: &Snapshot, after: &Snapshot, now: Timestamp) -> 
         is_wanted: &|| true,
     };
     let mut decision = Decision::default();
-    guardrails::judge(sides, view, true, &mut decision);
+    guardrails::judge(sides, view, |_| true, &mut decision);
     decision
 }
 
@@ -176,7 +182,11 @@ impl Write {
     /// Whether a guardrail could refuse it, as far as can be told without evaluating any.
     pub fn may_be_denied(&self, snapshot: &Snapshot) -> bool {
         let kinds = self.tables(status::kinds(Authority::LocalRbac), &snapshot.settings);
-        kinds.into_iter().any(is_guarded) && self.may_be_blocked() && may_deny(snapshot)
+        let denies =
+            |own: &Guardrail| own.spec.action == Enforcement::Deny && self.may_be_blocked_by(own);
+        kinds.into_iter().any(is_guarded)
+            && ((self.may_be_blocked() && may_deny(snapshot))
+                || guardrail::all(snapshot).any(denies))
     }
 }
 

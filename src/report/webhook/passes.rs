@@ -9,7 +9,7 @@ use crate::{
     base::{Key, Name},
     crd::{effective_policy::GuardrailResult, guardrail::Verdict},
     effective::Facts,
-    guardrail::{GUARDRAILS, Guardrail},
+    guardrail::{Assertion, GUARDRAILS, Guardrail},
     model::core::Namespace,
     policy::Context,
     rbac::Transcript,
@@ -43,16 +43,22 @@ impl Default for Passes {
     }
 }
 
-/// Evaluates one guardrail on one snapshot.
+/// Evaluates assertions of one guardrail on one snapshot.
 pub struct Evaluator<'a> {
     guardrail: &'a Guardrail,
+    assertions: &'a [&'a Assertion],
     context: Context<'a>,
     /// If its results follow from the namespace and the answers alone.
     memory: Option<(&'a Passes, Arc<Guardrail>)>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(guardrail: &'a Guardrail, context: Context<'a>, passes: &'a Passes) -> Self {
+    pub fn new(
+        guardrail: &'a Guardrail,
+        assertions: &'a [&'a Assertion],
+        context: Context<'a>,
+        passes: &'a Passes,
+    ) -> Self {
         let snapshot = context.snapshot;
         let kinds = guardrail.inputs(Authority::LocalRbac).kinds();
         let has_gaps =
@@ -61,6 +67,7 @@ impl<'a> Evaluator<'a> {
         let shared = shared.filter(|_| !has_gaps && guardrail.only_asks());
         Self {
             guardrail,
+            assertions,
             context,
             memory: shared.map(|shared| (passes, shared)),
         }
@@ -109,9 +116,10 @@ impl<'a> Evaluator<'a> {
     }
 
     fn evaluate(&self, context: Context<'_>, namespace: &Namespace) -> Vec<GuardrailResult> {
-        let mut results = self
-            .guardrail
-            .evaluate_as_written(&Facts::new(context, namespace), self.guardrail.assertions());
+        let mut results = self.guardrail.evaluate_as_written(
+            &Facts::new(context, namespace),
+            self.assertions.iter().copied(),
+        );
         results.retain(|own| own.result != Verdict::Pass);
         results
     }

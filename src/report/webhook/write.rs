@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use crate::{
     base::{Key, Name},
+    crd::guardrail::Escape,
     finding::ObjectRef,
+    guardrail::Guardrail,
     model::{
         Settings,
         istio::{self, DRY_RUN_ANNOTATION, REVISION_LABEL},
@@ -87,7 +89,12 @@ impl Write {
         self.key().is_cluster() || snapshot.namespace(&self.namespace).is_some()
     }
 
-    /// A delete is never blocked, and neither is an update that leaves the spec alone: a finalizer
+    pub(super) fn may_be_blocked_by(&self, guardrail: &Guardrail) -> bool {
+        let guards_deletes = guardrail.spec.also_guards.contains(&Escape::Delete);
+        self.may_be_blocked() || (self.operation == Operation::Delete && guards_deletes)
+    }
+
+    /// A delete is blocked only by a guardrail that asks for it. Never blocked is an update that leaves the spec alone: a finalizer
     /// must come off.
     pub(super) fn may_be_blocked(&self) -> bool {
         let (old, new) = (&self.old_object, &self.object);

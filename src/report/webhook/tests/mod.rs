@@ -1,3 +1,5 @@
+mod allow_lists;
+
 use serde_json::{Value, json};
 
 use super::*;
