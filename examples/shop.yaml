@@ -46,6 +46,10 @@ spec:
   ingress:
   - from: [{podSelector: {}}]
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: deployer, namespace: shop}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: deployer, namespace: shop}

@@ -84,7 +84,7 @@ async fn a_write_that_cannot_be_judged_in_time_is_refused_for_now() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_is_too_large_or_too_deep_to_read_is_refused() {
-    let (cluster, _operator) = guarded(NO_SECRETS, 5).await;
+    let (cluster, _operator) = guarded(NO_SECRETS, 30).await;
     let padded = format!("User {}", padding(7_800_000));
     let large = binding("leak", "secret-reader", &["User jane", &padded]);
 

@@ -1,18 +1,13 @@
-# Pods that name no service account run as default, so it should hold no rights that matter.
+# A pod that names no service account runs as default, so that must lead nowhere.
 apiVersion: inforce.dev/v1alpha1
 kind: Guardrail
 metadata: {name: default-account-is-powerless}
 spec:
   action: Warn
-  variables:
-  - name: account
-    expression: authorizer.serviceAccount(namespaceObject.metadata.name, 'default')
   assertions:
-  - name: no-secrets
-    expression: "!variables.account.group('').resource('secrets').namespace(namespaceObject.metadata.name).check('get').allowed()"
-    message: the default service account can read Secrets
-  - name: no-bindings
+  - name: secrets
+    # A group is listed as the group, so those that have a default account in them are named too.
     expression: >-
-      !variables.account.group('rbac.authorization.k8s.io').resource('rolebindings')
-        .namespace(namespaceObject.metadata.name).check('create').allowed()
-    message: the default service account can hand out rights
+      !whoCan('get', 'secrets').exists(s, (s.kind == 'ServiceAccount' && s.name == 'default')
+        || s.id == 'Group system:authenticated' || s.id.startsWith('Group system:serviceaccounts'))
+    message: a default account can read Secrets here

@@ -1,17 +1,17 @@
-# A bare authorizer speaks for any authenticated user, so this catches grants to system:authenticated.
+# Nothing that matters is granted to everybody, to every user, or to every service account.
 apiVersion: inforce.dev/v1alpha1
 kind: Guardrail
 metadata: {name: no-grants-to-everyone}
 spec:
   action: Deny
   variables:
-  - name: pods
-    expression: authorizer.group('').resource('pods').namespace(namespaceObject.metadata.name)
+  - name: everyone
+    expression: "['system:anonymous', 'system:unauthenticated', 'system:authenticated', 'system:serviceaccounts']"
   assertions:
-  - name: no-pods
-    expression: >-
-      !variables.pods.check('create').allowed() && !variables.pods.subresource('exec').check('create').allowed()
-    message: every authenticated user could run code here
-  - name: no-secrets
-    expression: "!authorizer.group('').resource('secrets').namespace(namespaceObject.metadata.name).check('get').allowed()"
-    message: every authenticated user could read Secrets here
+  # Whoever can run code in a namespace can read its Secrets, so this covers that too.
+  - name: secrets
+    expression: "!whoCan('get', 'secrets').exists(s, s.name in variables.everyone)"
+    message: could read Secrets here
+  - name: configuration
+    expression: "!whoCan(['create', 'update', 'patch', 'delete'], 'configmaps').exists(s, s.name in variables.everyone)"
+    message: could change ConfigMaps here

@@ -6,6 +6,7 @@ spec:
   namespaceSelector:
     matchLabels: {env: prod}
   action: Deny
+  alsoGuards: [Delete, Unlabel]
   assertions:
   - name: strict
     expression: effective.mtls.mode == 'STRICT'
