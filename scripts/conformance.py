@@ -250,6 +250,12 @@ def nine_routes() -> None:
     expect(sorted(it["name"] for it in answer["subjects"] if not it["builtIn"]), ["app", *(f"u-{it}" for it in users)])
 
 
+def dead_bindings() -> None:
+    code, report = inforce("audit", "--from", DATA / "faults/verdicts/dead-bindings")
+    rules = ["granted-to-everyone", "cluster-admin", "binding-without-role", "binding-without-namespace", *["rule-matches-nothing"] * 3]
+    expect((code, [it["rule"] for it in report["findings"]]), (1, rules))
+
+
 def each(pattern: str, check: Callable[[Path], None], label: str = "") -> Iterator[Case]:
     paths = sorted(DATA.glob(pattern))
     assert paths, f"{DATA} has no {pattern}"
@@ -261,6 +267,7 @@ def independent_cases() -> Iterator[Case]:
     yield from each("mesh-invalid/*.yaml", mesh_invalid)
     yield from reach_cases()
     yield "faults/verdicts/indirect-secrets", nine_routes
+    yield "faults/verdicts/dead-bindings", dead_bindings
     for folder in ("valid", "validating", "reports"):
         yield from each(f"kyverno/{folder}/*.yaml", sound)
     with (DATA / "kyverno/invalid/expected.tsv").open() as table:

@@ -1,5 +1,6 @@
 //! The commands, as a user runs them.
 
+mod audit;
 mod diff;
 mod gate;
 mod gitops;

@@ -147,6 +147,9 @@ fn text_from_objects_stays_text() {
         "who-can get pods --from -",
         "who-can get pods --from - -o json",
         "who-can get pods --from - -o yaml",
+        "who-can become cluster-admin --from -",
+        "audit --from -",
+        "audit --from - -o sarif",
         "lint -f -",
         "lint -f - -o sarif",
     ];

@@ -1,5 +1,6 @@
 //! The command line. Each command parses, calls the logic that the operator uses too, and prints.
 
+mod audit;
 mod can_i;
 mod connection;
 mod diff;
@@ -20,6 +21,7 @@ mod run;
 mod sarif;
 mod settings;
 mod who_can;
+mod world;
 
 use std::process::ExitCode;
 
@@ -44,6 +46,7 @@ Examples:
   inforce explain -n shop deploy/web
   inforce who-can get secrets -n shop --indirect
   inforce can-reach -n shop deploy/web svc/db
+  inforce audit
   inforce diff --from old/ -f new/ --prune"
 )]
 struct Cli {
@@ -61,6 +64,7 @@ enum Command {
     CanReach(reach::can::Args),
     WhoCanReach(reach::who::Args),
     Executors(executors::Args),
+    Audit(audit::Args),
     Lint(lint::Args),
     Preflight(preflight::Args),
     Diff(diff::Args),
@@ -138,6 +142,7 @@ async fn dispatch(
         Command::CanReach(args) => reach::can::run(args, &connection).await,
         Command::WhoCanReach(args) => reach::who::run(args, &connection).await,
         Command::Executors(args) => executors::run(args, &connection).await,
+        Command::Audit(args) => audit::run(args, &connection).await,
         Command::Lint(args) => lint::run(args, &connection).await,
         Command::Preflight(args) => preflight::run(args, &connection).await,
         Command::Diff(args) => diff::run(args, &connection).await,

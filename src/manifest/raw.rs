@@ -21,7 +21,7 @@ pub struct Raw {
 }
 
 impl Raw {
-    pub(super) fn into_file(self) -> Arc<File> {
+    pub fn into_file(self) -> Arc<File> {
         Decoded::from(self).file
     }
 }

@@ -1,6 +1,7 @@
 //! What a status, a command or the webhook says. Each is a pure function of a snapshot, with typed
 //! output.
 
+pub mod audit;
 pub mod diff;
 pub mod executors;
 pub mod explain;

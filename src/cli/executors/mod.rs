@@ -9,11 +9,12 @@ use super::{
     load::{self, Opened, asking, fetching},
     output::{self, FormatArg, Sorted, note, report, warn},
     reading,
+    world::World,
 };
 use crate::{
-    base::{Gap, Gaps, Truth},
+    base::{Gaps, Truth},
     model::Settings,
-    policy::executor::derived::{self, LiveMarks},
+    policy::executor::derived,
     report::executors::{self, Executors, Jobs},
     snapshot::{NAMESPACES, RBAC, Scope},
     source::Loader,
@@ -43,26 +44,29 @@ pub struct Args {
     output: FormatArg,
 }
 
-/// What is checked, and with what.
-struct World {
-    loader: Loader,
-    jobs: Jobs,
-    scope: Scope,
-    /// Why any verdict may be wrong, a denial too.
-    doubts: Gaps,
-}
-
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let World {
-        loader,
+        mut loader,
         jobs,
         scope,
         doubts,
+        at_sync,
     } = if args.load.from.is_empty() {
         read_cluster(&args, connection).await?
     } else {
-        read_files(&args).await?
+        let (settings, kinds) = (Settings::default(), executors::kinds());
+        World::of_files(
+            &args.load,
+            &args.repository,
+            args.all_namespaces,
+            settings,
+            &kinds,
+        )
+        .await?
     };
+    if let Some(snapshot) = at_sync {
+        loader.snapshot = snapshot;
+    }
     let snapshot = &loader.snapshot;
     let result = asking(loader.evaluate(None, |oracle| jobs.check(snapshot, &**oracle))).await?;
     let mut gaps = &jobs.gaps | &doubts;
@@ -106,54 +110,7 @@ async fn read_cluster(args: &Args, connection: &Connection) -> Result<World> {
         loader,
         scope,
         doubts: Gaps::new(),
-    })
-}
-
-async fn read_files(args: &Args) -> Result<World> {
-    let (_, reader) = args.load.offline()?;
-    let mut repository = (reader.repository(&args.load.from, None, &args.repository)).await?;
-    let failures = std::mem::take(&mut repository.failures);
-    let generators = std::mem::take(&mut repository.generators);
-    let mut earlier = args.load.base(Settings::default());
-    repository.own.place(&earlier.catalog, reader.namespace());
-    earlier.load(&repository.own.manifests, &RBAC);
-
-    let kinds = executors::kinds();
-    let files = repository.into_files();
-    let mut loader = args
-        .load
-        .loader(files, Settings::default(), &kinds, &reader);
-    reader.finish()?;
-    let marks = LiveMarks::among(loader.manifests().iter().map(|own| (&own.key, &own.value)));
-    // Another namespace's sync may apply the roles of this one.
-    let all = Jobs::of(&loader.snapshot, &marks, &Scope::All);
-    loader.snapshot.rbac = all.rbac_at_sync(&loader.snapshot, &earlier.rbac);
-
-    let mut doubts = loader.snapshot.gaps(&RBAC, &Scope::All);
-    doubts.extend(loader.snapshot.unparsed.iter().cloned());
-    // What an account's own sync cannot render is unknown of that sync alone.
-    let of_platform = (failures.into_iter())
-        .filter(|(source, _)| all.jobs.iter().all(|job| job.source != *source));
-    doubts.extend(of_platform.map(|(_, gap)| gap));
-
-    let (scope, mut jobs) = match &args.load.namespace {
-        Some(namespace) if !args.all_namespaces => {
-            let scope = Scope::Namespace(namespace.clone());
-            let jobs = Jobs::of(&loader.snapshot, &marks, &scope);
-            (scope, jobs)
-        }
-        _ => (Scope::All, all),
-    };
-    jobs.gaps.extend(generators.iter().map(|set| {
-        Gap::new(format_args!(
-            "the Applications that {set} makes are not checked"
-        ))
-    }));
-    Ok(World {
-        loader,
-        jobs,
-        scope,
-        doubts,
+        at_sync: None,
     })
 }
 

@@ -11,10 +11,11 @@ mod revision;
 mod root;
 mod tree;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 
 pub use chart::Release;
 pub use exclusions::Exclusions;
@@ -25,7 +26,7 @@ use super::kinds;
 use crate::{
     base::{Gap, aside},
     manifest::{Files, Raw, Sources},
-    yaml::Detail,
+    yaml::{ALLOWANCE, Budget, Detail, parse_first},
 };
 use bytes::Bytes;
 use root::Root;
@@ -46,6 +47,13 @@ pub struct Part {
     pub files: Files,
     /// What they were rendered from, if they were.
     pub sources: Option<Sources>,
+}
+
+/// The first document of a file that holds no manifest.
+pub fn document(path: &Path) -> Result<Value> {
+    let file = Bytes::new(None).file(path, path, true)?.into_file();
+    let budget = Budget::new(file.text.len(), ALLOWANCE);
+    parse_first(&file.text, budget).with_context(|| file.name.clone())
 }
 
 impl Input<'_> {

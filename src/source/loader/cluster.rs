@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(8);
 pub struct Cluster {
     client: Client,
     /// For messages.
-    address: String,
+    pub address: String,
 }
 
 impl Cluster {
@@ -163,6 +163,11 @@ impl Cluster {
 
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    pub async fn version(&self) -> Option<String> {
+        let version = self.request("/version".into()).await.ok()?;
+        version["gitVersion"].as_str().map(String::from)
     }
 
     /// The N of its version 1.N.

@@ -273,6 +273,22 @@ impl Loader {
         })
     }
 
+    /// That of the cluster.
+    pub fn address(&self) -> Option<&str> {
+        match &self.origin {
+            Origin::Files(_) => None,
+            Origin::Cluster(cluster) => Some(&cluster.address),
+        }
+    }
+
+    /// The server's, such as `v1.34.3`.
+    pub async fn version(&self) -> Option<String> {
+        match &self.origin {
+            Origin::Files(_) => None,
+            Origin::Cluster(cluster) => cluster.version().await,
+        }
+    }
+
     /// The N of the server's version 1.N.
     pub async fn minor_version(&self) -> Option<u32> {
         match &self.origin {
