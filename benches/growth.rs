@@ -22,7 +22,12 @@ const EXPLAIN_ALL: &str = "explain -A --from FROM";
 const DIFF: &str = "diff -f CHANGE --from FROM";
 const WHO_CAN: &str = "who-can get pods --from FROM";
 
-const CASES: [Case; 12] = [
+const ROUTES: &[&str] = &[
+    "who-can get secrets -n n0 --indirect --from FROM",
+    "audit --from FROM",
+];
+
+const CASES: [Case; 14] = [
     Case {
         what: "Bare namespaces",
         size: 10_000,
@@ -75,6 +80,18 @@ const CASES: [Case; 12] = [
         files: chain,
     },
     Case {
+        what: "Roles in one namespace, each for a Secret and an account",
+        size: 3000,
+        commands: ROUTES,
+        files: |size| readers(size, "n0/"),
+    },
+    Case {
+        what: "The same, of ClusterRoles",
+        size: 3000,
+        commands: ROUTES,
+        files: |size| readers(size, ""),
+    },
+    Case {
         what: "A Deployment in each namespace leaves its NetworkPolicy and its account",
         size: 5000,
         commands: &[DIFF],
@@ -107,6 +124,33 @@ const CASES: [Case; 12] = [
 
 fn namespaces(size: usize) -> impl Iterator<Item = Value> {
     (0..size).map(|n| namespace(&format!("n{n}"), json!({"env": "prod"})))
+}
+
+/// Somebody has every account, and somebody half of a way to every role.
+fn readers(size: usize, place: &str) -> [Vec<Value>; 2] {
+    let grant = |name: &str, rule: Value, subject: &str| {
+        let key = format!("{place}{name}");
+        [role(&key, &[rule]), binding(&key, &key, &[subject])]
+    };
+    let each = (0..size).flat_map(|n| {
+        let mut read = rule("get", "", "secrets");
+        read["resourceNames"] = json!([format!("s{n}")]);
+        grant(&format!("r{n}"), read, &format!("ServiceAccount n0/a{n}"))
+    });
+    let half = rule(
+        "bind,escalate",
+        "rbac.authorization.k8s.io",
+        "roles,clusterroles",
+    );
+    let others = [
+        namespace(
+            "n0",
+            json!({"pod-security.kubernetes.io/enforce": "baseline"}),
+        ),
+        binding("n0/editors", "edit", &["User jane"]),
+    ];
+    let cluster = each.chain(grant("half", half, "User eve")).chain(others);
+    [cluster.collect(), Vec::new()]
 }
 
 fn pod_rules() -> Value {

@@ -241,7 +241,7 @@ pub async fn webhook(synthetic: &Synthetic) {
     synthetic
         .cluster
         .kubectl(
-            "apply -f examples/guardrails/ci-cannot-read-secrets.yaml -f examples/guardrails/production-is-strict.yaml",
+            "apply -f e2e/fixtures/guardrails/ci-cannot-read-secrets.yaml -f examples/guardrails/production-is-strict.yaml",
             "",
         )
         .ok();

@@ -1,9 +1,10 @@
 //! Builds synthetic clusters on real control planes, and prints the tables in
 //! `docs/performance.md`.
 //!
-//! Arguments pick rows by name: process, cluster, large, tenants, gitops, growth, reach, soak. The
+//! Arguments pick rows by name: process, cluster, large, tenants, gitops, audit, allow-list, growth, reach, soak. The
 //! default is all but soak.
 
+mod access;
 mod figures;
 mod gitops;
 mod growth;
@@ -70,6 +71,12 @@ async fn main() {
     }
     if wanted("gitops") {
         gitops::rows().await;
+    }
+    if wanted("audit") {
+        access::audit().await;
+    }
+    if wanted("allow-list") {
+        access::webhook().await;
     }
     if wanted("growth") {
         growth::rows().await;
