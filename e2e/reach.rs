@@ -1,8 +1,6 @@
 //! Workloads and connections on a cluster. What each policy means is left to the unit tests and the
 //! conformance cases.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::support::{operator::converged, *};
@@ -18,17 +16,6 @@ async fn orders() -> Cluster {
 
 fn offline(args: &str, input: &str) -> Output {
     run(&mut command(INFORCE, args), input)
-}
-
-#[test]
-fn the_walk_through_shows_what_the_commands_print() {
-    let page = fs::read_to_string(format!("{ROOT}/docs/refused.md")).unwrap();
-    let blocks = Vec::from_iter(page.split("```console\n$ inforce ").skip(1));
-    assert_eq!(blocks.len(), 5);
-    for block in blocks {
-        let (args, shown) = block.split("```").next().unwrap().split_once('\n').unwrap();
-        assert_eq!(offline(args, "").out, shown, "{args}");
-    }
 }
 
 #[test]

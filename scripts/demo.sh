@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the operator against a throwaway control plane, and shows a revoke reach the statuses.
+# Runs the operator against a throwaway control plane, and asks the three questions of the README.
 set -euo pipefail
 echo "Starting etcd, kube-apiserver and kube-controller-manager on loopback..."
 # shellcheck source=scripts/with-cluster.sh
@@ -10,6 +10,10 @@ PATH=${CARGO_TARGET_DIR:-$root/target}/debug:$PATH
 show() {
   printf '\n$ %s\n' "$*"
   "$@"
+}
+
+ask() {
+  printf '\n# %s\n' "$*"
 }
 
 # await KIND/NAME CONDITION, in the namespace shop
@@ -38,22 +42,31 @@ started+=($!)
 await effectivepolicy/default 'jsonpath={.status.summary.executors}=1/1'
 await guardrail/production-is-strict condition=Satisfied
 kubectl wait --for condition=Ready effectivepolicies --all --all-namespaces --timeout 60s >/dev/null
-show kubectl get effectivepolicies -A
-show kubectl get executors -A
 
+ask What is in force here?
+show kubectl get effectivepolicies -A
+
+ask Who can?
+kubectl apply --filename docs/access.yaml >/dev/null
+show inforce who-can get secrets -n shop --indirect
+await guardrail/production-secrets condition=Satisfied=False
+await guardrail/cluster-admins condition=Satisfied=False
+show kubectl get guardrails
+
+ask Will this deployer succeed?
+show kubectl get executors -A
 show kubectl delete rolebinding deployer -n shop
 await effectivepolicy/default 'jsonpath={.status.summary.executors}=0/1'
 show kubectl get executors -A
-show kubectl get effectivepolicies -n shop
-show inforce explain -n shop deploy/legacy
 
 if [[ -t 0 && -t 1 ]]; then
   cat <<TEXT
 
 The cluster is yours to explore in this shell. Type exit to stop it and clean up. Try:
   kubectl apply -f examples/shop.yaml && kubectl get executors -A
-  kubectl get guardrails
-  inforce who-can get secrets -n shop
+  inforce explain -n shop deploy/legacy
+  inforce who-can become cluster-admin
+  inforce audit
   kubectl apply -f docs/refused.yaml && inforce can-reach -n orders cart payments
   curl -s $metrics/metrics
 TEXT

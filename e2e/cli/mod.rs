@@ -6,6 +6,7 @@ mod gate;
 mod gitops;
 mod input;
 mod lint;
+mod manual;
 mod outputs;
 mod preflight;
 mod repositories;
