@@ -1,21 +1,16 @@
 //! Where a change to the cluster can open or close a route. It follows routes forwards, a namespace
 //! at a time, and errs on the side of too far.
 
+mod exits;
+mod outsiders;
+
 use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
-use super::{
-    Goal, Question,
-    asset::{Asset, Login, Names, What},
-    holders::Part,
-    world::World,
-};
+use super::{Goal, holders::Part, world::World};
 use crate::{
     base::{Key, Name},
-    policy::{
-        executor::derived::loans,
-        workloads::{self, WORKLOADS},
-    },
-    rbac::{Binding, Identity, Objects, Power, Role, Rule, Subject},
+    policy::{executor::derived::loans, workloads::WORKLOADS},
+    rbac::{Binding, Objects, Power, Role, Rule, Subject},
     snapshot::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS, ROLES, Snapshot},
 };
 
@@ -160,56 +155,6 @@ impl Side<'_, '_> {
         }
     }
 
-    /// Whether all that it can do leads to the goal in every namespace anyway.
-    fn is_in_core(&self, subject: &Subject) -> bool {
-        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
-        self.core_has(&asset)
-    }
-
-    fn core_has(&self, asset: &Asset) -> bool {
-        self.cores()[0].found.has(asset)
-    }
-
-    fn cores(&self) -> &[Arc<Part>; 2] {
-        let World { snapshot, goal, .. } = self.world;
-        let search = || [snapshot, self.other].map(|snapshot| Question { snapshot, goal }.core());
-        self.cores.get_or_init(search)
-    }
-
-    /// Whether it is outside the core on either side. The change may be what puts it in.
-    fn is_outsider(&self, subject: &Subject) -> bool {
-        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
-        self.cores().iter().any(|core| !core.found.has(&asset))
-    }
-
-    /// Whether an outsider has the power by a binding of this place.
-    fn has_outsider(&mut self, power: Power, namespace: &str) -> bool {
-        let scope = self.world.scope(namespace);
-        let mut subjects = scope.grants(power).flat_map(|binding| &binding.subjects);
-        subjects.any(|subject| self.is_outsider(subject))
-    }
-
-    fn may_be_rewritten(&mut self, role: &Key) -> bool {
-        let escalate = Power::Escalate(Objects::of_role(role));
-        let mut places = BTreeSet::from(["", &role.namespace]).into_iter();
-        places.any(|own| self.has_outsider(escalate, own) || self.may_be_bound(escalate, own))
-    }
-
-    /// Whether an outsider may be able to bind a role that has the power, in this place.
-    fn may_be_bound(&mut self, power: Power, namespace: &str) -> bool {
-        let scope = self.world.scope(namespace);
-        let is_bindable = scope.holders(power, &Names::Some).any(|role| {
-            // Whoever can bind every ClusterRole cluster-wide is in the core.
-            let bind = Power::Bind(Objects::ClusterRoles);
-            !namespace.is_empty() || self.world.is_named(bind, "", &role.key.name)
-        });
-        let mut binds = [Objects::Roles, Objects::ClusterRoles]
-            .map(Power::Bind)
-            .into_iter();
-        is_bindable
-            && binds.any(|bind| self.has_outsider(bind, namespace) || self.has_outsider(bind, ""))
-    }
-
     /// Follows a binding that has changed, or whose accounts of this namespace can be had anew.
     fn grant(&mut self, binding: &Binding, home: Option<&Name>) {
         let is_changed = home.is_none();
@@ -230,81 +175,5 @@ impl Side<'_, '_> {
         } else {
             self.widen(Extent::Cluster);
         }
-    }
-
-    /// Whether a binding of the namespace lets somebody write such objects, or could be made to.
-    fn may_write(&mut self, namespace: &str, objects: &[Objects]) -> bool {
-        let roles = [Objects::Roles, Objects::ClusterRoles].into_iter();
-        let mut overrides = roles.flat_map(|own| [Power::Bind(own), Power::Escalate(own)]);
-        let mut writes = (objects.iter())
-            .flat_map(|&own| [Power::Create(own), Power::Edit(own), Power::Delete(own)]);
-        let scope = self.world.scope(namespace);
-        let is_granted = |power| scope.grants(power).next().is_some();
-        writes.any(is_granted)
-            || overrides.any(|power| is_granted(power) || self.has_outsider(power, ""))
-    }
-
-    fn follow(&mut self) {
-        let rbac = &self.world.snapshot.rbac;
-        if !self.pending.is_empty() {
-            let every_account = Identity::user("", ["system:serviceaccounts"]);
-            for (binding, _) in rbac.all_bindings_for(&every_account) {
-                self.grant(binding, None);
-            }
-        }
-        while self.spread.extent < Extent::Cluster
-            && let Some(namespace) = self.pending.pop()
-        {
-            for binding in rbac.bindings_abroad(&namespace) {
-                self.grant(binding, Some(&namespace));
-            }
-            self.follow_gitops(&namespace);
-            if self.leads_to_other_pods(&namespace) {
-                self.widen(Extent::Nodes);
-            }
-        }
-    }
-
-    fn follow_gitops(&mut self, namespace: &Name) {
-        use Objects::{Applications, HelmReleases, Kustomizations, Projects, Repositories};
-        let lenders = self.world.lenders();
-        let mut accounts = Vec::new();
-        if self.may_write(namespace, &[Repositories]) {
-            accounts.extend(lenders.syncing_from(namespace));
-        }
-        if self.may_write(namespace, &[Kustomizations, HelmReleases]) {
-            accounts.extend(lenders.flux_controllers());
-        }
-        for account in accounts {
-            if !self.is_in_core(&Subject::account(account.clone())) {
-                self.reach(&account.namespace);
-            }
-        }
-        if self.may_write(namespace, &[Applications, Projects])
-            && lenders.has_argo_for(self.world.snapshot, namespace)
-        {
-            self.widen(Extent::Cluster);
-        }
-    }
-
-    fn leads_to_other_pods(&mut self, namespace: &str) -> bool {
-        let snapshot = self.world.snapshot;
-        let has_pods = workloads::kinds()
-            .iter()
-            .any(|&kind| snapshot.count(kind) > 0);
-        let starts_pods = self.may_write(namespace, &[Objects::Pods, Objects::Workloads])
-            || self.has_outsider(Power::Debug, namespace)
-            || [Objects::Pods, Objects::Workloads, Objects::MutatingWebhooks]
-                .into_iter()
-                .flat_map(|own| [Power::Create(own), Power::Edit(own)])
-                .chain([Power::Debug])
-                .any(|power| self.has_outsider(power, ""));
-        let may_break_out = self.world.admits_privileged_pods(namespace)
-            || self.may_write(namespace, &[Objects::Namespaces])
-            || self.has_outsider(Power::Edit(Objects::Namespaces), "")
-            || self.has_outsider(Power::Create(Objects::Volumes), "");
-        let has_open_pod = !self.world.workloads(namespace).holding_nodes.is_empty();
-        let reaches_a_node = has_open_pod || (has_pods && starts_pods && may_break_out);
-        reaches_a_node && !self.core_has(&What::Node.cluster_wide())
     }
 }

@@ -1,0 +1,68 @@
+//! Who a change can matter to. The *core* has the goal in every namespace anyway, so that only the
+//! rights of *outsiders* need following.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::Side;
+use crate::{
+    base::Key,
+    rbac::{Objects, Power, Subject},
+    routes::{
+        Question,
+        asset::{Asset, Login, Names},
+        holders::Part,
+        world::World,
+    },
+};
+
+impl Side<'_, '_> {
+    /// Whether all that it can do leads to the goal in every namespace anyway.
+    pub(super) fn is_in_core(&self, subject: &Subject) -> bool {
+        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
+        self.core_has(&asset)
+    }
+
+    pub(super) fn core_has(&self, asset: &Asset) -> bool {
+        self.cores()[0].found.has(asset)
+    }
+
+    fn cores(&self) -> &[Arc<Part>; 2] {
+        let World { snapshot, goal, .. } = self.world;
+        let search = || [snapshot, self.other].map(|snapshot| Question { snapshot, goal }.core());
+        self.cores.get_or_init(search)
+    }
+
+    /// Whether it is outside the core on either side. The change may be what puts it in.
+    fn is_outsider(&self, subject: &Subject) -> bool {
+        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
+        self.cores().iter().any(|core| !core.found.has(&asset))
+    }
+
+    /// Whether an outsider has the power by a binding of this place.
+    pub(super) fn has_outsider(&mut self, power: Power, namespace: &str) -> bool {
+        let scope = self.world.scope(namespace);
+        let mut subjects = scope.grants(power).flat_map(|binding| &binding.subjects);
+        subjects.any(|subject| self.is_outsider(subject))
+    }
+
+    pub(super) fn may_be_rewritten(&mut self, role: &Key) -> bool {
+        let escalate = Power::Escalate(Objects::of_role(role));
+        let mut places = BTreeSet::from(["", &role.namespace]).into_iter();
+        places.any(|own| self.has_outsider(escalate, own) || self.may_be_bound(escalate, own))
+    }
+
+    /// Whether an outsider may be able to bind a role that has the power, in this place.
+    pub(super) fn may_be_bound(&mut self, power: Power, namespace: &str) -> bool {
+        let scope = self.world.scope(namespace);
+        let is_bindable = scope.holders(power, &Names::Some).any(|role| {
+            // Whoever can bind every ClusterRole cluster-wide is in the core.
+            let bind = Power::Bind(Objects::ClusterRoles);
+            !namespace.is_empty() || self.world.is_named(bind, "", &role.key.name)
+        });
+        let mut binds = [Objects::Roles, Objects::ClusterRoles]
+            .map(Power::Bind)
+            .into_iter();
+        is_bindable
+            && binds.any(|bind| self.has_outsider(bind, namespace) || self.has_outsider(bind, ""))
+    }
+}
