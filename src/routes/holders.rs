@@ -83,6 +83,11 @@ impl Part {
         }
     }
 
+    pub fn subjects(&self) -> impl Iterator<Item = &Subject> {
+        let facts = self.found.subjects.iter();
+        facts.filter_map(|&fact| subject_of(&self.found, fact))
+    }
+
     /// Whether the same assets lead to the goal, by the same routes.
     pub fn is_like(&self, other: &Self, goal: &Goal) -> bool {
         let (own, other) = (&self.found, &other.found);
@@ -220,6 +225,7 @@ impl<'h> Holder<'h> {
     pub fn goal(&self) -> &'h Goal {
         self.holders.goal
     }
+
     /// The one that gives it the first right of its route.
     pub fn first_binding(&self) -> Option<&'h Arc<Binding>> {
         let facts = &self.linked.part.found.facts;

@@ -5,7 +5,7 @@ use crate::{
     base::Name,
     policy::workloads,
     rbac::{Identity, Objects, Power, Subject},
-    routes::asset::What,
+    routes::asset::{Asset, Names, What},
 };
 
 impl Side<'_, '_> {
@@ -36,10 +36,32 @@ impl Side<'_, '_> {
                 self.grant(binding, Some(&namespace));
             }
             self.follow_gitops(&namespace);
+            if self.unlocks_groups(&namespace) {
+                self.widen(Extent::Cluster);
+            }
             if self.leads_to_other_pods(&namespace) {
                 self.widen(Extent::Nodes);
             }
         }
+    }
+
+    /// A group can be impersonated only along with a user, and an account of any namespace will do.
+    fn unlocks_groups(&mut self, namespace: &str) -> bool {
+        let power = Power::ImpersonateGroups;
+        if !self.has_outsider(power, "") && !self.may_be_bound(power, "") {
+            return false;
+        }
+        let assets = [
+            Asset::right(power, Names::Some, ""),
+            What::Impersonating.at(namespace),
+        ];
+        let [Some(of_groups), Some(of_accounts)] = assets.map(|own| self.outsiders_with(own))
+        else {
+            return true;
+        };
+        let overlap =
+            |one: &Subject, other: &Subject| one.identity().is(other) || other.identity().is(one);
+        (of_groups.iter()).any(|one| of_accounts.iter().any(|other| overlap(one, other)))
     }
 
     fn follow_gitops(&mut self, namespace: &Name) {

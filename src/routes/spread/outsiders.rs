@@ -10,7 +10,8 @@ use crate::{
     routes::{
         Question,
         asset::{Asset, Login, Names},
-        holders::Part,
+        holders::{NO_NAMESPACES, Part},
+        search::Within,
         world::World,
     },
 };
@@ -36,6 +37,17 @@ impl Side<'_, '_> {
     fn is_outsider(&self, subject: &Subject) -> bool {
         let asset = Asset::subject(subject.normalized(), Login::AnyHow);
         self.cores().iter().any(|core| !core.found.has(&asset))
+    }
+
+    /// Those outside this side's core who can get the asset. `None` if that may be anybody.
+    pub(super) fn outsiders_with(&self, asset: Asset) -> Option<Vec<Subject>> {
+        let World { snapshot, goal, .. } = self.world;
+        let (within, core) = (Within::Only(&NO_NAMESPACES), &self.cores()[0]);
+        let part = Question { snapshot, goal }.search(asset, within, Some(core));
+        let outsiders = part.subjects().filter(|own| !self.is_in_core(own));
+        let outsiders = Vec::from_iter(outsiders.cloned());
+        let is_bounded = part.found.cuts.is_empty() && !outsiders.iter().any(Subject::is_everyone);
+        is_bounded.then_some(outsiders)
     }
 
     /// Whether an outsider has the power by a binding of this place.

@@ -8,7 +8,7 @@ use super::*;
 use crate::{snapshot::ROLE_BINDINGS, source::kinds};
 
 const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
-const RULES: [&str; 31] = [
+const RULES: [&str; 42] = [
     "get secrets",
     "get secrets x",
     "create secrets",
@@ -27,6 +27,7 @@ const RULES: [&str; 31] = [
     "create serviceaccounts/token y",
     "impersonate serviceaccounts",
     "impersonate groups",
+    "impersonate groups g",
     "impersonate users u1",
     "bind clusterroles.rbac shared",
     "bind clusterroles.rbac spare",
@@ -39,6 +40,16 @@ const RULES: [&str; 31] = [
     "create kustomizations.kustomize.toolkit.fluxcd.io",
     "patch gitrepositories.source.toolkit.fluxcd.io",
     "create applications.argoproj.io",
+    "create appprojects.argoproj.io",
+    "delete secrets x",
+    "patch pods/ephemeralcontainers",
+    "create clusterrolebindings.rbac",
+    "bind clusterroles.rbac",
+    "escalate roles.rbac",
+    "create,patch roles,clusterroles.rbac",
+    "create certificatesigningrequests.certificates.k8s.io",
+    "create certificatesigningrequests/nodeclient.certificates.k8s.io",
+    "create mutatingwebhookconfigurations.admissionregistration.k8s.io",
     "* *.*",
 ];
 
@@ -56,7 +67,8 @@ fn some_subject(random: &mut Rng) -> String {
         )
         .into(),
         2 => "flux-system/kustomize-controller".into(),
-        3..10 => format!("u{}", random.u8(..4)),
+        3..9 => format!("u{}", random.u8(..4)),
+        9 => "@g".into(),
         _ => format!("{namespace}/{}", pick(random, &["x", "y"])),
     }
 }
@@ -261,14 +273,22 @@ fn a_binding_of_no_use_counts_for_one_who_may_bind_the_right_to_rewrite_its_role
     let roles = role_with("spare", "escalate,patch roles.rbac") + &role_with("prod/r", "get pods");
     let empty = Snapshot::new(Default::default(), kinds::offline_catalog());
     let old = &apply(&empty, &(may("u", "", binding) + &roles));
-    let (new, goal) = (
-        &apply(old, &bind("prod/b", "prod/r", "u")),
-        &reading_secrets(),
-    );
+    assert!(shows_u_in_prod(old, &bind("prod/b", "prod/r", "u")));
+}
+
+/// Whether the change shows `u` as a new reader of prod's Secrets.
+fn shows_u_in_prod(old: &Snapshot, write: &str) -> bool {
+    let (new, goal) = (&apply(old, write), &reading_secrets());
     let change = Change::between(old, new, goal);
-    assert!(change.namespaces().is_none_or(|own| own.contains("prod")));
-    let gain = change.gain_in("prod");
-    assert!(gain.newcomers().any(|own| own.subject.name == "u"));
+    let is_reached = change.namespaces().is_none_or(|own| own.contains("prod"));
+    is_reached && (change.gain_in("prod").newcomers()).any(|own| own.subject.name == "u")
+}
+
+#[test]
+fn impersonating_an_account_anywhere_unlocks_the_groups_that_one_may_impersonate() {
+    let group = may("u", "", "impersonate groups g") + &may("@g", "prod", "get secrets");
+    let write = may("u", "dev", "impersonate serviceaccounts");
+    assert!(shows_u_in_prod(&world(&group), &write));
 }
 
 #[test]
