@@ -1,6 +1,7 @@
 //! Where a change to the cluster can open or close a route. It follows routes forwards, a namespace
 //! at a time, and errs on the side of too far.
 
+mod cluster_wide;
 mod exits;
 mod outsiders;
 
@@ -43,6 +44,10 @@ struct Side<'s, 'a> {
     spread: &'s mut Spread,
     visited: BTreeSet<Name>,
     pending: Vec<Name>,
+    /// Subjects of ClusterRoleBindings.
+    followed: BTreeSet<Subject>,
+    /// The cluster-wide powers of all who can become those.
+    halves: BTreeSet<Power>,
 }
 
 pub fn between(old: &Snapshot, new: &Snapshot, goal: &Goal) -> Spread {
@@ -58,6 +63,8 @@ pub fn between(old: &Snapshot, new: &Snapshot, goal: &Goal) -> Spread {
             spread: &mut spread,
             visited: BTreeSet::new(),
             pending: Vec::new(),
+            followed: BTreeSet::new(),
+            halves: BTreeSet::new(),
         };
         side.start();
         side.follow();
@@ -155,25 +162,30 @@ impl Side<'_, '_> {
         }
     }
 
+    fn has_goal(&self, role: &Role) -> bool {
+        role.rules.iter().any(|rule| self.world.goal.is_in(rule))
+    }
+
+    fn is_of_use(&mut self, binding: &Binding) -> bool {
+        let role = self.world.snapshot.rbac.role(&binding.role);
+        role.is_some_and(|role| !role.powers().is_empty() || self.has_goal(role))
+            || self.may_be_rewritten(&binding.role)
+    }
+
     /// Follows a binding that has changed, or whose accounts of this namespace can be had anew.
     fn grant(&mut self, binding: &Binding, home: Option<&Name>) {
-        let is_changed = home.is_none();
-        let role = self.world.snapshot.rbac.role(&binding.role);
-        let has_goal = |role: &Role| role.rules.iter().any(|rule| self.world.goal.is_in(rule));
-        let is_of_use = role.is_some_and(|role| !role.powers().is_empty() || has_goal(role));
-        if !is_of_use && !self.may_be_rewritten(&binding.role) {
+        if !self.is_of_use(binding) {
             return;
         }
         if !binding.key.is_cluster() {
             return self.reach(&binding.key.namespace);
         }
-        self.spread.has_cluster_binding |= is_changed;
-        let is_touched = |own: &&Subject| home.is_none() || own.home().as_ref() == home;
-        let mut subjects = binding.subjects.iter().filter(is_touched);
-        if subjects.all(|subject| self.is_in_core(subject)) {
-            self.widen(Extent::Namespaces);
-        } else {
-            self.widen(Extent::Cluster);
+        self.widen(Extent::Namespaces);
+        self.spread.has_cluster_binding |= home.is_none();
+        for subject in &binding.subjects {
+            if home.is_none() || subject.home().as_ref() == home {
+                self.follow_subject(subject);
+            }
         }
     }
 }

@@ -198,40 +198,66 @@ fn some_change(random: &mut Rng, old: &Snapshot) -> Snapshot {
     }
 }
 
+/// Holds a change to the plain search on each side of it, and counts the new holders.
+#[track_caller]
+fn assert_shows_newcomers(old: &Snapshot, new: &Snapshot, goal: &Goal, seed: u64) -> usize {
+    let change = Change::between(old, new, goal);
+    let mut gains = 0;
+    for namespace in NAMESPACES {
+        let [before, after] = [old, new]
+            .map(|snapshot| subjects(&Question { snapshot, goal }.holders(Some(namespace))));
+        let mut shown = vec![change.common_gain()];
+        if change
+            .namespaces()
+            .is_none_or(|own| own.contains(namespace))
+        {
+            shown.push(change.gain_in(namespace));
+        }
+        let shown = shown.iter().flat_map(|gain| gain.newcomers());
+        let shown = BTreeSet::from_iter(shown.map(|own| own.subject.clone()));
+        for newcomer in after.iter().filter(|own| !is_covered(own, &before)) {
+            gains += 1;
+            assert!(
+                is_covered(newcomer, &shown),
+                "seed {seed}: {newcomer} in {namespace}"
+            );
+        }
+        assert!(
+            shown.iter().all(|own| is_covered(own, &after)),
+            "seed {seed}"
+        );
+    }
+    gains
+}
+
 #[test]
 fn a_change_shows_every_new_holder_and_no_false_one() {
     let mut gains = 0;
     for seed in seeds() {
         let random = &mut Rng::with_seed(seed);
         let (old, goal) = (&some_cluster(random), &some_goal(random));
-        let new = &some_change(random, old);
-        let change = Change::between(old, new, goal);
-        for namespace in NAMESPACES {
-            let [before, after] = [old, new]
-                .map(|snapshot| subjects(&Question { snapshot, goal }.holders(Some(namespace))));
-            let mut shown = vec![change.common_gain()];
-            if change
-                .namespaces()
-                .is_none_or(|own| own.contains(namespace))
-            {
-                shown.push(change.gain_in(namespace));
-            }
-            let shown = shown.iter().flat_map(|gain| gain.newcomers());
-            let shown = BTreeSet::from_iter(shown.map(|own| own.subject.clone()));
-            for newcomer in after.iter().filter(|own| !is_covered(own, &before)) {
-                gains += 1;
-                assert!(
-                    is_covered(newcomer, &shown),
-                    "seed {seed}: {newcomer} in {namespace}"
-                );
-            }
-            assert!(
-                shown.iter().all(|own| is_covered(own, &after)),
-                "seed {seed}"
-            );
-        }
+        gains += assert_shows_newcomers(old, &some_change(random, old), goal, seed);
     }
     assert!(gains > 30, "only {gains} gains were tried");
+}
+
+/// Spread over many subjects, the two halves of a way seldom meet.
+#[test]
+fn a_right_counts_with_those_that_the_same_few_subjects_have() {
+    let mut gains = 0;
+    for seed in seeds().step_by(4) {
+        let random = &mut Rng::with_seed(seed);
+        let (mut old, goal) = (some_cluster(random), &some_goal(random));
+        old = apply(&old, &may("u0", "b", "create serviceaccounts/token y"));
+        for _ in 0..5 {
+            let subject = pick(random, &["u0", "u0", "b/y"]);
+            let place = pick(random, &["", "", "a", "c"]);
+            let new = apply(&old, &may(subject, place, pick(random, &RULES)));
+            gains += assert_shows_newcomers(&old, &new, goal, seed);
+            old = new;
+        }
+    }
+    assert!(gains > 100, "only {gains} gains were tried");
 }
 
 #[test]
@@ -289,6 +315,30 @@ fn impersonating_an_account_anywhere_unlocks_the_groups_that_one_may_impersonate
     let group = may("u", "", "impersonate groups g") + &may("@g", "prod", "get secrets");
     let write = may("u", "dev", "impersonate serviceaccounts");
     assert!(shows_u_in_prod(&world(&group), &write));
+}
+
+#[test]
+fn half_of_a_way_cluster_wide_reaches_only_where_its_holders_have_rights() {
+    let old = &world(&(may("u", "dev", "create pods") + &may("other", "prod", "create pods")));
+    let new = &apply(old, &may("u", "", "create rolebindings.rbac"));
+    let goal = &reading_secrets();
+    let change = Change::between(old, new, goal);
+    assert_eq!(change.namespaces(), Some(&["dev".into()].into()));
+}
+
+#[test]
+fn half_of_a_way_cluster_wide_counts_for_one_who_can_become_its_holder() {
+    let rights = may("u", "prod", "bind clusterroles.rbac")
+        + &may("u", "dev", "create serviceaccounts/token ci");
+    let write = may("dev/ci", "", "create rolebindings.rbac");
+    assert!(shows_u_in_prod(&world(&rights), &write));
+}
+
+#[test]
+fn two_halves_cluster_wide_reach_every_namespace() {
+    let half = may("u", "", "bind roles.rbac") + &role_with("prod/r", "get secrets");
+    let write = may("u", "", "create rolebindings.rbac");
+    assert!(shows_u_in_prod(&world(&half), &write));
 }
 
 #[test]

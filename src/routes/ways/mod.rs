@@ -4,11 +4,13 @@
 //! <https://kubernetes.io/docs/concepts/security/rbac-good-practices/#privilege-escalation-risks>
 
 mod gitops;
+mod halves;
 mod identities;
 mod pods;
 mod roles;
 mod secrets;
 
+pub use self::halves::are_only_halves;
 use super::{
     Goal,
     asset::{Asset, Names, Needs, Way, What},
