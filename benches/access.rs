@@ -138,11 +138,11 @@ async fn breaches(cluster: &Cluster, operator: &Operator) -> [f64; 2] {
 }
 
 /// The p99 of allowed bindings that are stored one after another, so that the operator is bringing
-/// statuses up to date meanwhile.
+/// statuses up to date meanwhile. Each run has namespaces of its own, in which the subject is new.
 async fn stored_tail(cluster: &Cluster, run: usize) -> f64 {
     let mut samples = Vec::new();
-    for n in 0..WRITES {
-        let write = binding(&format!("n{n}/stored-{run}"), "edit", &["Group sre"]);
+    for n in (run + 1) * WRITES..(run + 2) * WRITES {
+        let write = binding(&format!("n{n}/stored"), "edit", &["Group sre"]);
         let started = Instant::now();
         cluster.put(&write).await;
         samples.push(millis(started.elapsed()));
@@ -159,6 +159,8 @@ pub async fn webhook() {
         .create_many(namespaces.into_iter().chain([guardrail()]))
         .await;
     cluster.create_many(others.into_iter()).await;
+    let relabel = role("relabel", &[rule("patch", "", "namespaces")]);
+    cluster.put(&relabel).await;
     let mut runs = 0..;
     let mut stored_baselines = Vec::new();
     for run in runs.by_ref().take(RUNS) {
@@ -215,6 +217,16 @@ pub async fn webhook() {
             403,
         ),
         (
+            "one of `patch namespaces`, which is half of a route, allowed",
+            binding("new", "relabel", &["User eve"]),
+            201,
+        ),
+        (
+            "the same, refused, for a team that has the other half",
+            binding("new", "relabel", &["Group team-n7"]),
+            403,
+        ),
+        (
             "a ClusterRole that is aggregated into edit",
             more_for_edit,
             201,
@@ -241,7 +253,7 @@ pub async fn webhook() {
     }
     cluster.register_webhook(&operator).await;
     settle().await;
-    let figures: [Figure; 12] = Figure::of_runs(async || {
+    let figures: [Figure; 16] = Figure::of_runs(async || {
         let (without, with) = (baselines.pop().unwrap(), tails(true).await);
         std::array::from_fn(|index| match (index / 2, index % 2) {
             (write, 0) => with[write] - without[write],
