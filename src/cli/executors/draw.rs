@@ -154,16 +154,12 @@ fn denials(denials: &[Check]) -> Vec<(&str, String)> {
         denials.iter().partition(|own| own.is_escalation());
     let mut grouped: BTreeMap<(&str, Action), [BTreeSet<&Name>; 2]> = BTreeMap::new();
     for denial in requests {
-        let resource = Action {
-            verb: Name::default(),
-            ..denial.action().name("")
-        };
         let purpose = if denial.purpose.is_empty() {
             "access"
         } else {
             &denial.purpose
         };
-        let [verbs, names] = grouped.entry((purpose, resource)).or_default();
+        let [verbs, names] = grouped.entry((purpose, denial.target())).or_default();
         verbs.insert(&denial.verb);
         names.extend(denial.names.iter().chain([&denial.name]).filter(|own| {
             !own.is_empty() && (denial.resource != "namespaces" || **own != denial.namespace)

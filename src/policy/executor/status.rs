@@ -242,6 +242,14 @@ impl Check {
         }
     }
 
+    /// Its action with no verb and no name, by which checks are grouped for a reader.
+    pub fn target(&self) -> Action {
+        Action {
+            verb: Name::default(),
+            ..self.action().name("")
+        }
+    }
+
     pub fn action(&self) -> Action {
         if !self.path.is_empty() {
             return Action::path(&self.verb, &self.path);

@@ -313,11 +313,7 @@ fn of_guardrails(snapshot: &Snapshot) -> Vec<Finding> {
 fn denied(checked: &Checked) -> Finding {
     let mut verbs_by_resource: BTreeMap<Action, BTreeSet<&Name>> = BTreeMap::new();
     for denial in &checked.denials {
-        let resource = Action {
-            verb: Name::default(),
-            ..denial.action().name("")
-        };
-        let verbs = verbs_by_resource.entry(resource).or_default();
+        let verbs = verbs_by_resource.entry(denial.target()).or_default();
         verbs.insert(&denial.verb);
     }
     let rights = verbs_by_resource
