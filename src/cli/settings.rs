@@ -50,7 +50,6 @@ impl Args {
             root_namespace: self.root_namespace.clone(),
             istio_namespace: self.istio_namespace.clone(),
             revision: self.revision.clone(),
-
             kyverno_namespace: self.kyverno_namespace.clone(),
             kyverno_config_map: self.kyverno_config_map.clone(),
             ..self.pod_security.get()

@@ -289,6 +289,7 @@ impl Subject {
         let groups = ["system:authenticated", "system:serviceaccounts"];
         self.is_anonymous() || (self.kind == SubjectKind::Group && groups.contains(&&*self.name))
     }
+
     pub(crate) fn fingerprint(&self) -> u64 {
         match self.kind {
             SubjectKind::Group => fingerprint(true, &self.name),

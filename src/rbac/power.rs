@@ -82,7 +82,6 @@ impl Objects {
             // A write to either subresource can change the labels too.
             Self::Namespaces => &[("", "namespaces namespaces/status namespaces/finalize")],
             Self::Volumes => &[("", "persistentvolumes")],
-
             Self::SigningRequests => &[(CERTIFICATES, "certificatesigningrequests")],
             Self::Roles => &[(GROUP, "roles")],
             Self::ClusterRoles => &[(GROUP, "clusterroles")],

@@ -133,6 +133,11 @@ impl Asset {
         What::Subject(Arc::new(subject), login).cluster_wide()
     }
 
+    /// Being the subject of a binding, no matter how.
+    pub fn being(subject: &Subject) -> Self {
+        Self::subject(subject.normalized(), Login::AnyHow)
+    }
+
     /// Whether many assets are had by way of it, and there can be very many ways to it.
     pub fn is_hub(&self) -> bool {
         match self.what {

@@ -94,8 +94,8 @@ impl Write {
         self.may_be_blocked() || (self.operation == Operation::Delete && guards_deletes)
     }
 
-    /// A delete is blocked only by a guardrail that asks for it. Never blocked is an update that leaves the spec alone: a finalizer
-    /// must come off.
+    /// A delete is blocked only by a guardrail that asks for it. An update that leaves the spec alone
+    /// never is, since a finalizer must come off.
     pub(super) fn may_be_blocked(&self) -> bool {
         let (old, new) = (&self.old_object, &self.object);
         match self.operation {

@@ -180,7 +180,6 @@ impl Search<'_, '_> {
             else {
                 continue;
             };
-
             let lengths = [one, other].map(|own| self.found.facts[own].length);
             let length = lengths[0].saturating_add(lengths[1]);
             self.lead(asset, to, Edge::Pair([one, other], deed), length);

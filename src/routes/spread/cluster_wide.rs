@@ -4,10 +4,7 @@
 use super::{Extent, Side};
 use crate::{
     rbac::{Binding, Subject, SubjectKind},
-    routes::{
-        asset::{Asset, Login},
-        ways::are_only_halves,
-    },
+    routes::{asset::Asset, ways::are_only_halves},
 };
 
 impl Side<'_, '_> {
@@ -19,8 +16,7 @@ impl Side<'_, '_> {
         {
             return;
         }
-        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
-        match self.outsiders_with(asset) {
+        match self.outsiders_with(Asset::being(subject)) {
             Some(holders) => holders.iter().for_each(|own| self.follow_rights_of(own)),
             None => self.widen(Extent::Cluster),
         }

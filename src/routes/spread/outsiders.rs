@@ -9,7 +9,7 @@ use crate::{
     rbac::{Objects, Power, Subject},
     routes::{
         Question,
-        asset::{Asset, Login, Names},
+        asset::{Asset, Names},
         holders::{NO_NAMESPACES, Part},
         search::Within,
         world::World,
@@ -19,8 +19,7 @@ use crate::{
 impl Side<'_, '_> {
     /// Whether all that it can do leads to the goal in every namespace anyway.
     pub(super) fn is_in_core(&self, subject: &Subject) -> bool {
-        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
-        self.core_has(&asset)
+        self.core_has(&Asset::being(subject))
     }
 
     pub(super) fn core_has(&self, asset: &Asset) -> bool {
@@ -35,7 +34,7 @@ impl Side<'_, '_> {
 
     /// Whether it is outside the core on either side. The change may be what puts it in.
     fn is_outsider(&self, subject: &Subject) -> bool {
-        let asset = Asset::subject(subject.normalized(), Login::AnyHow);
+        let asset = Asset::being(subject);
         self.cores().iter().any(|core| !core.found.has(&asset))
     }
 
