@@ -8,12 +8,10 @@ use std::sync::{
 use http::Request;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
 
 use super::*;
-use crate::support::proxy::{Reply, reply, serve_connection};
+use crate::support::proxy::{Reply, reply, serve_tls};
 
 /// A JWT whose claims are `{"exp":1}`.
 const EXPIRED: &str = "e30.eyJleHAiOjF9.e30";
@@ -26,18 +24,6 @@ struct Issuer {
 
 impl Issuer {
     async fn start(cluster: &Cluster, id_token: String) -> Arc<Self> {
-        let certificate = CertificateDer::from_pem_file(cluster.path("serving.crt")).unwrap();
-        let key = PrivateKeyDer::from_pem_file(cluster.path("serving.key")).unwrap();
-        let tls = rustls::ServerConfig::builder_with_provider(
-            rustls::crypto::CryptoProvider::get_default()
-                .unwrap()
-                .clone(),
-        )
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate], key);
-        let tls = TlsAcceptor::from(Arc::new(tls.unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://{}/realm", listener.local_addr().unwrap());
         let issuer = Arc::new(Self {
@@ -46,13 +32,8 @@ impl Issuer {
             refreshes: 0.into(),
         });
         let serving = issuer.clone();
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let (stream, issuer) = (tls.accept(stream).await.unwrap(), serving.clone());
-                tokio::spawn(serve_connection(stream, move |request| {
-                    issuer.clone().answer(request)
-                }));
-            }
+        serve_tls(cluster, listener, move |request| {
+            serving.clone().answer(request)
         });
         issuer
     }

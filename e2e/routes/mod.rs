@@ -2,6 +2,7 @@
 //! technique with its own token. `who-can --indirect` must list exactly those that succeed.
 
 mod techniques;
+mod webhooks;
 
 use std::collections::BTreeSet;
 

@@ -73,7 +73,7 @@ impl<'a> Account<'a> {
         (code < 300).then_some(reply)
     }
 
-    async fn creates(&self, object: &Value) -> bool {
+    pub async fn creates(&self, object: &Value) -> bool {
         self.send("POST", &collection_url(object), object)
             .await
             .is_some()

@@ -8,11 +8,17 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
     sync::watch,
 };
+use tokio_rustls::TlsAcceptor;
 
 use super::Cluster;
 
@@ -44,7 +50,30 @@ pub async fn serve<F: Future<Output = Reply> + Send + 'static>(
     url
 }
 
-pub async fn serve_connection<F: Future<Output = Reply>>(
+/// With the certificate of the cluster's API server.
+pub fn serve_tls<F: Future<Output = Reply> + Send + 'static>(
+    cluster: &Cluster,
+    listener: TcpListener,
+    handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+) {
+    let certificate = CertificateDer::from_pem_file(cluster.path("serving.crt")).unwrap();
+    let key = PrivateKeyDer::from_pem_file(cluster.path("serving.key")).unwrap();
+    let config =
+        ServerConfig::builder_with_provider(CryptoProvider::get_default().unwrap().clone())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key);
+    let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let stream = tls.accept(stream).await.unwrap();
+            tokio::spawn(serve_connection(stream, handle.clone()));
+        }
+    });
+}
+
+async fn serve_connection<F: Future<Output = Reply>>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     handle: impl Fn(Request<Incoming>) -> F,
 ) {
