@@ -79,9 +79,11 @@ impl Cluster {
         unreachable!()
     }
 
+    /// Validating would have each new API server build its OpenAPI documents, which takes a second.
+    /// A server-side apply refuses unknown fields anyway.
     pub async fn install(&self, what: &str) {
-        self.kubectl(&format!("apply --server-side {what}"), "")
-            .ok();
+        let args = format!("apply --server-side --validate=false {what}");
+        self.kubectl(&args, "").ok();
         self.crds_served().await;
     }
 
