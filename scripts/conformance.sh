@@ -4,7 +4,9 @@ set -euo pipefail
 data=${1:?give the folder of conformance data: make conformance DATA=...}
 # shellcheck source=scripts/with-cluster.sh
 source "$(dirname "$0")/with-cluster.sh"
-inforce=${CARGO_TARGET_DIR:-$root/target}/debug/inforce
+# A copy, since other builds may replace the binary while the cases run.
+inforce=$cluster/inforce
+cp "${CARGO_TARGET_DIR:-$root/target}/debug/inforce" "$inforce"
 
 kubectl apply --server-side --filename "$data/crds" --filename "$root/crds" --filename "$root/e2e/crds/kyverno-webhooks.yaml" >/dev/null
 kubectl wait --for condition=Established crd --all >/dev/null
