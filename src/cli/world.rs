@@ -23,6 +23,18 @@ pub struct World {
 }
 
 impl World {
+    /// The loader has read the sources, and all that they are judged by.
+    pub async fn of_cluster(loader: Loader, scope: Scope) -> Self {
+        let marks = load::fetching(loader.marks()).await;
+        Self {
+            jobs: Jobs::of(&loader.snapshot, &marks, &scope),
+            loader,
+            scope,
+            doubts: Gaps::new(),
+            at_sync: None,
+        }
+    }
+
     /// With no `-n`, or with `-A`, the scope is every namespace.
     pub async fn of_files(
         load: &load::Args,

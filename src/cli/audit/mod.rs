@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     base::{
-        Gap, Gaps, Truth,
+        Gap, Truth,
         text::{counted, join},
     },
     finding::{Finding, ObjectRef, Severity},
@@ -32,7 +32,6 @@ use crate::{
     reach,
     report::{
         audit::{self, Audit, Baseline, Place},
-        executors::Jobs,
         lint::{self, Definitions},
         reach::{Destinations, Filter, who_can_reach},
         who_can::Asked,
@@ -231,14 +230,7 @@ async fn read(args: &Args, connection: &Connection) -> Result<World> {
         namespace: Some("".into()),
     };
     indirect::read(&mut loader, &admins).await;
-    let marks = fetching(loader.marks()).await;
-    Ok(World {
-        jobs: Jobs::of(&loader.snapshot, &marks, &scope),
-        loader,
-        scope,
-        doubts: Gaps::new(),
-        at_sync: None,
-    })
+    Ok(World::of_cluster(loader, scope).await)
 }
 
 /// What the API server or a controller would refuse. A cluster has no manifests.

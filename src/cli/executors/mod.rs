@@ -15,7 +15,7 @@ use crate::{
     base::{Gaps, Truth},
     model::Settings,
     policy::executor::derived,
-    report::executors::{self, Executors, Jobs},
+    report::executors::{self, Executors},
     snapshot::{NAMESPACES, RBAC, Scope},
     source::Loader,
 };
@@ -104,14 +104,7 @@ async fn read_cluster(args: &Args, connection: &Connection) -> Result<World> {
         whole.chain(executors::places(&scope)).collect()
     }))
     .await;
-    let marks = fetching(loader.marks()).await;
-    Ok(World {
-        jobs: Jobs::of(&loader.snapshot, &marks, &scope),
-        loader,
-        scope,
-        doubts: Gaps::new(),
-        at_sync: None,
-    })
+    Ok(World::of_cluster(loader, scope).await)
 }
 
 fn print_fix(result: &Executors, loader: &Loader, gaps: &Gaps) -> Result<()> {
