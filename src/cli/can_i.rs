@@ -18,7 +18,7 @@ use crate::{
         who_can::{Asked, NOT_FOLLOWED, Step, without_pods},
     },
     routes::{self, Goal},
-    snapshot::{Authority, RBAC, Scope},
+    snapshot::{Authority, Scope},
     source::Loader,
 };
 
@@ -53,11 +53,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let is_indirect = args.indirect || args.what.is_cluster_admin();
-    let kinds = if is_indirect {
-        indirect::kinds()
-    } else {
-        RBAC.to_vec()
-    };
+    let kinds = indirect::kinds(is_indirect);
     let settings = args.pod_security.get();
     let (mut loader, namespace) = args.load.open(connection, settings, &kinds).await?;
     let (who, own) = args.who.resolve(&loader).await?;

@@ -9,13 +9,17 @@ use crate::{
     rbac::Subject,
     report::who_can::{Asked, Step},
     routes::{self, Question, SECRETS},
-    snapshot::{Kind, Scope},
+    snapshot::{Kind, RBAC, Scope},
     source::Loader,
 };
 
 /// Those that are kept of `--from`.
-pub fn kinds() -> Vec<Kind> {
-    [routes::kinds(), &[SECRETS.kind()]].concat()
+pub fn kinds(is_indirect: bool) -> Vec<Kind> {
+    if is_indirect {
+        [routes::kinds(), &[SECRETS.kind()]].concat()
+    } else {
+        RBAC.to_vec()
+    }
 }
 
 /// Reads all that a route may go through. Returns what is missing of it.

@@ -18,7 +18,7 @@ use crate::{
         who_can::{Asked, Holder, NOT_FOLLOWED, WhoCanIndirectly, who_can, who_can_indirectly},
     },
     routes::Question,
-    snapshot::{RBAC, Scope},
+    snapshot::Scope,
     source::Loader,
 };
 
@@ -59,11 +59,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Truth> {
     let is_indirect = args.indirect || args.what.is_cluster_admin();
-    let kinds = if is_indirect {
-        indirect::kinds()
-    } else {
-        RBAC.to_vec()
-    };
+    let kinds = indirect::kinds(is_indirect);
     let settings = args.pod_security.get();
     let (mut loader, namespace) = args.load.open(connection, settings, &kinds).await?;
     let mut asked = args.what.asked(&loader.snapshot.catalog, &namespace)?;
