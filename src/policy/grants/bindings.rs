@@ -1,11 +1,11 @@
 //! Bindings to everybody, and to what does not exist.
 
-use super::{SERVICE_ACCOUNTS, object_of};
+use super::{SERVICE_ACCOUNTS, kind_of_role, object_of};
 use crate::{
     base::{Key, Name},
     finding::{Finding, Path, Rule, Severity},
     rbac::{self, Binding, Role, Subject, SubjectKind, role_title},
-    snapshot::{CLUSTER_ROLES, Kind, NAMESPACES, ROLES, Scope, Snapshot},
+    snapshot::{Kind, NAMESPACES, Scope, Snapshot},
 };
 
 /// Files need not declare these.
@@ -39,17 +39,8 @@ pub fn check(snapshot: &Snapshot, binding: &Binding) -> Vec<Finding> {
     };
     let finding = |rule, message: String| Finding::new(rule, object_of(binding), message);
 
-    let roles = if binding.role.is_cluster() {
-        &CLUSTER_ROLES
-    } else {
-        &ROLES
-    };
-    if is_missing(
-        snapshot,
-        roles.kind(),
-        &binding.role,
-        &binding.role.namespace,
-    ) {
+    let kind = kind_of_role(&binding.role);
+    if is_missing(snapshot, kind, &binding.role, &binding.role.namespace) {
         let message = format!("{} {absent}", role_title(&binding.role));
         found.push(finding(Rule::MissingRole, message).at(Path::of(&["roleRef", "name"])));
     }

@@ -16,8 +16,8 @@ use crate::{
     model::core::Exists,
     rbac::{Binding, Role, Subject},
     snapshot::{
-        CLUSTER_FINDINGS_NAMESPACE, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Input, NAMESPACES, Place,
-        RBAC, ROLE_BINDINGS, ROLES, Snapshot, Table, home_of,
+        CLUSTER_FINDINGS_NAMESPACE, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, Input, Kind, NAMESPACES,
+        Place, RBAC, ROLE_BINDINGS, ROLES, Snapshot, Table, home_of,
     },
 };
 
@@ -30,6 +30,15 @@ pub fn table_of(key: &Key) -> &'static Table<Binding> {
         &CLUSTER_ROLE_BINDINGS
     } else {
         &ROLE_BINDINGS
+    }
+}
+
+/// That of the role with this key.
+fn kind_of_role(key: &Key) -> Kind {
+    if key.is_cluster() {
+        CLUSTER_ROLES.kind()
+    } else {
+        ROLES.kind()
     }
 }
 

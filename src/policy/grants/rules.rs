@@ -1,6 +1,7 @@
 //! Rules that no request can match. A role may well be ready for a CRD or an API that is not there
 //! yet, so only what is sure to be a mistake counts.
 
+use super::kind_of_role;
 use crate::{
     base::{
         Name,
@@ -9,7 +10,6 @@ use crate::{
     catalog::{Catalog, Resource, is_unserved},
     finding::{Finding, Path, Rule},
     rbac::{self, Role, VERBS, qualified},
-    snapshot::{CLUSTER_ROLES, ROLES},
 };
 
 pub fn check(catalog: &Catalog, role: &Role) -> Vec<Finding> {
@@ -18,11 +18,6 @@ pub fn check(catalog: &Catalog, role: &Role) -> Vec<Finding> {
     if role.is_aggregated() || role.is_built_in() {
         return found;
     }
-    let table = if role.key.is_cluster() {
-        &CLUSTER_ROLES
-    } else {
-        &ROLES
-    };
     for (index, rule) in role.rules.iter().enumerate() {
         let of_resources = rule
             .resources
@@ -36,7 +31,7 @@ pub fn check(catalog: &Catalog, role: &Role) -> Vec<Finding> {
         if !mistakes.is_empty() {
             let finding = Finding::new(
                 Rule::MatchesNothing,
-                table.kind().object(&role.key),
+                kind_of_role(&role.key).object(&role.key),
                 join(mistakes, "; "),
             );
             found.push(finding.at(Path::of(&["rules"]).index(index)));
