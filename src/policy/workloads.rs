@@ -50,6 +50,11 @@ pub fn kinds() -> [Kind; WORKLOADS.len()] {
     WORKLOADS.each_ref().map(Table::kind)
 }
 
+/// Whether any namespace has one.
+pub fn exist(snapshot: &Snapshot) -> bool {
+    kinds().into_iter().any(|kind| snapshot.count(kind) > 0)
+}
+
 pub fn input(place: Place) -> Input {
     Input::new(place, kinds())
 }

@@ -244,10 +244,7 @@ pub fn who_can_indirectly(
 pub fn without_pods(snapshot: &Snapshot, asked: &Asked) -> Option<String> {
     let kinds = workloads::kinds();
     let (is_empty, place) = match asked.namespace.as_deref().unwrap_or_default() {
-        "" => (
-            kinds.iter().all(|&kind| snapshot.count(kind) == 0),
-            "the cluster",
-        ),
+        "" => (!workloads::exist(snapshot), "the cluster"),
         own => {
             let mut keys = kinds
                 .iter()

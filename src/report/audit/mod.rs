@@ -351,10 +351,7 @@ fn left_out(snapshot: &Snapshot, scope: &Scope) -> Vec<String> {
         left_out
             .push("Whether the namespaces of bindings exist, since the files declare none.".into());
     }
-    if workloads::kinds()
-        .iter()
-        .all(|&kind| snapshot.count(kind) == 0)
-    {
+    if !workloads::exist(snapshot) {
         left_out
             .push("Routes by way of a node or a running pod, since there is no workload.".into());
     }

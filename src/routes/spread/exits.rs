@@ -87,10 +87,7 @@ impl Side<'_, '_> {
     }
 
     fn leads_to_other_pods(&mut self, namespace: &str) -> bool {
-        let snapshot = self.world.snapshot;
-        let has_pods = workloads::kinds()
-            .iter()
-            .any(|&kind| snapshot.count(kind) > 0);
+        let has_pods = workloads::exist(self.world.snapshot);
         let starts_pods = self.may_write(namespace, &[Objects::Pods, Objects::Workloads])
             || self.has_outsider(Power::Debug, namespace)
             || [Objects::Pods, Objects::Workloads, Objects::MutatingWebhooks]
