@@ -8,15 +8,15 @@ use crate::{
 };
 
 impl Side<'_, '_> {
-    /// Follows a subject of a ClusterRoleBinding, and whoever can become it.
-    pub(super) fn follow_subject(&mut self, subject: &Subject) {
+    /// Follows whoever can get the role of a ClusterRoleBinding, or become one of its subjects.
+    pub(super) fn follow_holders(&mut self, asset: Asset) {
         if self.spread.extent == Extent::Cluster
-            || self.is_in_core(subject)
-            || !self.followed.insert(subject.clone())
+            || self.core_has(&asset)
+            || !self.followed.insert(asset.clone())
         {
             return;
         }
-        match self.outsiders_with(Asset::being(subject)) {
+        match self.outsiders_with(asset) {
             Some(holders) => holders.iter().for_each(|own| self.follow_rights_of(own)),
             None => self.widen(Extent::Cluster),
         }

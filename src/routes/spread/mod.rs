@@ -7,11 +7,18 @@ mod outsiders;
 
 use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
-use super::{Goal, holders::Part, world::World};
+use foldhash::HashSet;
+
+use super::{
+    Goal,
+    asset::{Asset, Login, What},
+    holders::Part,
+    world::World,
+};
 use crate::{
     base::{Key, Name},
     policy::{executor::derived::loans, workloads::WORKLOADS},
-    rbac::{Binding, Objects, Power, Role, Rule, Subject},
+    rbac::{Binding, Objects, Power, Role, Rule},
     snapshot::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS, ROLES, Snapshot},
 };
 
@@ -44,9 +51,9 @@ struct Side<'s, 'a> {
     spread: &'s mut Spread,
     visited: BTreeSet<Name>,
     pending: Vec<Name>,
-    /// Subjects of ClusterRoleBindings.
-    followed: BTreeSet<Subject>,
-    /// The cluster-wide powers of all who can become those.
+    /// Roles and subjects of ClusterRoleBindings.
+    followed: HashSet<Asset>,
+    /// The cluster-wide powers of all who can get those.
     halves: BTreeSet<Power>,
 }
 
@@ -63,7 +70,7 @@ pub fn between(old: &Snapshot, new: &Snapshot, goal: &Goal) -> Spread {
             spread: &mut spread,
             visited: BTreeSet::new(),
             pending: Vec::new(),
-            followed: BTreeSet::new(),
+            followed: HashSet::default(),
             halves: BTreeSet::new(),
         };
         side.start();
@@ -181,11 +188,15 @@ impl Side<'_, '_> {
             return self.reach(&binding.key.namespace);
         }
         self.widen(Extent::Namespaces);
-        self.spread.has_cluster_binding |= home.is_none();
-        for subject in &binding.subjects {
-            if home.is_none() || subject.home().as_ref() == home {
-                self.follow_subject(subject);
-            }
+        if home.is_none() {
+            self.spread.has_cluster_binding = true;
+            // Not only its subjects: others may be able to add themselves to it.
+            let role = What::Role(binding.role.clone(), Login::AnyHow);
+            return self.follow_holders(role.cluster_wide());
+        }
+        let subjects = binding.subjects.iter();
+        for subject in subjects.filter(|own| own.home().as_ref() == home) {
+            self.follow_holders(Asset::being(subject));
         }
     }
 }

@@ -198,6 +198,11 @@ fn some_change(random: &mut Rng, old: &Snapshot) -> Snapshot {
     }
 }
 
+fn route_in_words(question: Question<'_>, subject: &Subject, namespace: &str) -> String {
+    let route = question.route_of(&subject.identity(), Some(namespace));
+    sentence(subject, &route.unwrap())
+}
+
 /// Holds a change to the plain search on each side of it, and counts the new holders.
 #[track_caller]
 fn assert_shows_newcomers(old: &Snapshot, new: &Snapshot, goal: &Goal, seed: u64) -> usize {
@@ -219,7 +224,16 @@ fn assert_shows_newcomers(old: &Snapshot, new: &Snapshot, goal: &Goal, seed: u64
             gains += 1;
             assert!(
                 is_covered(newcomer, &shown),
-                "seed {seed}: {newcomer} in {namespace}"
+                "seed {seed}: {:?} does not show in {namespace} that {}",
+                change.namespaces(),
+                route_in_words(
+                    Question {
+                        snapshot: new,
+                        goal
+                    },
+                    newcomer,
+                    namespace
+                )
             );
         }
         assert!(
@@ -258,6 +272,60 @@ fn a_right_counts_with_those_that_the_same_few_subjects_have() {
         }
     }
     assert!(gains > 100, "only {gains} gains were tried");
+}
+
+/// Bindings and roles are the objects that these act on.
+const RULES_OVER_RBAC: [&str; 12] = [
+    "get secrets",
+    "create pods",
+    "bind roles.rbac",
+    "bind roles.rbac; create rolebindings.rbac",
+    "bind clusterroles.rbac shared",
+    "bind clusterroles.rbac shared; patch rolebindings,clusterrolebindings.rbac",
+    "bind clusterroles.rbac spare; create rolebindings.rbac",
+    "create rolebindings.rbac",
+    "patch rolebindings,clusterrolebindings.rbac",
+    "escalate,patch roles.rbac",
+    "escalate,patch clusterroles.rbac shared",
+    "create serviceaccounts/token y",
+];
+
+/// A right of one of a few subjects, or a role that others may be able to bind, join or rewrite.
+fn some_rbac(random: &mut Rng) -> String {
+    let subject = pick(random, &["u0", "u1", "b/y", "@system:serviceaccounts:b"]);
+    let place = pick(random, &["", "", "a", "b"]);
+    let key = |name| format!("{place}/{name}").trim_start_matches('/').to_owned();
+    let rules = pick(random, &RULES_OVER_RBAC);
+    match random.u8(..6) {
+        0 => role_with("shared", rules),
+        1 => role_with(&key("spare"), rules),
+        2 => bind(&key("shared"), "shared", subject),
+        3 => bind(&key("spare"), &key("spare"), subject),
+        _ => may(subject, place, rules),
+    }
+}
+
+/// Calls with each of a run of writes to RBAC, as the cluster before it and after it.
+fn for_each_rbac_write(mut check: impl FnMut([&Snapshot; 2], &Goal, u64)) {
+    for seed in seeds().step_by(4) {
+        let random = &mut Rng::with_seed(seed);
+        let (mut old, goal) = (some_cluster(random), &some_goal(random));
+        old = apply(&old, &String::from_iter((0..6).map(|_| some_rbac(random))));
+        for _ in 0..5 {
+            let new = apply(&old, &some_rbac(random));
+            check([&old, &new], goal, seed);
+            old = new;
+        }
+    }
+}
+
+#[test]
+fn a_role_or_binding_counts_for_all_who_may_bind_join_or_rewrite_it() {
+    let mut gains = 0;
+    for_each_rbac_write(|[old, new], goal, seed| {
+        gains += assert_shows_newcomers(old, new, goal, seed);
+    });
+    assert!(gains > 50, "only {gains} gains were tried");
 }
 
 #[test]
@@ -315,6 +383,21 @@ fn impersonating_an_account_anywhere_unlocks_the_groups_that_one_may_impersonate
     let group = may("u", "", "impersonate groups g") + &may("@g", "prod", "get secrets");
     let write = may("u", "dev", "impersonate serviceaccounts");
     assert!(shows_u_in_prod(&world(&group), &write));
+}
+
+#[test]
+fn a_new_cluster_role_binding_counts_for_one_who_may_join_it() {
+    let joining = "bind clusterroles.rbac shared; patch clusterrolebindings.rbac";
+    let cluster = [
+        may("u", "", joining),
+        may("u", "prod", "patch rolebindings.rbac"),
+        role_with("shared", "bind roles.rbac"),
+        role_with("prod/r", "get secrets"),
+        bind("prod/b", "prod/r", "@sre"),
+        bind("root", "cluster-admin", "@sre"),
+    ];
+    let write = bind("b", "shared", "@sre");
+    assert!(shows_u_in_prod(&world(&cluster.concat()), &write));
 }
 
 #[test]
