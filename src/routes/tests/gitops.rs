@@ -100,6 +100,33 @@ fn whoever_edits_a_repository_acts_as_what_syncs_from_it() {
 }
 
 #[test]
+fn an_account_that_is_lent_has_the_rights_of_its_namespace_s_group() {
+    let spec = "spec: {serviceAccountName: ci, sourceRef: {kind: GitRepository, name: r, namespace: open}}";
+    let sync = object(
+        "kustomize.toolkit.fluxcd.io/v1",
+        "Kustomization",
+        "dev/k",
+        spec,
+    );
+    let repositories = "patch gitrepositories.source.toolkit.fluxcd.io";
+    let loans = [
+        ("dev", sync + &may("u", "open", repositories)),
+        (
+            "dev",
+            argo(true, &choosing("dev")) + &may("u", "argocd", APPLICATIONS),
+        ),
+        ("flux-system", may("u", "open", KUSTOMIZATIONS)),
+    ];
+    let has_route = |(home, loan): &(&str, String)| {
+        [home, "other"].map(|home| {
+            let group = format!("@system:serviceaccounts:{home}");
+            to_secrets(&(may(&group, "prod", "get secrets") + loan)).is_some()
+        })
+    };
+    assert_eq!(loans.each_ref().map(has_route), [[true, false]; 3]);
+}
+
+#[test]
 fn an_application_acts_as_argo_cd_unless_that_impersonates() {
     let writer = may("u", "argocd", APPLICATIONS);
     assert!(to_admin(&(argo(false, "") + &writer)).is_some());

@@ -5,7 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::*;
-use crate::{snapshot::ROLE_BINDINGS, source::kinds};
+use crate::{
+    base::Key,
+    routes::{
+        asset::{Asset, Login},
+        search::Within,
+    },
+    snapshot::ROLE_BINDINGS,
+    source::kinds,
+};
 
 const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
 const RULES: [&str; 42] = [
@@ -184,6 +192,33 @@ fn asking_about_one_user_agrees_with_the_list() {
             );
         }
     }
+}
+
+#[test]
+fn whoever_can_get_the_token_of_a_holder_is_a_holder() {
+    let mut steps = 0;
+    for seed in seeds().step_by(2) {
+        let random = &mut Rng::with_seed(seed);
+        let (cluster, goal) = (some_cluster(random), &some_goal(random));
+        let groups = ["@system:serviceaccounts:b", "@system:serviceaccounts"];
+        let holder = pick(random, &[groups[0], groups[0], groups[1], "b/x"]);
+        let rights = may(holder, "a", "* *.*") + &some_rbac(random);
+        let snapshot = &apply(&cluster, &rights);
+        let question = Question { snapshot, goal };
+        let holders = subjects(&question.holders(Some("a")));
+        for name in ["x", "y"] {
+            let account = Subject::account(Key::new("b", name));
+            if !is_covered(&account, &holders) {
+                continue;
+            }
+            let token = Asset::subject(account, Login::WithCredentials);
+            for subject in question.search(token, Within::All, None).subjects() {
+                steps += 1;
+                assert!(is_covered(subject, &holders), "seed {seed}: {subject}");
+            }
+        }
+    }
+    assert!(steps > 100, "only {steps} steps were tried");
 }
 
 fn some_change(random: &mut Rng, old: &Snapshot) -> Snapshot {

@@ -60,6 +60,18 @@ pub fn flux_kinds(snapshot: &Snapshot) -> impl Iterator<Item = Objects> {
     installed.map(|(_, objects)| objects)
 }
 
+fn stands_for(account: &Key, name: &Name) -> bool {
+    account.name.is_empty() || account.name == *name
+}
+
+fn of_account<'a, T>(all: &'a BTreeMap<Key, T>, account: &'a Key) -> impl Iterator<Item = &'a T> {
+    let is_meant = |key: &Key| key.namespace == account.namespace && stands_for(account, &key.name);
+    let meant = all
+        .range(account..)
+        .take_while(move |(key, _)| is_meant(key));
+    meant.map(|(_, own)| own)
+}
+
 impl Lenders {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut lenders = Self::default();
@@ -121,17 +133,22 @@ impl Lenders {
         self.impersonating.push(home);
     }
 
+    /// With no name, those of any account of the namespace.
     pub fn loans(&self, snapshot: &Snapshot, account: &Key) -> Vec<Loan> {
-        let as_controller = self.controllers.get(account).into_iter().flatten();
+        let as_controller = of_account(&self.controllers, account).flatten();
         let mut loans = Vec::from_iter(as_controller.map(|loan| match loan {
             (Objects::Applications, Some(home)) => Loan::Application(home.clone()),
             (objects, namespace) => Loan::Flux(*objects, namespace.clone()),
         }));
-        let repositories = self.repositories.get(account).into_iter().flatten();
+        let repositories = of_account(&self.repositories, account).flatten();
         loans.extend(repositories.cloned().map(Loan::Repository));
-        let projects = self.projects.get(&account.name).into_iter().flatten();
-        let projects = projects.filter(|key| project::may_choose(snapshot, key, account));
-        loans.extend(projects.cloned().map(Loan::Project));
+        let choices = self.projects.range(account.name.clone()..);
+        for (name, projects) in choices.take_while(|(name, _)| stands_for(account, name)) {
+            let chosen = Key::new(account.namespace.clone(), name.clone());
+            let choosing = projects.iter();
+            let choosing = choosing.filter(|key| project::may_choose(snapshot, key, &chosen));
+            loans.extend(choosing.cloned().map(Loan::Project));
+        }
         loans.extend(self.impersonating.iter().cloned().map(Loan::NewProject));
         loans
     }
