@@ -290,6 +290,11 @@ impl Subject {
         self.is_anonymous() || (self.kind == SubjectKind::Group && groups.contains(&&*self.name))
     }
 
+    /// Whether it is a group that other subjects are in by their nature.
+    pub(crate) fn is_implied_group(&self) -> bool {
+        self.kind == SubjectKind::Group && (self.is_everyone() || self.home().is_some())
+    }
+
     pub(crate) fn fingerprint(&self) -> u64 {
         match self.kind {
             SubjectKind::Group => fingerprint(true, &self.name),

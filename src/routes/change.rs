@@ -8,7 +8,7 @@ use super::{
     asset::{Asset, What},
     holders::Part,
     search::Within,
-    spread::{self, Extent, Spread},
+    spread::{self, Allowed, Extent, Spread},
 };
 use crate::{base::Name, snapshot::Snapshot};
 
@@ -30,9 +30,18 @@ pub struct Gain<'a> {
 
 impl<'a> Change<'a> {
     pub fn between(old: &'a Snapshot, new: &'a Snapshot, goal: &'a Goal) -> Self {
+        Self::of([old, new], goal, None)
+    }
+
+    /// It may leave out what the allowed gain, so it is good only for finding other newcomers.
+    pub fn to_others_than(allowed: Allowed<'_>, sides: [&'a Snapshot; 2], goal: &'a Goal) -> Self {
+        Self::of(sides, goal, Some(allowed))
+    }
+
+    fn of([old, new]: [&'a Snapshot; 2], goal: &'a Goal, allowed: Option<Allowed<'_>>) -> Self {
         let mut change = Self {
             sides: [old, new].map(|snapshot| Question { snapshot, goal }),
-            spread: spread::between(old, new, goal),
+            spread: spread::between(old, new, goal, allowed),
             common: None,
         };
         if matches!(change.spread.extent, Extent::Namespaces | Extent::Nodes) {

@@ -78,7 +78,7 @@ pub fn input() -> Input {
 }
 
 fn readers<'a>(old: &'a Snapshot, new: &'a Snapshot) -> Vec<&'a Name> {
-    let spread = spread::between(old, new, GOAL);
+    let spread = spread::between(old, new, GOAL, None);
     if spread.extent == Extent::Nowhere {
         return Vec::new();
     }

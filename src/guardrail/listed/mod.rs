@@ -10,7 +10,7 @@ use crate::{
     base::{Gap, Name},
     catalog::Catalog,
     cel::Listing,
-    rbac::qualified,
+    rbac::{Subject, qualified},
     reach,
     routes::{self, Change, Goal, Holder, Holders, Question},
     snapshot::{Input, Inputs, Place, Snapshot},
@@ -26,6 +26,8 @@ pub enum Listed<'a> {
 pub enum Entry<'a> {
     Holder(Holder<'a>),
     Caller(&'a Caller),
+    /// One who is tried on an allow-list before any route is looked for.
+    Candidate(&'a Subject),
 }
 
 /// What a listing of holders asks. `None` for one of callers.
@@ -135,13 +137,13 @@ impl<'a> Entry<'a> {
         match self {
             Self::Holder(holder) => holder.subject.to_string(),
             Self::Caller(caller) => caller.source.to_string(),
+            Self::Candidate(subject) => subject.to_string(),
         }
     }
 
     pub fn to_json(self, snapshot: &Snapshot, namespace: &str) -> Value {
         match self {
-            Self::Holder(holder) => {
-                let subject = holder.subject;
+            Self::Holder(Holder { subject, .. }) | Self::Candidate(subject) => {
                 json!({
                     "id": self.id(),
                     "kind": subject.kind,
@@ -166,7 +168,7 @@ impl<'a> Entry<'a> {
     /// Why it may not belong in the listing.
     pub fn doubt(self) -> Option<&'a Gap> {
         match self {
-            Self::Holder(_) => None,
+            Self::Holder(_) | Self::Candidate(_) => None,
             Self::Caller(caller) => caller.doubt.as_ref(),
         }
     }
@@ -183,6 +185,7 @@ impl<'a> Entry<'a> {
                 } = caller;
                 format!("{source} can reach {destination} on {}", caller.ports())
             }
+            Self::Candidate(subject) => format!("{subject} may have a route"),
         }
     }
 }

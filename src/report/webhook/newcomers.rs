@@ -10,6 +10,7 @@ use crate::{
     guardrail::{self, Assertion, Entry, Evaluation, Guardrail},
     model::core::Namespace,
     policy::Context,
+    rbac::Subject,
     routes::{Change, Gain},
 };
 
@@ -63,9 +64,15 @@ impl<'a> AllowList<'a> {
             .listings
             .iter()
             .filter_map(|(_, goal)| goal.as_ref());
-        let changes = Vec::from_iter(
-            goals.map(|goal| Change::between(before.snapshot, after.snapshot, goal)),
-        );
+        let changes = Vec::from_iter(goals.enumerate().map(|(index, goal)| {
+            let is_allowed = |subject: &Subject| {
+                let alone = (index, Entry::Candidate(subject));
+                let mut evaluation = Evaluation::of_allow_lists(guardrail, after, None);
+                let result = evaluation.result(assertion, || Box::new(std::iter::once(alone)));
+                result.result.is_met()
+            };
+            Change::to_others_than(&is_allowed, [before.snapshot, after.snapshot], goal)
+        }));
         let common = Vec::from_iter(changes.iter().map(Change::common_gain));
         let mut allow_list = Self {
             guardrail,

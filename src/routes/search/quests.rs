@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::{MAIN, Search, Task};
 use crate::{
     base::Key,
-    rbac::{Subject, SubjectKind},
+    rbac::Subject,
     routes::{
         asset::{Asset, What},
         found::{Edge, Fact, fact_about, has},
@@ -170,7 +170,7 @@ impl Search<'_, '_> {
         });
 
         let mut candidates = vec![holder];
-        if matches!(&asset.what, What::Subject(subject, _) if is_implied(subject)) {
+        if matches!(&asset.what, What::Subject(subject, _) if subject.is_implied_group()) {
             let is_first = self.found.facts[holder].quest == first;
             candidates.extend(&self.quests[if is_first { second } else { first }].holders);
         }
@@ -205,9 +205,4 @@ impl Search<'_, '_> {
             groups.find_map(|group| fact_about(seen, &Subject::group(group.clone())))
         })
     }
-}
-
-/// Whether it is a group that other subjects are in by their nature.
-fn is_implied(subject: &Subject) -> bool {
-    subject.kind == SubjectKind::Group && (subject.is_everyone() || subject.home().is_some())
 }

@@ -17,6 +17,7 @@ impl Side<'_, '_> {
             return;
         }
         match self.outsiders_with(asset) {
+            Some(holders) if self.are_allowed(&holders) => {}
             Some(holders) => holders.iter().for_each(|own| self.follow_rights_of(own)),
             None => self.widen(Extent::Cluster),
         }

@@ -11,14 +11,20 @@ use crate::{
 impl Side<'_, '_> {
     /// Whether a binding of the namespace lets somebody write such objects, or could be made to.
     fn may_write(&mut self, namespace: &str, objects: &[Objects]) -> bool {
-        let roles = [Objects::Roles, Objects::ClusterRoles].into_iter();
-        let mut overrides = roles.flat_map(|own| [Power::Bind(own), Power::Escalate(own)]);
         let mut writes = (objects.iter())
             .flat_map(|&own| [Power::Create(own), Power::Edit(own), Power::Delete(own)]);
-        let scope = self.world.scope(namespace);
-        let is_granted = |power| scope.grants(power).next().is_some();
-        writes.any(is_granted)
-            || overrides.any(|power| is_granted(power) || self.has_outsider(power, ""))
+        writes.any(|power| self.is_granted(power, namespace)) || self.may_override(namespace)
+    }
+
+    /// Whether somebody may have `bind` or `escalate` in the namespace.
+    pub(super) fn may_override(&mut self, namespace: &str) -> bool {
+        let roles = [Objects::Roles, Objects::ClusterRoles].into_iter();
+        let mut overrides = roles.flat_map(|own| [Power::Bind(own), Power::Escalate(own)]);
+        overrides.any(|power| self.is_granted(power, namespace) || self.has_outsider(power, ""))
+    }
+
+    fn is_granted(&mut self, power: Power, namespace: &str) -> bool {
+        self.world.scope(namespace).grants(power).next().is_some()
     }
 
     pub(super) fn follow(&mut self) {

@@ -1,6 +1,7 @@
 //! Where a change to the cluster can open or close a route. It follows routes forwards, a namespace
 //! at a time, and errs on the side of too far.
 
+mod allowed;
 mod cluster_wide;
 mod exits;
 mod outsiders;
@@ -9,6 +10,7 @@ use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
 use foldhash::HashSet;
 
+pub use self::allowed::Allowed;
 use super::{
     Goal,
     asset::{Asset, Login, What},
@@ -46,6 +48,7 @@ pub enum Extent {
 struct Side<'s, 'a> {
     world: World<'a>,
     other: &'a Snapshot,
+    allowed: Option<Allowed<'s>>,
     /// Of this side, and of the other. Most changes never need them.
     cores: OnceCell<[Arc<Part>; 2]>,
     spread: &'s mut Spread,
@@ -57,7 +60,12 @@ struct Side<'s, 'a> {
     halves: BTreeSet<Power>,
 }
 
-pub fn between(old: &Snapshot, new: &Snapshot, goal: &Goal) -> Spread {
+pub fn between(
+    old: &Snapshot,
+    new: &Snapshot,
+    goal: &Goal,
+    allowed: Option<Allowed<'_>>,
+) -> Spread {
     let mut spread = Spread::default();
     if loans::may_differ(old, new) {
         spread.extent = Extent::Cluster;
@@ -66,6 +74,7 @@ pub fn between(old: &Snapshot, new: &Snapshot, goal: &Goal) -> Spread {
         let mut side = Side {
             world: World::new(snapshot, goal),
             other,
+            allowed,
             cores: OnceCell::new(),
             spread: &mut spread,
             visited: BTreeSet::new(),
@@ -106,7 +115,12 @@ impl Side<'_, '_> {
                 .changes_since(other, table)
                 .filter_map(|own| own.new)
             {
-                self.grant(binding, None);
+                if self.serves_only_the_allowed(binding) {
+                    // It may still let others into the core.
+                    self.widen(Extent::Namespaces);
+                } else {
+                    self.grant(binding, None);
+                }
             }
         }
         for table in [&ROLES, &CLUSTER_ROLES] {

@@ -238,10 +238,15 @@ fn route_in_words(question: Question<'_>, subject: &Subject, namespace: &str) ->
     sentence(subject, &route.unwrap())
 }
 
-/// Holds a change to the plain search on each side of it, and counts the new holders.
+/// Holds a change to the plain search on each side of it, and counts the new holders. Each seed
+/// has its own allow-list, whose subjects need not show.
 #[track_caller]
 fn assert_shows_newcomers(old: &Snapshot, new: &Snapshot, goal: &Goal, seed: u64) -> usize {
-    let change = Change::between(old, new, goal);
+    let random = &mut Rng::with_seed(seed);
+    let mut allowed = vec!["u0", "u1", "x", "y", "g", "system:serviceaccounts:b"];
+    allowed.retain(|_| random.u8(..3) == 0);
+    let is_allowed = |subject: &Subject| allowed.contains(&subject.name.as_str());
+    let change = Change::to_others_than(&is_allowed, [old, new], goal);
     let mut gains = 0;
     for namespace in NAMESPACES {
         let [before, after] = [old, new]
@@ -255,7 +260,8 @@ fn assert_shows_newcomers(old: &Snapshot, new: &Snapshot, goal: &Goal, seed: u64
         }
         let shown = shown.iter().flat_map(|gain| gain.newcomers());
         let shown = BTreeSet::from_iter(shown.map(|own| own.subject.clone()));
-        for newcomer in after.iter().filter(|own| !is_covered(own, &before)) {
+        let newcomers = after.iter().filter(|own| !is_covered(own, &before));
+        for newcomer in newcomers.filter(|own| !is_allowed(own)) {
             gains += 1;
             assert!(
                 is_covered(newcomer, &shown),
@@ -457,6 +463,21 @@ fn two_halves_cluster_wide_reach_every_namespace() {
     let half = may("u", "", "bind roles.rbac") + &role_with("prod/r", "get secrets");
     let write = may("u", "", "create rolebindings.rbac");
     assert!(shows_u_in_prod(&world(&half), &write));
+}
+
+#[test]
+fn a_grant_that_only_the_allowed_can_use_takes_no_search_of_any_namespace() {
+    let roles = role_with("binder", "bind roles.rbac; create rolebindings.rbac")
+        + &role_with("pods", "create pods");
+    let old = &world(&(roles + &deployment("prod/web", "")));
+    let goal = &reading_secrets();
+    let is_sre = |subject: &Subject| subject.name == "sre";
+    for (key, role) in [("b", "binder"), ("open/b", "pods")] {
+        let new = &apply(old, &bind(key, role, "@sre"));
+        assert_eq!(Change::between(old, new, goal).namespaces(), None);
+        let change = Change::to_others_than(&is_sre, [old, new], goal);
+        assert_eq!(change.namespaces(), Some(&BTreeSet::new()));
+    }
 }
 
 #[test]

@@ -105,6 +105,22 @@ fn a_cluster_wide_grant_is_judged_in_each_namespace_if_the_list_depends_on_it() 
 }
 
 #[test]
+fn a_grant_to_an_account_on_the_list_is_refused_if_another_can_become_it() {
+    let expression = "whoCan('get', 'secrets').all(s, s.id == 'ServiceAccount web/robot')";
+    let roles = role_with(
+        "binder",
+        "bind clusterroles.rbac pods; create rolebindings.rbac",
+    );
+    let token = may("ci", "web", "create serviceaccounts/token robot");
+    for key in ["shop/b", "everywhere"] {
+        let grant = bind(key, "binder", "web/robot");
+        let given = |more: &str| outcome(&guarded("", expression, more), "", &grant);
+        assert_eq!(given(&roles), ALLOWED);
+        assert_eq!(given(&(roles.clone() + &token)), REFUSED);
+    }
+}
+
+#[test]
 fn an_exempt_subject_is_let_through() {
     let spec = "exemptions: [{reason: r, owner: o, expires: '2026-01-01', subjects: [User ci], namespaces: [shop]}]";
     let cluster = guarded(spec, ONLY_SRE, &namespace("bank", PROD));
