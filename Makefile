@@ -7,7 +7,7 @@ WITH_TOOLS = tools=$$(scripts/tools.sh etcd kube-apiserver kube-controller-manag
 test faults conformance: export GOGC = 400
 
 demo: ## Run the operator on a throwaway control plane
-	cargo build --locked
+	cargo build --locked $(CARGO_FLAGS)
 	scripts/demo.sh
 
 test: ## The unit tests, and the e2e tests against real control planes
@@ -23,7 +23,7 @@ mutants: ## Remove each mechanism behind docs/cache.md, and expect a test to fai
 	scripts/mutants.sh '$(ONLY)'
 
 conformance: ## Recorded cases and the real foreign CRDs: make conformance DATA=folder
-	cargo build --locked
+	cargo build --locked $(CARGO_FLAGS)
 	scripts/conformance.sh "$(DATA)"
 
 bench: ## The table in docs/performance.md; ROWS=name,name picks some

@@ -4,7 +4,7 @@
 #   binary.sh amd64|arm64 CARGO_PROFILE FILE [RUSTC FLAG...]
 #
 # The flags reach only the last step, so the dependencies of any other build are used again. Another machine's
-# architecture needs its Rust target, and Debian's cross compiler for it.
+# architecture needs its Rust target, and Debian's cross compiler for it. $CARGO_FLAGS goes to cargo.
 set -euo pipefail
 arch=$1 profile=$2 file=$3
 case $arch in
@@ -18,5 +18,6 @@ if [[ $cpu != "$(uname -m)" ]]; then
   triple=$cpu-unknown-linux-gnu
   built+=/$triple cross=(--target "$triple" --config "target.$triple.linker='$cpu-linux-gnu-gcc'")
 fi
-cargo rustc --locked --profile "$profile" --bin inforce "${cross[@]}" -- -C strip=symbols "${@:4}"
+read -ra flags <<<"${CARGO_FLAGS:-}"
+cargo rustc --locked --profile "$profile" --bin inforce "${cross[@]}" "${flags[@]}" -- -C strip=symbols "${@:4}"
 install -D -m 755 "$built/${profile/#dev/debug}/inforce" "$file"
