@@ -16,6 +16,8 @@ use crate::{
     },
 };
 
+const BIND_CLUSTER_ROLES: Power = Power::Bind(Objects::ClusterRoles);
+
 impl Side<'_, '_> {
     /// Whether all that it can do leads to the goal in every namespace anyway.
     pub(super) fn is_in_core(&self, subject: &Subject) -> bool {
@@ -66,14 +68,27 @@ impl Side<'_, '_> {
     pub(super) fn may_be_bound(&mut self, power: Power, namespace: &str) -> bool {
         let scope = self.world.scope(namespace);
         let is_bindable = scope.holders(power, &Names::Some).any(|role| {
-            // Whoever can bind every ClusterRole cluster-wide is in the core.
-            let bind = Power::Bind(Objects::ClusterRoles);
-            !namespace.is_empty() || self.world.is_named(bind, "", &role.key.name)
+            !namespace.is_empty() || self.is_named_to_bind(&role.key) || self.may_bind_any()
         });
         let mut binds = [Objects::Roles, Objects::ClusterRoles]
             .map(Power::Bind)
             .into_iter();
         is_bindable
             && binds.any(|bind| self.has_outsider(bind, namespace) || self.has_outsider(bind, ""))
+    }
+
+    fn is_named_to_bind(&mut self, role: &Key) -> bool {
+        self.world.is_named(BIND_CLUSTER_ROLES, "", &role.name)
+    }
+
+    /// Whether an outsider may have `bind` on every ClusterRole. That is no way into the core for one
+    /// who can only join some ClusterRoleBindings.
+    fn may_bind_any(&mut self) -> bool {
+        let scope = self.world.scope("");
+        scope.holders(BIND_CLUSTER_ROLES, &Names::All).any(|role| {
+            let bindings = scope.bindings(&role.key).iter();
+            let mut subjects = bindings.flat_map(|binding| &binding.subjects);
+            subjects.any(|own| self.is_outsider(own)) || self.is_named_to_bind(&role.key)
+        })
     }
 }

@@ -29,7 +29,7 @@ const RULES: [&str; 42] = [
     "escalate,create roles,clusterroles.rbac",
     "delete roles,clusterroles.rbac",
     "create gitrepositories.source.toolkit.fluxcd.io",
-    "delete gitrepositories.source.toolkit.fluxcd.io",
+    "deletecollection gitrepositories.source.toolkit.fluxcd.io",
     "patch pods x",
     "create serviceaccounts/token x",
     "create serviceaccounts/token y",
@@ -316,7 +316,7 @@ fn a_right_counts_with_those_that_the_same_few_subjects_have() {
 }
 
 /// Bindings and roles are the objects that these act on.
-const RULES_OVER_RBAC: [&str; 12] = [
+const RULES_OVER_RBAC: [&str; 13] = [
     "get secrets",
     "create pods",
     "bind roles.rbac",
@@ -324,6 +324,7 @@ const RULES_OVER_RBAC: [&str; 12] = [
     "bind clusterroles.rbac shared",
     "bind clusterroles.rbac shared; patch rolebindings,clusterrolebindings.rbac",
     "bind clusterroles.rbac spare; create rolebindings.rbac",
+    "bind clusterroles.rbac; patch clusterrolebindings.rbac spare",
     "create rolebindings.rbac",
     "patch rolebindings,clusterrolebindings.rbac",
     "escalate,patch roles.rbac",
@@ -409,6 +410,28 @@ fn a_binding_of_no_use_counts_for_one_who_may_bind_the_right_to_rewrite_its_role
     let empty = Snapshot::new(Default::default(), kinds::offline_catalog());
     let old = &apply(&empty, &(may("u", "", binding) + &roles));
     assert!(shows_u_in_prod(old, &bind("prod/b", "prod/r", "u")));
+}
+
+#[test]
+fn one_who_may_bind_any_role_counts_as_having_those_whose_bindings_it_may_join() {
+    let joining = "bind clusterroles.rbac; patch clusterrolebindings.rbac joined";
+    let cluster = may("u", "", joining)
+        + &bind("joined", "joined", "@system:masters")
+        + &role_with("idle", "get pods")
+        + &may("@g", "prod", "get secrets");
+    for (rules, write) in [
+        (
+            "escalate,patch clusterroles.rbac idle",
+            bind("prod/b", "idle", "u"),
+        ),
+        (
+            "impersonate groups g",
+            may("u", "dev", "impersonate serviceaccounts"),
+        ),
+    ] {
+        let old = world(&(role_with("joined", rules) + &cluster));
+        assert!(shows_u_in_prod(&old, &write), "{rules}");
+    }
 }
 
 /// Whether the change shows `u` as a new reader of prod's Secrets.
