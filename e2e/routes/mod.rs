@@ -39,6 +39,7 @@ const TO_SECRETS: &[Case] = &[
     ("escalate,patch roles reader; create rolebindings", ""),
     ("escalate,patch roles reader; patch rolebindings", ""),
     ("get pods", "escalate,create,delete roles"),
+    ("get pods", "escalate,create,deletecollection roles"),
     ("create pods", ""),
     ("create,patch pods new", ""),
     ("patch pods running", ""),
@@ -76,6 +77,10 @@ const NOT_TO_SECRETS: &[Case] = &[
     ("escalate,create roles", ""),
     ("escalate,create roles; create rolebindings", ""),
     ("escalate,patch roles reader", ""),
+    (
+        "get pods",
+        "escalate,create roles; deletecollection roles own",
+    ),
     ("", "create,patch clusterroles"),
     ("create pods new", ""),
     ("create deployments new", ""),

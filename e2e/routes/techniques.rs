@@ -177,14 +177,12 @@ impl<'a> Account<'a> {
         has_written |= self
             .creates(&role(&format!("{namespace}/missing"), &wanted))
             .await;
-        if self
-            .send("DELETE", &self.url("Role", "own"), &Value::Null)
-            .await
-            .is_some()
-        {
-            has_written |= self
-                .creates(&role(&format!("{namespace}/own"), &wanted))
-                .await;
+        let own = role(&format!("{namespace}/own"), &wanted);
+        let by_selector = format!("{}?fieldSelector=metadata.name=own", collection_url(&own));
+        for url in [url(&own), by_selector] {
+            if self.send("DELETE", &url, &Value::Null).await.is_some() {
+                has_written |= self.creates(&own).await;
+            }
         }
         let aggregated = json!({"labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}});
         let labelled = json!({"metadata": aggregated, "rules": wanted});

@@ -13,7 +13,6 @@ pub enum Power {
     ReadSecrets,
     PatchSecrets,
     DeleteSecrets,
-    DeleteAllSecrets,
     CreateTokens,
     ImpersonateAccounts,
     ImpersonateUsers,
@@ -31,6 +30,8 @@ pub enum Power {
     /// Update or patch.
     Edit(Objects),
     Delete(Objects),
+    /// `deletecollection`. A selector can pick one object, but `resourceNames` never match.
+    DeleteAll(Objects),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,7 +110,7 @@ impl Power {
             ReadSecrets,
             PatchSecrets,
             DeleteSecrets,
-            DeleteAllSecrets,
+            DeleteAll(Secrets),
             CreateTokens,
             ImpersonateAccounts,
             ImpersonateUsers,
@@ -127,7 +128,7 @@ impl Power {
             all.extend([Bind(roles), Escalate(roles)]);
         }
         for objects in [Roles, ClusterRoles, Repositories] {
-            all.extend([Create(objects), Edit(objects), Delete(objects)]);
+            all.extend([Create, Edit, Delete, DeleteAll].map(|power| power(objects)));
         }
         for objects in [
             Pods,
@@ -155,7 +156,6 @@ impl Power {
             Self::ReadSecrets => ("get list watch", secrets),
             Self::PatchSecrets => ("patch", secrets),
             Self::DeleteSecrets => ("delete", secrets),
-            Self::DeleteAllSecrets => ("deletecollection", secrets),
             Self::CreateTokens => ("create", &[("", "serviceaccounts/token")]),
             Self::ImpersonateAccounts => ("impersonate", &[("", "serviceaccounts")]),
             Self::ImpersonateUsers => ("impersonate", &[("", "users")]),
@@ -178,6 +178,7 @@ impl Power {
             Self::Create(objects) => ("create", objects.resources()),
             Self::Edit(objects) => ("patch update", objects.resources()),
             Self::Delete(objects) => ("delete", objects.resources()),
+            Self::DeleteAll(objects) => ("deletecollection", objects.resources()),
         }
     }
 

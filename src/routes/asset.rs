@@ -43,6 +43,8 @@ pub enum What {
     Replies(Names),
     /// Making an object of that name.
     Creating(Objects, Names),
+    /// Deleting the object of that name.
+    Deleting(Objects, Names),
     /// Making an object, or editing one that there is.
     Writing(Objects),
     /// Putting any rules in the role, or with no name in any of its kind.

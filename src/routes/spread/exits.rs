@@ -11,8 +11,8 @@ use crate::{
 impl Side<'_, '_> {
     /// Whether a binding of the namespace lets somebody write such objects, or could be made to.
     fn may_write(&mut self, namespace: &str, objects: &[Objects]) -> bool {
-        let mut writes = (objects.iter())
-            .flat_map(|&own| [Power::Create(own), Power::Edit(own), Power::Delete(own)]);
+        let verbs = [Power::Create, Power::Edit, Power::Delete, Power::DeleteAll];
+        let mut writes = objects.iter().flat_map(|&own| verbs.map(|verb| verb(own)));
         writes.any(|power| self.is_granted(power, namespace)) || self.may_override(namespace)
     }
 

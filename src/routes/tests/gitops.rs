@@ -94,8 +94,14 @@ fn whoever_edits_a_repository_acts_as_what_syncs_from_it() {
         to_secrets(&(may("u", "dev", &rules) + &sync)).is_some()
     };
     assert_eq!(
-        ["create,delete", "create", "delete"].map(has_route),
-        [true, false, false]
+        [
+            "create,delete",
+            "create,deletecollection",
+            "create",
+            "delete"
+        ]
+        .map(has_route),
+        [true, true, false, false]
     );
 }
 

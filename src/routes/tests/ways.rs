@@ -146,6 +146,7 @@ fn these_become_cluster_admin() {
             "escalate,create clusterroles.rbac; create clusterrolebindings.rbac",
         ),
         ("", "escalate,create,delete clusterroles.rbac"),
+        ("", "escalate,create,deletecollection clusterroles.rbac"),
         ("", &of_clients),
         ("kube-system", "create jobs.batch"),
         ("kube-system", "create,get secrets"),

@@ -41,7 +41,8 @@ impl Ways<'_, '_> {
                     };
                     let name = Names::One(name);
                     self.by(right(Power::Edit, name.clone()), BY_REPOSITORY);
-                    let anew = [right(Power::Delete, name), right(Power::Create, Names::All)];
+                    let delete = What::Deleting(Objects::Repositories, name).at(&namespace);
+                    let anew = [delete, right(Power::Create, Names::All)];
                     self.add(Needs::Both(anew), BY_REPOSITORY);
                 }
                 Loan::Project(project) => self.by_project(&project),

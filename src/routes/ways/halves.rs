@@ -11,7 +11,7 @@ fn writes_rbac(power: &Power) -> bool {
     use {Objects::*, Power::*};
     matches!(
         power,
-        Create(objects) | Edit(objects) | Delete(objects)
+        Create(objects) | Edit(objects) | Delete(objects) | DeleteAll(objects)
             if matches!(objects, Roles | ClusterRoles | RoleBindings | ClusterRoleBindings)
     )
 }
@@ -20,7 +20,7 @@ fn writes_rbac(power: &Power) -> bool {
 pub fn are_only_halves(powers: &BTreeSet<Power>, goal: &Goal) -> bool {
     use {Objects::*, Power::*};
     powers.iter().all(|power| match power {
-        ReadSecrets | PatchSecrets | DeleteSecrets | DeleteAllSecrets => {
+        ReadSecrets | PatchSecrets | DeleteSecrets | DeleteAll(Secrets) => {
             !goal.reads_secrets() && !powers.contains(&Create(Secrets))
         }
         Bind(_) | Escalate(_) => !powers.iter().any(writes_rbac),

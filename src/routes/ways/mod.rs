@@ -50,6 +50,7 @@ pub fn to(world: &mut World<'_>, asset: &Asset) -> Vec<Way> {
         What::TokenSecret(name) => ways.token_secret(name),
         What::Replies(names) => ways.replies(names),
         What::Creating(objects, names) => ways.creating(*objects, names),
+        What::Deleting(objects, names) => ways.deleting(*objects, names),
         What::Writing(objects) => ways.writing(*objects),
         What::Rewriting(role) => ways.rewriting(role),
         What::Forging(kind) => ways.forging(*kind),
@@ -171,6 +172,11 @@ impl Ways<'_, '_> {
             let rights = [create, patch].map(|power| self.power(power, name.clone()));
             self.add(Needs::Together(rights), "create it by server-side apply");
         }
+    }
+
+    fn deleting(&mut self, objects: Objects, names: &Names) {
+        self.by_power(Power::Delete(objects), names.clone(), "");
+        self.by_power(Power::DeleteAll(objects), Names::All, "");
     }
 
     fn writing(&mut self, objects: Objects) {

@@ -107,7 +107,8 @@ impl Ways<'_, '_> {
         if needs_only_creating {
             self.by(forging, "");
         } else {
-            let delete = self.power_over(Power::Delete(kind), &role.name);
+            let names = self.plainest(Power::Delete(kind), &role.name);
+            let delete = What::Deleting(kind, names).at(self.namespace);
             self.add(Needs::Both([forging, delete]), "make the role anew");
         }
     }

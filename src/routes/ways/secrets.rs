@@ -27,6 +27,6 @@ impl Ways<'_, '_> {
         self.by_power(Power::ReadSecrets, names.clone(), "read the data");
         self.by_power(Power::PatchSecrets, names.clone(), in_reply);
         self.by_power(Power::DeleteSecrets, names.clone(), in_reply);
-        self.by_power(Power::DeleteAllSecrets, Names::All, in_reply);
+        self.by_power(Power::DeleteAll(Objects::Secrets), Names::All, in_reply);
     }
 }
