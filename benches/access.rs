@@ -160,7 +160,12 @@ pub async fn webhook() {
         .await;
     cluster.create_many(others.into_iter()).await;
     let relabel = role("relabel", &[rule("patch", "", "namespaces")]);
-    cluster.put(&relabel).await;
+    // With a ClusterRole such as edit, it would lead to cluster-admin, which is quicker to see.
+    let mut bind = rule("bind", "rbac.authorization.k8s.io", "roles");
+    bind["resourceNames"] = json!(["app"]);
+    let create = rule("create", "rbac.authorization.k8s.io", "rolebindings");
+    let binder = role("binder", &[bind, create]);
+    cluster.put_all(&[relabel, binder]).await;
     let mut runs = 0..;
     let mut stored_baselines = Vec::new();
     for run in runs.by_ref().take(RUNS) {
@@ -227,6 +232,16 @@ pub async fn webhook() {
             403,
         ),
         (
+            "one that may bind each namespace's own Role, allowed",
+            binding("new", "binder", &["Group sre"]),
+            201,
+        ),
+        (
+            "the same, refused",
+            binding("new", "binder", &["User eve"]),
+            403,
+        ),
+        (
             "a ClusterRole that is aggregated into edit",
             more_for_edit,
             201,
@@ -253,7 +268,7 @@ pub async fn webhook() {
     }
     cluster.register_webhook(&operator).await;
     settle().await;
-    let figures: [Figure; 16] = Figure::of_runs(async || {
+    let figures: [Figure; 20] = Figure::of_runs(async || {
         let (without, with) = (baselines.pop().unwrap(), tails(true).await);
         std::array::from_fn(|index| match (index / 2, index % 2) {
             (write, 0) => with[write] - without[write],
