@@ -1,5 +1,7 @@
+mod changes;
 mod gitops;
 mod properties;
+mod random;
 mod ways;
 
 use super::*;
