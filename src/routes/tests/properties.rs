@@ -103,49 +103,48 @@ fn route_in_words(question: Question<'_>, subject: &Subject, namespace: &str) ->
     sentence(subject, &route.unwrap())
 }
 
-/// Holds a change to the plain search on each side of it, and counts the new holders. Each seed
-/// has its own allow-list, whose subjects need not show.
+fn shown_newcomers(change: &Change<'_>, namespace: &str) -> BTreeSet<Subject> {
+    let is_reached = change
+        .namespaces()
+        .is_none_or(|own| own.contains(namespace));
+    let mut gains = vec![change.common_gain()];
+    gains.extend(is_reached.then(|| change.gain_in(namespace)));
+    let newcomers = gains.iter().flat_map(|gain| gain.newcomers());
+    newcomers.map(|own| own.subject.clone()).collect()
+}
+
+/// Holds a change to the plain search on each side of it, and counts the new holders. It does so
+/// again with an allow-list of the seed's own, whose subjects need not show.
 #[track_caller]
 fn assert_shows_newcomers(old: &Snapshot, new: &Snapshot, goal: &Goal, seed: u64) -> usize {
     let random = &mut Rng::with_seed(seed);
     let mut allowed = vec!["u0", "u1", "x", "y", "g", "system:serviceaccounts:b"];
     allowed.retain(|_| random.u8(..3) == 0);
     let is_allowed = |subject: &Subject| allowed.contains(&subject.name.as_str());
-    let change = Change::to_others_than(&is_allowed, [old, new], goal);
+    let whole = Change::between(old, new, goal);
+    let to_others = Change::to_others_than(&is_allowed, [old, new], goal);
+    let sides = [old, new].map(|snapshot| Question { snapshot, goal });
     let mut gains = 0;
     for namespace in NAMESPACES {
-        let [before, after] = [old, new]
-            .map(|snapshot| subjects(&Question { snapshot, goal }.holders(Some(namespace))));
-        let mut shown = vec![change.common_gain()];
-        if change
-            .namespaces()
-            .is_none_or(|own| own.contains(namespace))
-        {
-            shown.push(change.gain_in(namespace));
-        }
-        let shown = shown.iter().flat_map(|gain| gain.newcomers());
-        let shown = BTreeSet::from_iter(shown.map(|own| own.subject.clone()));
-        let newcomers = after.iter().filter(|own| !is_covered(own, &before));
-        for newcomer in newcomers.filter(|own| !is_allowed(own)) {
-            gains += 1;
+        let [before, after] = sides.map(|side| subjects(&side.holders(Some(namespace))));
+        let newcomers = Vec::from_iter(after.iter().filter(|own| !is_covered(own, &before)));
+        let others = Vec::from_iter(newcomers.iter().copied().filter(|own| !is_allowed(own)));
+        gains += others.len();
+        for (change, expected) in [(&whole, newcomers), (&to_others, others)] {
+            let shown = shown_newcomers(change, namespace);
+            for newcomer in expected {
+                assert!(
+                    is_covered(newcomer, &shown),
+                    "seed {seed}: {:?} does not show in {namespace} that {}",
+                    change.namespaces(),
+                    route_in_words(sides[1], newcomer, namespace)
+                );
+            }
             assert!(
-                is_covered(newcomer, &shown),
-                "seed {seed}: {:?} does not show in {namespace} that {}",
-                change.namespaces(),
-                route_in_words(
-                    Question {
-                        snapshot: new,
-                        goal
-                    },
-                    newcomer,
-                    namespace
-                )
+                shown.iter().all(|own| is_covered(own, &after)),
+                "seed {seed}"
             );
         }
-        assert!(
-            shown.iter().all(|own| is_covered(own, &after)),
-            "seed {seed}"
-        );
     }
     gains
 }

@@ -6,7 +6,7 @@ use super::*;
 use crate::{snapshot::ROLE_BINDINGS, source::kinds};
 
 pub const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
-pub const RULES: [&str; 42] = [
+pub const RULES: [&str; 43] = [
     "get secrets",
     "get secrets x",
     "create secrets",
@@ -19,6 +19,7 @@ pub const RULES: [&str; 42] = [
     "escalate,create roles,clusterroles.rbac",
     "delete roles,clusterroles.rbac",
     "create gitrepositories.source.toolkit.fluxcd.io",
+    "delete gitrepositories.source.toolkit.fluxcd.io",
     "deletecollection gitrepositories.source.toolkit.fluxcd.io",
     "patch pods x",
     "create serviceaccounts/token x",
