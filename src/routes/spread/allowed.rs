@@ -26,8 +26,8 @@ impl Side<'_, '_> {
             holders.is_some_and(|holders| side.are_allowed(&holders))
         };
         !binding.key.is_cluster()
-            && self.is_of_use(binding)
             && self.are_allowed(&binding.subjects)
+            && self.is_of_use(binding)
             && !self.may_override(&binding.key.namespace)
             && (binding.subjects.iter()).all(|own| is_had_only_by_them(self, own))
     }

@@ -67,9 +67,11 @@ impl Side<'_, '_> {
     /// Whether an outsider may be able to bind a role that has the power, in this place.
     pub(super) fn may_be_bound(&mut self, power: Power, namespace: &str) -> bool {
         let scope = self.world.scope(namespace);
-        let is_bindable = scope.holders(power, &Names::Some).any(|role| {
-            !namespace.is_empty() || self.is_named_to_bind(&role.key) || self.may_bind_any()
-        });
+        let roles = Vec::from_iter(scope.holders(power, &Names::Some));
+        let is_bindable = !roles.is_empty()
+            && (!namespace.is_empty()
+                || roles.iter().any(|role| self.is_named_to_bind(&role.key))
+                || self.may_bind_any());
         let mut binds = [Objects::Roles, Objects::ClusterRoles]
             .map(Power::Bind)
             .into_iter();
