@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::{Key, Name, text::join},
-    rbac::{Action, Binding, Power, Role, Rule, Subject, allows_some, role_title},
+    rbac::{Action, Binding, Objects, Power, Role, Rule, Subject, allows_some, role_title},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,7 +96,7 @@ impl Step {
 impl Goal {
     /// Whether the route leads to only some of the objects that are asked about.
     pub fn is_only_partly_met_by(&self, route: &[Step]) -> bool {
-        use Power::{DeleteSecrets, PatchSecrets, ReadSecrets};
+        use Power::{Delete, PatchSecrets, ReadSecrets};
         let is_of_all = self
             .actions()
             .first()
@@ -106,7 +106,7 @@ impl Goal {
             && last.is_some_and(|right| {
                 let is_to_objects = matches!(
                     right.power,
-                    None | Some(ReadSecrets | PatchSecrets | DeleteSecrets)
+                    None | Some(ReadSecrets | PatchSecrets | Delete(Objects::Secrets))
                 );
                 is_to_objects && !right.names.is_empty()
             })

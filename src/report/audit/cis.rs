@@ -29,7 +29,7 @@ fn of_power(power: Power) -> Option<&'static str> {
     use {Objects::*, Power::*};
     Some(match power {
         Everything => "5.1.1",
-        ReadSecrets | PatchSecrets | DeleteSecrets | DeleteAll(Secrets) => "5.1.2",
+        ReadSecrets | PatchSecrets | Delete(Secrets) | DeleteAll(Secrets) => "5.1.2",
         Create(Pods | Workloads) | Edit(Workloads) => "5.1.4",
         Bind(_) | Escalate(_) | ImpersonateAccounts | ImpersonateGroups | ImpersonateUsers => {
             "5.1.8"

@@ -20,7 +20,7 @@ fn writes_rbac(power: &Power) -> bool {
 pub fn are_only_halves(powers: &BTreeSet<Power>, goal: &Goal) -> bool {
     use {Objects::*, Power::*};
     powers.iter().all(|power| match power {
-        ReadSecrets | PatchSecrets | DeleteSecrets | DeleteAll(Secrets) => {
+        ReadSecrets | PatchSecrets | Delete(Secrets) | DeleteAll(Secrets) => {
             !goal.reads_secrets() && !powers.contains(&Create(Secrets))
         }
         Bind(_) | Escalate(_) => !powers.iter().any(writes_rbac),

@@ -78,12 +78,12 @@ impl Ways<'_, '_> {
         for power in [
             Power::ReadSecrets,
             Power::PatchSecrets,
-            Power::DeleteSecrets,
+            Power::Delete(Objects::Secrets),
         ] {
             for name in self.world.names(power, self.namespace) {
                 let key = Key::new(self.namespace, name.clone());
                 // One that may be deleted can be made anew.
-                if power == Power::DeleteSecrets
+                if power == Power::Delete(Objects::Secrets)
                     || !self.world.snapshot.contains(SECRETS.kind(), &key)
                 {
                     self.by_own(What::TokenSecret(name), "");

@@ -26,7 +26,7 @@ impl Ways<'_, '_> {
         let in_reply = "read the Secret in the reply";
         self.by_power(Power::ReadSecrets, names.clone(), "read the data");
         self.by_power(Power::PatchSecrets, names.clone(), in_reply);
-        self.by_power(Power::DeleteSecrets, names.clone(), in_reply);
+        self.by_power(Power::Delete(Objects::Secrets), names.clone(), in_reply);
         self.by_power(Power::DeleteAll(Objects::Secrets), Names::All, in_reply);
     }
 }
