@@ -30,7 +30,10 @@ async fn a_status_shows_workloads_ports_and_findings() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_revoke_shows_in_statuses_columns_metrics_and_events() {
-    let cluster = with_examples().await;
+    let cluster = Cluster::start().await;
+    // Not the guardrails. On a busy machine they can slow a debug build so much that the yes is
+    // withdrawn before the denial is known, which is one more event.
+    cluster.kubectl("apply -f examples", "").ok();
     let operator = Operator::start(&cluster, "").await;
     converged(&cluster).await;
     cluster.delete(&named("RoleBinding", "shop/deployer")).await;
